@@ -1,0 +1,72 @@
+package pgschema
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrOld means that the database lacks migrations that this build needs.
+	ErrOld = errors.New("schema is too old")
+	// ErrNew means that a later release changed the schema in a way that this build cannot work with.
+	ErrNew = errors.New("schema is too new")
+)
+
+// Querier is a pool, a connection or a transaction.
+type Querier interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Version is the state of a schema's migrations.
+type Version struct {
+	// Current is the last migration applied, or 0.
+	Current int
+	// OldestClient is the lowest [Needed] of a build that can still use the schema.
+	OldestClient int
+}
+
+// Every migration records itself here inside its own transaction. So unlike golang-migrate's
+// table this one is right after a crash, and when another tool ran the SQL.
+const versionSQL = `SELECT coalesce(max(version), 0), coalesce(max(oldest_client), 0) FROM postroom.migration`
+
+// Version reads the state of the schema's migrations.
+func (n Name) Version(ctx context.Context, q Querier) (Version, error) {
+	var (
+		v      Version
+		exists bool
+	)
+	err := q.QueryRowContext(ctx, n.SQL(`SELECT to_regclass('postroom.migration') IS NOT NULL`)).Scan(&exists)
+	if err == nil && exists {
+		err = q.QueryRowContext(ctx, n.SQL(versionSQL)).Scan(&v.Current, &v.OldestClient)
+	}
+	if err != nil {
+		return Version{}, fmt.Errorf("read the version of schema %s: %w", n, err)
+	}
+	return v, nil
+}
+
+// Check returns nil if this build can use the schema. Otherwise the error wraps [ErrOld],
+// [ErrNew] or the database's own error.
+func (n Name) Check(ctx context.Context, q Querier) error {
+	v, err := n.Version(ctx, q)
+	if err != nil {
+		return err
+	}
+	return n.Usable(v)
+}
+
+// Usable is [Name.Check] for a version already read.
+func (n Name) Usable(v Version) error {
+	switch {
+	case v.Current < Needed:
+		return fmt.Errorf("schema %s is at version %d, need %d (run `postroom migrate up`): %w", n, v.Current, Needed, ErrOld)
+	case v.OldestClient > Needed:
+		return fmt.Errorf("schema %s is at version %d and this build knows %d (upgrade Postroom): %w", n, v.Current, Needed, ErrNew)
+	}
+	return nil
+}
+
+// Needed is the last migration that this build knows.
+const Needed = 5

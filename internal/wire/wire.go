@@ -1,0 +1,41 @@
+// Package wire holds the names and limits of the Kafka record that both ends agree on.
+package wire
+
+// Headers that the relay writes from a row's columns. A message cannot set them itself.
+const (
+	MessageID   = "message_id"
+	SpecVersion = "ce_specversion"
+	ID          = "ce_id"
+	Type        = "ce_type"
+	Time        = "ce_time" // RFC 3339, UTC
+)
+
+// Headers that travel in a row's headers column.
+const (
+	Source      = "ce_source" // the relay adds its own if the row has none
+	ContentType = "content-type"
+	Version     = "ce_eventversion" // decimal; absent means 1
+	Deadline    = "ce_deadline"     // RFC 3339; handlers are not started after it
+	TraceParent = "traceparent"
+	TraceState  = "tracestate"
+)
+
+const (
+	// SpecVersionValue is the CloudEvents version that records follow.
+	SpecVersionValue = "1.0"
+	// Untyped is the ce_type of a message enqueued without a type, since CloudEvents requires one.
+	Untyped = "postroom.message"
+)
+
+const (
+	// MaxName bounds a message id, a type, a source and a header name, in bytes.
+	MaxName = 255
+	// MaxTopic is Kafka's limit on a topic's name.
+	MaxTopic = 249
+	// MaxHeaders bounds the number of a message's own headers.
+	MaxHeaders = 100
+	// DefaultMaxMessage leaves room under Kafka's default 1 MiB for batch framing and the relay's headers.
+	DefaultMaxMessage = 1<<20 - 2048
+	// HeaderOverhead is what each header counts for beyond its name and value.
+	HeaderOverhead = 8
+)

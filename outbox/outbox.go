@@ -1,0 +1,174 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/google/uuid"
+
+	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/wire"
+)
+
+// Config tunes an [Outbox]. The zero value is ready to use.
+type Config struct {
+	// Schema holds Postroom's tables. Empty means "postroom".
+	Schema string
+	// Source is sent as the CloudEvents source, such as "/shop/orders". Empty leaves it to the relay.
+	Source string
+	// MaxMessageBytes bounds a message's key, payload, id, type and headers together; a larger
+	// message is refused. Zero means 1 MiB less 2 KiB, which a default Kafka topic accepts.
+	MaxMessageBytes int
+	// Observer, if set, hears of each call of Enqueue. Package telemetry has one.
+	Observer Observer
+}
+
+// An Observer measures and traces enqueuing.
+type Observer interface {
+	// Enqueue is called first, and must not change or keep msgs. Its headers, such as traceparent, are
+	// added to the messages that lack them. Its done, unless nil, is called with the result.
+	Enqueue(ctx context.Context, msgs []Message) (headers map[string]string, done func(error))
+}
+
+// An Enqueuer takes messages in a transaction. [Outbox] is the real one.
+type Enqueuer interface {
+	Enqueue(ctx context.Context, tx Tx, msgs ...Message) error
+}
+
+// An Outbox writes messages to the outbox table. It holds no connection and is safe for concurrent use.
+type Outbox struct {
+	maxBytes int
+	defaults map[string]string
+	observer Observer
+	sql      statements
+}
+
+// maxMessageLimit keeps one message, sent as hexadecimal text, well inside PostgreSQL's 1 GB values.
+const maxMessageLimit = 64 << 20
+
+// New checks cfg and returns an Outbox. It does not touch the database.
+func New(cfg Config) (*Outbox, error) {
+	schema, err := pgschema.Parse(cfg.Schema)
+	if err != nil {
+		return nil, fmt.Errorf("outbox: %w", err)
+	}
+	if cfg.MaxMessageBytes < 0 || cfg.MaxMessageBytes > maxMessageLimit {
+		return nil, fmt.Errorf("outbox: MaxMessageBytes is %d; use 0 to %d", cfg.MaxMessageBytes, maxMessageLimit)
+	}
+	if reason := checkName(cfg.Source); reason != "" {
+		return nil, fmt.Errorf("outbox: Source %s", reason)
+	}
+	o := &Outbox{maxBytes: cfg.MaxMessageBytes, observer: cfg.Observer, sql: newStatements(schema)}
+	if o.maxBytes == 0 {
+		o.maxBytes = wire.DefaultMaxMessage
+	}
+	if cfg.Source != "" {
+		o.defaults = map[string]string{wire.Source: cfg.Source}
+	}
+	return o, nil
+}
+
+// Enqueue adds msgs to the outbox in tx, in order. They are published if and only if tx commits.
+//
+// If any message is invalid, Enqueue returns an [*InvalidError] having run no SQL. After any
+// other error, roll tx back. Up to 10,000 messages or 8 MiB take one statement.
+func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error) {
+	if len(msgs) == 0 {
+		return nil
+	}
+	if tx == nil {
+		return errors.New("outbox: enqueue: the transaction is nil")
+	}
+	defaults := o.defaults
+	if o.observer != nil {
+		extra, done := o.observer.Enqueue(ctx, msgs)
+		if done != nil {
+			defer func() { done(err) }()
+		}
+		if len(extra) > 0 {
+			defaults = maps.Clone(extra)
+			maps.Copy(defaults, o.defaults)
+		}
+	}
+	now, later := make([]row, 0, len(msgs)), []row(nil)
+	for i := range msgs {
+		r, err := o.prepare(i, &msgs[i], defaults)
+		if err != nil {
+			return err
+		}
+		if r.DeliverAt.IsZero() {
+			now = append(now, r)
+		} else {
+			later = append(later, r)
+		}
+	}
+	if err := o.sql.insert(ctx, tx, now); err != nil {
+		return explain("enqueue", tx, err)
+	}
+	if err := o.sql.schedule(ctx, tx, later); err != nil {
+		return explain("enqueue", tx, err)
+	}
+	return nil
+}
+
+func (o *Outbox) prepare(index int, m *Message, defaults map[string]string) (row, error) {
+	if field, reason := m.checkFields(); reason != "" {
+		return row{}, &InvalidError{index, field, reason}
+	}
+	headers := m.allHeaders(defaults)
+	if reason := checkHeaders(headers); reason != "" {
+		return row{}, &InvalidError{index, "Headers", reason}
+	}
+	id := m.ID
+	if id == "" {
+		u, err := uuid.NewV7()
+		if err != nil {
+			return row{}, fmt.Errorf("outbox: make a message id: %w", err)
+		}
+		id = u.String()
+	}
+	size, inHeaders := m.size(id, headers)
+	if size > o.maxBytes {
+		field := "Payload"
+		if len(m.Key) > max(len(m.Payload), inHeaders) {
+			field = "Key"
+		} else if inHeaders > len(m.Payload) {
+			field = "Headers"
+		}
+		return row{}, &InvalidError{index, field, fmt.Sprintf(
+			"makes the message %d bytes (key %d, payload %d, headers %d); the limit is %d",
+			size, len(m.Key), len(m.Payload), inHeaders, o.maxBytes)}
+	}
+	return row{Message: m, id: id, headers: headersJSON(headers), size: size}, nil
+}
+
+// Cancel withdraws the scheduled messages with this id, if tx commits. It returns false
+// if there are none, as when the message has fallen due and is on its way.
+func (o *Outbox) Cancel(ctx context.Context, tx Tx, id string) (bool, error) {
+	if reason := checkName(id); reason != "" {
+		return false, &InvalidError{0, "ID", reason}
+	}
+	res, err := tx.ExecContext(ctx, o.sql.cancel, id)
+	if err != nil {
+		return false, explain("cancel", tx, err)
+	}
+	n, err := res.RowsAffected()
+	if err != nil {
+		return false, explain("cancel", tx, err)
+	}
+	return n > 0, nil
+}
+
+// explain adds the next step to the two mistakes that a new user makes.
+func explain(op string, tx Tx, err error) error {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) && (coded.SQLState() == "42P01" || coded.SQLState() == "3F000") {
+		return fmt.Errorf("outbox: %s (run `postroom migrate up`, and check Config.Schema): %w", op, err)
+	}
+	if t := fmt.Sprintf("%T", tx); t == "bun.Tx" || t == "*bun.Tx" {
+		return fmt.Errorf("outbox: %s (bun.Tx drops arguments; pass its embedded tx.Tx): %w", op, err)
+	}
+	return fmt.Errorf("outbox: %s: %w", op, err)
+}
