@@ -1,0 +1,164 @@
+package retry
+
+import (
+	"errors"
+	"strconv"
+	"time"
+)
+
+// A Class is a kind of failure.
+type Class int
+
+const (
+	// ClassNone means that no rule knows the error. It is treated like ClassUnknown, except by a strict policy.
+	ClassNone Class = iota
+	// ClassContention is a transaction that lost to another and was rolled back. Run it again at once.
+	ClassContention
+	// ClassRetryable had no effect, and may succeed later.
+	ClassRetryable
+	// ClassOutage is a fault of the database or the deployment, not of this piece of work.
+	// The inbox pauses and counts no attempt.
+	ClassOutage
+	// ClassPermanent had no effect, and would fail again.
+	ClassPermanent
+	// ClassNeedsPerson must not go on until a person has decided.
+	ClassNeedsPerson
+	// ClassUnknown may have had its effect. It is retried only where repeating is safe.
+	ClassUnknown
+)
+
+// String returns the name used in logs and stored attempts.
+func (c Class) String() string {
+	names := [...]string{"unclassified", "contention", "retryable", "outage", "permanent", "needs_person", "unknown"}
+	if c < 0 || int(c) >= len(names) {
+		return "class(" + strconv.Itoa(int(c)) + ")"
+	}
+	return names[c]
+}
+
+// A Verdict is what is known about an error. The zero value is no opinion.
+type Verdict struct {
+	Class Class
+	// After is the shortest wait before another attempt, or zero.
+	After time.Duration
+	// Code names the cause in a few characters, such as "sql:40001", "http:503" or "net:dial".
+	// It may be empty, and never holds users' data.
+	Code string
+}
+
+// A Classifier gives its verdict on the errors that it knows, and the zero Verdict on others.
+type Classifier func(error) Verdict
+
+// Retryable marks err as having had no effect, and worth another attempt. Like all the wrappers it
+// keeps err's text and chain, overrides the wrappers inside err, and returns nil for nil.
+func Retryable(err error) error { return mark(err, Verdict{Class: ClassRetryable}) }
+
+// After is [Retryable], with the next attempt no sooner than wait from now.
+func After(err error, wait time.Duration) error {
+	return mark(err, Verdict{Class: ClassRetryable, After: max(wait, 0)})
+}
+
+// Permanent marks err as a refusal that another attempt would meet again.
+func Permanent(err error) error { return mark(err, Verdict{Class: ClassPermanent}) }
+
+// NeedsPerson marks err as a case for a person to decide.
+func NeedsPerson(err error) error { return mark(err, Verdict{Class: ClassNeedsPerson}) }
+
+// Unknown marks err as leaving open whether the work had its effect.
+func Unknown(err error) error { return mark(err, Verdict{Class: ClassUnknown}) }
+
+type marked struct {
+	error
+	verdict Verdict
+}
+
+func (m *marked) Unwrap() error { return m.error }
+
+func mark(err error, v Verdict) error {
+	if err == nil {
+		return nil
+	}
+	return &marked{err, v}
+}
+
+// Classify returns the verdict on err. The first to have an opinion decides: the outermost wrapper,
+// then classifiers in order, then [SQL], [HTTP] and [Network]. Of joined errors, the one that calls
+// for most caution decides. A verdict without a code or a wait takes them from the built-in rules.
+func Classify(err error, classifiers ...Classifier) Verdict {
+	if err == nil {
+		return Verdict{}
+	}
+	v := wrapperVerdict(err)
+	for _, classify := range classifiers {
+		if v.Class == ClassNone && classify != nil {
+			v = classify(err)
+		}
+	}
+	rule := builtIn(err)
+	if v.Class == ClassNone {
+		return rule
+	}
+	if v.Code == "" {
+		v.Code = rule.Code
+	}
+	if v.After <= 0 {
+		v.After = rule.After
+	}
+	return v
+}
+
+func wrapperVerdict(err error) Verdict {
+	for ; err != nil; err = errors.Unwrap(err) {
+		switch e := err.(type) { //nolint:errorlint // the chain is walked link by link
+		case *marked:
+			return e.verdict
+		case *Error:
+			return e.Verdict
+		case joined:
+			var v Verdict
+			wrapped := false
+			for _, branch := range e.Unwrap() {
+				own := wrapperVerdict(branch)
+				wrapped = wrapped || own.Class != ClassNone
+				if own.Class == ClassNone {
+					own = builtIn(branch)
+				}
+				v = cautious(v, own)
+			}
+			if wrapped {
+				return v
+			}
+		}
+	}
+	return Verdict{}
+}
+
+type joined interface{ Unwrap() []error }
+
+func builtIn(err error) Verdict {
+	// A network error explains whatever is beneath it, so only joins above one are split.
+	for link := err; link != nil && !isNetworkError(link); link = errors.Unwrap(link) {
+		if j, ok := link.(joined); ok { //nolint:errorlint // the chain is walked link by link
+			var v Verdict
+			for _, branch := range j.Unwrap() {
+				v = cautious(v, builtIn(branch))
+			}
+			return v
+		}
+	}
+	for _, classify := range [...]Classifier{SQL, HTTP, Network} {
+		if v := classify(err); v.Class != ClassNone {
+			return v
+		}
+	}
+	return Verdict{}
+}
+
+// cautious relies on the classes being declared in order of caution.
+func cautious(a, b Verdict) Verdict {
+	if b.Class > a.Class {
+		a, b = b, a
+	}
+	a.After = max(a.After, b.After)
+	return a
+}
