@@ -11,8 +11,6 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/xdg-go/scram"
-
-	"github.com/postroom/postroom/internal/secret"
 )
 
 // SASL says how to log in. The zero value does not log in.
@@ -65,11 +63,11 @@ func (s SASL) checked() (*SASL, error) {
 	}
 	if s.PasswordFile != "" {
 		sources++
-		s.PasswordFunc = secret.File(s.PasswordFile)
+		return nil, errors.New("a SASL password file is not supported yet")
 	}
 	if s.PasswordCommand != "" {
 		sources++
-		s.PasswordFunc = secret.Command(s.PasswordCommand)
+		return nil, errors.New("a SASL password command is not supported yet")
 	}
 	s.Mechanism = strings.ReplaceAll(strings.ToUpper(strings.TrimSpace(s.Mechanism)), "_", "-")
 	s.Extensions = maps.Clone(s.Extensions)
