@@ -1,0 +1,111 @@
+package oncestore
+
+import (
+	"fmt"
+	"time"
+)
+
+// Row is a row of postroom.operation; the migration describes its columns. A zero time is NULL.
+type Row struct {
+	Name, Key   string
+	State       State
+	Local       bool
+	Fingerprint []byte
+
+	Input, Result []byte
+	Response      string
+	Erased        bool
+
+	Reference, Cause string
+
+	Attempts, Sent    int
+	InDoubt, Accepted bool
+	Token             string
+
+	NextAt, QuietAt, DedupUntil, ResultBy, Deadline time.Time
+
+	RoundAt               time.Time
+	RoundAttempts, Checks int
+	HookDue, Reports      bool
+
+	Attention Attention
+	Owner     string
+
+	Source, Consumer     string
+	TraceID, TraceParent string
+	CreatedAt, ChangedAt time.Time
+
+	// Now is the database's clock when the row was read.
+	Now time.Time
+	// Events are the history that [Store.Save] will add.
+	Events []Event
+	// err is the first forbidden transition. Save refuses the row, so deciding code need not check each move.
+	err error
+}
+
+// Event is a row of postroom.operation_event.
+type Event struct {
+	From, To State
+	Actor    Actor
+	// Who is the process or the person. Empty means the one that saves the row.
+	Who       string
+	Attempt   int
+	Cause     string
+	Response  string
+	Result    []byte
+	Reference string
+	// TraceID defaults to the operation's.
+	TraceID string
+	Wait    time.Duration
+	Token   string
+	Report  string
+}
+
+// Move changes the state and records e. Whatever belonged to the old state ends with it:
+// its lease or lookup, its timer and its need for a person.
+func (r *Row) Move(to State, e Event) {
+	if !Permitted(r.State, to, e.Actor) && r.err == nil {
+		r.err = fmt.Errorf("operation %s, key %q: a %s may not move it from %s to %s", r.Name, r.Key, e.Actor, r.State, to)
+	}
+	r.record(to, e)
+	r.State, r.ChangedAt, r.Cause = to, r.Now, e.Cause
+	r.Token, r.NextAt, r.Attention, r.Checks, r.HookDue = "", time.Time{}, "", 0, false
+	r.Learn(e.Reference, e.Response)
+	if to.Final() {
+		r.InDoubt, r.Accepted = false, false
+	}
+}
+
+// Learn keeps the target's reference and response, where there are any.
+func (r *Row) Learn(reference, response string) {
+	if reference != "" {
+		r.Reference = reference
+	}
+	if response != "" {
+		r.Response = response
+	}
+}
+
+// Note records e and leaves the state.
+func (r *Row) Note(e Event) { r.record(r.State, e) }
+
+func (r *Row) record(to State, e Event) {
+	e.From, e.To = r.State, to
+	if e.Attempt == 0 {
+		e.Attempt = r.Attempts
+	}
+	r.Events = append(r.Events, e)
+}
+
+// Err returns the first forbidden transition that was asked of the row.
+func (r *Row) Err() error { return r.err }
+
+// Calling reports whether a worker has claimed the row for a call, though its lease may have run out.
+func (r *Row) Calling() bool { return r.State == Processing && r.ResultBy.IsZero() }
+
+// Due reports whether a worker has something to do for the row now.
+func (r *Row) Due() bool { return !r.NextAt.IsZero() && !r.NextAt.After(r.Now) }
+
+// InFlight reports whether a request in doubt can still take effect, which it can until QuietAt.
+// Until then, finding nothing at the target shows nothing.
+func (r *Row) InFlight() bool { return r.InDoubt && r.Now.Before(r.QuietAt) }
