@@ -21,8 +21,8 @@ type Config struct {
 type Error struct {
 	Stop     Stop
 	Attempts int
-	// Verdict is what [Classify] returns for this error: the verdict on Err, but ClassUnknown if any
-	// attempt may have had its effect. A later refusal does not show that an earlier attempt did nothing.
+	// Verdict is what [Classify] returns for this error: the verdict on Err, but ClassUnknown where
+	// that would deny an effect that an earlier attempt may have had.
 	Verdict Verdict
 	// Err is the last attempt's error. After StopCancelled it wraps the context's error too.
 	Err error
@@ -82,7 +82,7 @@ func Do(ctx context.Context, cfg Config, work func(ctx context.Context) error) e
 			doubt = doubt || class == ClassUnknown || class == ClassNone || class == ClassOutage
 			continue
 		}
-		if doubt && class != ClassNone && class != ClassOutage && class != ClassNeedsPerson || d.Stop == StopUnknown {
+		if d.Stop == StopUnknown || doubt && (class == ClassRetryable || class == ClassContention || class == ClassPermanent) {
 			d.Verdict.Class = ClassUnknown
 		}
 		if d.Stop == StopCancelled {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/httpsem"
 )
 
 // An HTTPError is a response whose status is not 2xx.
@@ -16,7 +18,7 @@ type HTTPError struct {
 	Header http.Header
 	// RetryAfter is the wait that the server asked for, or zero.
 	RetryAfter time.Duration
-	// Keyed is whether the request had an Idempotency-Key header.
+	// Keyed is whether the request had a header named like Idempotency-Key.
 	Keyed bool
 }
 
@@ -24,17 +26,23 @@ func (e *HTTPError) Error() string {
 	return strings.TrimSpace("HTTP " + strconv.Itoa(e.Status) + " " + http.StatusText(e.Status))
 }
 
-// CheckResponse returns nil for a 2xx response, and otherwise an [*HTTPError]. It leaves the body alone.
+// CheckResponse returns nil for a 2xx response, and otherwise an error with an [*HTTPError] in its
+// chain. It leaves the body alone. A failure of the page to which a POST was redirected is [Unknown].
 func CheckResponse(resp *http.Response) error {
 	if resp.StatusCode/100 == 2 {
 		return nil
 	}
-	return &HTTPError{
-		Status:     resp.StatusCode,
-		Header:     resp.Header,
-		RetryAfter: retryAfter(resp.Header, time.Now()),
-		Keyed:      resp.Request != nil && resp.Request.Header.Get("Idempotency-Key") != "",
+	err := &HTTPError{Status: resp.StatusCode, Header: resp.Header, RetryAfter: retryAfter(resp.Header, time.Now())}
+	if resp.Request == nil {
+		return err
 	}
+	for name := range resp.Request.Header {
+		err.Keyed = err.Keyed || strings.Contains(strings.ToLower(name), "idempoten")
+	}
+	if httpsem.AfterEffect(resp.Request) {
+		return Unknown(err)
+	}
+	return err
 }
 
 // HTTP classifies an [*HTTPError]. Its codes begin with "http:".

@@ -1,2 +1,2 @@
 DROP FUNCTION postroom.cancel, postroom.enqueue, postroom.headers_size, postroom.is_name, postroom.refuse;
-DROP TABLE postroom.scheduled, postroom.outbox, postroom.migration;
+DROP TABLE postroom.budget, postroom.scheduled, postroom.outbox, postroom.migration;

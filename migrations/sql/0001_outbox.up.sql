@@ -40,6 +40,16 @@ CREATE TABLE postroom.scheduled (
 );
 CREATE INDEX scheduled_message_id ON postroom.scheduled (message_id);
 
+-- Retry budgets that replicas share: one row for each dependency. balance is as of settled_at;
+-- it grows by per_second up to burst, which are the settings of whoever settled last.
+CREATE TABLE postroom.budget (
+    name       text PRIMARY KEY,
+    balance    double precision NOT NULL,
+    burst      integer NOT NULL,
+    per_second double precision NOT NULL,
+    settled_at timestamptz NOT NULL
+) WITH (fillfactor = 50);
+
 -- Raises the error of postroom.enqueue for a faulty argument.
 CREATE FUNCTION postroom.refuse(argument text, reason text) RETURNS void
 LANGUAGE plpgsql AS $$
