@@ -1,0 +1,46 @@
+// Package pgtx runs a function in a transaction.
+//
+// Postroom runs even single statements so, if they have arguments: outside a transaction lib/pq may
+// send a statement twice, and a pooler may send its two round trips to different servers.
+package pgtx
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// A Beginner is a pool or a connection.
+type Beginner interface {
+	BeginTxx(ctx context.Context, opts *sql.TxOptions) (*sqlx.Tx, error)
+}
+
+// Run calls fn in a READ COMMITTED transaction, whatever the database's default,
+// and commits if it returns nil. After an error from the commit, the outcome is unknown.
+func Run(ctx context.Context, db Beginner, fn func(*sqlx.Tx) error) error {
+	return RunWith(ctx, db, sql.TxOptions{Isolation: sql.LevelReadCommitted}, fn)
+}
+
+// RunWith is [Run] with the caller's options.
+func RunWith(ctx context.Context, db Beginner, opts sql.TxOptions, fn func(*sqlx.Tx) error) error {
+	tx, err := db.BeginTxx(ctx, &opts)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if err := fn(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// State returns the SQLSTATE in err's chain, from any driver, or "".
+func State(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}

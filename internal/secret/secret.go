@@ -1,0 +1,78 @@
+// Package secret reads passwords and tokens afresh on each use, so that they can be rotated.
+package secret
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+)
+
+const (
+	maxBytes       = 64 << 10
+	commandTimeout = 30 * time.Second
+)
+
+// File returns a function that reads the secret from path, less a byte order mark and the line ending.
+func File(path string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) {
+		f, err := os.Open(path)
+		if err != nil {
+			return "", fmt.Errorf("read secret: %w", err)
+		}
+		defer f.Close()
+		b, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+		if err != nil {
+			return "", fmt.Errorf("read secret: %w", err)
+		}
+		return clean(b, "file "+path)
+	}
+}
+
+// Command returns a function that runs line in the shell and takes its output as the secret.
+// Errors quote neither the line nor its output, as both may hold secrets.
+func Command(line string) func(context.Context) (string, error) {
+	shell, flag := "/bin/sh", "-c"
+	if runtime.GOOS == "windows" {
+		shell, flag = "cmd", "/C"
+	}
+	return func(ctx context.Context) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		defer cancel()
+		var out limited
+		cmd := exec.CommandContext(ctx, shell, flag, line)
+		cmd.Stdout, cmd.WaitDelay = &out, time.Second
+		if err := cmd.Run(); err != nil && out.b.Len() <= maxBytes {
+			return "", fmt.Errorf("the secret's command failed (run it by hand to see why): %w", errors.Join(ctx.Err(), err))
+		}
+		return clean(out.b.Bytes(), "the command's output")
+	}
+}
+
+type limited struct{ b bytes.Buffer }
+
+func (l *limited) Write(p []byte) (int, error) {
+	if l.b.Len() > maxBytes {
+		return 0, io.ErrShortWrite
+	}
+	return l.b.Write(p)
+}
+
+func clean(b []byte, from string) (string, error) {
+	s := strings.TrimRight(strings.TrimPrefix(string(b), "\ufeff"), "\r\n")
+	switch {
+	case len(b) > maxBytes:
+		return "", fmt.Errorf("read secret: %s is over %d bytes", from, maxBytes)
+	case s == "":
+		return "", fmt.Errorf("read secret: %s is empty", from)
+	case strings.ContainsRune(s, 0):
+		return "", fmt.Errorf("read secret: %s has NUL bytes; save it as UTF-8", from)
+	}
+	return s, nil
+}

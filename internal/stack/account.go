@@ -1,0 +1,72 @@
+package stack
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+)
+
+// PostgreSQL and PgBouncer refuse to run as root, so root runs them as nobody.
+const nobody = 65534
+
+// serverDir makes a temporary folder that a server may write to.
+func serverDir(prefix string) (string, error) {
+	dir, err := os.MkdirTemp("", prefix)
+	if err == nil && os.Geteuid() == 0 {
+		err = os.Chown(dir, nobody, nobody)
+	}
+	return dir, err
+}
+
+func serverCommand(ctx context.Context, dir, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir = dir
+	// None of the user's PG* variables may redirect a private server.
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	return cmd
+}
+
+func runTool(ctx context.Context, dir, program string, args ...string) error {
+	if out, err := serverCommand(ctx, dir, program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", program, err, out)
+	}
+	return nil
+}
+
+// startServer starts cmd with its output in its folder's log, and waits until it is ready.
+func startServer(ctx context.Context, cmd *exec.Cmd, stop syscall.Signal, ready func(context.Context) error) (*Process, error) {
+	logPath := filepath.Join(cmd.Dir, "server.log")
+	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	p, err := StartProcess(cmd, stop)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Await(ctx, ready); err != nil {
+		_ = p.Stop(stop, stopPatience)
+		return nil, fmt.Errorf("%w\n%s", err, LogTail(logPath))
+	}
+	return p, nil
+}
+
+// ownedByUs guards programs kept in a folder where others could have planted their own.
+func ownedByUs(dir string) error {
+	info, err := os.Lstat(dir)
+	if err != nil {
+		return err
+	}
+	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Geteuid() || !info.IsDir() {
+		return fmt.Errorf("%s belongs to another user; remove it", dir)
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package pgio
+
+import (
+	"context"
+	"database/sql/driver"
+)
+
+// pqConn is all that lib/pq's connection offers to database/sql.
+type pqConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.NamedValueChecker
+	driver.Pinger
+	driver.SessionResetter
+	driver.Validator
+}
+
+// A conn tells its socket which call it is serving.
+type conn struct {
+	pqConn
+	socket *socket
+}
+
+func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	c.socket.serve(ctx)
+	return c.pqConn.ExecContext(ctx, query, args)
+}
+
+func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	c.socket.serve(ctx)
+	return c.pqConn.QueryContext(ctx, query, args)
+}
+
+func (c *conn) Ping(ctx context.Context) error {
+	c.socket.serve(ctx)
+	return c.pqConn.Ping(ctx)
+}
+
+func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	c.socket.serve(ctx)
+	inner, err := c.pqConn.BeginTx(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &tx{inner, c.socket, ctx}, nil
+}
+
+func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	c.socket.serve(ctx)
+	inner, err := c.pqConn.PrepareContext(ctx, query)
+	if full, ok := inner.(pqStmt); ok && err == nil {
+		return &stmt{full, c.socket}, nil
+	}
+	c.socket.serve(context.Background()) // a COPY outlives the context that prepared it
+	return inner, err
+}
+
+// IsValid also covers a socket that failed just after a server error, which lib/pq
+// overlooks, leaving a connection in the pool that refuses every query.
+func (c *conn) IsValid() bool { return !c.socket.broken.Load() && c.pqConn.IsValid() }
+
+func (c *conn) ResetSession(ctx context.Context) error {
+	if c.socket.broken.Load() {
+		return driver.ErrBadConn
+	}
+	return c.pqConn.ResetSession(ctx)
+}
+
+// A tx ends under the context that began it, not that of its last statement.
+type tx struct {
+	inner  driver.Tx
+	socket *socket
+	ctx    context.Context
+}
+
+func (t *tx) Commit() error {
+	t.socket.serve(t.ctx)
+	return t.inner.Commit()
+}
+
+func (t *tx) Rollback() error {
+	t.socket.serve(t.ctx)
+	return t.inner.Rollback()
+}
+
+type pqStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+}
+
+type stmt struct {
+	pqStmt
+	socket *socket
+}
+
+func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	s.socket.serve(ctx)
+	return s.pqStmt.ExecContext(ctx, args)
+}
+
+func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	s.socket.serve(ctx)
+	return s.pqStmt.QueryContext(ctx, args)
+}
+
+// Close is a round trip that has no context of its own.
+func (s *stmt) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 4*tick)
+	defer cancel()
+	s.socket.serve(ctx)
+	return s.pqStmt.Close()
+}

@@ -1,0 +1,139 @@
+// Package pgio opens PostgreSQL connections, through lib/pq, that cannot hang.
+//
+// lib/pq alone waits for ever on a socket that has gone silent, even after its context ends.
+// On a connection from this package a call returns within two seconds of the end of its context,
+// and a broken connection never goes back into the pool. Use it for the pools that you give to
+// the inbox and to once.
+//
+// It reads URLs as people paste them: postgresql:// or key=value, with several hosts and ports,
+// and with other clients' pool options. Without sslmode it prefers TLS, as libpq does. Given
+// several hosts it picks the writable one. Its errors never contain the password.
+package pgio
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"maps"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+)
+
+// Config tunes connections. The zero value is ready to use.
+type Config struct {
+	// Password, if set, is called for each new connection and overrides the URL's password.
+	// So a rotated secret or a cloud IAM token needs no restart.
+	Password func(context.Context) (string, error)
+	// SilenceTimeout is how long the server may stay silent during a call whose context has no
+	// deadline. The call then fails and the connection is closed. Zero means 2 minutes.
+	SilenceTimeout time.Duration
+}
+
+// A Connector makes connections to one database. It is a [driver.Connector].
+type Connector struct {
+	settings settings
+	name     string
+	cfg      Config
+}
+
+// Open returns a pool of at most 32 connections. It does not connect yet.
+func Open(url string, cfg Config) (*sqlx.DB, error) {
+	c, err := NewConnector(url, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return c.Open(), nil
+}
+
+// NewConnector checks url and returns a Connector. It does not connect yet.
+func NewConnector(url string, cfg Config) (*Connector, error) {
+	if cfg.SilenceTimeout < 0 {
+		return nil, fmt.Errorf("pgio: SilenceTimeout is negative: %v", cfg.SilenceTimeout)
+	}
+	cfg.SilenceTimeout = cmp.Or(cfg.SilenceTimeout, 2*time.Minute)
+	set, err := parse(url)
+	if err == nil {
+		err = set.adapt()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("pgio: database URL: %w", err)
+	}
+	// lib/pq adds the environment and the service file, so only it knows what is still unset.
+	known, err := pq.NewConfig(set.dsn())
+	if err != nil {
+		return nil, fmt.Errorf("pgio: database URL: %w", err)
+	}
+	if known.SSLMode == "" && known.SSLRootCert == "" && known.SSLNegotiation != pq.SSLNegotiationDirect {
+		set["sslmode"] = "prefer"
+	}
+	if known.TargetSessionAttrs == "" && len(known.Multi) > 0 {
+		set["target_session_attrs"] = "read-write"
+	}
+	if known.ConnectTimeout <= 0 {
+		set["connect_timeout"] = "5"
+	}
+	name := net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))) + "/" + cmp.Or(known.Database, known.User)
+	return &Connector{settings: set, name: name, cfg: cfg}, nil
+}
+
+// String names the first host and the database, for logs.
+func (c *Connector) String() string { return c.name }
+
+// GoString keeps the password out of %#v.
+func (c *Connector) GoString() string { return "pgio.Connector(" + c.name + ")" }
+
+// Open returns a new pool of at most 32 connections.
+func (c *Connector) Open() *sqlx.DB {
+	db := sql.OpenDB(c)
+	db.SetMaxOpenConns(32)
+	db.SetMaxIdleConns(32) // the default of 2 would reconnect all the time under load
+	db.SetConnMaxIdleTime(5 * time.Minute)
+	db.SetConnMaxLifetime(time.Hour)
+	return sqlx.NewDb(db, "postgres")
+}
+
+// Driver implements [driver.Connector].
+func (c *Connector) Driver() driver.Driver { return &pq.Driver{} }
+
+// Connect implements [driver.Connector].
+func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
+	dsn, err := c.dsn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := pq.NewConnector(dsn)
+	if err != nil {
+		return nil, fmt.Errorf("pgio: database URL: %w", err)
+	}
+	d := &dialer{ctx: ctx, silence: c.cfg.SilenceTimeout}
+	inner.Dialer(d)
+	made, err := inner.Connect(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", c.name, err)
+	}
+	full, ok := made.(pqConn)
+	if !ok {
+		_ = made.Close()
+		return nil, fmt.Errorf("pgio: this version of lib/pq is not supported: %T lacks methods", made)
+	}
+	return &conn{pqConn: full, socket: d.established()}, nil
+}
+
+func (c *Connector) dsn(ctx context.Context) (string, error) {
+	if c.cfg.Password == nil {
+		return c.settings.dsn(), nil
+	}
+	password, err := c.cfg.Password(ctx)
+	if err != nil {
+		return "", fmt.Errorf("connect to %s: %w", c.name, &net.OpError{Op: "dial", Net: "password", Err: err})
+	}
+	set := maps.Clone(c.settings)
+	set["password"] = password
+	return set.dsn(), nil
+}

@@ -1,0 +1,156 @@
+package pgio
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// tick is how often a blocked read or write looks at its context. A call is given one whole
+	// tick after its context ends, in which lib/pq's polite cancellation usually arrives.
+	tick = 500 * time.Millisecond
+	// cancelTimeout bounds the extra connection on which lib/pq asks the server to cancel.
+	cancelTimeout = time.Second
+)
+
+// A dialer makes the sockets of one connection: first the attempts to connect, then cancellations.
+type dialer struct {
+	ctx     context.Context
+	silence time.Duration
+
+	mu   sync.Mutex
+	last *socket
+	done bool
+}
+
+func (d *dialer) Dial(network, address string) (net.Conn, error) {
+	return d.DialContext(d.ctx, network, address)
+}
+
+func (d *dialer) DialTimeout(network, address string, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(d.ctx, timeout)
+	defer cancel()
+	return d.DialContext(ctx, network, address)
+}
+
+func (d *dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	nd := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}
+	if d.done {
+		nd.Timeout = cancelTimeout
+	} else if d.last != nil {
+		_ = d.last.Close() // lib/pq leaks the socket on which TLS was declined
+	}
+	raw, err := nd.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	s := &socket{Conn: raw, silence: d.silence}
+	if d.done {
+		s.serve(context.Background())
+		return s, s.SetDeadline(time.Now().Add(cancelTimeout))
+	}
+	s.serve(d.ctx)
+	d.last = s
+	return s, nil
+}
+
+// established returns the connection's own socket. Later ones are for cancellations.
+func (d *dialer) established() *socket {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.done = true
+	return d.last
+}
+
+// A socket gives up on a read or write when the call that it serves is over, or has heard nothing for too long.
+type socket struct {
+	net.Conn
+	silence time.Duration
+
+	call     atomic.Pointer[context.Context]
+	deadline atomic.Pointer[time.Time] // the one that lib/pq set, for connecting
+	moved    atomic.Uint64             // counts progress in either direction, since COPY reads while it writes
+	broken   atomic.Bool
+}
+
+func (s *socket) serve(ctx context.Context) { s.call.Store(&ctx) }
+
+func (s *socket) SetDeadline(t time.Time) error {
+	s.deadline.Store(&t)
+	return nil
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	for w := s.newWatch(); ; {
+		_ = s.SetReadDeadline(time.Now().Add(tick)) // fails only on a closed socket, as the read then does
+		n, err := s.Conn.Read(p)
+		if !w.again(n, err) {
+			return n, err
+		}
+		if n > 0 {
+			return n, nil
+		}
+	}
+}
+
+func (s *socket) Write(p []byte) (written int, err error) {
+	for w := s.newWatch(); ; {
+		_ = s.SetWriteDeadline(time.Now().Add(tick))
+		n, err := s.Conn.Write(p[written:])
+		written += n
+		if !w.again(n, err) {
+			return written, err
+		}
+	}
+}
+
+// A watch follows one blocked read or write.
+type watch struct {
+	*socket
+	seen      uint64
+	quiet     time.Duration
+	cancelled bool
+}
+
+func (s *socket) newWatch() watch { return watch{socket: s, seen: s.moved.Load()} }
+
+// again reports whether a read or write that ended so should go on waiting.
+func (w *watch) again(n int, err error) bool {
+	if n > 0 {
+		w.moved.Add(1)
+	}
+	if err == nil {
+		return false
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) && w.patient() {
+		return true
+	}
+	w.broken.Store(true)
+	_ = w.Close()
+	return false
+}
+
+func (w *watch) patient() bool {
+	if moved := w.moved.Load(); moved != w.seen {
+		w.seen, w.quiet = moved, 0
+	}
+	w.quiet += tick
+	if d := w.deadline.Load(); d != nil && !d.IsZero() && time.Now().After(*d) {
+		return false
+	}
+	ctx := *w.call.Load()
+	if ctx.Err() != nil {
+		first := !w.cancelled
+		w.cancelled = true
+		return first
+	}
+	_, bounded := ctx.Deadline()
+	return bounded || w.quiet < w.silence
+}
