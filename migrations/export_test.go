@@ -3,6 +3,7 @@ package migrations
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io/fs"
 	"testing/fstest"
@@ -30,5 +31,8 @@ func UpAsLaterRelease(ctx context.Context, db *sql.DB, cfg Config, body string, 
 	if err != nil {
 		return err
 	}
-	return r.up(ctx, next)
+	if err := r.up(ctx, next); !errors.Is(err, pgschema.ErrNew) { // which is this build's view, not that release's
+		return err
+	}
+	return nil
 }
