@@ -69,7 +69,8 @@ func (r *Row) Move(to State, e Event) {
 	}
 	r.record(to, e)
 	r.State, r.ChangedAt, r.Cause = to, r.Now, e.Cause
-	r.Token, r.NextAt, r.Attention, r.Checks, r.HookDue = "", time.Time{}, "", 0, false
+	r.Token, r.NextAt, r.ResultBy = "", time.Time{}, time.Time{}
+	r.Attention, r.Checks, r.HookDue = "", 0, false
 	r.Learn(e.Reference, e.Response)
 	if to.Final() {
 		r.InDoubt, r.Accepted = false, false

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -58,13 +59,18 @@ func (s *Store) count(ctx context.Context, tx Execer, stmt string, args ...any) 
 // A claim that a crash or a failover could take back would let the call be made twice, so a session
 // that commits asynchronously is overruled. Stricter settings are left alone.
 const prepareSQL = `
-SELECT set_config('lock_timeout', $1, true),
+SELECT set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true),
        CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) END`
 
 // Prepare makes tx commit durably, and wait at most lockWait for any one lock.
-func (s *Store) Prepare(ctx context.Context, tx Tx, lockWait time.Duration) error {
-	_, err := tx.ExecContext(ctx, prepareSQL, fmt.Sprintf("%dms", max(lockWait.Milliseconds(), 1)))
+// The server ends tx if it is idle for longer than idle, so a frozen process cannot keep a row locked.
+func (s *Store) Prepare(ctx context.Context, tx Tx, lockWait, idle time.Duration) error {
+	_, err := tx.ExecContext(ctx, prepareSQL, setting(lockWait), setting(idle))
 	return err
+}
+
+func setting(d time.Duration) string {
+	return fmt.Sprintf("%dms", min(max(d.Milliseconds(), 1), math.MaxInt32))
 }
 
 const selectRow = `
@@ -233,19 +239,12 @@ func (s *Store) TakeReports(ctx context.Context, tx Tx, r *Row) ([]Event, error)
 	return reports, rows.Err()
 }
 
-const (
-	tryKeySQL  = `SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))`
-	waitKeySQL = `SELECT true FROM pg_advisory_xact_lock(hashtextextended($1, 0))`
-)
+const tryKeySQL = `SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))`
 
-// LockKey takes a lock on a key that may have no committed row, and reports whether it got it.
+// TryKey takes a lock on a key that may have no committed row, and reports whether it got it.
 // It only spares a second caller the wait: the primary key is what keeps the effect single.
-func (s *Store) LockKey(ctx context.Context, tx Tx, name, key string, wait bool) (bool, error) {
-	stmt := tryKeySQL
-	if wait {
-		stmt = waitKeySQL
-	}
+func (s *Store) TryKey(ctx context.Context, tx Tx, name, key string) (bool, error) {
 	var got bool
-	err := tx.QueryRowContext(ctx, stmt, s.schema.String()+" "+name+" "+key).Scan(&got)
+	err := tx.QueryRowContext(ctx, tryKeySQL, s.schema.String()+" "+name+" "+key).Scan(&got)
 	return got, err
 }

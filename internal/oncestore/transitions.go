@@ -70,9 +70,9 @@ var Transitions = []Transition{
 	{None, Unknown, by(Caller), nil, "The key has no record, and its task is older than the retention."},
 
 	{Received, Processing, by(Worker), nil, "The claim commits."},
-	{Received, RetryableFailed, by(Worker), nil, "The deadline has passed, or the stored input cannot be read."},
+	{Received, RetryableFailed, by(Worker), nil, "The deadline has passed."},
 	{Received, Unknown, by(Reconciler), nil, "A late worker reports a call that may have happened."},
-	{Received, Succeeded, by(Webhook, Reconciler), with(ActionResolve), "The effect turns out to have happened."},
+	{Received, Succeeded, by(Lookup, Webhook, Reconciler), with(ActionResolve), "The effect turns out to have happened."},
 	{Received, PermanentFailed, nil, with(ActionResolve), "A person calls it off."},
 
 	{Processing, Succeeded, by(Worker, Lookup, Webhook, Reconciler), with(ActionResolve), "The target confirms the effect."},
@@ -82,7 +82,7 @@ var Transitions = []Transition{
 
 	{RetryableFailed, Processing, by(Worker), nil, "The wait is over, the budget allows it, and repeating is still safe."},
 	{RetryableFailed, Unknown, by(Worker, Reconciler), nil, "An attempt is in doubt, and the deduplication window or a limit has run out."},
-	{RetryableFailed, Succeeded, by(Webhook, Reconciler), with(ActionResolve), "An earlier attempt turns out to have happened."},
+	{RetryableFailed, Succeeded, by(Lookup, Webhook, Reconciler), with(ActionResolve), "An earlier attempt turns out to have happened."},
 	{RetryableFailed, PermanentFailed, by(Webhook), with(ActionResolve), "The target rejects an earlier attempt, or a person calls it off."},
 	{RetryableFailed, Received, nil, with(ActionResend, ActionReopen), "The retries had stopped for a person."},
 
@@ -130,7 +130,7 @@ var advice = map[Attention]string{
 	NeedsTooOld:        "The task is older than the retention, so it may have run before. Look for it at the target, then resolve or resend.",
 	NeedsResend:        "The call did not happen, and only a person may repeat it. Resend it, or resolve it as failed.",
 	NeedsLimit:         "The attempts, the time, the deadline or the budget ran out, with no effect. Reopen it, or resolve it as failed.",
-	NeedsReview:        "The error is one that a person must review; there was no effect. Reopen it, or resolve it as failed.",
+	NeedsReview:        "The error is one that a person must review, and the call may have happened. Look for it at the target, then resolve or resend.",
 	NeedsFailed:        "It failed for good, and no caller or hook heard of that. Reopen or dismiss it.",
 	NeedsOverdue:       "The call is still running long after its timeout. Restart its process, and make the call heed its context.",
 	NeedsBadInput:      "The stored input no longer fits the operation's type. Deploy code that reads it, then reopen it.",
@@ -140,13 +140,11 @@ var advice = map[Attention]string{
 	NeedsRepeated:      "The target reported a second effect for this key. Undo one of them there, then dismiss it.",
 }
 
-// Causes: the column cause of postroom.operation and postroom.operation_event.
+// Causes: the column cause of postroom.operation and postroom.operation_event. A cause can also be
+// a retry.Verdict's code, a retry.Stop, an [Action] or an [Attention].
 const (
-	CauseSubmitted     = "submitted"
-	CauseTooOld        = "too_old"
 	CauseNotApplied    = "not_applied"
 	CauseAmbiguous     = "ambiguous"
-	CauseTimeout       = "timeout"
 	CausePanic         = "panic"
 	CauseRejected      = "rejected"
 	CausePermanent     = "permanent"
@@ -159,9 +157,5 @@ const (
 	CauseNotFound      = "not_found"
 	CauseLookupFailed  = "lookup_failed"
 	CauseLateReport    = "late_report"
-	CauseMaxAttempts   = "max_attempts"
-	CauseMaxElapsed    = "max_elapsed"
-	CauseDeadline      = "deadline"
-	CauseBudget        = "budget"
 	CauseErased        = "erased"
 )

@@ -1,0 +1,197 @@
+package once
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/oncestore"
+	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/retry"
+)
+
+const lockNotAvailable = "55P03"
+
+// direct checks that a caller can be served on connections of our own.
+func (o *op) direct(ctx context.Context) error {
+	if o.s.couldStarve(ctx, o.s.reserved) {
+		return retry.NeedsPerson(errors.New("a handler that waits for a second connection can deadlock its pool; use Submit, or set Config.Reserved"))
+	}
+	return o.s.check(ctx)
+}
+
+// do returns the row for in, having made its call if that was due.
+func (o *op) do(ctx context.Context, in oncestore.Intent) (*row, error) {
+	if err := o.direct(ctx); err != nil {
+		return nil, o.wrap(in.Key, err)
+	}
+	var last *row
+	return o.poll(ctx, func() (*row, error) {
+		r, err := o.doOnce(ctx, in)
+		if err != nil && last != nil && !errors.Is(err, ErrConflict) {
+			return last, nil // that it is unresolved matters more than why we could not look again
+		}
+		last = r
+		return r, err
+	})
+}
+
+// poll calls look until its row is finished or needs a person, or the operation's wait is over.
+// No connection is held between looks.
+func (o *op) poll(ctx context.Context, look func() (*row, error)) (*row, error) {
+	pause := wait.Backoff{Min: 5 * time.Millisecond, Max: o.s.poll}
+	var until time.Time
+	for {
+		r, err := look()
+		if err != nil || r.State.Final() || r.Attention != "" || holdsConnection(ctx) {
+			return r, err
+		}
+		if until.IsZero() {
+			until = time.Now().Add(o.wait)
+		}
+		if left := time.Until(until); left <= 0 || !wait.Sleep(ctx, min(pause.Next(), left)) {
+			return r, nil
+		}
+	}
+}
+
+// find returns the row for in, adding it if the key is new. If the key has another input, it records that and returns no row.
+func (o *op) find(ctx context.Context, tx *sqlx.Tx, in oncestore.Intent, record bool) (r *row, added, newConflict bool, err error) {
+	for {
+		r, err = o.s.sql.Get(ctx, tx, in.Name, in.Key)
+		if errors.Is(err, oncestore.ErrNoRecord) {
+			if added, err = o.s.sql.Insert(ctx, tx, in); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return nil, false, false, err
+		}
+		if r.Local == in.Local && bytes.Equal(r.Fingerprint, in.Fingerprint) {
+			return r, added, false, nil
+		}
+		key, err := o.s.sql.NewKey(ctx, tx, in)
+		if err == nil && key != "" {
+			in.Key = key
+			continue
+		}
+		if err == nil && record {
+			newConflict, err = o.s.sql.RecordConflict(ctx, tx, in)
+		}
+		return nil, false, newConflict, err
+	}
+}
+
+func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
+	var (
+		t                  = newTurn(true)
+		added, newConflict bool
+	)
+	err := o.taken(ctx, t, o.s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) (err error) {
+		if t.row, added, newConflict, err = o.find(ctx, tx, in, true); t.row == nil {
+			return err
+		}
+		r := t.row
+		if !added {
+			t.before = r.Attention
+		}
+		unheard := r.Attention == oncestore.NeedsFailed
+		if !unheard && (!r.Due() || r.State.Final()) {
+			return nil
+		}
+		if !added {
+			if r, err = o.s.sql.Lock(ctx, tx, o.name, r.Key); err != nil {
+				return err
+			}
+		}
+		if r.Attention == oncestore.NeedsFailed {
+			r.Attention = ""
+		}
+		if !r.Due() {
+			t.row, t.before = r, r.Attention
+			return o.s.sql.Save(ctx, tx, r)
+		}
+		return o.takeRow(ctx, tx, t, r)
+	}))
+	switch {
+	case pgtx.State(err) == lockNotAvailable && t.row != nil && t.row.State.Final():
+	case pgtx.State(err) == lockNotAvailable:
+		return busy(in.Key), nil
+	case err != nil:
+		return nil, o.wrap(in.Key, err)
+	case t.row == nil:
+		return nil, o.conflict(ctx, in, newConflict)
+	}
+	if t.row.State.Final() {
+		o.replayed(t.row)
+	}
+	if err := o.perform(ctx, t); err != nil {
+		return nil, o.wrap(in.Key, err)
+	}
+	return t.row, nil
+}
+
+func (o *op) submit(ctx context.Context, tx outbox.Tx, in oncestore.Intent) error {
+	for {
+		done, err := o.s.sql.Insert(ctx, tx, in)
+		if err == nil && !done {
+			done, err = o.s.sql.Same(ctx, tx, in)
+		}
+		switch {
+		case errors.Is(err, oncestore.ErrNoRecord): // purged between the two statements
+		case err != nil:
+			return o.wrap(in.Key, err)
+		case done:
+			return nil
+		default:
+			return o.refuse(ctx, tx, in)
+		}
+	}
+}
+
+// refuse records a conflict apart from the caller's transaction, which is about to roll back.
+// Failing that, as when the first input is itself uncommitted, it uses the caller's.
+func (o *op) refuse(ctx context.Context, callers outbox.Tx, in oncestore.Intent) error {
+	limited, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	var first bool
+	err := o.s.own(limited, func(ctx context.Context, tx *sqlx.Tx) (err error) {
+		if _, err = o.s.sql.Same(ctx, tx, in); err == nil {
+			first, err = o.s.sql.RecordConflict(ctx, tx, in)
+		}
+		return err
+	})
+	if err != nil {
+		if first, err = o.s.sql.RecordConflict(ctx, callers, in); err != nil {
+			return o.wrap(in.Key, err)
+		}
+	}
+	return o.conflict(ctx, in, first)
+}
+
+func (o *op) webhook(ctx context.Context, tx *sqlx.Tx, key Key, re reply) error {
+	if err := o.checkKey(key); err != nil {
+		return err
+	}
+	switch {
+	case tx == nil:
+		return o.wrap(string(key), errNilTx)
+	case re.finding == unstorable:
+		return retry.Permanent(o.wrap(string(key), re.err))
+	}
+	r, before, err := o.changeIn(ctx, tx, string(key), true, func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+		_, err := o.weighReports(ctx, tx, r)
+		o.told(r, re, re.event(oncestore.Webhook), r.Attempts)
+		return true, err
+	})
+	if err != nil {
+		return o.wrap(string(key), err)
+	}
+	o.s.announce(ctx, r, before)
+	return nil
+}

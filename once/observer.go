@@ -1,0 +1,119 @@
+package once
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/postroom/postroom/internal/oncestore"
+	"github.com/postroom/postroom/internal/stats"
+	"github.com/postroom/postroom/retry"
+)
+
+// An Observer measures and traces operations. Its methods are called concurrently, and must not block.
+type Observer interface {
+	// TraceParent returns the W3C traceparent of ctx, or "". It is stored with a new operation.
+	TraceParent(ctx context.Context) string
+	// Begin is called before a call, a lookup or a separate run of the hook, which gets the returned
+	// context. Its done, unless nil, is called with the error.
+	Begin(ctx context.Context, s Step) (_ context.Context, done func(error))
+	// Changed hears of what this process recorded, so not of operators' decisions. What is recorded
+	// in a caller's transaction is heard before that commits.
+	Changed(c Change)
+}
+
+// A Step is one run of the application's code for an operation.
+type Step struct {
+	Operation string
+	Key       Key
+	// Kind is "call", "lookup" or "hook".
+	Kind    string
+	Attempt int
+	// TraceParent is that of the context in which the operation was first asked for.
+	TraceParent string
+	// Budget is the policy's, or nil.
+	Budget *retry.Budget
+}
+
+// A Change is a transition or, if From equals To, something else that befell an operation.
+type Change struct {
+	Operation string
+	From, To  State
+	// Actor is "caller", "worker", "reconciler", "lookup" or "webhook".
+	Actor string
+	// Cause is a short code without users' data, such as "http:503", "lease_expired", a retry.Stop,
+	// "replayed" for a stored result that was given again, or "conflict".
+	Cause string
+	// Attempts is how many there have been, and Age the time since the operation was first asked for.
+	Attempts int
+	Age      time.Duration
+	// NeedsPerson is why the operation has just come to need one, or empty.
+	NeedsPerson string
+}
+
+const (
+	causeReplayed = "replayed"
+	causeConflict = "conflict"
+)
+
+func (o *op) begin(ctx context.Context, r *row, kind string) (context.Context, func(error)) {
+	var done func(error)
+	if o.s.observer != nil {
+		ctx, done = o.s.observer.Begin(ctx, Step{
+			Operation: r.Name, Key: Key(r.Key), Kind: kind, Attempt: r.Attempts, TraceParent: r.TraceParent, Budget: o.policy.Budget,
+		})
+	}
+	if done == nil {
+		done = func(error) {}
+	}
+	return ctx, done
+}
+
+func (s *Store) changed(c Change) {
+	if s.observer != nil {
+		s.observer.Changed(c)
+	}
+}
+
+// announce tells the log, the counts and the observer what was saved. Responses stay out: they may hold users' data.
+func (s *Store) announce(ctx context.Context, r *row, before oncestore.Attention) {
+	change := Change{Operation: r.Name, Attempts: r.Attempts, Age: r.Now.Sub(r.CreatedAt)}
+	for _, e := range r.Events {
+		change.From, change.To, change.Actor, change.Cause = State(e.From), State(e.To), string(e.Actor), e.Cause
+		s.changed(change)
+		if metric := metricOf(e); metric != "" {
+			s.stats.Add(r.Name, metric, 1)
+		}
+		level := slog.LevelDebug
+		if e.Report != "" || e.Cause == string(oncestore.NeedsHook) || e.From != e.To && e.To != oncestore.Processing && e.To != oncestore.Succeeded {
+			level = slog.LevelInfo
+		}
+		s.log.Log(ctx, level, "operation changed", "operation", r.Name, "key", r.Key, "from", e.From, "to", e.To,
+			"actor", e.Actor, "attempt", e.Attempt, "cause", e.Cause, "wait", e.Wait, "reference", e.Reference, "trace_id", r.TraceID)
+	}
+	if r.Attention != "" && r.Attention != before {
+		change.From, change.To, change.Actor, change.Cause = State(r.State), State(r.State), string(oncestore.Reconciler), r.Cause
+		change.NeedsPerson = string(r.Attention)
+		s.changed(change)
+		s.stats.Add(r.Name, stats.DeadLetter, 1)
+		s.log.WarnContext(ctx, "operation needs a person", "operation", r.Name, "key", r.Key, "state", r.State, "why", r.Attention,
+			"cause", r.Cause, "attempts", r.Attempts, "owner", r.Owner, "trace_id", r.TraceID, "next", r.Attention.Advice())
+	}
+}
+
+func metricOf(e oncestore.Event) stats.Metric {
+	first := e.From == oncestore.Processing && e.Attempt <= 1
+	switch {
+	case e.From == e.To || e.Cause == oncestore.CauseReleased:
+		return ""
+	case e.To == oncestore.Succeeded && first:
+		return stats.FirstSuccess
+	case e.To == oncestore.Succeeded:
+		return stats.RetrySuccess
+	case first:
+		return stats.FirstFailure
+	case e.From == oncestore.Processing:
+		return stats.RetryFailure
+	}
+	return ""
+}

@@ -1,0 +1,202 @@
+package once
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/oncestore"
+	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/retry"
+)
+
+// An Operation is a declared call to another system. It is safe for concurrent use.
+type Operation[In, Out any] struct {
+	op   *op
+	spec Spec[In, Out]
+}
+
+// op is an operation without its types.
+type op struct {
+	rules
+	s         *Store
+	name      string
+	local     bool
+	retention time.Duration
+	wait      time.Duration
+	workers   int
+
+	// readable checks a row's input; call, lookup and hook decode it.
+	readable     func(*row) error
+	call, lookup func(context.Context, *row) reply
+	hook         func(context.Context, *sqlx.Tx, *row) error
+
+	wake  chan struct{}
+	fault atomic.Pointer[string]
+}
+
+const defaultRetention = 30 * 24 * time.Hour
+
+// Declare checks spec and adds the operation to s. Declare every operation before calling [Store.Run].
+func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], error) {
+	policy := spec.Policy.Or(retry.Background())
+	o := &op{
+		rules: rules{
+			owner:         spec.Owner,
+			policy:        policy,
+			timeout:       cmp.Or(spec.Timeout, 30*time.Second),
+			allowance:     cmp.Or(spec.Allowance, 2*time.Minute),
+			window:        spec.DedupWindow,
+			resultTimeout: cmp.Or(spec.ResultTimeout, time.Hour),
+			lookupWait:    cmp.Or(spec.LookupWait, 2*time.Second),
+			escalateAfter: cmp.Or(spec.EscalateAfter, 15*time.Minute),
+			lease:         s.lease,
+			manual:        spec.ManualResend,
+			hasLookup:     spec.Lookup != nil,
+			hasHook:       spec.OnResult != nil,
+		},
+		s: s, name: spec.Name, retention: cmp.Or(spec.Retention, defaultRetention),
+		wait: spec.Wait, workers: cmp.Or(spec.Workers, 8), wake: make(chan struct{}, 1),
+	}
+	o.policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
+	o.readable = func(r *row) error { _, err := decode[In](r.Input); return err }
+	o.call, o.lookup = adapt(spec.Call), adapt(spec.Lookup)
+	o.hook = func(ctx context.Context, tx *sqlx.Tx, r *row) error {
+		in, inErr := decode[In](r.Input)
+		value, outErr := decode[Out](r.Result)
+		if err := errors.Join(inErr, outErr); err != nil {
+			return fmt.Errorf("read the stored input and result: %w", err)
+		}
+		outcome := Outcome[In, Out]{Key: Key(r.Key), Input: in, Result: Result[Out]{value, r.Reference, r.Response}}
+		if r.State == oncestore.PermanentFailed {
+			outcome.Err = failure(r)
+		}
+		return spec.OnResult(holding(ctx), tx, outcome)
+	}
+
+	err := errors.Join(spec.Policy.Validate(), checkType[In]("input"), checkType[Out]("result"),
+		checkDuration("Timeout", spec.Timeout), checkDuration("Allowance", spec.Allowance),
+		checkDuration("DedupWindow", spec.DedupWindow), checkDuration("ResultTimeout", spec.ResultTimeout),
+		checkDuration("LookupWait", spec.LookupWait), checkDuration("EscalateAfter", spec.EscalateAfter),
+		checkDuration("Retention", spec.Retention), checkDuration("Wait", spec.Wait))
+	switch {
+	case err != nil:
+	case spec.Call == nil:
+		err = errors.New("it has no Call")
+	case spec.Workers < 0 || spec.Workers > 10_000:
+		err = fmt.Errorf("its Workers is %d; use 1 to 10000, or 0 for the default", spec.Workers)
+	case o.window > 0 && o.window <= o.timeout+o.allowance:
+		err = fmt.Errorf("its DedupWindow %v covers no attempt; it must exceed Timeout and Allowance together, %v", o.window, o.timeout+o.allowance)
+	case o.retention < policy.Window():
+		err = fmt.Errorf("its Retention %v is shorter than the %v for which its policy retries; raise it, or lower Policy.MaxElapsed", o.retention, policy.Window())
+	default:
+		err = s.add(o)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("once: declare operation %q: %w", spec.Name, err)
+	}
+	return &Operation[In, Out]{op: o, spec: spec}, nil
+}
+
+func adapt[In, Out any](fn func(context.Context, Request[In]) (Result[Out], error)) func(context.Context, *row) reply {
+	return func(ctx context.Context, r *row) reply {
+		in, err := decode[In](r.Input)
+		if err != nil {
+			return reply{err: fmt.Errorf("read the stored input: %w", err)}
+		}
+		return replyOf(fn(ctx, Request[In]{Key: Key(r.Key), Input: in, Attempt: r.Attempts, Reference: r.Reference}))
+	}
+}
+
+func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (oncestore.Intent, error) {
+	in, err := newIntent(ctx, o.op, key, input, o.spec.Fingerprint)
+	if err != nil {
+		return in, err
+	}
+	if o.spec.Deadline != nil {
+		in.Deadline = storableTime(o.spec.Deadline(input))
+	}
+	if d := o.spec.Policy.Deadline; d > 0 {
+		created := in.TaskCreated
+		if created.IsZero() {
+			created = time.Now()
+		}
+		in.Deadline = earliest(in.Deadline, created.Add(d))
+	}
+	return in, nil
+}
+
+// Do returns the result for key, making the call itself if that is due and nobody else is making it.
+//
+// Besides the database's errors it returns an [*UnresolvedError], a [*FailedError], [ErrConflict],
+// [ErrInvalidKey] and [ErrErased]. An unresolved operation goes on under [Store.Run], whatever the caller does next.
+// If ctx ends during the call, the call is cancelled and may be left unknown.
+func (o *Operation[In, Out]) Do(ctx context.Context, key Key, input In) (Result[Out], error) {
+	in, err := o.intent(ctx, key, input)
+	if err != nil {
+		return Result[Out]{}, err
+	}
+	r, err := o.op.do(ctx, in)
+	if err != nil {
+		return Result[Out]{}, err
+	}
+	return answer[Out](o.op, r)
+}
+
+// Submit records the operation in tx. If and only if tx commits, a worker under [Store.Run] makes the call,
+// and [Spec.OnResult] gets the result. Submitting a key again with the same input does nothing; with another
+// input it returns [ErrConflict]. After an error from the database, roll tx back.
+func (o *Operation[In, Out]) Submit(ctx context.Context, tx outbox.Tx, key Key, input In) error {
+	in, err := o.intent(ctx, key, input)
+	if err != nil {
+		return err
+	}
+	if tx == nil {
+		return o.op.wrap(in.Key, errNilTx)
+	}
+	return o.op.submit(ctx, tx, in)
+}
+
+var errNilTx = errors.New("the transaction is nil")
+
+// Confirm records in tx that the target says the effect happened, as in a verified webhook, and runs
+// [Spec.OnResult] there if that is news. Repeats change nothing. If it contradicts a stored failure, or names
+// a second effect, the state stays and a person is told. It returns [ErrNoRecord] for a key not on record.
+// After any other error, roll tx back.
+func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, res Result[Out]) error {
+	return o.op.webhook(ctx, tx, key, replyOf(res, nil))
+}
+
+// Reject is [Operation.Confirm] for the target's final no. It never undoes a success. If several attempts
+// may have reached the target, it settles the operation only when reference is that of the latest.
+func (o *Operation[In, Out]) Reject(ctx context.Context, tx *sqlx.Tx, key Key, reference, reason string) error {
+	return o.op.webhook(ctx, tx, key, replyOf(Result[Out]{Reference: reference}, Rejected(errors.New(cmp.Or(reason, "rejected")))))
+}
+
+// Status reads where key stands, or returns [ErrNoRecord].
+func (o *Operation[In, Out]) Status(ctx context.Context, key Key) (Status[Out], error) {
+	if err := o.op.checkKey(key); err != nil {
+		return Status[Out]{}, err
+	}
+	var r *row
+	err := o.op.direct(ctx)
+	if err == nil {
+		err = o.op.s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) (err error) {
+			r, err = o.op.s.sql.Get(ctx, tx, o.op.name, string(key))
+			return err
+		})
+	}
+	if err != nil {
+		return Status[Out]{}, o.op.wrap(string(key), err)
+	}
+	value, err := decode[Out](r.Result)
+	if err != nil {
+		err = o.op.wrap(r.Key, fmt.Errorf("its stored result does not fit %T: %w", value, err))
+	}
+	return Status[Out]{State(r.State), r.Attempts, r.Attention != "", Result[Out]{value, r.Reference, r.Response}}, err
+}

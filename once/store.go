@@ -1,0 +1,170 @@
+package once
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/oncestore"
+	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/stats"
+	"github.com/postroom/postroom/internal/text"
+)
+
+// Config tunes a [Store]. The zero value is ready to use.
+type Config struct {
+	// Schema holds Postroom's tables. Empty means "postroom".
+	Schema string
+	// Reserved is a second, small pool for the same database, which nothing else uses. Claims, leases and
+	// results go through it, so they never wait for the application's connections. Nil means the main pool;
+	// if that is bounded, [Operation.Do] is then refused inside a handler, where it could deadlock.
+	Reserved *sqlx.DB
+	// Lease is how long a call stays claimed without renewal. When it runs out, the operation is unknown.
+	// Zero means 30s.
+	Lease time.Duration
+	// PollInterval is how often an idle worker looks for work. Zero means 250ms.
+	PollInterval time.Duration
+	// PurgeInterval is how often expired keys are deleted. Zero means a minute.
+	PurgeInterval time.Duration
+	// Drain is how long running calls may go on after Run's context ends. A call that is then
+	// cut short may be left unknown. Zero means 20s.
+	Drain time.Duration
+	// Logger gets keys, states and causes, but no inputs, results or responses. Nil means slog.Default().
+	Logger *slog.Logger
+	// Observer, if set, measures and traces. Package telemetry has one.
+	Observer Observer
+}
+
+// A Store keeps the keys of the operations declared on it. It is safe for concurrent use.
+type Store struct {
+	db, reserved              *sqlx.DB
+	schema                    pgschema.Name
+	sql                       *oncestore.Store
+	lease, poll, purge, drain time.Duration
+	log                       *slog.Logger
+	observer                  Observer
+	stats                     *stats.Recorder
+	checked                   atomic.Bool // the schema's version is known to fit
+
+	mu      sync.Mutex
+	ops     []*op
+	running bool
+}
+
+type row = oncestore.Row
+
+const (
+	// lockWait bounds the wait for a row. Its holder may be a hook that waits for our own caller's
+	// transaction, a deadlock that PostgreSQL cannot see.
+	lockWait = time.Second
+	// sqlTimeout bounds one of our own transactions.
+	sqlTimeout = 15 * time.Second
+	// maxDuration keeps sums of configured times far from overflow.
+	maxDuration = 50 * 365 * 24 * time.Hour
+)
+
+// New checks cfg and returns a Store. It does not touch the database.
+func New(db *sqlx.DB, cfg Config) (*Store, error) {
+	if db == nil {
+		return nil, errors.New("once: the database is nil")
+	}
+	schema, err := pgschema.Parse(cfg.Schema)
+	err = errors.Join(err, checkDuration("Lease", cfg.Lease), checkDuration("PollInterval", cfg.PollInterval),
+		checkDuration("PurgeInterval", cfg.PurgeInterval), checkDuration("Drain", cfg.Drain))
+	if err != nil {
+		return nil, fmt.Errorf("once: %w", err)
+	}
+	host, _ := os.Hostname() // only a label
+	return &Store{
+		db:       db,
+		reserved: cmp.Or(cfg.Reserved, db),
+		schema:   schema,
+		sql:      oncestore.New(schema, fmt.Sprintf("%s/%d/%s", text.Storable(host, 100), os.Getpid(), rand.Text()[:6])),
+		lease:    cmp.Or(cfg.Lease, 30*time.Second),
+		poll:     cmp.Or(cfg.PollInterval, 250*time.Millisecond),
+		purge:    cmp.Or(cfg.PurgeInterval, time.Minute),
+		drain:    cmp.Or(cfg.Drain, 20*time.Second),
+		log:      cmp.Or(cfg.Logger, slog.Default()),
+		observer: cfg.Observer,
+		stats:    stats.New(schema, stats.Operation),
+	}, nil
+}
+
+func checkDuration(field string, d time.Duration) error {
+	if d != 0 && (d < time.Millisecond || d > maxDuration) {
+		return fmt.Errorf("%s is %v; use 1ms to 50 years, or 0 for the default", field, d)
+	}
+	return nil
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/-]{0,99}$`)
+
+func (s *Store) add(o *op) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !validName.MatchString(o.name):
+		return errors.New(`the name must be 1 to 100 letters, digits and "._:/-", starting with a letter or digit`)
+	case o.owner != text.Storable(o.owner, 255):
+		return errors.New("the owner must be text of at most 255 bytes")
+	case slices.ContainsFunc(s.ops, func(other *op) bool { return other.name == o.name }):
+		return errors.New("it is declared twice; declare it once and share the value")
+	case s.running && !o.local:
+		return errors.New("the store is running; declare operations before calling Run")
+	}
+	s.ops = append(s.ops, o)
+	return nil
+}
+
+func (s *Store) declared() []*op {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.ops)
+}
+
+// check verifies the schema's version, until it has once been right.
+func (s *Store) check(ctx context.Context) error {
+	if s.checked.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, sqlTimeout)
+	defer cancel()
+	err := s.schema.Check(ctx, s.reserved)
+	if err == nil {
+		s.checked.Store(true)
+	}
+	return err
+}
+
+// own runs fn in a durable transaction that touches only Postroom's tables.
+func (s *Store) own(ctx context.Context, fn func(context.Context, *sqlx.Tx) error) error {
+	return s.transact(ctx, s.reserved, sqlTimeout, lockWait, fn)
+}
+
+func (s *Store) transact(ctx context.Context, db *sqlx.DB, timeout, lockWait time.Duration, fn func(context.Context, *sqlx.Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return pgtx.Run(ctx, db, func(tx *sqlx.Tx) error {
+		if err := s.sql.Prepare(ctx, tx, lockWait, timeout); err != nil {
+			return err
+		}
+		return fn(ctx, tx)
+	})
+}
+
+// couldStarve reports whether ctx's owner holds a connection, and might wait for ever for a second one from pool.
+func (s *Store) couldStarve(ctx context.Context, pool *sqlx.DB) bool {
+	return holdsConnection(ctx) && pool.DB == s.db.DB && pool.Stats().MaxOpenConnections > 0
+}

@@ -1,0 +1,368 @@
+package once
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/oncestore"
+	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/retry"
+)
+
+// A turn is one worker's dealing with one row.
+type turn struct {
+	token string
+	// began is from before the claim, so the deadline for sending comes no later than the database expects.
+	began time.Time
+	// direct is set for a caller of Do, who may hold the application's locks and so runs no hook.
+	direct bool
+	job    job
+	row    *row
+	before oncestore.Attention
+}
+
+func newTurn(direct bool) *turn { return &turn{token: rand.Text(), began: time.Now(), direct: direct} }
+
+// weighReports applies the late reports of a locked row. They come before anything else, since one may forbid a call.
+func (o *op) weighReports(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+	reports, err := o.s.sql.TakeReports(ctx, tx, r)
+	for _, late := range reports {
+		o.weigh(r, late)
+	}
+	return len(reports) > 0, err
+}
+
+// takeRow decides what t does with a due row that tx has locked, and saves that.
+func (o *op) takeRow(ctx context.Context, tx *sqlx.Tx, t *turn, r *row) error {
+	t.row, t.before = r, r.Attention
+	weighed, err := o.weighReports(ctx, tx, r)
+	if err != nil {
+		return err
+	}
+	// A report makes a row due, which must not cut short the wait before its next attempt.
+	if weighed && r.State == oncestore.RetryableFailed && r.Attention == "" && len(r.Events) == 0 {
+		r.NextAt = r.Now.Add(backoff(o.policy.BaseWait, o.policy.MaxWait, r.RoundAttempts))
+	}
+	waiting := r.State == oncestore.Received || r.State == oncestore.RetryableFailed
+	switch {
+	case !r.Due():
+	case t.direct && !waiting && !r.Calling():
+	case waiting && r.Attention == "" && o.readable(r) != nil:
+		response := text.Storable(o.readable(r).Error(), oncestore.MaxResponse)
+		o.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(oncestore.NeedsBadInput), Response: response}, oncestore.NeedsBadInput)
+	default:
+		t.job = o.take(r, t.token)
+	}
+	return o.s.sql.Save(ctx, tx, r)
+}
+
+// taken is told how the transaction that took t's row ended. If it failed, it may still have committed.
+// Then the claim is given back, which does nothing if there was none.
+func (o *op) taken(ctx context.Context, t *turn, err error) error {
+	switch {
+	case err == nil && t.row != nil:
+		o.s.announce(ctx, t.row, t.before)
+	case err != nil && t.job == callJob:
+		o.record(ctx, t, reply{finding: notCalled, err: err})
+	}
+	return err
+}
+
+// perform does t's job. Afterwards t.row is the latest that is known of the row.
+func (o *op) perform(ctx context.Context, t *turn) error {
+	if t.job == budgetJob {
+		if err := o.pay(ctx, t); err != nil {
+			return err
+		}
+	}
+	switch t.job {
+	case callJob:
+		o.attempt(ctx, t)
+	case lookupJob:
+		return o.lookUp(ctx, t)
+	case hookJob:
+		return o.runHook(ctx, t)
+	}
+	return nil
+}
+
+// pay asks the budget for a retry, between two transactions, since a shared budget needs a connection.
+func (o *op) pay(ctx context.Context, t *turn) error {
+	shortfall, paid := o.policy.Budget.Withdraw(ctx)
+	t.job, t.began = noJob, time.Now()
+	return o.taken(ctx, t, o.s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
+		r, err := o.s.sql.Lock(ctx, tx, o.name, t.row.Key)
+		if err != nil {
+			return err
+		}
+		t.row, t.before = r, r.Attention
+		switch {
+		case r.Token != t.token || r.Reports:
+			return nil
+		case paid:
+			t.job = o.claim(r, t.token)
+		default:
+			o.unpaid(r, shortfall)
+		}
+		return o.s.sql.Save(ctx, tx, r)
+	}))
+}
+
+// attempt makes the call that t has claimed, and records what came of it.
+func (o *op) attempt(ctx context.Context, t *turn) {
+	r, deadline := t.row, t.began.Add(o.timeout)
+	defer o.keepLease(ctx, r.Key, t.token, deadline)()
+
+	ctx, done := o.begin(ctx, r, "call")
+	re := reply{finding: notCalled, err: ctx.Err()}
+	// A context's timer may not have fired yet after a pause, and the monotonic clock stands still in a suspended machine.
+	if now := time.Now(); re.err == nil && (!now.Before(deadline) || !now.Round(0).Before(deadline.Round(0))) {
+		re.err = errors.New("the timeout passed before the call could begin")
+	}
+	if re.err == nil {
+		if r.RoundAttempts == 1 {
+			o.policy.Budget.Deposit()
+		}
+		re = o.ask(ctx, r, Call{Deduplicated: o.repeatable(r)}, deadline)
+		if ctx.Err() != nil && re.finding == notApplied && re.verdict.Class != retry.ClassPermanent && re.verdict.After == 0 {
+			re.finding = notCalled // a shutdown that stopped it in time costs no attempt
+		}
+	}
+	done(re.err)
+	o.record(ctx, t, re)
+}
+
+// ask runs the application's Call or Lookup.
+func (o *op) ask(ctx context.Context, r *row, c Call, deadline time.Time) (re reply) {
+	c.Operation, c.Key = o.name, Key(r.Key)
+	ctx, cancel := context.WithDeadline(context.WithValue(ctx, callKey{}, c), deadline)
+	defer cancel()
+	err := guard(func() error {
+		if c.Lookup {
+			re = o.lookup(ctx, r)
+		} else {
+			re = o.call(ctx, r)
+			re.classify(o.policy)
+		}
+		return nil
+	})
+	if err != nil {
+		return reply{err: err}
+	}
+	return re
+}
+
+// guard turns a panic in the application's code into an error.
+func guard(fn func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = &panicError{fmt.Sprintf("panic: %v\n%s", p, debug.Stack())}
+		}
+	}()
+	return fn()
+}
+
+// keepLease renews a lease until stop is called or the lease is lost. The call goes on even then: the
+// row's quiet time already allows for it, and its answer is worth having.
+func (o *op) keepLease(ctx context.Context, key, token string, deadline time.Time) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for held := true; held && wait.Sleep(ctx, o.lease/3); {
+			// A silent connection must not use up the lease.
+			limited, cancel := context.WithTimeout(ctx, max(o.lease/3, time.Second))
+			_, err := o.change(limited, key, false, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
+				if held = r.Token == token; held {
+					o.renew(r, time.Since(deadline) > o.allowance)
+				}
+				return held, nil
+			})
+			cancel()
+			if err != nil && ctx.Err() == nil {
+				o.s.log.WarnContext(ctx, "cannot renew an operation's lease", "operation", o.name, "key", key, "error", err)
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-stopped
+	}
+}
+
+// An edit changes a locked row, and reports whether it is to be saved.
+type edit func(context.Context, *sqlx.Tx, *row) (save bool, err error)
+
+// change edits a row in a transaction of its own. With hook set, that is on the application's pool,
+// and a hook that is due runs in it.
+func (o *op) change(ctx context.Context, key string, hook bool, fn edit) (*row, error) {
+	var (
+		r      *row
+		before oncestore.Attention
+	)
+	work := func(ctx context.Context, tx *sqlx.Tx) (err error) {
+		r, before, err = o.changeIn(ctx, tx, key, hook, fn)
+		return err
+	}
+	var err error
+	if hook {
+		err = o.s.transact(ctx, o.s.db, o.timeout, o.timeout, work)
+	} else {
+		err = o.s.own(ctx, work)
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.s.announce(ctx, r, before)
+	if r.Due() {
+		o.poke()
+	}
+	return r, nil
+}
+
+func (o *op) changeIn(ctx context.Context, tx *sqlx.Tx, key string, hook bool, fn edit) (*row, oncestore.Attention, error) {
+	r, err := o.s.sql.Lock(ctx, tx, o.name, key)
+	if err != nil {
+		return nil, "", err
+	}
+	before, wasFinal, wasDue := r.Attention, r.State.Final(), r.HookDue
+	save, err := fn(ctx, tx, r)
+	if err != nil || !save {
+		return r, before, err
+	}
+	// The hook runs for a result that is new, or for an edit that has taken it over by clearing HookDue.
+	hook = hook && o.hasHook && (!wasFinal && r.HookDue || wasDue && !r.HookDue)
+	if hook {
+		r.HookDue, r.NextAt, r.Token = false, time.Time{}, ""
+	}
+	if err := o.s.sql.Save(ctx, tx, r); err != nil || !hook {
+		return r, before, err
+	}
+	return r, before, guard(func() error { return o.hook(ctx, tx, r) })
+}
+
+// How long a call's outcome is offered to a database that will not take it. After that the lease
+// runs out and the operation is unknown.
+const (
+	recordPatience = 10 * time.Minute
+	recordGrace    = 5 * time.Second // after the context has ended
+)
+
+// record stores what came of t's call. It may be repeated: the token shows whether an earlier try committed.
+func (o *op) record(ctx context.Context, t *turn, re reply) {
+	attempt := t.row.Attempts
+	apply := func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+		if r.Token == t.token {
+			if _, err := o.weighReports(ctx, tx, r); err != nil {
+				return false, err
+			}
+		}
+		if r.Token == t.token && r.Calling() {
+			o.called(r, re, t.token)
+			if t.direct && r.Attention == oncestore.NeedsFailed {
+				r.Attention = ""
+			}
+			return true, nil
+		}
+		n, err := o.s.sql.TokenEvents(ctx, tx, r, t.token)
+		// With no event the claim never committed or, if the call was made, a failover lost it.
+		if err != nil || n > 1 || n == 0 && re.finding == notCalled {
+			return false, err
+		}
+		report(r, re, attempt, t.token)
+		return true, nil
+	}
+
+	patience := recordPatience
+	if t.direct {
+		patience = o.lease
+	}
+	graced, cancel := wait.Grace(ctx, recordGrace)
+	defer cancel()
+	hook := o.hasHook && !t.direct && ctx.Err() == nil &&
+		(re.finding == happened || re.finding == rejected || re.verdict.Class == retry.ClassPermanent)
+	pause := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for start := time.Now(); ; hook = false {
+		within := graced
+		if hook {
+			within = ctx // so that a slow hook leaves the grace to the result
+		}
+		r, err := o.change(within, t.row.Key, hook, apply)
+		gone := errors.Is(err, oncestore.ErrNoRecord)
+		switch {
+		case err == nil:
+			t.row = r
+			return
+		case gone && re.finding == notCalled:
+			return
+		case hook: // the result must not be lost for the hook's sake
+		case gone || time.Since(start) > patience || !pause.Sleep(graced):
+			o.s.log.ErrorContext(ctx, "cannot record the outcome of a call; it will be unknown", "operation", o.name, "key", t.row.Key,
+				"attempt", attempt, "succeeded", re.finding == happened, "cause", re.cause(), "reference", re.reference, "error", err)
+			return
+		}
+	}
+}
+
+func (o *op) lookUp(ctx context.Context, t *turn) error {
+	ctx, done := o.begin(ctx, t.row, "lookup")
+	re := o.ask(ctx, t.row, Call{Lookup: true}, time.Now().Add(o.timeout))
+	done(re.err)
+	apply := func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
+		if r.Reports {
+			return false, nil // they come first, and the row is due
+		}
+		o.lookedUp(r, re, t.token, t.row.Now)
+		return true, nil
+	}
+	if o.hasHook && (re.finding == happened || re.finding == rejected) {
+		if _, err := o.change(ctx, t.row.Key, true, apply); err == nil {
+			return nil
+		}
+	}
+	_, err := o.change(ctx, t.row.Key, false, apply)
+	return err
+}
+
+func (o *op) runHook(ctx context.Context, t *turn) error {
+	traced, done := o.begin(ctx, t.row, "hook")
+	ran := false
+	_, failure := o.change(traced, t.row.Key, true, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
+		ran = r.Token == t.token && r.HookDue
+		r.HookDue = r.HookDue && !ran
+		return ran, nil
+	})
+	done(failure)
+	if failure == nil {
+		return nil
+	}
+	free := !ran || ctx.Err() != nil
+	ctx, cancel := wait.Grace(ctx, recordGrace)
+	defer cancel()
+	_, err := o.change(ctx, t.row.Key, false, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
+		if r.Token != t.token {
+			return false, nil
+		}
+		r.Token, r.NextAt = "", r.Now.Add(backoff(o.policy.BaseWait, o.policy.MaxWait, r.Checks))
+		if free {
+			r.Checks--
+			return true, nil
+		}
+		r.Note(oncestore.Event{
+			Actor: oncestore.Worker, Cause: string(oncestore.NeedsHook), Wait: r.NextAt.Sub(r.Now),
+			Response: text.Storable(failure.Error(), oncestore.MaxResponse),
+		})
+		if r.Checks >= maxHookRuns {
+			o.takeHook(r, "")
+		}
+		return true, nil
+	})
+	return err
+}
