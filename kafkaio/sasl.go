@@ -11,6 +11,8 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/xdg-go/scram"
+
+	"github.com/postroom/postroom/internal/secret"
 )
 
 // SASL says how to log in. The zero value does not log in.
@@ -63,11 +65,11 @@ func (s SASL) checked() (*SASL, error) {
 	}
 	if s.PasswordFile != "" {
 		sources++
-		return nil, errors.New("a SASL password file is not supported yet")
+		s.PasswordFunc = secret.File(s.PasswordFile)
 	}
 	if s.PasswordCommand != "" {
 		sources++
-		return nil, errors.New("a SASL password command is not supported yet")
+		s.PasswordFunc = secret.Command(s.PasswordCommand)
 	}
 	s.Mechanism = strings.ReplaceAll(strings.ToUpper(strings.TrimSpace(s.Mechanism)), "_", "-")
 	s.Extensions = maps.Clone(s.Extensions)

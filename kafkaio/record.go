@@ -1,0 +1,23 @@
+package kafkaio
+
+import (
+	"github.com/segmentio/kafka-go"
+
+	"github.com/postroom/postroom/inbox"
+)
+
+// Record converts a message from kafka-go's Reader, for a consume loop that calls the inbox's Process.
+// It shares the message's bytes.
+//
+// A Reader also delivers aborted records and transaction markers. If a topic's producers use Kafka
+// transactions, consume it with [Client.Source].
+func Record(m kafka.Message) inbox.Record {
+	r := inbox.Record{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: m.Key, Payload: m.Value, Timestamp: m.Time}
+	if len(m.Headers) > 0 {
+		r.Headers = make([]inbox.Header, len(m.Headers))
+		for i, h := range m.Headers {
+			r.Headers[i] = inbox.Header{Name: h.Key, Value: h.Value}
+		}
+	}
+	return r
+}
