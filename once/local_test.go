@@ -17,8 +17,6 @@ import (
 	"github.com/postroom/postroom/outbox"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 // ledger is local work that adds a row and a message.
 type ledger struct {
 	*once.Local[int, int]

@@ -208,8 +208,12 @@ func (u rules) stop(r *row, e oncestore.Event, why oncestore.Attention) {
 }
 
 func (u rules) finish(r *row, state oncestore.State, e oncestore.Event) {
+	overlap := r.Overlap
 	r.Move(state, e)
 	r.Response = e.Response
+	if overlap {
+		r.Attention = oncestore.NeedsRepeated
+	}
 	switch {
 	case u.hasHook:
 		r.HookDue, r.NextAt = true, r.Now

@@ -148,7 +148,7 @@ func (u rules) told(r *row, re reply, e oncestore.Event, attempt int) {
 	case success && r.State == oncestore.PermanentFailed:
 		why = oncestore.NeedsContradiction
 	case success && known && re.reference != r.Reference,
-		success && !known && attempt < r.Attempts && r.Sent > 1 && !r.QuietAt.Before(r.DedupUntil):
+		success && !known && overtaken(r, attempt):
 		why = oncestore.NeedsRepeated
 	case !success && r.State == oncestore.Succeeded && aboutLatest(r, re.reference):
 		why = oncestore.NeedsContradiction
@@ -157,6 +157,11 @@ func (u rules) told(r *row, re reply, e oncestore.Event, attempt int) {
 		r.Attention, r.Cause, e.Cause, e.Result = why, string(why), string(why), re.result
 	}
 	r.Note(e)
+}
+
+// overtaken reports whether a later attempt may have reached a target that would not take it for a repeat.
+func overtaken(r *row, attempt int) bool {
+	return attempt < r.Attempts && r.Sent > 1 && !r.QuietAt.Before(r.DedupUntil)
 }
 
 // report keeps what a worker learnt after it lost its lease. The state is not that worker's to change.
@@ -178,6 +183,9 @@ func (u rules) weigh(r *row, late oncestore.Event) {
 		Reference: late.Reference, Response: late.Response,
 	}
 	only := r.State == oncestore.Unknown && late.Attempt == r.Attempts && r.Sent == 1 && !r.Accepted
+	if !r.State.Final() && re.finding != rejected && re.finding != notApplied && re.finding != notCalled {
+		r.Overlap = r.Overlap || overtaken(r, late.Attempt)
+	}
 	switch re.finding {
 	case happened, unstorable:
 		u.told(r, re, e, late.Attempt)
@@ -194,17 +202,25 @@ func (u rules) weigh(r *row, late oncestore.Event) {
 			u.disproved(r, e)
 		}
 	default:
-		// The worker may have been paused, and have sent after everyone thought it could not.
-		if !r.State.Final() {
-			r.QuietAt = latest(r.QuietAt, r.Now.Add(u.allowance))
-			r.Accepted = r.Accepted || re.finding == accepted
-			if r.State == oncestore.RetryableFailed && r.InDoubt && u.repeatable(r) {
-				return
-			}
+		u.lateDoubt(r, re, e)
+	}
+}
+
+// lateDoubt applies a late report of a call that may have happened. Its worker may have been paused, and have
+// sent after everyone thought that it could not.
+func (u rules) lateDoubt(r *row, re reply, e oncestore.Event) {
+	if !r.State.Final() {
+		r.QuietAt = latest(r.QuietAt, r.Now.Add(u.allowance))
+		r.Accepted = r.Accepted || re.finding == accepted
+		if r.State != oncestore.RetryableFailed || !r.InDoubt || !u.repeatable(r) {
 			u.suspect(r, e)
-		} else if re.finding == accepted && (r.State == oncestore.PermanentFailed && r.Cause != oncestore.CauseRejected || late.Attempt < r.Attempts) {
-			re.finding = happened // as good as, for the person who must check
-			u.told(r, re, e, late.Attempt)
 		}
+		return
+	}
+	// If the result speaks for this very attempt, the doubt is answered. Otherwise a person must check.
+	answered := e.Attempt == r.Attempts && (r.State == oncestore.Succeeded || r.Cause != string(oncestore.ActionResolve))
+	if !answered {
+		re.finding = happened
+		u.told(r, re, e, e.Attempt)
 	}
 }

@@ -23,9 +23,11 @@ type turn struct {
 	began time.Time
 	// direct is set for a caller of Do, who may hold the application's locks and so runs no hook.
 	direct bool
-	job    job
-	row    *row
-	before oncestore.Attention
+	// released is whether the row's previous claim was given back.
+	released bool
+	job      job
+	row      *row
+	before   oncestore.Attention
 }
 
 func newTurn(direct bool) *turn { return &turn{token: rand.Text(), began: time.Now(), direct: direct} }
@@ -41,7 +43,7 @@ func (o *op) weighReports(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error
 
 // takeRow decides what t does with a due row that tx has locked, and saves that.
 func (o *op) takeRow(ctx context.Context, tx *sqlx.Tx, t *turn, r *row) error {
-	t.row, t.before = r, r.Attention
+	t.row, t.before, t.released = r, r.Attention, r.Cause == oncestore.CauseReleased
 	weighed, err := o.weighReports(ctx, tx, r)
 	if err != nil {
 		return err
@@ -125,6 +127,9 @@ func (o *op) attempt(ctx context.Context, t *turn) {
 	// A context's timer may not have fired yet after a pause, and the monotonic clock stands still in a suspended machine.
 	if now := time.Now(); re.err == nil && (!now.Before(deadline) || !now.Round(0).Before(deadline.Round(0))) {
 		re.err = errors.New("the timeout passed before the call could begin")
+		if t.released { // free only once, or a timeout shorter than a commit would go round for ever
+			re.finding, re.verdict = notApplied, retry.Verdict{Class: retry.ClassRetryable}
+		}
 	}
 	if re.err == nil {
 		if r.RoundAttempts == 1 {

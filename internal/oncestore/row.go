@@ -20,6 +20,7 @@ type Row struct {
 
 	Attempts, Sent    int
 	InDoubt, Accepted bool
+	Overlap           bool
 	Token             string
 
 	NextAt, QuietAt, DedupUntil, ResultBy, Deadline time.Time
@@ -73,7 +74,7 @@ func (r *Row) Move(to State, e Event) {
 	r.Attention, r.Checks, r.HookDue = "", 0, false
 	r.Learn(e.Reference, e.Response)
 	if to.Final() {
-		r.InDoubt, r.Accepted = false, false
+		r.InDoubt, r.Accepted, r.Overlap = false, false, false
 	}
 }
 

@@ -75,7 +75,7 @@ func setting(d time.Duration) string {
 
 const selectRow = `
 SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, reference, cause,
-       attempts, sent, in_doubt, accepted, token, next_at, quiet_at, dedup_until, result_by, deadline,
+       attempts, sent, in_doubt, accepted, overlap, token, next_at, quiet_at, dedup_until, result_by, deadline,
        round_at, round_attempts, checks, hook_due, reports, coalesce(attention, ''), owner,
        source, consumer, trace_id, traceparent, created_at, changed_at, clock_timestamp()
 FROM postroom.operation `
@@ -105,7 +105,7 @@ func (s *Store) LockDue(ctx context.Context, tx Tx, name string) (*Row, error) {
 func scanRow(from *sql.Row) (*Row, error) {
 	var r Row
 	err := from.Scan(&r.Name, &r.Key, &r.State, &r.Local, &r.Fingerprint, &r.Input, &r.Result, &r.Response, &r.Erased,
-		&r.Reference, &r.Cause, &r.Attempts, &r.Sent, &r.InDoubt, &r.Accepted, &r.Token,
+		&r.Reference, &r.Cause, &r.Attempts, &r.Sent, &r.InDoubt, &r.Accepted, &r.Overlap, &r.Token,
 		zeroTime{&r.NextAt}, zeroTime{&r.QuietAt}, zeroTime{&r.DedupUntil}, zeroTime{&r.ResultBy}, zeroTime{&r.Deadline},
 		zeroTime{&r.RoundAt}, &r.RoundAttempts, &r.Checks, &r.HookDue, &r.Reports, &r.Attention, &r.Owner,
 		&r.Source, &r.Consumer, &r.TraceID, &r.TraceParent, &r.CreatedAt, &r.ChangedAt, &r.Now)
@@ -150,7 +150,7 @@ UPDATE postroom.operation SET
     state = $3, result = $4, response = $5, reference = $6, cause = $7, attempts = $8, sent = $9,
     in_doubt = $10, accepted = $11, token = $12, next_at = $13, quiet_at = $14, dedup_until = $15,
     result_by = $16, deadline = $17, round_at = $18, round_attempts = $19, checks = $20, hook_due = $21,
-    reports = $22, changed_at = $23, owner = $24,
+    reports = $22, changed_at = $23, owner = $24, overlap = $27,
     attention = nullif($25::text, ''),
     attention_at = CASE WHEN $25 = '' THEN NULL WHEN attention = $25 THEN attention_at ELSE clock_timestamp() END,
     alerted_at = CASE WHEN attention = $25 THEN alerted_at END,
@@ -179,7 +179,7 @@ func (s *Store) Save(ctx context.Context, tx Tx, r *Row) error {
 		string(r.State), nullBytes(r.Result), r.Response, r.Reference, r.Cause, r.Attempts, r.Sent,
 		r.InDoubt, r.Accepted, r.Token, nullTime(r.NextAt), nullTime(r.QuietAt), nullTime(r.DedupUntil),
 		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
-		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done)
+		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap)
 	if err != nil {
 		return err
 	}

@@ -136,8 +136,8 @@ var advice = map[Attention]string{
 	NeedsBadInput:      "The stored input no longer fits the operation's type. Deploy code that reads it, then reopen it.",
 	NeedsBadResult:     "The call succeeded, but its result cannot be stored. Resolve it as succeeded.",
 	NeedsHook:          "The result is stored, but the OnResult hook keeps failing. Mend the hook and resolve it again, or dismiss it.",
-	NeedsContradiction: "The target reported the opposite of the stored result. Check there, then resolve or dismiss it.",
-	NeedsRepeated:      "The target reported a second effect for this key. Undo one of them there, then dismiss it.",
+	NeedsContradiction: "The target or a late worker casts doubt on the stored result. Check at the target, then resolve or dismiss it.",
+	NeedsRepeated:      "A second attempt for this key took effect too, or may have. Check at the target, undo one of the two, then dismiss it.",
 }
 
 // Causes: the column cause of postroom.operation and postroom.operation_event. A cause can also be

@@ -21,6 +21,7 @@ CREATE TABLE postroom.operation (
     sent        integer NOT NULL DEFAULT 0,     -- attempts that the target may have acted on
     in_doubt    boolean NOT NULL DEFAULT false, -- an attempt that has ended may have taken effect
     accepted    boolean NOT NULL DEFAULT false, -- the target said that it has the request
+    overlap     boolean NOT NULL DEFAULT false, -- an attempt that was given up may have taken effect beside a later one
     token       text NOT NULL DEFAULT '',       -- fences the attempt or lookup that is running
     next_at     timestamptz, -- when a worker should look again; during a call, the end of its lease
     quiet_at    timestamptz, -- after this, no request made so far can still take effect
