@@ -1,0 +1,108 @@
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"strings"
+	"time"
+)
+
+// A Codec turns events into payloads and back. It must be safe for concurrent use.
+// In both methods, event is a pointer to the event's struct.
+type Codec interface {
+	// Encode may add to env.Headers, which is never nil.
+	Encode(ctx context.Context, env Envelope, event any) ([]byte, error)
+	// Decode wraps [ErrUndecodable] if the payload is at fault. Any other error, such
+	// as a schema registry being out of reach, is retried as a handler's would be.
+	Decode(ctx context.Context, env Envelope, payload []byte, event any) error
+}
+
+// An Envelope is what a [Codec] knows of a message besides its payload.
+type Envelope struct {
+	Topic   string
+	Type    string
+	Version int
+	// ContentType is the one that the event's declaration gives.
+	ContentType string
+	Headers     map[string]string
+}
+
+// ErrUndecodable marks a message that trying again will not make readable.
+// The inbox makes it a dead letter at once.
+var ErrUndecodable = errors.New("undecodable message")
+
+const jsonContentType = "application/json"
+
+// JSON is the default [Codec]: encoding/json, ignoring unknown fields. A number read into
+// a field of type any is a [json.Number], so that no digit is lost.
+type JSON struct{}
+
+// Encode implements [Codec].
+func (JSON) Encode(_ context.Context, _ Envelope, event any) ([]byte, error) {
+	return json.Marshal(event)
+}
+
+// Decode implements [Codec].
+func (JSON) Decode(_ context.Context, _ Envelope, payload []byte, event any) error {
+	// encoding/json would take null for an event with every field zero.
+	if string(bytes.TrimSpace(payload)) == "null" {
+		return fmt.Errorf("%w: the payload is JSON null, which is neither an event nor a tombstone", ErrUndecodable)
+	}
+	d := json.NewDecoder(bytes.NewReader(payload))
+	d.UseNumber()
+	if err := d.Decode(event); err != nil {
+		return fmt.Errorf("%w: %s", ErrUndecodable, withoutPayload(err))
+	}
+	if len(bytes.TrimSpace(payload[d.InputOffset():])) > 0 {
+		return fmt.Errorf("%w: the payload goes on after its JSON ends at byte %d", ErrUndecodable, d.InputOffset())
+	}
+	return nil
+}
+
+// withoutPayload rewords the standard library's errors, which quote their input and would carry it into logs.
+func withoutPayload(err error) string {
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		kind, _, _ := strings.Cut(e.Value, " ")
+		if e.Field == "" {
+			return fmt.Sprintf("a JSON %s does not fit %s", kind, e.Type)
+		}
+		return fmt.Sprintf("field %q has a JSON %s that does not fit %s", e.Field, kind, e.Type)
+	}
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Sprintf("the payload is not JSON at byte %d", e.Offset)
+	}
+	if _, ok := errors.AsType[*time.ParseError](err); ok {
+		return "a time is not in RFC 3339 form"
+	}
+	switch text := err.Error(); {
+	case errors.Is(err, io.EOF):
+		return "the payload is empty"
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return "the payload's JSON is cut short"
+	case strings.HasPrefix(text, "json: invalid use of ,string"):
+		return `a field tagged ",string" does not have its value inside a string`
+	case strings.HasPrefix(text, "json: invalid number"), strings.HasPrefix(text, "math/big:"):
+		return "a number is not valid"
+	default:
+		return text
+	}
+}
+
+// chooseCodec refuses to send JSON under another content type.
+func chooseCodec(codec Codec, contentType string) (Codec, error) {
+	if codec != nil {
+		return codec, nil
+	}
+	if contentType != jsonContentType {
+		media, _, _ := mime.ParseMediaType(contentType) // a faulty one is not JSON
+		if media != jsonContentType && !strings.HasSuffix(media, "+json") {
+			return nil, fmt.Errorf("its content type is %s, which needs a codec (see Publisher.WithCodec and inbox.EventConfig)", contentType)
+		}
+	}
+	return JSON{}, nil
+}
