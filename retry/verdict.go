@@ -151,12 +151,12 @@ func builtIn(err error) Verdict {
 			return v
 		}
 	}
-	return Verdict{}
+	return SQL(err) // no class, but perhaps a code
 }
 
 // cautious relies on the classes being declared in order of caution.
 func cautious(a, b Verdict) Verdict {
-	if b.Class > a.Class {
+	if b.Class > a.Class || a == (Verdict{}) {
 		a, b = b, a
 	}
 	a.After = max(a.After, b.After)
