@@ -109,7 +109,7 @@ func (x *fetcher) routeFeed(f *feed) {
 
 // lane fetches from one broker for as long as it leads any of our partitions.
 func (x *fetcher) lane(addr string, wake <-chan struct{}) {
-	req := fetchRequest{maxBytes: min(max(x.g.source.cfg.BufferBytes/4, minShare), maxFetchBytes)}
+	req := fetchRequest{maxBytes: min(max(x.g.source.cfg.BufferBytes/4, maxShare), maxFetchBytes)}
 	var res fetchResponse
 	var asked []*feed
 	failing, fruitless := newBackoff(), wait.Backoff{Min: time.Millisecond, Max: longPoll}

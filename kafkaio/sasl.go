@@ -1,13 +1,16 @@
 package kafkaio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/xdg-go/scram"
@@ -173,8 +176,23 @@ func (bearer) Next(_ context.Context, challenge []byte) (bool, []byte, error) {
 
 // redact takes password out of err, in case a broker or a library quoted it.
 func redact(err error, password string) error {
-	if password == "" || !strings.Contains(err.Error(), password) {
+	if password == "" {
 		return err
 	}
-	return errors.New(strings.ReplaceAll(err.Error(), password, "[hidden]"))
+	quoted := strconv.Quote(password)
+	hidden := strings.NewReplacer(quoted[1:len(quoted)-1], "[hidden]", password, "[hidden]").Replace(err.Error())
+	if hidden == err.Error() {
+		return err
+	}
+	code, _ := errors.AsType[kafka.Error](err)
+	return redacted{hidden, cmp.Or(code, kafka.SASLAuthenticationFailed)}
 }
+
+// redacted keeps an error's code, and nothing that could show its first text.
+type redacted struct {
+	text string
+	code kafka.Error
+}
+
+func (r redacted) Error() string { return r.text }
+func (r redacted) Unwrap() error { return r.code }

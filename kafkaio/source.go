@@ -36,7 +36,8 @@ type SourceConfig struct {
 	// SessionTimeout is how long the group waits for a silent member before it moves that member's
 	// partitions. Brokers refuse less than group.min.session.timeout.ms, 6s by default. Zero means 8s.
 	SessionTimeout time.Duration
-	// Refresh is how often to look for new topics and partitions. Zero means 3s.
+	// Refresh is how often to look for new topics and partitions. Heartbeats, which bring word of
+	// a rebalance, go that often or eight times in a session, whichever is more. Zero means 3s.
 	Refresh time.Duration
 	// BufferBytes bounds the records that are fetched ahead, for all partitions together. At the
 	// bound, only partitions whose worker is waiting are fetched. Zero means 32 MiB.
