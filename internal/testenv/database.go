@@ -55,12 +55,13 @@ func DB(t testing.TB) *Database {
 // DBAt returns a new schema in a server that the test started.
 func DBAt(t testing.TB, url string) *Database {
 	t.Helper()
-	d := open(t, url, Name("test"))
+	d := Open(t, url, Name("test"))
 	Must(t, migrations.Up(context.Background(), d.DB.DB, migrations.Config{Schema: d.Schema}))
 	return d
 }
 
-func open(t testing.TB, url, schema string) *Database {
+// Open returns another pool for a schema that exists.
+func Open(t testing.TB, url, schema string) *Database {
 	t.Helper()
 	connector, err := pgio.NewConnector(url, pgio.Config{})
 	Must(t, err)
@@ -91,7 +92,7 @@ func (d *Database) Proxied() (*Database, *netfault.Proxy) {
 	Must(d.t, err)
 	d.t.Cleanup(proxy.Close)
 	u.Host = proxy.Addr()
-	return open(d.t, u.String(), d.Schema), proxy
+	return Open(d.t, u.String(), d.Schema), proxy
 }
 
 // SQL points stmt's "postroom." qualifiers at the test's schema.

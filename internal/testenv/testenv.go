@@ -23,10 +23,13 @@ const Patience = 90 * time.Second
 
 var servers stack.Stack
 
-// Main runs a package's tests, stops the servers that they used, and exits.
-func Main(m *testing.M) {
+// Main runs a package's tests, stops the servers that they used, cleans up and exits.
+func Main(m *testing.M, cleanups ...func()) {
 	code := m.Run()
 	servers.Close()
+	for _, cleanup := range cleanups {
+		cleanup()
+	}
 	os.Exit(code)
 }
 
