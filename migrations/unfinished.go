@@ -12,7 +12,7 @@ var unfinished = []struct{ table, where, what string }{
 	{"outbox", "true", "unpublished messages"},
 	{"scheduled", "true", "scheduled messages"},
 	{"held", "true", "held messages"},
-	{"parked", "true", "parked messages"},
+	{"parked", "closed_at IS NULL", "parked messages"},
 	{"operation", "state NOT IN ('succeeded', 'permanent_failed')", "unresolved operations"},
 }
 
