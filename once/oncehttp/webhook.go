@@ -1,0 +1,145 @@
+package oncehttp
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/outbox"
+)
+
+// An Inbox takes a message that did not come through Kafka. *inbox.Inbox is one.
+type Inbox interface {
+	// Deliver returns nil once the message was applied, was a duplicate or is safely parked.
+	Deliver(ctx context.Context, m outbox.Message) error
+}
+
+// WebhookConfig describes one sender to [NewWebhookReceiver]. Source and Verify are required.
+type WebhookConfig struct {
+	// Source names the sender, in up to 100 letters, digits, '.', '_' and '-'. It is the messages'
+	// topic and the prefix of their ids, so renaming it makes earlier webhooks look new.
+	Source string
+	// Verify is [StandardWebhooks], or your own check.
+	Verify Verifier
+	// Describe, if set, may change the message made from a verified webhook: above all its Type,
+	// which starts as the body's "type" member, and its Key, which starts as nil.
+	// It must give the same message for each delivery. An error is logged, and answered with 422.
+	Describe func(header http.Header, m *outbox.Message) error
+	// MaxBodyBytes bounds the body; a larger one is answered with 413. Zero means 1,000,000.
+	MaxBodyBytes int64
+	// Logger is told of each refusal, without the body. Nil means slog.Default().
+	Logger *slog.Logger
+}
+
+type receiver struct {
+	inbox Inbox
+	cfg   WebhookConfig
+}
+
+var sourceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+
+// NewWebhookReceiver returns a handler that verifies webhooks and delivers them to an inbox, which
+// deduplicates, retries and dead-letters them like any message. The payload is the body as received.
+// It answers 204 only once the inbox has committed, and 503 if it could not, so that the sender tries again.
+func NewWebhookReceiver(inbox Inbox, cfg WebhookConfig) (http.Handler, error) {
+	switch {
+	case inbox == nil:
+		return nil, errors.New("oncehttp: NewWebhookReceiver needs an inbox")
+	case !sourceName.MatchString(cfg.Source):
+		return nil, fmt.Errorf("oncehttp: Source %q: name the sender in 1 to 100 letters, digits, '.', '_' and '-', starting with a letter or digit", cfg.Source)
+	case cfg.Verify == nil:
+		return nil, errors.New("oncehttp: Verify is nil, so anyone could send webhooks; use StandardWebhooks or your own check")
+	case cfg.MaxBodyBytes < 0:
+		return nil, fmt.Errorf("oncehttp: MaxBodyBytes is %d; use a positive size, or 0 for the default", cfg.MaxBodyBytes)
+	}
+	cfg.MaxBodyBytes = cmp.Or(cfg.MaxBodyBytes, 1_000_000)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default()).With("source", cfg.Source)
+	return &receiver{inbox, cfg}, nil
+}
+
+func (rc *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		refuse(http.StatusMethodNotAllowed, "method_not_allowed", "Send webhooks with POST.").write(w)
+		return
+	}
+	ctx := r.Context()
+	body, refusal := readBody(w, r, rc.cfg.MaxBodyBytes)
+	if refusal != nil {
+		rc.cfg.Logger.WarnContext(ctx, "webhook refused", "error", refusal.Detail)
+		refusal.write(w)
+		return
+	}
+	id, err := rc.cfg.Verify(r.Header, body)
+	if err != nil {
+		rc.cfg.Logger.WarnContext(ctx, "webhook refused", "error", err)
+		refuse(http.StatusUnauthorized, "not_verified", "The webhook could not be verified.").write(w)
+		return
+	}
+	m, err := rc.message(id, r.Header, body)
+	if err != nil {
+		rc.cfg.Logger.ErrorContext(ctx, "genuine webhook refused; it is lost unless its sender repeats it", "message_id", m.ID, "error", err)
+		refuse(http.StatusUnprocessableEntity, "not_understood", "The webhook's id or type could not be determined.").write(w)
+		return
+	}
+	if err := rc.inbox.Deliver(ctx, m); err != nil {
+		rc.cfg.Logger.ErrorContext(ctx, "webhook not stored; its sender is asked to repeat it", "message_id", m.ID, "error", err)
+		w.Header().Set("Retry-After", "5")
+		refuse(http.StatusServiceUnavailable, "unavailable", "The webhook could not be stored. Send it again.").write(w)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.Message, error) {
+	if id == "" {
+		return outbox.Message{}, errors.New("the Verifier returned no id to deduplicate by")
+	}
+	messageID := rc.cfg.Source + ":" + id
+	if !isName(messageID) {
+		sum := sha256.Sum256([]byte(id))
+		messageID = rc.cfg.Source + "#" + hex.EncodeToString(sum[:])
+	}
+	m := outbox.Message{Topic: rc.cfg.Source, ID: messageID, Payload: body, Headers: map[string]string{}}
+	var envelope struct {
+		Type string `json:"type"`
+	}
+	if json.Unmarshal(body, &envelope) == nil {
+		m.Type = envelope.Type
+	}
+	if value := header.Get("Content-Type"); isName(value) {
+		m.ContentType = value
+	}
+	if value := header.Get(wire.TraceParent); traceParent.MatchString(value) {
+		m.Headers[wire.TraceParent] = value
+	}
+	if rc.cfg.Describe != nil {
+		if err := rc.cfg.Describe(header, &m); err != nil {
+			return m, fmt.Errorf("in Describe: %w", err)
+		}
+	}
+	switch {
+	case !isName(m.ID):
+		return outbox.Message{ID: messageID}, errors.New("after Describe the ID is not 1 to 255 bytes of text")
+	case !isName(m.Type): // the inbox would ignore it
+		return m, errors.New(`no type of 1 to 255 bytes of text; if the body has no "type" member, set the type in Describe`)
+	}
+	return m, nil
+}
+
+var traceParent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+
+func isName(s string) bool {
+	return s != "" && len(s) <= wire.MaxName && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
