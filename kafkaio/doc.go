@@ -1,0 +1,20 @@
+// Package kafkaio connects Postroom to Kafka 3 and 4. A [Client] holds the connection settings. From
+// it come the relay's publisher, the inbox's [Source], and answers about topics and groups.
+//
+// Passwords, tokens and certificates are read again for each new connection, and appear in no log
+// or error. A connection is replaced before its SASL session ends, and when it stays silent.
+//
+// The source does its part in these guarantees:
+//
+//   - EffectOnce: it commits an offset only when the inbox says so, and delivers no aborted record
+//     and no transaction marker.
+//   - KeyOrder: a partition's records come in order, and the partition is handed over only after
+//     its work has drained. A member that is cut off from its group can overlap with its successor;
+//     the inbox makes that safe.
+//   - NoStall: a missing topic, a refused partition or a slow worker delays only itself.
+//   - NoSilence: an outage, a missing topic, a batch that cannot be read and offsets lost to
+//     retention are all reported. No record is skipped while Kafka still holds it.
+//
+// The last has a limit. If a topic is deleted and made anew, or loses records in an unclean
+// election, and grows past the consumer's offset before the consumer looks, it goes on from that offset.
+package kafkaio
