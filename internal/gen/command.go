@@ -1,0 +1,114 @@
+package gen
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+)
+
+const usage = `outboxgen turns event declarations into typed publishers and handlers.
+
+Usage:
+  outboxgen [--accept-breaking] [packages]   generate
+  outboxgen check [packages]                 write nothing; fail on a problem or on stale output
+
+Packages are patterns such as ./events or ./... and default to the current folder.
+Add the tool to your module with:
+  go get -tool github.com/postroom/postroom/cmd/outboxgen
+
+Declare an event, then run go generate:
+
+  //go:generate go tool outboxgen
+
+  //outbox:event order.placed topic=orders key=OrderID id=OrderID version=1
+  type OrderPlaced struct {
+  	OrderID string ` + "`json:\"order_id\"`" + `
+  }
+
+Directives:
+  //outbox:event NAME topic=T [key=FIELDS] [id=FIELDS] [version=N] [content-type=MEDIA]
+  //outbox:upgrade                 on a function from one version of an event to the next
+  //outbox:schema {JSON Schema}    on a type or field that has its own MarshalJSON
+  //outbox:api title=T version=V   names the AsyncAPI document
+
+It writes three files in each package. Commit them all.
+  outbox_gen.go          the code
+  outbox_contract.json   the snapshot that later changes are compared with
+  outbox_asyncapi.json   an AsyncAPI 3 document
+
+Flags:
+  --accept-breaking   record changes that break the contract instead of refusing them
+  -h, --help          print this text
+
+Exit status: 0 on success, 1 on failure (no file is changed), 2 on a wrong call.
+`
+
+// Main runs the command in dir, which is absolute, and returns its exit status.
+func Main(ctx context.Context, dir string, args []string, stdout, stderr io.Writer) int {
+	cfg, err := parseArgs(args)
+	if errors.Is(err, flag.ErrHelp) {
+		_, _ = io.WriteString(stdout, usage)
+		return 0
+	}
+	say := func(format string, args ...any) { _, _ = fmt.Fprintf(stderr, format+"\n", args...) }
+	if err != nil {
+		say("outboxgen: %v; see outboxgen --help", err)
+		return 2
+	}
+	cfg.Dir = dir
+	problems, err := Run(ctx, cfg)
+	for _, p := range problems {
+		if rel, err := filepath.Rel(dir, p.Pos.Filename); err == nil && filepath.IsLocal(rel) {
+			p.Pos.Filename = rel
+		}
+		say("%s", p)
+	}
+	if err == nil {
+		return 0
+	}
+	if !errors.Is(err, ErrProblems) {
+		say("outboxgen: %v", err)
+	}
+	return 1
+}
+
+// parseArgs takes flags before or after the other arguments.
+func parseArgs(args []string) (Config, error) {
+	var cfg Config
+	flags := flag.NewFlagSet("outboxgen", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.BoolVar(&cfg.AcceptBreaking, "accept-breaking", false, "")
+	for first := true; ; first = false {
+		if err := flags.Parse(args); err != nil {
+			return cfg, err
+		}
+		if flags.NArg() == 0 {
+			break
+		}
+		arg := flags.Arg(0)
+		args = flags.Args()[1:]
+		switch {
+		case first && arg == "check":
+			cfg.Check = true
+		case first && arg == "help":
+			return cfg, flag.ErrHelp
+		case filepath.Ext(arg) == ".go":
+			return cfg, fmt.Errorf("%s is a file; name its package, such as . or ./events", arg)
+		case !strings.ContainsAny(arg, `./\`):
+			return cfg, fmt.Errorf("unknown command %q; the one command is check, and a package is written ./%s", arg, arg)
+		default:
+			cfg.Patterns = append(cfg.Patterns, arg)
+		}
+	}
+	if cfg.Check && cfg.AcceptBreaking {
+		return cfg, errors.New("check writes nothing, so it cannot take --accept-breaking")
+	}
+	if cfg.Patterns == nil {
+		cfg.Patterns = []string{"."}
+	}
+	return cfg, nil
+}

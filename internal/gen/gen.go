@@ -1,0 +1,137 @@
+// Package gen is outboxgen: it turns //outbox:event directives into Go code, a contract snapshot
+// and an AsyncAPI document.
+//
+// Package source loads the user's code, directive reads its comments, and model and shape work
+// out the events. Packages code, contract and asyncapi each write one file from those.
+package gen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/postroom/postroom/internal/gen/asyncapi"
+	"github.com/postroom/postroom/internal/gen/code"
+	"github.com/postroom/postroom/internal/gen/contract"
+	"github.com/postroom/postroom/internal/gen/diag"
+	"github.com/postroom/postroom/internal/gen/model"
+	"github.com/postroom/postroom/internal/gen/source"
+)
+
+// Config says what one run does.
+type Config struct {
+	// Dir is where Patterns start from. Empty means the working directory.
+	Dir      string
+	Patterns []string
+	// Check writes nothing, and makes a problem of each file that would change.
+	Check bool
+	// AcceptBreaking makes notes of breaking changes, and records the new contract.
+	AcceptBreaking bool
+}
+
+// ErrProblems is the error of a run that some of its problems made fail.
+var ErrProblems = errors.New("the packages have problems")
+
+// Run returns every problem in the packages. Unless its error is nil, it has changed no file.
+func Run(ctx context.Context, cfg Config) ([]diag.Problem, error) {
+	r := &run{Config: cfg}
+	err := r.all(ctx)
+	return r.problems.Sorted(), err
+}
+
+type run struct {
+	Config
+	problems diag.List
+	changes  []*file
+}
+
+func (r *run) all(ctx context.Context) error {
+	pkgs, err := source.Load(ctx, r.Dir, r.Patterns, &r.problems)
+	if err != nil {
+		return err
+	}
+	if len(pkgs) == 0 {
+		return fmt.Errorf("no events in %s; put a line such as `//outbox:event order.placed topic=orders` above a struct", strings.Join(r.Patterns, " "))
+	}
+	for _, src := range pkgs {
+		if src.Types == nil {
+			continue
+		}
+		if err := r.plan(src); err != nil {
+			return err
+		}
+	}
+	if r.problems.Errors() > 0 {
+		return ErrProblems
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return apply(r.changes)
+}
+
+// plan adds one package's problems and changes.
+func (r *run) plan(src *source.Package) error {
+	before := r.problems.Errors()
+	pkg := model.Build(src, &r.problems)
+	goFile, snapshot, document := &file{name: source.CodeFile}, &file{name: source.ContractFile}, &file{name: source.AsyncAPIFile}
+	files := []*file{goFile, document, snapshot}
+	for _, f := range files {
+		if err := f.read(filepath.Join(src.Dir, f.name)); err != nil {
+			return err
+		}
+	}
+	if handWritten(goFile.old) {
+		r.problems.Errorf(src.File(goFile.name), "outboxgen did not write this file, and will not overwrite it; rename or delete it")
+	}
+	r.guard(pkg, snapshot, goFile)
+	if src.Faulty || r.problems.Errors() > before {
+		return nil
+	}
+	if len(pkg.Events) > 0 {
+		var errs [3]error
+		goFile.want, errs[0] = code.Render(pkg, &r.problems)
+		snapshot.want, errs[1] = contract.Render(pkg)
+		document.want, errs[2] = asyncapi.Render(pkg)
+		if err := errors.Join(errs[:]...); err != nil {
+			return err
+		}
+	} else if len(src.Sites) > 0 {
+		r.problems.Errorf(src.Sites[0].Pos, "outbox:%s has no effect, as this package declares no event; remove it", src.Sites[0].Verb)
+	}
+	for _, f := range files {
+		if state := f.staleness(); state != "" && r.Check {
+			r.problems.Errorf(src.File(f.name), "STALE: this file is %s; run outboxgen and commit the result", state)
+		} else if state != "" {
+			r.changes = append(r.changes, f)
+		}
+	}
+	return nil
+}
+
+func (r *run) guard(pkg *model.Package, snapshot, goFile *file) {
+	pos := pkg.File(snapshot.name)
+	if snapshot.old == nil {
+		if goFile.old != nil && len(pkg.Events) > 0 && !r.Check {
+			r.problems.Notef(pos, "there is no contract to compare with, so breaking changes would pass; commit this file")
+		}
+		return
+	}
+	old, err := contract.Parse(snapshot.old)
+	switch {
+	case err != nil && r.AcceptBreaking:
+		r.problems.Notef(pos, "replacing a contract that cannot be read: %v", err)
+	case err != nil:
+		r.problems.Errorf(pos, "the contract cannot be read: %v; restore it from version control, or replace it with outboxgen --accept-breaking", err)
+	default:
+		for _, b := range old.Breaks(pkg) {
+			if r.AcceptBreaking {
+				r.problems.Notef(b.Pos, "accepted %s: %s", b.Rule, b.What)
+			} else {
+				r.problems.Errorf(b.Pos, "%s: %s; %s (--accept-breaking overrides)", b.Rule, b.What, b.WayOut)
+			}
+		}
+	}
+}

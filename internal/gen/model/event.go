@@ -1,0 +1,152 @@
+package model
+
+import (
+	"go/types"
+	"mime"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/postroom/postroom/internal/gen/directive"
+	"github.com/postroom/postroom/internal/gen/shape"
+	"github.com/postroom/postroom/internal/wire"
+)
+
+// JSON is the content type of an event that declares none.
+const JSON = "application/json"
+
+const (
+	// maxName leaves room in a message id for a digest of the id's fields.
+	maxName    = 180
+	maxVersion = 999_999_999
+)
+
+// Kafka's rule for topics. It keeps ':' out of names, so that two events never make the same id.
+var validName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+// IsJSON reports whether encoding/json writes the payload.
+func (e *Event) IsJSON() bool {
+	media, _, _ := mime.ParseMediaType(e.ContentType) // checked when it was read
+	return media == JSON || strings.HasSuffix(media, "+json")
+}
+
+// event returns nil unless the type, the name and the version are known.
+func (b *builder) event(site directive.Site) *Event {
+	before := b.problems.Errors()
+	e := &Event{Name: site.Arg.Text, Version: 1, ContentType: JSON, Directive: site.Directive, Doc: b.Doc(site.Type.Name.Pos())}
+	e.Type = b.eventType(site)
+	switch {
+	case e.Name == "":
+		b.problems.Errorf(site.Pos, "the event has no name; write it first, as in //outbox:event order.placed topic=orders")
+	case !validName.MatchString(e.Name) || len(e.Name) > maxName:
+		b.problems.Errorf(site.Arg.Pos, "%q cannot be an event's name; use up to %d of a-z, A-Z, 0-9, '.', '_' and '-'", e.Name, maxName)
+	case e.Name == wire.Untyped:
+		b.problems.Errorf(site.Arg.Pos, "%s is the type of messages that have none; choose another name", e.Name)
+	}
+	if v, ok := site.Options["version"]; ok {
+		var err error
+		e.Version, err = strconv.Atoi(strings.TrimPrefix(strings.ToLower(v.Text), "v"))
+		if err != nil || e.Version < 1 || e.Version > maxVersion {
+			b.problems.Errorf(v.Pos, "version %q is not a whole number from 1 to %d", v.Text, maxVersion)
+		}
+	}
+	known := b.problems.Errors() == before
+
+	topic, ok := site.Options["topic"]
+	e.Topic = topic.Text
+	if !ok && !site.Faulty {
+		b.problems.Errorf(site.Pos, "the event has no topic; add topic=NAME")
+	} else if ok && (!validName.MatchString(e.Topic) || len(e.Topic) > wire.MaxTopic || e.Topic == "." || e.Topic == "..") {
+		b.problems.Errorf(topic.Pos, "%q cannot be a topic; Kafka allows up to %d of a-z, A-Z, 0-9, '.', '_' and '-'", e.Topic, wire.MaxTopic)
+	}
+	if v, ok := site.Options["content-type"]; ok {
+		media, params, err := mime.ParseMediaType(v.Text)
+		if err != nil || !strings.Contains(media, "/") || len(v.Text) > wire.MaxName {
+			b.problems.Errorf(v.Pos, "%q is not a media type, such as application/protobuf", v.Text)
+		}
+		e.ContentType = mime.FormatMediaType(media, params)
+	}
+	if e.Type == nil {
+		return nil
+	}
+	e.Key, e.ID = b.parts(e, "key"), b.parts(e, "id")
+	e.NoCopy = holdsLock(e.Type.Type())
+	b.checkMethods(e)
+	e.Faulty = site.Faulty || b.problems.Errors() > before
+	if !known {
+		return nil
+	}
+	return e
+}
+
+func (b *builder) eventType(site directive.Site) *types.TypeName {
+	name := site.Type.Name
+	pos := b.Position(name.Pos())
+	obj, _ := b.Info.Defs[name].(*types.TypeName)
+	switch {
+	case obj == nil || b.Types.Scope().Lookup(name.Name) != obj:
+		b.problems.Errorf(pos, "%s is blank or declared twice; give the event's type a name of its own", name.Name)
+	case site.Type.TypeParams != nil:
+		b.problems.Errorf(pos, "%s is generic, so it has no one payload; put the directive on an instance, as in `type Placed = %[1]s[Order]`", name.Name)
+	case shape.Invalid(obj.Type()):
+		b.problems.Errorf(pos, "%s does not compile: %s", name.Name, b.WhyInvalid(name.Pos()))
+	case !isStruct(obj.Type()):
+		b.problems.Errorf(pos, "%s is not a struct; an event is a struct, so that it can gain fields", name.Name)
+	default:
+		return obj
+	}
+	return nil
+}
+
+func isStruct(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Struct)
+	return ok
+}
+
+// checkMethods finds methods that do not do what their author expects.
+func (b *builder) checkMethods(e *Event) {
+	t, pos := e.Type.Type(), b.Position(e.Type.Pos())
+	obj, _, _ := types.LookupFieldOrMethod(t, true, nil, "Validate")
+	if f, ok := obj.(*types.Func); ok {
+		if sig := f.Signature(); sig.Params().Len() != 0 || sig.Results().Len() != 1 || !shape.IsError(sig.Results().At(0).Type()) {
+			b.problems.Notef(pos, "%s.Validate will not be called; for that it must be Validate() error", e.Type.Name())
+		}
+	}
+	if !e.IsJSON() {
+		return
+	}
+	for _, name := range []string{"MarshalJSON", "MarshalText"} {
+		if shape.Marshaler(t, true, name) == nil {
+			continue
+		}
+		st, _ := t.Underlying().(*types.Struct)
+		if _, index, _ := types.LookupFieldOrMethod(t, true, nil, name); len(index) > 1 && st.NumFields() > 1 {
+			b.problems.Errorf(pos, "%s gets %s from the embedded %s, so its other fields would not be sent; give that field a name",
+				e.Type.Name(), name, st.Field(index[0]).Name())
+		}
+		return
+	}
+}
+
+// holdsLock reports whether vet would object to a copy of t.
+func holdsLock(t types.Type) bool {
+	has := func(addressable bool, name string) bool {
+		obj, _, _ := types.LookupFieldOrMethod(t, addressable, nil, name)
+		_, ok := obj.(*types.Func)
+		return ok
+	}
+	switch u := t.Underlying().(type) {
+	case *types.Array:
+		return holdsLock(u.Elem())
+	case *types.Struct:
+		if has(true, "Lock") && has(true, "Unlock") && !has(false, "Lock") {
+			return true
+		}
+		for field := range u.Fields() {
+			if holdsLock(field.Type()) {
+				return true
+			}
+		}
+	}
+	return false
+}

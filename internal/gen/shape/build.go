@@ -1,0 +1,273 @@
+package shape
+
+import (
+	"encoding/json"
+	"fmt"
+	"go/token"
+	"go/types"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/postroom/postroom/internal/gen/diag"
+	"github.com/postroom/postroom/internal/gen/source"
+)
+
+// A Builder makes the shapes of one package's events.
+type Builder struct {
+	Defs Defs
+
+	pkg      *source.Package
+	problems *diag.List
+	names    map[variant]string
+	schemas  map[token.Pos]*declared
+	depth    int
+}
+
+// A variant is a named type in one of the settings that change its shape.
+type variant struct {
+	typ             string
+	mapValue, codec bool
+}
+
+type declared struct {
+	schema json.RawMessage
+	at     token.Position
+	used   bool
+}
+
+// A place is where a type occurs.
+type place struct {
+	// blame is the nearest field or type that the package declares, and via the foreign field after it.
+	blame types.Object
+	via   string
+	// mapValue is set where the value is not addressable.
+	mapValue bool
+	// codec is set if the payload is not JSON. What JSON cannot carry is then let through.
+	codec bool
+}
+
+// NewBuilder returns a Builder that reports to problems the types that cannot make the trip through JSON.
+func NewBuilder(pkg *source.Package, problems *diag.List) *Builder {
+	return &Builder{Defs: Defs{}, pkg: pkg, problems: problems, names: map[variant]string{}, schemas: map[token.Pos]*declared{}}
+}
+
+// Declare gives the schema of the type or field whose name is at pos. at is the directive's position.
+func (b *Builder) Declare(pos token.Pos, schema json.RawMessage, at token.Position) {
+	if b.schemas[pos] != nil {
+		b.problems.Errorf(at, "a second outbox:schema; keep one")
+	}
+	b.schemas[pos] = &declared{schema: schema, at: at}
+}
+
+// ReportUnused reports the declared schemas that no event came to.
+func (b *Builder) ReportUnused() {
+	for _, d := range b.schemas {
+		if !d.used {
+			b.problems.Errorf(d.at, "outbox:schema has no effect, as no event's payload holds this as a value of its own; remove it")
+		}
+	}
+}
+
+// Of returns the shape of an event's type.
+func (b *Builder) Of(event *types.TypeName, isJSON bool) *Shape {
+	return b.shape(event.Type(), place{blame: event, codec: !isJSON})
+}
+
+func (b *Builder) refuse(at place, format string, args ...any) *Shape {
+	if !at.codec {
+		b.problems.Errorf(b.pkg.Position(at.blame.Pos()), "%s%s %s", at.blame.Name(), at.via, fmt.Sprintf(format, args...))
+	}
+	return &Shape{Kind: Any}
+}
+
+func (b *Builder) declared(pos token.Pos) *Shape {
+	d := b.schemas[pos]
+	if d == nil {
+		return nil
+	}
+	d.used = true
+	return &Shape{Kind: Custom, Schema: d.schema}
+}
+
+// maxDepth stops types that never reach a struct, list or map, such as "type P *P".
+const maxDepth = 1000
+
+func (b *Builder) shape(t types.Type, at place) *Shape {
+	b.depth++
+	defer func() { b.depth-- }()
+	if b.depth > maxDepth {
+		return b.refuse(at, "has a type that is nested without end")
+	}
+	for alias, ok := t.(*types.Alias); ok; alias, ok = t.(*types.Alias) {
+		if s := b.declared(alias.Obj().Pos()); s != nil {
+			return s
+		}
+		t = alias.Rhs()
+	}
+	if Invalid(t) {
+		at.codec = false
+		return b.refuse(at, "has a type that does not compile: %s", b.pkg.WhyInvalid(at.blame.Pos()))
+	}
+	named, isNamed := t.(*types.Named)
+	if isNamed {
+		if s := b.declared(named.Obj().Pos()); s != nil {
+			return s
+		}
+	}
+	switch u := t.Underlying().(type) {
+	case *types.Pointer:
+		at.mapValue = false
+		s := b.shape(u.Elem(), at)
+		s.Nullable = s.Kind != Any
+		return s
+	case *types.Interface:
+		if !u.Empty() {
+			return b.refuse(at, `is an interface with methods, which a consumer cannot decode; use a concrete type, or tag it json:"-"`)
+		}
+		return &Shape{Kind: Any}
+	}
+	if s := marshaled(t, !at.mapValue); s != nil {
+		return s
+	}
+	if isNamed {
+		return b.named(named, at)
+	}
+	return b.plain(t, at)
+}
+
+// marshaled returns the shape of a type that writes itself, and otherwise nil.
+func marshaled(t types.Type, addressable bool) *Shape {
+	if FullName(t) == "encoding/json.Number" {
+		return &Shape{Kind: Number}
+	}
+	if m := Marshaler(t, addressable, "MarshalJSON"); m != nil {
+		switch Owner(m) {
+		case "time.Time":
+			return &Shape{Kind: Time}
+		case "math/big.Int":
+			return &Shape{Kind: BigInt}
+		case "encoding/json.RawMessage", "encoding/json/jsontext.Value":
+			return &Shape{Kind: Any}
+		case "github.com/google/uuid.NullUUID":
+			return &Shape{Kind: UUID, Nullable: true}
+		}
+		return &Shape{Kind: Custom, Name: types.TypeString(t, (*types.Package).Name)}
+	}
+	if m := Marshaler(t, addressable, "MarshalText"); m != nil {
+		if IsUUID(m) {
+			return &Shape{Kind: UUID}
+		}
+		return &Shape{Kind: Text}
+	}
+	return nil
+}
+
+// named puts a type that may contain itself in Defs.
+func (b *Builder) named(t *types.Named, at place) *Shape {
+	ref := &Shape{Kind: Ref}
+	switch u := t.Underlying().(type) {
+	case *types.Struct, *types.Array:
+	case *types.Map:
+		ref.Nullable = true
+	case *types.Slice:
+		if isBytes(u) {
+			return b.plain(u, at)
+		}
+		ref.Nullable = true
+	default:
+		return b.plain(u, at)
+	}
+	v := variant{types.TypeString(t, nil), at.mapValue && needsAddress(t), at.codec}
+	if b.names[v] == "" {
+		def := &Shape{}
+		b.names[v] = b.freeName(t)
+		b.Defs[b.names[v]] = def
+		own := t.Obj().Pkg() == b.pkg.Types
+		if own {
+			at.blame, at.via = t.Obj(), ""
+		}
+		*def = *b.plain(t.Underlying(), at)
+		def.Nullable = false // each Ref says so, since omitempty may rule it out
+		if own {
+			def.Doc, def.Pos = b.pkg.Doc(t.Obj().Pos()), b.pkg.Position(t.Obj().Pos())
+		}
+	}
+	ref.Name = b.names[v]
+	return ref
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+
+// freeName returns a name that AsyncAPI allows for a component.
+func (b *Builder) freeName(t types.Type) string {
+	base := strings.Trim(notInName.ReplaceAllString(types.TypeString(t, b.qualifier), "-"), "-")
+	if base == "" {
+		base = "Type"
+	}
+	name := base
+	for n := 2; b.Defs[name] != nil; n++ {
+		name = base + "-" + strconv.Itoa(n)
+	}
+	return name
+}
+
+func (b *Builder) qualifier(p *types.Package) string {
+	if p == b.pkg.Types {
+		return ""
+	}
+	return p.Name()
+}
+
+func isBytes(s *types.Slice) bool {
+	b, ok := s.Elem().Underlying().(*types.Basic)
+	return ok && b.Kind() == types.Uint8 && marshaled(s.Elem(), true) == nil
+}
+
+// plain returns the shape of a type without a name or methods.
+func (b *Builder) plain(t types.Type, at place) *Shape {
+	switch t := t.(type) {
+	case *types.Basic:
+		if kind, ok := basicKind(t); ok {
+			return &Shape{Kind: kind}
+		}
+	case *types.Slice:
+		if isBytes(t) {
+			return &Shape{Kind: Bytes, Nullable: true}
+		}
+		at.mapValue = false
+		return &Shape{Kind: List, Nullable: true, Elem: b.shape(t.Elem(), at)}
+	case *types.Array:
+		return &Shape{Kind: Array, Len: t.Len(), Elem: b.shape(t.Elem(), at)}
+	case *types.Map:
+		key, ok := keyKind(t.Key())
+		if Invalid(t.Key()) {
+			return b.shape(t.Key(), at)
+		} else if !ok {
+			return b.refuse(at, "is a map with %s keys, which JSON cannot carry; use strings, integers or a type with MarshalText",
+				types.TypeString(t.Key(), b.qualifier))
+		}
+		at.mapValue = true
+		return &Shape{Kind: Map, Nullable: true, Key: key, Elem: b.shape(t.Elem(), at)}
+	case *types.Struct:
+		s := &Shape{Kind: Object}
+		for _, m := range members(t) {
+			s.Fields = append(s.Fields, b.field(m, at))
+		}
+		return s
+	}
+	return b.refuse(at, `holds a %s, which JSON cannot carry; change its type, or tag it json:"-"`, types.TypeString(t, b.qualifier))
+}
+
+func keyKind(t types.Type) (Kind, bool) {
+	basic, ok := t.Underlying().(*types.Basic)
+	switch {
+	case ok && basic.Info()&types.IsString != 0:
+		return String, true
+	case Marshaler(t, false, "MarshalText") != nil:
+		return Text, true
+	case ok && basic.Info()&types.IsInteger != 0:
+		return basicKind(basic)
+	}
+	return "", false
+}
