@@ -49,7 +49,7 @@ func fits(r *Row, a Action) bool {
 		return r.Accepted // otherwise a call is running, and will tell
 	case a == ActionResolve:
 		return !r.State.Final() || r.Attention != ""
-	case r.Erased, r.Attention == NeedsBadResult, r.Attention == NeedsContradiction:
+	case r.Erased, r.Attention == NeedsBadResult, r.Attention == NeedsContradiction, r.Attention == NeedsRepeated:
 		return false // no input is left, or the target says that the effect happened
 	case r.State == RetryableFailed:
 		return r.Attention != "" && (a == ActionResend) == (r.Attention == NeedsResend)

@@ -44,7 +44,7 @@ type Row struct {
 	err error
 }
 
-// Event is a row of postroom.operation_event.
+// Event is a row of postroom.operation_event. saveSQL reads its JSON by these field names.
 type Event struct {
 	From, To State
 	Actor    Actor

@@ -1,8 +1,10 @@
 package oncestore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/text"
 )
 
 // ErrNoRecord means that there is no such operation or conflict.
@@ -146,6 +149,13 @@ func nullBytes(b []byte) any {
 // The retention counts from the later of now and the task's own time, so that a task stamped by a
 // fast clock cannot outlive its record and still look young.
 const saveSQL = `
+WITH history AS (
+    INSERT INTO postroom.operation_event
+        (name, key, from_state, to_state, actor, who, attempt, cause, response, result, reference, trace_id, wait_ms, token, report)
+    SELECT $1, $2, e."From", e."To", e."Actor", e."Who", e."Attempt", e."Cause", e."Response", decode(e."Result", 'base64'),
+        e."Reference", e."TraceID", e."Wait" / 1000000, e."Token", e."Report"
+    FROM json_to_recordset($28::text::json) AS e ("From" text, "To" text, "Actor" text, "Who" text, "Attempt" integer, "Cause" text,
+        "Response" text, "Result" text, "Reference" text, "TraceID" text, "Wait" bigint, "Token" text, "Report" text))
 UPDATE postroom.operation SET
     state = $3, result = $4, response = $5, reference = $6, cause = $7, attempts = $8, sent = $9,
     in_doubt = $10, accepted = $11, token = $12, next_at = $13, quiet_at = $14, dedup_until = $15,
@@ -156,11 +166,6 @@ UPDATE postroom.operation SET
     alerted_at = CASE WHEN attention = $25 THEN alerted_at END,
     expires_at = CASE WHEN $26 THEN greatest(clock_timestamp(), task_created_at) + retention END
 WHERE name = $1 AND key = $2`
-
-const eventSQL = `
-INSERT INTO postroom.operation_event
-    (name, key, from_state, to_state, actor, who, attempt, cause, response, result, reference, trace_id, wait_ms, token, report)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`
 
 // Save writes a row that tx has locked, and its new events.
 func (s *Store) Save(ctx context.Context, tx Tx, r *Row) error {
@@ -174,32 +179,25 @@ func (s *Store) Save(ctx context.Context, tx Tx, r *Row) error {
 	if r.Reports && !r.Calling() {
 		r.NextAt = r.Now
 	}
-	done := r.State.Final() && r.Attention == "" && !r.HookDue && !r.Reports
-	_, err := tx.ExecContext(ctx, s.sql(saveSQL), r.Name, r.Key,
-		string(r.State), nullBytes(r.Result), r.Response, r.Reference, r.Cause, r.Attempts, r.Sent,
-		r.InDoubt, r.Accepted, r.Token, nullTime(r.NextAt), nullTime(r.QuietAt), nullTime(r.DedupUntil),
-		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
-		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap)
-	if err != nil {
-		return err
-	}
-	for _, e := range r.Events {
-		if e.Who == "" {
-			e.Who = s.who
-		}
-		if e.TraceID == "" {
-			e.TraceID = r.TraceID
-		}
+	events := make([]Event, len(r.Events))
+	for i, e := range r.Events {
+		e.Who, e.TraceID = text.Storable(cmp.Or(e.Who, s.who), 255), cmp.Or(e.TraceID, r.TraceID)
 		if r.Erased {
 			e.Result, e.Response = nil, ""
 		}
-		_, err := tx.ExecContext(ctx, s.sql(eventSQL), r.Name, r.Key, string(e.From), string(e.To), string(e.Actor), e.Who,
-			e.Attempt, e.Cause, e.Response, nullBytes(e.Result), e.Reference, e.TraceID, e.Wait.Milliseconds(), e.Token, e.Report)
-		if err != nil {
-			return err
-		}
+		events[i] = e
 	}
-	return nil
+	history, err := json.Marshal(events)
+	if err != nil {
+		return err
+	}
+	done := r.State.Final() && r.Attention == "" && !r.HookDue && !r.Reports
+	_, err = tx.ExecContext(ctx, s.sql(saveSQL), r.Name, r.Key,
+		string(r.State), nullBytes(r.Result), r.Response, r.Reference, r.Cause, r.Attempts, r.Sent,
+		r.InDoubt, r.Accepted, r.Token, nullTime(r.NextAt), nullTime(r.QuietAt), nullTime(r.DedupUntil),
+		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
+		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history))
+	return err
 }
 
 const tokenEventsSQL = `SELECT FROM postroom.operation_event WHERE name = $1 AND key = $2 AND token = $3`

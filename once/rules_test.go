@@ -1,0 +1,177 @@
+package once
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/postroom/postroom/internal/oncestore"
+	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/retry"
+)
+
+// A simulation runs the rules for one key against a model of the target, in a random order of events.
+// The target keeps its promises, and workers keep their allowance; all else goes wrong.
+type simulation struct {
+	*rand.Rand
+	u       rules
+	r       *row
+	reports []oncestore.Event
+	// pending is what is on its way: a request, an answer, a lookup or a webhook.
+	pending []step
+	effects int
+	// seen is when the target first acted on the key.
+	seen time.Time
+}
+
+// A step happens no later than by, if that is set.
+type step struct {
+	by time.Time
+	do func()
+}
+
+func (s *simulation) later(by time.Time, do func()) { s.pending = append(s.pending, step{by, do}) }
+
+func (s *simulation) success() reply {
+	return reply{finding: happened, reference: fmt.Sprint("ch_", s.effects)}
+}
+
+func (s *simulation) land() {
+	if s.effects > 0 && s.r.Now.Before(s.seen.Add(s.u.window)) {
+		return
+	}
+	s.effects, s.seen = s.effects+1, s.r.Now
+	re := s.success()
+	s.later(time.Time{}, func() {
+		s.weigh()
+		s.u.told(s.r, re, re.event(oncestore.Webhook), s.r.Attempts)
+	})
+}
+
+func (s *simulation) weigh() {
+	for _, late := range s.reports {
+		s.u.weigh(s.r, late)
+	}
+	s.reports, s.r.Reports = nil, false
+}
+
+func (s *simulation) call(token string) {
+	attempt, by := s.r.Attempts, s.r.Now.Add(s.u.timeout+s.u.allowance)
+	re := reply{err: errors.New("broken")}
+	switch s.IntN(8) {
+	case 0:
+		s.land()
+		re = s.success()
+	case 1:
+		re.err = retry.Retryable(re.err)
+	case 2:
+		re.err = retry.Permanent(re.err)
+	case 3:
+		re.finding = notCalled
+	case 4, 5:
+		s.later(by, s.land)
+	}
+	re.classify(s.u.policy)
+	if s.IntN(4) == 0 {
+		return // the worker dies
+	}
+	s.later(time.Time{}, func() {
+		if s.r.Token == token {
+			s.weigh()
+		}
+		if s.r.Token == token && s.r.Calling() {
+			s.u.called(s.r, re, token)
+			return
+		}
+		report(s.r, re, attempt, token)
+		s.reports = append(s.reports, s.r.Events[len(s.r.Events)-1])
+	})
+}
+
+func (s *simulation) lookUp(token string) {
+	began := s.r.Now
+	s.later(time.Time{}, func() {
+		re := reply{err: ErrNotFound}
+		if s.effects > 0 {
+			re = s.success()
+		}
+		s.later(time.Time{}, func() {
+			if !s.r.Reports {
+				s.u.lookedUp(s.r, re, token, began)
+			}
+		})
+	})
+}
+
+func (s *simulation) next(token string) {
+	switch n := s.IntN(10); {
+	case n < 3 && len(s.pending) > 0:
+		i := s.IntN(len(s.pending))
+		do := s.pending[i].do
+		s.pending = append(s.pending[:i], s.pending[i+1:]...)
+		do()
+	case n < 6:
+		to := s.r.Now.Add(time.Duration(s.Int64N(int64(time.Minute))))
+		for _, p := range s.pending {
+			to = earliest(to, p.by)
+			if to.Equal(p.by) {
+				to = latest(s.r.Now, to.Add(-time.Millisecond))
+			}
+		}
+		s.r.Now = to
+	case s.r.Due():
+		if s.weigh(); !s.r.Due() {
+			break
+		}
+		switch s.u.take(s.r, token) {
+		case callJob:
+			s.call(token)
+		case lookupJob:
+			s.lookUp(token)
+		}
+	}
+	if s.r.Reports && !s.r.Calling() {
+		s.r.NextAt = s.r.Now
+	}
+}
+
+func TestNoBlindRetry_RandomHistories(t *testing.T) {
+	seed, ends := testenv.Seed(t), map[oncestore.State]int{}
+	for run := range uint64(20_000) {
+		now := time.Unix(1e9, 0)
+		s := &simulation{Rand: rand.New(rand.NewPCG(seed, run)), r: &row{State: oncestore.Received, Now: now, NextAt: now}}
+		s.u = rules{
+			// Waits of a nanosecond leave no room for jitter, which is not seeded.
+			policy:  retry.Policy{MaxAttempts: 1 + s.IntN(6), BaseWait: 1, MaxWait: 1, MaxElapsed: time.Hour},
+			timeout: 30 * time.Second, allowance: time.Minute, lease: 20 * time.Second, escalateAfter: 5 * time.Minute,
+			window: time.Duration(s.IntN(3)) * 3 * time.Minute, hasLookup: s.IntN(2) == 0, manual: s.IntN(8) == 0,
+		}
+		for i := range 100 {
+			s.next(fmt.Sprint("token", i))
+			r, fault := s.r, ""
+			switch {
+			case r.Err() != nil:
+				fault = r.Err().Error()
+			case s.effects > 1:
+				fault = "the effect was repeated"
+			case r.State == oncestore.Succeeded && s.effects == 0:
+				fault = "it succeeded without an effect"
+			case s.effects > 0 && (r.State == oncestore.PermanentFailed || r.State == oncestore.RetryableFailed && !r.InDoubt):
+				fault = "it is thought to have had no effect"
+			case !r.State.Final() && r.NextAt.IsZero() && r.Attention == "":
+				fault = "it is stuck in silence"
+			}
+			if fault != "" {
+				t.Fatalf("run %d: %s\nrules %+v\nrow %+v", run, fault, s.u, *r)
+			}
+		}
+		ends[s.r.State]++
+	}
+	for _, state := range []oncestore.State{oncestore.Succeeded, oncestore.RetryableFailed, oncestore.PermanentFailed, oncestore.Unknown} {
+		if ends[state] < 100 {
+			t.Errorf("only %d histories ended as %s", ends[state], state)
+		}
+	}
+}
