@@ -43,7 +43,7 @@ func TestOneKey_SecondCallerIsToldInProgress(t *testing.T) {
 	w := newWorld(t, faults())
 	resume := w.paused(false, spec{})
 	p := w.process(spec{})
-	if e := p.unresolved(once.Processing); !errors.Is(e, once.ErrInProgress) {
+	if e := p.unresolved(once.Processing); !errors.Is(&e, once.ErrInProgress) {
 		t.Errorf("%v is not ErrInProgress", e)
 	}
 	w.is(facts{State: "processing"}) // the claim is committed, and nothing is sent

@@ -31,10 +31,10 @@ type op struct {
 	wait      time.Duration
 	workers   int
 
-	// readable checks a row's input; call, lookup and hook decode it.
-	readable     func(*row) error
-	call, lookup func(context.Context, *row) reply
-	hook         func(context.Context, *sqlx.Tx, *row) error
+	// These check that a row's stored JSON fits the types into which call, lookup and hook decode it.
+	readInput, readResult func(*row) error
+	call, lookup          func(context.Context, *row) reply
+	hook                  func(context.Context, *sqlx.Tx, *row) error
 
 	wake  chan struct{}
 	fault atomic.Pointer[string]
@@ -64,7 +64,8 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 		wait: spec.Wait, workers: cmp.Or(spec.Workers, 8), wake: make(chan struct{}, 1),
 	}
 	o.policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
-	o.readable = func(r *row) error { _, err := decode[In](r.Input); return err }
+	o.readInput = func(r *row) error { _, err := decode[In](r.Input); return err }
+	o.readResult = func(r *row) error { _, err := decode[Out](r.Result); return err }
 	o.call, o.lookup = adapt(spec.Call), adapt(spec.Lookup)
 	o.hook = func(ctx context.Context, tx *sqlx.Tx, r *row) error {
 		in, inErr := decode[In](r.Input)
@@ -135,6 +136,7 @@ func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (onc
 //
 // Besides the database's errors it returns an [*UnresolvedError], a [*FailedError], [ErrConflict],
 // [ErrInvalidKey] and [ErrErased]. An unresolved operation goes on under [Store.Run], whatever the caller does next.
+// So may one for which the database returned an error, since its key may have committed.
 // If ctx ends during the call, the call is cancelled and may be left unknown.
 func (o *Operation[In, Out]) Do(ctx context.Context, key Key, input In) (Result[Out], error) {
 	in, err := o.intent(ctx, key, input)

@@ -100,6 +100,19 @@ func TestAccepted(t *testing.T) {
 		p.confirm("ch_000001")
 		w.rests(facts{Requests: 1, State: "succeeded", Messages: "paid"})
 	})
+	t.Run("not failed by an earlier attempt's rejection", func(t *testing.T) {
+		w := newWorld(t, accepting(provider.Decline))
+		p := w.process(spec{Lookup: func(context.Context, request) (result, error) {
+			return result{Reference: "ch_000001"}, once.Rejected(errors.New("card declined"))
+		}})
+		_, _ = p.Do(t.Context(), key, pay)
+		w.decide(w.admin.Reopen)
+		p.unresolved(once.Processing)
+		w.pass(pastAllowance)
+		p.run()
+		w.until(`SELECT count(*) FROM postroom.operation_event WHERE actor = 'lookup'`)
+		w.is(facts{Requests: 2, State: "processing"})
+	})
 	t.Run("never resent on a lookup's word", func(t *testing.T) {
 		w := newWorld(t, accepting())
 		p := w.process(spec{Lookup: func(context.Context, request) (result, error) { return result{}, once.ErrNotFound }})
@@ -182,6 +195,18 @@ func TestNoSilence_UnstorableResultIsNotSentAgain(t *testing.T) {
 	testenv.Go(t, store.Run)
 	_, _ = op.Do(t.Context(), key, pay)
 	w.rests(facts{Requests: 1, Charges: 1, State: "unknown", Person: "bad_result"})
+}
+
+func TestNoSilence_MistypedResultCanBeCorrected(t *testing.T) {
+	w := newWorld(t, faults(provider.DropAfter))
+	p := w.process(spec{})
+	p.run()
+	p.submit(key, pay)
+	w.rests(chargedInDoubt)
+	w.decide(w.resolve(oncestore.Resolution{Succeeded: true, Result: []byte(`17`)}))
+	w.rests(facts{Requests: 1, Charges: 1, State: "succeeded", Person: "bad_result"})
+	w.decide(w.resolve(oncestore.Resolution{Succeeded: true, Result: []byte(`"17"`)}))
+	w.rests(paidOnce)
 }
 
 func TestNoSilence_StoredInputNoLongerFits(t *testing.T) {

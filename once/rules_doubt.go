@@ -53,7 +53,7 @@ func (u rules) lookedUp(r *row, re reply, token string, began time.Time) {
 		return
 	case r.Token != token:
 		return
-	case re.finding == rejected && (quiet || aboutLatest(r, re.reference)):
+	case re.finding == rejected && (aboutLatest(r, re.reference) || quiet && !r.Accepted):
 		u.settle(r, re, e)
 		return
 	case re.finding == accepted:

@@ -159,14 +159,14 @@ func (p *process) submit(k once.Key, in payment) {
 }
 
 // unresolved calls Do, which must have no result.
-func (p *process) unresolved(want once.State) *once.UnresolvedError {
+func (p *process) unresolved(want once.State) once.UnresolvedError {
 	p.w.t.Helper()
 	_, err := p.Do(p.w.t.Context(), key, pay)
 	e, ok := errors.AsType[*once.UnresolvedError](err)
 	if !ok || e.State != want {
 		p.w.t.Fatalf("Do gave %v; want it unresolved and %s", err, want)
 	}
-	return e
+	return *e
 }
 
 func (p *process) done() result {

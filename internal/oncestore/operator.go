@@ -188,7 +188,7 @@ func (s *Store) Dismiss(ctx context.Context, tx Tx, d Decision) error {
 		return err
 	}
 	r.Note(Event{Actor: Operator, Who: d.Who, Cause: string(ActionDismiss)})
-	r.HookDue = r.HookDue && r.Attention != NeedsHook
+	r.HookDue = r.HookDue && r.Attention != NeedsHook && r.Attention != NeedsBadResult
 	r.Attention = ""
 	if r.HookDue {
 		r.NextAt = r.Now
