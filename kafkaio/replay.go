@@ -24,14 +24,16 @@ func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) (
 	}
 	p := s.client.shared
 	var spans []inbox.Span
-	var missing error
 	err := s.client.patiently(ctx, func() error {
 		l, err := p.layout(ctx, topic)
 		if err != nil {
 			return err
 		}
-		if missing = l.topics[topic].err; missing != nil {
-			return nil // not worth waiting for
+		switch err := l.topics[topic].err; {
+		case errors.Is(err, kafka.UnknownTopicOrPartition):
+			return errors.New("it does not exist") // which is not worth waiting out
+		case err != nil:
+			return err
 		}
 		partitions := partitionsOf(topic, len(l.topics[topic].partitions))
 		starts, err := p.offsetsAt(ctx, l, partitions, momentOf(from, logStart))
@@ -47,7 +49,7 @@ func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) (
 		}
 		return nil
 	})
-	if err = errors.Join(err, missing); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("kafkaio: find offsets in topic %q: %w", topic, advise(err))
 	}
 	return spans, nil

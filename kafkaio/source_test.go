@@ -464,7 +464,7 @@ func TestSource_ReplaysASpanOfTime(t *testing.T) {
 		}
 	}
 	_, err := source.Bounds(t.Context(), testenv.Name("missing"), time.Time{}, time.Time{})
-	expectError(t, err, "Unknown Topic")
+	expectError(t, err, "does not exist")
 }
 
 func TestSource_RefusesSettingsThatCanNeverWork(t *testing.T) {
