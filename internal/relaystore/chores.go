@@ -1,0 +1,85 @@
+package relaystore
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lib/pq"
+)
+
+// One index probe a queue, however many messages wait.
+const queuesSQL = `SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;
+WITH RECURSIVE q AS (
+	(SELECT topic, gate, slot FROM postroom.held ORDER BY topic, gate, slot LIMIT 1)
+	UNION ALL
+	SELECT next.* FROM q, LATERAL (
+		SELECT topic, gate, slot FROM postroom.held WHERE (topic, gate, slot) > (q.topic, q.gate, q.slot)
+		ORDER BY topic, gate, slot LIMIT 1) next)
+SELECT topic, gate, slot FROM q`
+
+// Queues lists the queues that have messages.
+func (t *Term) Queues(ctx context.Context, db Conn) ([]Queue, error) {
+	return t.queues(ctx, db, queuesSQL)
+}
+
+const shutSQL = `SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
+SELECT topic, 'topic', 0::bigint FROM postroom.paused_topic
+UNION ALL
+SELECT topic, 'key', slot FROM postroom.held WHERE refused`
+
+// Shut lists the gates that only a person can open: those of paused topics and of refused keys.
+func (t *Term) Shut(ctx context.Context, db Conn) ([]Queue, error) {
+	return t.queues(ctx, db, shutSQL)
+}
+
+func (t *Term) queues(ctx context.Context, db Conn, stmt string) (queues []Queue, err error) {
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("list held messages: %w", timedOut(ctx, err))
+		}
+	}()
+	rows, err := db.QueryContext(ctx, t.prefix+t.schema.SQL(stmt))
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var q Queue
+		if err := rows.Scan(&q.Topic, &q.Gate, &q.Slot); err != nil {
+			return nil, err
+		}
+		queues = append(queues, q)
+	}
+	return queues, rows.Err()
+}
+
+// Promote moves up to rows due messages to the outbox, and returns how long it is until more are due.
+// It commits durably, so that a published message cannot come back and be cancelled.
+func (t *Term) Promote(ctx context.Context, db Conn, rows int) (time.Duration, error) {
+	var seconds float64
+	if err := t.scan(ctx, db, fmt.Sprintf("SELECT %s, %d)", t.call("relay_promote"), rows), &seconds); err != nil {
+		return 0, fmt.Errorf("move scheduled messages: %w", err)
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
+}
+
+const tidySQL = `DELETE FROM postroom.relay_instance WHERE seen_at < now() - interval '1 hour';
+DELETE FROM postroom.held_original WHERE id = ANY (ARRAY(
+	SELECT id FROM postroom.held_original WHERE at < now() - interval '30 days' ORDER BY at LIMIT 5000 FOR UPDATE SKIP LOCKED));
+SELECT postroom.relay_expire_sent(%s, '%d milliseconds')`
+
+// Tidy removes a batch of what has expired.
+func (t *Term) Tidy(ctx context.Context, db Conn, keepSent time.Duration) error {
+	if err := t.exec(ctx, db, fmt.Sprintf(t.schema.SQL(tidySQL), t.token, keepSent.Milliseconds())); err != nil {
+		return fmt.Errorf("remove expired rows: %w", err)
+	}
+	return nil
+}
+
+// Ring notifies the doorbell's channel.
+func (t *Term) Ring(ctx context.Context, db Conn, payload string) error {
+	return t.exec(ctx, db, noFsync+"NOTIFY "+pq.QuoteIdentifier(t.Channel)+", "+pq.QuoteLiteral(payload))
+}

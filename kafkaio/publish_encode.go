@@ -1,0 +1,181 @@
+package kafkaio
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math/bits"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go/compress"
+
+	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/relay"
+)
+
+// A batchEncoder writes the record batches of one request into one buffer, with no allocation per message.
+type batchEncoder struct {
+	source string
+	codec  compress.Compression
+	out    []byte
+	packed bytes.Buffer
+	// headers is the encoding of the current message's headers.
+	headers []byte
+	own     ownHeaders
+	// second is the ce_time of the last message, as far as its seconds.
+	second     []byte
+	secondUnix int64
+}
+
+var batchEncoders = sync.Pool{New: func() any { return new(batchEncoder) }}
+
+func newBatchEncoder(source string, codec compress.Compression) *batchEncoder {
+	e := batchEncoders.Get().(*batchEncoder)
+	e.source, e.codec, e.out = source, codec, e.out[:0]
+	return e
+}
+
+func (e *batchEncoder) release() {
+	if cap(e.out) <= 2*maxRequestBytes {
+		batchEncoders.Put(e)
+	}
+}
+
+// An encodedBatch is a place in the encoder's buffer.
+type encodedBatch struct {
+	start, end int
+	// count is its messages, and plain its bytes before compression.
+	count, plain int
+}
+
+func (e *batchEncoder) size() int { return len(e.out) }
+
+func (e *batchEncoder) bytes(b encodedBatch) []byte { return e.out[b.start:b.end] }
+
+// A batch in format 2 starts with 61 bytes; in a request its length comes before them.
+const (
+	batchPrefix  = 4 + 61
+	checksumFrom = 4 + 21
+)
+
+var checksumTable = crc32.MakeTable(crc32.Castagnoli)
+
+// encode writes a batch of as many messages as fit in limit bytes, and at least one.
+// An error is about the first message.
+func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, sequence int32, stamp time.Time) (encodedBatch, error) {
+	b := encodedBatch{start: len(e.out)}
+	e.out = append(e.out, make([]byte, batchPrefix)...)
+	for _, m := range msgs {
+		count, err := e.encodeHeaders(m)
+		if err != nil && b.count == 0 {
+			e.out = e.out[:b.start]
+			return b, &relay.HoldError{Cause: relay.Invalid, Err: err}
+		}
+		// Attributes and the timestamp's delta take a byte each.
+		size := 2 + varintSize(b.count) + sizedLen(m.Key) + sizedLen(m.Payload) + varintSize(count) + len(e.headers)
+		if err != nil || b.count > 0 && len(e.out)-b.start+size > limit {
+			break
+		}
+		out := append(binary.AppendVarint(e.out, int64(size)), 0, 0)
+		out = binary.AppendVarint(out, int64(b.count))
+		out = appendNullable(appendNullable(out, m.Key), m.Payload)
+		e.out = append(binary.AppendVarint(out, int64(count)), e.headers...)
+		b.count++
+	}
+	b.plain = len(e.out) - b.start
+	codec, err := e.compress(b.start + batchPrefix)
+	if err != nil {
+		e.out = e.out[:b.start]
+		return b, err
+	}
+	b.end = len(e.out)
+
+	be, batch := binary.BigEndian, e.bytes(b)
+	h := be.AppendUint32(batch[:0], uint32(len(batch)-4))
+	h = be.AppendUint64(h, 0) // the base offset, which the broker sets
+	h = be.AppendUint32(h, uint32(len(batch)-16))
+	h = append(h, 0xff, 0xff, 0xff, 0xff, 2, 0, 0, 0, 0) // no leader epoch, format 2, room for the checksum
+	h = be.AppendUint16(h, uint16(codec))
+	h = be.AppendUint32(h, uint32(b.count-1))
+	h = be.AppendUint64(be.AppendUint64(h, uint64(stamp.UnixMilli())), uint64(stamp.UnixMilli()))
+	h = be.AppendUint16(be.AppendUint64(h, uint64(id.id)), uint16(id.epoch))
+	_ = be.AppendUint32(be.AppendUint32(h, uint32(sequence)), uint32(b.count))
+	be.PutUint32(batch[checksumFrom-4:], crc32.Checksum(batch[checksumFrom:], checksumTable))
+	return b, nil
+}
+
+// compress packs the buffer from a place on, unless that would make it larger and so perhaps too large.
+func (e *batchEncoder) compress(from int) (compress.Compression, error) {
+	if e.codec == compress.None {
+		return compress.None, nil
+	}
+	e.packed.Reset()
+	w := e.codec.Codec().NewWriter(&e.packed)
+	_, err := w.Write(e.out[from:])
+	if closed := w.Close(); err == nil {
+		err = closed
+	}
+	if err != nil {
+		return compress.None, fmt.Errorf("compress with %s: %w", e.codec, err)
+	}
+	if e.packed.Len() >= len(e.out)-from {
+		return compress.None, nil
+	}
+	e.out = append(e.out[:from], e.packed.Bytes()...)
+	return e.codec, nil
+}
+
+// encodeHeaders sets e.headers and returns their number.
+func (e *batchEncoder) encodeHeaders(m *relay.Message) (int, error) {
+	if err := e.own.parse(m.Headers); err != nil {
+		return 0, err
+	}
+	count := 5 + e.own.count
+	h := appendHeader(e.headers[:0], wire.MessageID, m.ID)
+	h = appendHeader(h, wire.SpecVersion, wire.SpecVersionValue)
+	h = appendHeader(h, wire.ID, m.ID)
+	if !e.own.hasSource {
+		h = appendHeader(h, wire.Source, e.source)
+		count++
+	}
+	if len(m.Type) > 0 {
+		h = appendHeader(h, wire.Type, m.Type)
+	} else {
+		h = appendHeader(h, wire.Type, wire.Untyped)
+	}
+	e.headers = append(e.appendTime(h, m.Time), e.own.encoded...)
+	return count, nil
+}
+
+func (e *batchEncoder) appendTime(h []byte, t time.Time) []byte {
+	if len(e.second) == 0 || t.Unix() != e.secondUnix {
+		e.second, e.secondUnix = t.UTC().AppendFormat(e.second[:0], "2006-01-02T15:04:05."), t.Unix()
+	}
+	fraction := [...]byte{6: 'Z'}
+	for i, micros := 5, t.Nanosecond()/1000; i >= 0; i, micros = i-1, micros/10 {
+		fraction[i] = '0' + byte(micros%10)
+	}
+	h = binary.AppendVarint(appendSized(h, wire.Time), int64(len(e.second)+len(fraction)))
+	return append(append(h, e.second...), fraction[:]...)
+}
+
+func appendHeader[V string | []byte](b []byte, name string, value V) []byte {
+	return appendSized(appendSized(b, name), value)
+}
+
+func appendSized[V string | []byte](b []byte, v V) []byte {
+	return append(binary.AppendVarint(b, int64(len(v))), v...)
+}
+
+func appendNullable(b, v []byte) []byte {
+	if v == nil {
+		return binary.AppendVarint(b, -1)
+	}
+	return appendSized(b, v)
+}
+
+func varintSize(n int) int { return (bits.Len(uint(n)<<1|1) + 6) / 7 }
+
+func sizedLen(v []byte) int { return varintSize(len(v)) + len(v) }

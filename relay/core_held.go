@@ -1,0 +1,249 @@
+package relay
+
+import (
+	"slices"
+	"time"
+
+	"github.com/postroom/postroom/internal/relaystore"
+	"github.com/postroom/postroom/internal/text"
+)
+
+// A queue stands for the held rows at one gate.
+type queue struct {
+	relaystore.Queue
+	topic *topic
+	cause Cause
+	// stored means that the table may have rows that are not in memory. None is numbered below next.
+	stored bool
+	next   int64
+	// out counts its rows in memory. The queue is read only at zero, so no row is read twice.
+	out int
+	// blocked means that it has a refused message.
+	blocked   bool
+	probing   bool
+	notBefore time.Time
+}
+
+func (q *queue) block(blocked bool) {
+	if blocked && !q.blocked {
+		q.topic.blocked++
+	} else if q.blocked && !blocked {
+		q.topic.blocked--
+	}
+	q.blocked = blocked
+}
+
+// queue finds or makes a queue.
+func (c *core) queue(t *topic, gate relaystore.Gate, slot int64) *queue {
+	q, index, cause := t.whole, t.keys, Unavailable
+	switch gate {
+	case relaystore.PartitionGate:
+		q, index = t.partitions[slot], t.partitions
+	case relaystore.KeyGate:
+		q, cause = t.keys[slot], Behind
+	case relaystore.TopicGate:
+	}
+	if q != nil {
+		return q
+	}
+	q = &queue{Queue: relaystore.Queue{Topic: t.name, Gate: gate, Slot: slot}, topic: t, cause: cause, next: maxSeq}
+	if gate == relaystore.TopicGate {
+		t.whole = q
+	} else {
+		index[slot] = q
+	}
+	c.queues = append(c.queues, q)
+	return q
+}
+
+// dropEmptyQueues forgets the queues that have no rows anywhere.
+func (c *core) dropEmptyQueues() {
+	c.queues = slices.DeleteFunc(c.queues, func(q *queue) bool {
+		if q.stored || q.out > 0 {
+			return false
+		}
+		switch q.Gate {
+		case relaystore.TopicGate:
+			q.topic.whole = nil
+		case relaystore.PartitionGate:
+			delete(q.topic.partitions, q.Slot)
+		case relaystore.KeyGate:
+			delete(q.topic.keys, q.Slot)
+		}
+		return true
+	})
+}
+
+// hold puts a row from memory into q.
+func (c *core) hold(r *row, q *queue, cause Cause) {
+	if q.Gate != relaystore.KeyGate {
+		q.cause = cause
+	}
+	if r.from != q {
+		c.work.move(r, q, cause)
+	}
+	c.store(r, q)
+}
+
+func (c *core) store(r *row, q *queue) {
+	q.stored, q.next = true, min(q.next, r.seq)
+	c.free(r)
+	if c.fetch != nil && c.fetch.queue == q {
+		c.spoil()
+	}
+}
+
+// work is the changes of one transaction. Writes and fetches run one at a time, in the order of
+// deciding. So a key's rows are deleted in order, and a fetch sees all that was decided before it.
+type work struct {
+	sent, sentHeld []relaystore.Receipt
+	moves          []relaystore.Move
+	places         map[destination]int // in moves
+}
+
+type destination struct {
+	queue *queue
+	cause Cause
+}
+
+func (w *work) empty() bool { return len(w.sent)+len(w.sentHeld)+len(w.moves) == 0 }
+
+func (w *work) move(r *row, q *queue, cause Cause) {
+	i, ok := w.places[destination{q, cause}]
+	if !ok {
+		if w.places == nil {
+			w.places = map[destination]int{}
+		}
+		i = len(w.moves)
+		w.places[destination{q, cause}] = i
+		w.moves = append(w.moves, relaystore.Move{Topic: q.Topic, Gate: q.Gate, Slot: q.Slot, Cause: string(cause)})
+	}
+	addTo(&w.moves[i], r)
+}
+
+// maxError bounds stored error text, in bytes.
+const maxError = 1000
+
+func (w *work) refuse(r *row, q *queue, cause Cause, err error) {
+	m := relaystore.Move{Topic: q.Topic, Gate: q.Gate, Slot: q.Slot, Cause: string(cause)}
+	if m.Error = text.Storable(err.Error(), maxError); m.Error == "" {
+		m.Error = "refused"
+	}
+	addTo(&m, r)
+	w.moves = append(w.moves, m)
+}
+
+func addTo(m *relaystore.Move, r *row) {
+	if r.from == nil {
+		m.Outbox = append(m.Outbox, r.seq)
+	} else {
+		m.Held = append(m.Held, r.seq)
+	}
+}
+
+// A fetch is a read of a queue's next rows.
+type fetch struct {
+	queue       *queue
+	from        int64
+	rows, bytes int
+	// tail is the rows that reached the gate meanwhile.
+	tail []*row
+	// spoiled means that its result will be out of date.
+	spoiled bool
+}
+
+func (c *core) spoil() {
+	f := c.fetch
+	tail := f.tail
+	f.tail, f.spoiled = nil, true
+	for _, r := range tail {
+		c.hold(r, f.queue, f.queue.cause)
+	}
+}
+
+// takeWork returns the next write, and perhaps a fetch to run after it. Call written and fetched
+// before calling it again.
+func (c *core) takeWork(now time.Time) (work, *fetch) {
+	w := c.work
+	c.work = work{}
+	if q := c.nextQueue(now); q != nil {
+		c.turn++
+		c.fetch = &fetch{queue: q, from: q.next, rows: c.pageRows, bytes: c.pageBytes}
+		if q.probing {
+			c.fetch.rows, c.fetch.bytes = c.probeRows, c.pageBytes/16
+		}
+	}
+	return w, c.fetch
+}
+
+// written takes the number of rows that a write removed from the outbox.
+func (c *core) written(removed int) { c.unremoved -= removed }
+
+// nextQueue returns a queue whose rows may go on now, and makes it the one whose turn it is.
+func (c *core) nextQueue(now time.Time) *queue {
+	// The reader stops at the window, so this margin keeps a backlog from starving the queues.
+	if c.draining || c.newestHeld > 0 || c.bytes >= c.window+2*c.pageBytes {
+		return nil
+	}
+	for i := range c.queues {
+		turn := (c.turn + i) % len(c.queues)
+		if q := c.queues[turn]; q.stored && !q.blocked && q.out == 0 && !now.Before(q.notBefore) && c.mayRelease(q) {
+			c.turn = turn
+			return q
+		}
+	}
+	return nil
+}
+
+func (c *core) mayRelease(q *queue) bool {
+	t := q.topic
+	return t.known && t.shut() == "" && (q.Gate == relaystore.KeyGate || !c.flooded(t))
+}
+
+// fetched takes the result of the fetch.
+func (c *core) fetched(p *page, now time.Time) {
+	f := c.fetch
+	q, t := f.queue, f.queue.topic
+	if f.spoiled || !c.mayRelease(q) {
+		c.spoil()
+		c.fetch = nil
+		return
+	}
+	c.fetch, q.probing, t.usedAt = nil, false, now
+	q.block(p.end == relaystore.AtRefused)
+	q.out += len(p.rows)
+	if p.end == relaystore.AtEnd {
+		q.stored, q.next = false, maxSeq
+	} else if n := len(p.rows); n > 0 {
+		q.next = p.rows[n-1].seq + 1
+	}
+	c.keep(p)
+	for i := range p.rows {
+		p.rows[i].from = q
+		c.pass(t, &p.rows[i], q.Gate)
+	}
+	for _, r := range f.tail {
+		if !c.stops(q, r) {
+			c.pass(t, r, q.Gate)
+		}
+	}
+}
+
+// sawShut takes the gates that a person keeps shut. For keys it is only a hint, and may be
+// stale: a fetch stops at a refused message by itself.
+func (c *core) sawShut(gates []relaystore.Queue) {
+	shut := make(map[relaystore.Queue]bool, len(gates))
+	c.paused = map[string]bool{}
+	for _, g := range gates {
+		shut[g] = true
+		if g.Gate == relaystore.TopicGate {
+			c.paused[g.Topic] = true
+		}
+	}
+	for _, t := range c.topics {
+		t.paused = c.paused[t.name]
+	}
+	for _, q := range c.queues {
+		q.block(q.blocked && shut[q.Queue])
+	}
+}

@@ -1,0 +1,194 @@
+package relay
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+	"unsafe"
+
+	"github.com/postroom/postroom/internal/relaystore"
+)
+
+const (
+	// awakeFor is how long the relay polls after a message before it sleeps. It keeps a busy
+	// application from notifying.
+	awakeFor = 20 * time.Millisecond
+	// writersPoll is how often pg_locks is read while there are holes.
+	writersPoll = 100 * time.Millisecond
+)
+
+// A reader reads the outbox on a connection of its own, which holds the doorbell's lock.
+type reader struct {
+	*term
+	conn    *sql.Conn
+	decoder decoder
+	// asleep means that it holds the lock, so writers notify.
+	asleep bool
+	// rows is the next read's limit, cut down while messages are large.
+	rows                        int
+	foundAt, writersAt, sweptAt time.Time
+}
+
+// readUntil reads until stop or the term ends.
+func (t *term) readUntil(stop context.Context) error {
+	conn, err := t.db.Conn(t.ctx)
+	if err != nil {
+		return fmt.Errorf("connect to %s: %w", t.connector, err)
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	defer context.AfterFunc(stop, cancel)()
+
+	r := &reader{term: t, conn: conn, rows: t.limits.pageRows, sweptAt: time.Now()}
+	for bell := relaystore.Bell(0); r.awaitRoom(ctx); {
+		p, err := r.read(ctx, bell)
+		if ctx.Err() != nil {
+			break // what it may have read stays in the outbox
+		}
+		if err != nil {
+			return err
+		}
+		bell = r.rest(ctx, p)
+	}
+	return nil
+}
+
+// awaitRoom returns false if ctx has ended. It never waits with the lock, which would keep writers notifying.
+func (r *reader) awaitRoom(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		r.mu.Lock()
+		room := r.core.hasRoom()
+		r.mu.Unlock()
+		if room || r.asleep {
+			return true
+		}
+		r.room.await(ctx, 0)
+	}
+	return false
+}
+
+func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) {
+	now := time.Now()
+	sweep := now.Sub(r.sweptAt) > r.pace.sweep
+	if sweep {
+		r.sweptAt = now
+	}
+	r.mu.Lock()
+	ask := relaystore.Read{
+		Spans: r.unread.plan(sweep), Rows: r.rows, Bytes: r.limits.pageBytes, Bell: bell,
+		Writers: r.unread.hasHoles() && now.Sub(r.writersAt) >= writersPoll,
+	}
+	r.mu.Unlock()
+	raw, err := r.store.Read(ctx, r.conn, ask)
+	if err != nil {
+		return nil, err
+	}
+	if bell != 0 {
+		r.asleep = raw.Asleep
+	}
+	p, err := r.decoder.page(raw)
+	if err != nil {
+		return nil, err
+	}
+	var found spans
+	for i := range p.rows {
+		found = found.add(span{Lo: p.rows[i].seq, Hi: p.rows[i].seq})
+	}
+	if n := len(p.rows); n > 0 {
+		r.foundAt = now
+		r.rows = min(r.limits.pageRows, 16+2*n*r.limits.pageBytes/p.bytes)
+	}
+	stray := false
+	r.decide(func(now time.Time) {
+		if ask.Writers {
+			r.writersAt = now
+			r.unread.sawWriters(raw.Writers)
+		}
+		stray = r.unread.read(found, p.end == relaystore.AtEnd)
+		r.core.admit(p, now)
+	})
+	if stray {
+		r.cfg.Logger.Warn("relay: found messages with numbers that it had passed, and sends them late; " +
+			"do not set the outbox's sequence back or insert numbers by hand")
+	}
+	return p, nil
+}
+
+// rest waits until the next read is worth making, and returns what that does with the doorbell.
+func (r *reader) rest(ctx context.Context, p *page) relaystore.Bell {
+	n := len(p.rows)
+	if r.asleep {
+		if n == 0 && r.bell.works() {
+			select {
+			case <-r.bell.rung:
+			case <-ctx.Done():
+			case <-time.After(r.pace.slowPoll):
+				return 0
+			}
+		}
+		return relaystore.Wake
+	}
+	quiet := time.Since(r.foundAt)
+	// The pause grows with the load, so that each round trip carries more, and with the quiet.
+	pause := min(time.Millisecond+time.Duration(n)*10*time.Microsecond, 4*time.Millisecond)
+	if p.end == relaystore.AtLimit || n >= r.limits.pageRows/4 {
+		return 0
+	} else if n == 0 {
+		pause = min(max(quiet/4, time.Millisecond), r.cfg.PollInterval)
+	}
+	r.bell.rung.await(ctx, pause)
+	if quiet >= awakeFor && r.bell.works() {
+		return relaystore.Sleep
+	}
+	return 0
+}
+
+// A decoder turns pages into rows, with two allocations a page.
+type decoder struct {
+	topics map[string]string
+	// perRow is the bytes that a row took on the last page, by which the next one's array is sized.
+	perRow int
+}
+
+// maxInterned bounds the topic names that a decoder keeps. At it, it starts again.
+const maxInterned = 4096
+
+func (d *decoder) page(raw relaystore.Page) (*page, error) {
+	p := &page{end: raw.End}
+	if len(raw.Data) == 0 {
+		return p, nil
+	}
+	if d.perRow > 0 {
+		n := min(len(raw.Data)/d.perRow, defaultLimits.pageRows)
+		p.rows = make([]row, 0, n+n/32+1)
+	}
+	topic := ""
+	err := relaystore.Records(raw.Data, func(rec *relaystore.Record) {
+		if topic != string(rec.Topic) {
+			topic = d.intern(rec.Topic)
+		}
+		p.rows = append(p.rows, row{seq: rec.Seq, page: p, Message: Message{
+			Topic: topic, Key: rec.Key, Payload: rec.Payload, ID: rec.ID, Type: rec.Type, Headers: rec.Headers, Time: rec.Time,
+		}})
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.perRow = len(raw.Data) / len(p.rows)
+	p.bytes = len(raw.Data) + cap(p.rows)*int(unsafe.Sizeof(row{}))
+	return p, nil
+}
+
+func (d *decoder) intern(name []byte) string {
+	topic, ok := d.topics[string(name)]
+	if !ok {
+		if d.topics == nil || len(d.topics) >= maxInterned {
+			d.topics = map[string]string{}
+		}
+		topic = string(name)
+		d.topics[topic] = topic
+	}
+	return topic
+}
