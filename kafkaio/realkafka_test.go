@@ -49,6 +49,7 @@ func TestRealKafka_Security(t *testing.T) {
 	t.Run("certificate rotated", k.testCertificateRotated)
 	t.Run("sessions expire under load and the password is rotated", k.testRotationUnderLoad)
 	t.Run("tokens expire under load", k.testTokensUnderLoad)
+	t.Run("sessions expire while the relay publishes", k.testRelayUnderLoad)
 	t.Run("documented permissions", k.testPermissions)
 }
 

@@ -9,8 +9,8 @@ import (
 // Record converts a message from kafka-go's Reader, for a consume loop that calls the inbox's Process.
 // It shares the message's bytes.
 //
-// A Reader also delivers aborted records and transaction markers. If a topic's producers use Kafka
-// transactions, consume it with [Client.Source].
+// A Reader delivers aborted records and transaction markers, and gives nil for an empty key or value,
+// so that an empty payload looks like a tombstone. Where either matters, use [Client.Source].
 func Record(m kafka.Message) inbox.Record {
 	r := inbox.Record{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: m.Key, Payload: m.Value, Timestamp: m.Time}
 	if len(m.Headers) > 0 {
