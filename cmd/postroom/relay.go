@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/postroom/postroom/kafkaio"
+	"github.com/postroom/postroom/relay"
+)
+
+type relayFlags struct {
+	kafka     kafkaFlags
+	relay     relay.Config
+	publisher kafkaio.PublisherConfig
+	listen    string
+
+	partitioners, topicSettings []string
+	createTopics                bool
+	newTopic                    kafkaio.TopicSpec
+}
+
+func (f *relayFlags) register(flags *pflag.FlagSet) {
+	f.kafka.register(flags)
+	own := pflag.NewFlagSet("relay", pflag.ContinueOnError)
+	own.StringVar(&f.listen, "listen", defaultRelayListen, "`address` for /healthz and /readyz, or off")
+	own.StringVar(&f.relay.Owner, "owner", "", "`name` of who answers for held messages")
+	own.DurationVar(&f.relay.Lease, "lease", 5*time.Second, "how long after a relay dies a standby takes over")
+	own.DurationVar(&f.relay.DrainTimeout, "drain-timeout", 5*time.Second, "how long to finish messages in flight after SIGTERM")
+	own.BoolVar(&f.relay.NoDoorbell, "no-doorbell", false, "only poll, so that enqueuing never notifies; needed with PREPARE TRANSACTION")
+	own.DurationVar(&f.relay.PollInterval, "poll-interval", 50*time.Millisecond, "longest pause between reads without the doorbell")
+	own.DurationVar(&f.relay.SentLog, "sent-log", 0, "how long to keep the id, partition and offset of what was published (default no log)")
+	own.StringVar(&f.publisher.Source, "source", "/postroom", "CloudEvents `source` of messages that have none")
+	own.StringVar(&f.publisher.Compression, "compression", "none", "`codec`: none, gzip, snappy, lz4 or zstd")
+	own.StringSliceVar(&f.partitioners, "partitioner", nil, "java (default), librdkafka or sarama; or `topic=name` for one topic")
+	own.BoolVar(&f.createTopics, "create-topics", false, "create missing topics; otherwise their messages wait")
+	own.IntVar(&f.newTopic.Partitions, "topic-partitions", 0, "partitions of a created topic (default the cluster's)")
+	own.IntVar(&f.newTopic.Replication, "topic-replication", 0, "replicas of a created topic (default the cluster's)")
+	own.StringArrayVar(&f.topicSettings, "topic-setting", nil, "a created topic's setting as `name=value`; may be repeated")
+	own.VisitAll(func(flag *pflag.Flag) { fromEnv(own, flag.Name) })
+	flags.AddFlagSet(own)
+}
+
+func (f *relayFlags) newPublisher() (relay.Publisher, error) {
+	client, err := f.kafka.client()
+	if err != nil {
+		return nil, err
+	}
+	cfg := f.publisher
+	cfg.TopicPartitioners = map[string]kafkaio.Partitioner{}
+	for _, choice := range f.partitioners {
+		if topic, name, ok := strings.Cut(choice, "="); ok {
+			cfg.TopicPartitioners[topic] = kafkaio.Partitioner(name)
+		} else {
+			cfg.Partitioner = kafkaio.Partitioner(choice)
+		}
+	}
+	spec := f.newTopic
+	spec.Settings = map[string]string{}
+	for _, pair := range f.topicSettings {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, usagef("--topic-setting takes name=value")
+		}
+		spec.Settings[name] = value
+	}
+	if f.createTopics {
+		cfg.CreateTopics = &spec
+	} else if spec.Partitions != 0 || spec.Replication != 0 || len(spec.Settings) > 0 {
+		return nil, usagef("--topic-partitions, --topic-replication and --topic-setting need --create-topics")
+	}
+	publisher, err := client.Publisher(cfg)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return publisher, nil
+}
+
+const (
+	defaultRelayListen = "127.0.0.1:8080"
+	// relayMemory is a soft limit, well above what the relay keeps, that stops garbage from piling up.
+	relayMemory = 44 << 20
+)
+
+func (a *app) relayCommand() *cobra.Command {
+	var f relayFlags
+	cmd := &cobra.Command{
+		Use:   "relay",
+		Short: "Publish the outbox to Kafka until stopped",
+		Long: `Publish the outbox to Kafka until stopped.
+
+Run as many as you like: one is active, and the others take over if it stops.
+It waits out any outage of either server. SIGTERM finishes the messages in flight.`,
+		Example: `  postroom relay --database-url postgres://localhost/shop --brokers localhost:9092
+  postroom relay --create-topics --compression zstd --sent-log 72h`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			connector, err := a.connector()
+			if err != nil {
+				return err
+			}
+			publisher, err := f.newPublisher()
+			if err != nil {
+				return err
+			}
+			f.relay.Schema, f.relay.Logger = a.database.schema, a.log
+			r, err := relay.New(connector, publisher, f.relay)
+			if err != nil {
+				return usageError{err}
+			}
+			mux := http.NewServeMux()
+			mux.Handle("/healthz", r.Probes())
+			mux.Handle("/readyz", r.Probes())
+			stop, err := a.serveRelay(cmd.Context(), f.listen, cmd.Flags().Changed("listen"), mux)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			if a.getenv("GOMEMLIMIT") == "" {
+				defer debug.SetMemoryLimit(debug.SetMemoryLimit(relayMemory))
+			}
+			return r.Run(cmd.Context())
+		},
+	}
+	f.register(cmd.Flags())
+	return cmd
+}
+
+// serveRelay serves until stop is called, which is after the drain.
+func (a *app) serveRelay(ctx context.Context, addr string, chosen bool, handler http.Handler) (stop func(), err error) {
+	if addr == "off" {
+		return func() {}, nil
+	}
+	if _, _, err := net.SplitHostPort(addr); err != nil {
+		return nil, usagef("--listen is %q; use host:port, :port or off", addr)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	if err != nil && !chosen {
+		// A second relay on one machine should start without a flag.
+		a.log.Warn("the default address is taken, so the probes are on a free port; choose one with --listen", "error", err)
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("serve the probes (choose another address with --listen): %w", err)
+	}
+	a.log.Info("listening", "address", listener.Addr().String())
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: time.Minute}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			a.log.Error("the probes are no longer served", "error", err)
+		}
+	}()
+	return func() {
+		_ = server.Close()
+		<-done
+	}, nil
+}

@@ -1,0 +1,29 @@
+package relay
+
+import "time"
+
+// Hurry shortens the relay's waits.
+func (r *Relay) Hurry() {
+	r.pace.chores, r.pace.routes = 50*time.Millisecond, 300*time.Millisecond
+	r.limits.holdAfter, r.limits.retryHeld = 400*time.Millisecond, 100*time.Millisecond
+}
+
+// SmallPages makes a few thousand messages many pages and more than the window.
+func (r *Relay) SmallPages() {
+	r.limits.pageRows, r.limits.pageBytes, r.limits.window, r.limits.unwritten = 100, 32<<10, 128<<10, 2000
+}
+
+func (r *Relay) SetSlowPoll(d time.Duration)         { r.pace.slowPoll = d }
+func (r *Relay) SetSweep(d time.Duration)            { r.pace.sweep = d }
+func (r *Relay) SetStatementTimeout(d time.Duration) { r.pace.statement = d }
+
+// Holes returns the number of unread ranges below the last, or -1 outside a term.
+func (r *Relay) Holes() int {
+	t := r.term.Load()
+	if t == nil {
+		return -1
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.unread.open) - 1
+}
