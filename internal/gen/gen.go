@@ -84,6 +84,7 @@ func (r *run) plan(src *source.Package) error {
 		}
 	}
 	if handWritten(goFile.old) {
+		goFile.old = nil
 		r.problems.Errorf(src.File(goFile.name), "outboxgen did not write this file, and will not overwrite it; rename or delete it")
 	}
 	r.guard(pkg, snapshot, goFile)

@@ -55,7 +55,8 @@ func Render(pkg *model.Package, problems *diag.List) ([]byte, error) {
 	if err := w.File.Render(&out); err != nil {
 		return nil, fmt.Errorf("render %s: %w", pkg.Path, err)
 	}
-	return out.Bytes(), nil
+	// Set the standard library apart as goimports would, or running that would make the file stale.
+	return bytes.Replace(out.Bytes(), []byte(`"context"`+"\n"), []byte(`"context"`+"\n\n"), 1), nil
 }
 
 func outbox(name string) *jen.Statement { return jen.Qual(outboxPath, name) }

@@ -36,7 +36,7 @@ func (c *comparison) shapes(oldRef, nowRef *shape.Shape, path string, pos token.
 		return
 	}
 	c.seen[pair{old, now}] = true
-	if now.Elem != nil {
+	if now.Kind == shape.List || now.Kind == shape.Array || now.Kind == shape.Map {
 		c.shapes(old.Elem, now.Elem, path+"[]", pos)
 	} else if now.Kind == shape.Object {
 		c.fields(old.Fields, now.Fields, path, nearest(now.Pos, pos))

@@ -24,21 +24,24 @@ var places = map[string]string{
 }
 
 // Find returns the directives of file in order, and reports those that are in the wrong place.
-func Find(fset *token.FileSet, file *ast.File, problems *diag.List) []Site {
+// lost is set if it left out one that may have been an event.
+func Find(fset *token.FileSet, file *ast.File, problems *diag.List) (sites []Site, lost bool) {
 	owners := commentOwners(file)
-	var sites []Site
 	for _, group := range file.Comments {
-		var hasEvent bool
+		var event *Directive
 		var strays []token.Position
 		eachLine(fset, group, func(line string, pos token.Position) {
 			d := Parse(line, pos, problems)
 			if d == nil {
+				lost = lost || Is(line)
 				if IsStrayOption(line) {
 					strays = append(strays, pos)
 				}
 				return
 			}
-			hasEvent = hasEvent || d.Verb == Event
+			if d.Verb == Event {
+				event = d
+			}
 			site := owners[group]
 			site.Directive = d
 			switch {
@@ -47,16 +50,18 @@ func Find(fset *token.FileSet, file *ast.File, problems *diag.List) []Site {
 			case site.Type != nil && d.Verb != Upgrade, site.Func != nil && d.Verb == Upgrade, site.Field != nil && d.Verb == Schema:
 				sites = append(sites, site)
 			default:
+				lost = lost || d.Verb == Event
 				problems.Errorf(d.Pos, "outbox:%s has no effect here; put it %s", d.Verb, places[d.Verb])
 			}
 		})
 		for _, pos := range strays {
-			if hasEvent {
+			if event != nil {
 				problems.Errorf(pos, "a directive is one line; move these options to the outbox:event line")
+				event.Faulty = true
 			}
 		}
 	}
-	return sites
+	return sites, lost
 }
 
 func commentOwners(file *ast.File) map[*ast.CommentGroup]Site {

@@ -51,6 +51,9 @@ func (b *builder) event(site directive.Site) *Event {
 		}
 	}
 	known := b.problems.Errors() == before
+	if _, ok := site.Options["version"]; site.Faulty && !ok {
+		b.Partial = true // the faulty part may be the version
+	}
 
 	topic, ok := site.Options["topic"]
 	e.Topic = topic.Text

@@ -77,7 +77,7 @@ type builder struct {
 
 // Build reads the directives of src, which must have been type-checked.
 func Build(src *source.Package, problems *diag.List) *Package {
-	b := &builder{&Package{Package: src, Title: src.Path, Version: "1.0.0", Partial: src.Faulty}, problems, shape.NewBuilder(src, problems)}
+	b := &builder{&Package{Package: src, Title: src.Path, Version: "1.0.0", Partial: src.Partial}, problems, shape.NewBuilder(src, problems)}
 	var api *directive.Directive
 	declared := map[*ast.TypeSpec]bool{}
 	for _, site := range src.Sites {

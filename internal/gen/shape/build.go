@@ -22,6 +22,7 @@ type Builder struct {
 	names    map[variant]string
 	schemas  map[token.Pos]*declared
 	depth    int
+	endless  bool
 }
 
 // A variant is a named type in one of the settings that change its shape.
@@ -71,6 +72,7 @@ func (b *Builder) ReportUnused() {
 
 // Of returns the shape of an event's type.
 func (b *Builder) Of(event *types.TypeName, isJSON bool) *Shape {
+	b.endless = false
 	return b.shape(event.Type(), place{blame: event, codec: !isJSON})
 }
 
@@ -90,13 +92,17 @@ func (b *Builder) declared(pos token.Pos) *Shape {
 	return &Shape{Kind: Custom, Schema: d.schema}
 }
 
-// maxDepth stops types that never reach a struct, list or map, such as "type P *P".
-const maxDepth = 1000
+// maxDepth stops types that never come back to a named struct, list or map, such as "type P *P".
+const maxDepth = 500
 
 func (b *Builder) shape(t types.Type, at place) *Shape {
 	b.depth++
 	defer func() { b.depth-- }()
-	if b.depth > maxDepth {
+	if b.endless {
+		return &Shape{Kind: Any}
+	}
+	if b.endless = b.depth > maxDepth; b.endless {
+		at.codec = false
 		return b.refuse(at, "has a type that is nested without end")
 	}
 	for alias, ok := t.(*types.Alias); ok; alias, ok = t.(*types.Alias) {

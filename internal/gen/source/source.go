@@ -37,8 +37,8 @@ type Package struct {
 	Dir, Path, Name string
 	Fset            *token.FileSet
 	Sites           []directive.Site
-	// Faulty is set if a problem was reported, so that Sites may lack a directive.
-	Faulty bool
+	// Faulty is set if a problem was reported, and Partial if Sites may lack an event because of it.
+	Faulty, Partial bool
 	// Types is nil if a file does not parse.
 	Types *types.Package
 	Info  *types.Info
@@ -101,7 +101,9 @@ func (p *Package) parse(built []string, problems *diag.List) (wanted bool, err e
 		file, err := parser.ParseFile(p.Fset, path, src, parser.ParseComments|parser.SkipObjectResolution)
 		if !slices.Contains(built, path) {
 			p.others = append(p.others, file)
-			for _, site := range directive.Find(p.Fset, file, problems) {
+			sites, _ := directive.Find(p.Fset, file, problems)
+			for _, site := range sites {
+				p.Partial = true
 				problems.Errorf(site.Pos, "outbox:%s has no effect in a test file, or in one that build constraints leave out; move it to an ordinary file", site.Verb)
 			}
 			continue
@@ -112,8 +114,8 @@ func (p *Package) parse(built []string, problems *diag.List) (wanted bool, err e
 			wanted = wanted || bytes.Contains(bytes.ReplaceAll(src, []byte{0}, nil), []byte("outbox:"))
 			continue
 		}
-		p.files = append(p.files, file)
-		p.Sites = append(p.Sites, directive.Find(p.Fset, file, problems)...)
+		sites, lost := directive.Find(p.Fset, file, problems)
+		p.files, p.Sites, p.Partial = append(p.files, file), append(p.Sites, sites...), p.Partial || lost
 	}
 	if !wanted && len(p.Sites) == 0 && problems.Errors() == before {
 		return false, nil
