@@ -18,10 +18,15 @@ CREATE TABLE postroom.audit (
     kind       text NOT NULL, -- topic, consumer or operation
     name       text NOT NULL,
     subject    text NOT NULL DEFAULT '', -- a message id or an operation's key
+    ref        text NOT NULL DEFAULT '', -- the case, such as parked:12
     why        text NOT NULL,
-    detail     jsonb -- never a payload
+    detail     jsonb, -- never a payload, a message's key or the text of an error
+    part_of    bigint -- in a change of many cases, the entry of the first
 );
 CREATE INDEX audit_subject ON postroom.audit (subject) WHERE subject <> '';
+CREATE INDEX audit_ref ON postroom.audit (ref) WHERE ref <> '';
+CREATE INDEX audit_first ON postroom.audit (id) WHERE part_of IS NULL;
+CREATE INDEX audit_part ON postroom.audit (part_of, id) WHERE part_of IS NOT NULL;
 
 CREATE FUNCTION postroom.audit_refuse_change() RETURNS trigger
 LANGUAGE plpgsql AS $$
@@ -30,5 +35,14 @@ BEGIN
 END $$;
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON postroom.audit
     FOR EACH STATEMENT EXECUTE FUNCTION postroom.audit_refuse_change();
+
+-- The operator's lists page through what needs a person in the order of these.
+CREATE INDEX parked_needs_person ON postroom.parked (id) WHERE state = 'dead';
+CREATE INDEX held_needs_person ON postroom.held (id) WHERE refused;
+CREATE INDEX operation_needs_person ON postroom.operation (name, key) WHERE attention IS NOT NULL;
+CREATE INDEX operation_conflict_needs_person ON postroom.operation_conflict (id) WHERE decision IS NULL;
+-- For the page of a held message, and for what waits for an operation.
+CREATE INDEX held_original_held_id ON postroom.held_original (held_id);
+CREATE INDEX parked_operation ON postroom.parked (operation_key) WHERE state = 'waiting';
 
 INSERT INTO postroom.migration (version, oldest_client) VALUES (5, 1);

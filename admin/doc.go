@@ -1,0 +1,27 @@
+// Package admin is what an operator can ask and do. The postroom command and the console both call it.
+//
+// It needs only the database; a Kafka client adds lag and checks of topics. It records decisions,
+// and the running relay, consumers and workers carry them out.
+//
+// A [Case] is a parked or held message, an operation, a conflict, a flood or a gap. [Admin.Groups] and
+// [Admin.Cases] list those that need a person, [Admin.Case] shows one, and [Admin.Act] changes them.
+//
+// # Guarantees
+//
+// NoSilence: whatever is stuck shows in [Admin.Status], with the cause and the next step.
+//
+// Audited: a change commits together with its entry in the audit log, which says who and why,
+// or not at all.
+//
+// NeverAll: a change with an empty [Filter] is refused.
+//
+// StableJSON: the JSON of these types only ever gains fields. A list is never null, a time is
+// RFC 3339 in UTC or null, and [Bytes] survive whatever they hold.
+//
+// # Limits
+//
+// A bulk change commits in batches, so an error can leave it partly done; its [Outcome] says how far
+// it got, and repeating it does the rest. A dry run takes no locks and needs no right to write, so what
+// it counts can change before the real run. The audit log refuses changes from every role, but its
+// table's owner can drop it.
+package admin

@@ -1,0 +1,59 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	lagTimeout = 2 * time.Second
+	kafkaRest  = 10 * time.Second
+)
+
+// A kafkaFault is remembered for a while, so that an outage does not slow every page.
+type kafkaFault struct {
+	err error
+	at  time.Time
+}
+
+// addLag replaces the replicas' own word, which misses partitions that nobody reads, with Kafka's.
+func (a *Admin) addLag(ctx context.Context, consumers []ConsumerStatus) error {
+	if a.kafka == nil {
+		return nil
+	}
+	if fault := a.kafkaDown.Load(); fault != nil && time.Since(fault.at) < kafkaRest {
+		return fault.err
+	}
+	bounded, cancel := context.WithTimeout(ctx, lagTimeout)
+	defer cancel()
+	var asking errgroup.Group
+	asking.SetLimit(8)
+	for i := range consumers {
+		c := &consumers[i]
+		topics := c.Topics
+		switch {
+		case c.Group == "" && c.Running > 0:
+			continue // its own loop feeds it, under a group that we do not know
+		case c.Group == "":
+			topics = nil // only a guess at its group: take what that has read, if anything
+		}
+		asking.Go(func() error {
+			lags, err := a.kafka.Lag(bounded, cmp.Or(c.Group, c.Name), topics...)
+			if len(lags) > 0 {
+				c.Lag = new(int64(0))
+			}
+			for _, l := range lags {
+				*c.Lag += l.Behind
+			}
+			return err
+		})
+	}
+	err := asking.Wait()
+	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
+		a.kafkaDown.Store(&kafkaFault{err, time.Now()})
+	}
+	return err
+}

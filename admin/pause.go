@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+
+	"github.com/postroom/postroom/internal/relaystore"
+)
+
+// A Target is a topic or a consumer. Exactly one must be set.
+type Target struct {
+	Topic, Consumer string
+}
+
+// Pause has the relay hold a topic's messages, or a consumer stop handling. What is under way finishes,
+// and nothing is lost. A topic can be paused before its first message; a consumer must have run before.
+func (a *Admin) Pause(ctx context.Context, target Target, in Intent) (Outcome, error) {
+	return a.setPaused(ctx, actionPause, target, in)
+}
+
+// Resume ends a pause. Messages go on in order.
+func (a *Admin) Resume(ctx context.Context, target Target, in Intent) (Outcome, error) {
+	return a.setPaused(ctx, actionResume, target, in)
+}
+
+var validTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+func checkTopic(topic string) error {
+	if !validTopic.MatchString(topic) {
+		return invalidf(`%q is not a topic's name, which has 1 to 249 letters, digits, ".", "_" or "-"`, topic)
+	}
+	return nil
+}
+
+func (a *Admin) setPaused(ctx context.Context, action Action, target Target, in Intent) (Outcome, error) {
+	err, pause := requireText(target.Consumer), action == actionPause
+	r := record{kind: "consumer", name: target.Consumer}
+	if (target.Topic == "") == (target.Consumer == "") {
+		err = invalidf("name either a topic or a consumer")
+	} else if target.Topic != "" {
+		r, err = record{kind: "topic", name: target.Topic}, checkTopic(target.Topic)
+	}
+	if err != nil {
+		return a.outcome(action, in), err
+	}
+	already := map[bool]string{true: "it is paused already", false: "it is not paused"}[pause]
+	return a.changeOne(ctx, action, in, func(s *session) (obstacle string, _ record, err error) {
+		var paused, changed bool
+		if target.Topic != "" {
+			err = s.get(&paused, `SELECT EXISTS (SELECT FROM postroom.paused_topic WHERE topic = $1)`, target.Topic)
+		} else {
+			paused, err = consumerPaused(s, target.Consumer)
+		}
+		switch changed = paused != pause; {
+		case err != nil || in.DryRun || !changed:
+		case target.Consumer != "":
+			changed, err = pauseConsumer(s, target.Consumer, pause)
+		case pause:
+			changed, err = relaystore.Pause(s.ctx, s.tx, s.schema, target.Topic)
+		default:
+			changed, err = relaystore.Resume(s.ctx, s.tx, s.schema, target.Topic)
+		}
+		if !changed {
+			obstacle = already
+		}
+		return obstacle, r, err
+	})
+}
+
+// consumerPaused also refuses a name that is not a consumer's, since a typing error would pause nothing.
+func consumerPaused(s *session, name string) (bool, error) {
+	paused, err := all[bool](s, `SELECT paused_at IS NOT NULL FROM postroom.consumer WHERE name = $1`, name)
+	if err != nil || len(paused) > 0 {
+		return err == nil && paused[0], err
+	}
+	var names string
+	if err := s.get(&names, `SELECT coalesce(string_agg(name, ', '), '') FROM (SELECT name FROM postroom.consumer ORDER BY name LIMIT 20) c`); err != nil {
+		return false, err
+	}
+	return false, notFoundf("there is no consumer %q in this database, which has %s", name, cmp.Or(names, "none"))
+}
+
+// changeOne is for a change of one thing. In a dry run, do's transaction is read-only.
+func (a *Admin) changeOne(ctx context.Context, action Action, in Intent, do func(*session) (obstacle string, _ record, _ error)) (Outcome, error) {
+	out := a.outcome(action, in)
+	if err := in.validate(); err != nil {
+		return out, err
+	}
+	step := func(s *session) error {
+		out = a.outcome(action, in)
+		obstacle, r, err := do(s)
+		if out.At, out.Matched = s.now, 1; err != nil || obstacle != "" {
+			out.skip(obstacle, 1)
+			return err
+		}
+		if out.Changed = 1; !in.DryRun {
+			out.Entry, err = audit(s, action, in, 0, r)
+		}
+		return err
+	}
+	var err error
+	if in.DryRun {
+		err = a.checked(ctx, snapshot, step)
+	} else {
+		err = a.write(ctx, step)
+	}
+	if err != nil {
+		return a.outcome(action, in), described(string(action), err)
+	}
+	return out, nil
+}

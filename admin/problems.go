@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// A Level says how bad a finding is.
+type Level string
+
+// The levels.
+const (
+	// OK is a check that passed.
+	OK Level = "ok"
+	// Skipped is a check that could not be made.
+	Skipped Level = "skipped"
+	// Warning is a risk, or something that waits for a person while the rest flows.
+	Warning Level = "warning"
+	// Fault is something that stops the flow, or breaks a guarantee.
+	Fault Level = "fault"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	// Check is a short code, such as "relay" or "retention".
+	Check string `json:"check"`
+	Level Level  `json:"level"`
+	// Name is the topic, consumer, operation or role that it is about, or empty.
+	Name string `json:"name"`
+	Text string `json:"text"`
+	// Fix is the next step. It may have several lines, of SQL.
+	Fix string `json:"fix"`
+}
+
+// stalled is how long due work may wait beside a running process before that is a problem.
+const stalled = time.Minute
+
+func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9)) * time.Second }
+
+func (r *statusReader) report(check string, level Level, name, fix, format string, args ...any) {
+	r.Problems = append(r.Problems, Finding{check, level, name, fmt.Sprintf(format, args...), fix})
+}
+
+const seeQueue = "Run `postroom list --groups`."
+
+// diagnose gives NoSilence its words.
+func (r *statusReader) diagnose() {
+	r.diagnoseRelay()
+	for _, c := range r.Consumers {
+		r.diagnoseConsumer(c)
+	}
+	for _, o := range r.Operations {
+		r.diagnoseOperation(o)
+	}
+	if r.floods > 0 {
+		r.report("flood", Fault, "", "Run `postroom list --kind flood`, then `postroom decide`.",
+			"Messages older than what the inbox remembers have paused %s.", plural(r.floods, "partition"))
+	}
+	if r.gaps > 0 {
+		r.report("gap", Warning, "", "Run `postroom list --kind gap`.", "Kafka removed unread records in %s.", plural(r.gaps, "place"))
+	}
+	for _, p := range r.Replays {
+		if p.Fault != "" {
+			r.report("replay", Warning, p.Consumer, fmt.Sprintf("Mend that, or run `postroom replay cancel %d`.", p.ID), "Replay %d is not getting on: %s", p.ID, p.Fault)
+		}
+	}
+	for _, b := range r.Budgets {
+		if b.Remaining < 1 {
+			r.report("budget", Warning, b.Name, "Mend the dependency; the budget refills by itself.", "Retry budget %s is empty.", b.Name)
+		}
+	}
+	slices.SortStableFunc(r.Problems, func(a, b Finding) int {
+		order := []Level{Fault, Warning}
+		return slices.Index(order, a.Level) - slices.Index(order, b.Level)
+	})
+}
+
+func (r *statusReader) diagnoseRelay() {
+	o := r.Outbox
+	const start = "Start `postroom relay`, or read its log if it is running."
+	switch {
+	case o.ActiveRelay == "" && o.Backlog+o.Held > 0:
+		r.report("relay", Fault, "", start, "No relay is active, with %s to publish.", plural(o.Backlog+o.Held, "message"))
+	case o.ActiveRelay == "" && o.OverdueSeconds > 0:
+		r.report("relay", Fault, "", start, "No relay is active, and scheduled messages are due.")
+	case o.ActiveRelay == "" && (len(r.Relays) > 0 || o.Scheduled > 0):
+		r.report("relay", Warning, "", start, "No relay is active.")
+	case seconds(max(o.OldestAgeSeconds, o.OverdueSeconds)) > stalled:
+		r.report("backlog", Warning, "", "See whether the backlog shrinks; if not, run `postroom doctor`.",
+			"The relay is %s behind.", seconds(max(o.OldestAgeSeconds, o.OverdueSeconds)))
+	}
+	for _, relay := range r.Relays {
+		if relay.Fault != "" && relay.State != "silent" {
+			level := map[bool]Level{true: Fault, false: Warning}[relay.State == "active" || o.ActiveRelay == ""]
+			r.report("relay", level, relay.Name, "Run `postroom doctor` with the relay's settings.", "Relay %s cannot work: %s", relay.Name, relay.Fault)
+		}
+	}
+	for _, t := range r.Topics {
+		switch {
+		case t.Paused:
+			r.report("paused", Warning, t.Name, fmt.Sprintf("Run `postroom resume topic %s`.", t.Name), "Topic %s is paused, with %s held.", t.Name, plural(t.Held, "message"))
+		case t.Cause != "" && t.Cause != "paused":
+			fix := map[string]string{
+				"missing_topic": "Create the topic; its messages then follow by themselves, in order.",
+				"forbidden":     "Give the relay's Kafka user the Write and Describe permissions on the topic.",
+				"flood":         "Mend what Kafka refuses, then redrive or discard the refused messages.",
+			}[t.Cause]
+			r.report("topic", Fault, t.Name, cmp.Or(fix, "Check the topic's leaders and in-sync replicas; the relay resumes by itself."),
+				"The relay waits for topic %s (%s), with %s held: %s", t.Name, t.Cause, plural(t.Held, "message"), t.Error)
+		}
+		if t.Refused > 0 {
+			r.report("refused", Warning, t.Name, seeQueue, "Kafka refused %s for topic %s.", plural(t.Refused, "message"), t.Name)
+		}
+	}
+}
+
+func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {
+	const start = "Start the application, with Inbox.Run, or read its log if it is running."
+	replaying := slices.ContainsFunc(r.Replays, func(p Replay) bool { return p.Consumer == c.Name })
+	switch {
+	case c.Paused:
+		r.report("paused", Warning, c.Name, fmt.Sprintf("Run `postroom resume consumer %s`.", c.Name), "Consumer %s is paused.", c.Name)
+	case c.Running == 0 && (c.Retrying+c.Waiting > 0 || replaying || c.Lag != nil && *c.Lag > 0):
+		r.report("consumer", Fault, c.Name, start, "Consumer %s is not running, and has work to do.", c.Name)
+	case c.Running == 0 && c.Silent > 0:
+		r.report("consumer", Fault, c.Name, start, "Consumer %s has stopped without a word.", c.Name)
+	case seconds(c.OverdueSeconds) > stalled:
+		r.report("consumer", Warning, c.Name, "See whether its parked messages shrink; if not, read its log.",
+			"Consumer %s is %s behind with its retries.", c.Name, seconds(c.OverdueSeconds))
+	}
+	for _, fault := range c.Faults {
+		r.report("consumer", Fault, c.Name, "Mend that; the consumer resumes by itself.", "Consumer %s reports: %s", c.Name, fault)
+	}
+	if c.DeadLetters > 0 {
+		r.report("dead_letters", Warning, c.Name, seeQueue, "Consumer %s has %s, and %s queued behind their keys.",
+			c.Name, plural(c.DeadLetters, "dead letter"), plural(c.Queued, "message"))
+	}
+}
+
+func (r *statusReader) diagnoseOperation(o OperationStatus) {
+	switch {
+	case o.Running == 0 && o.OverdueSeconds > 0:
+		r.report("operation", Fault, o.Name, "Start the application, with Store.Run, or read its log if it is running.",
+			"Operation %s has work that is due, and no worker.", o.Name)
+	case o.Fault != "":
+		r.report("operation", Fault, o.Name, "Mend that; the worker resumes by itself.", "A worker of operation %s reports: %s", o.Name, o.Fault)
+	case seconds(o.OverdueSeconds) > stalled:
+		r.report("operation", Warning, o.Name, "Raise its Workers, or see why its calls are slow.", "Operation %s is %s behind.", o.Name, seconds(o.OverdueSeconds))
+	}
+	if n := o.NeedsPerson + o.Conflicts; n > 0 {
+		r.report("needs_person", Warning, o.Name, seeQueue, "Operation %s has %s for a person.", o.Name, plural(n, "case"))
+	}
+}
