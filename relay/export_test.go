@@ -27,3 +27,6 @@ func (r *Relay) Holes() int {
 	defer t.mu.Unlock()
 	return len(t.unread.open) - 1
 }
+
+// Unhurry undoes Hurry.
+func (r *Relay) Unhurry() { r.pace, r.limits = defaultPace, defaultLimits }

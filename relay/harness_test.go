@@ -77,13 +77,19 @@ type running struct {
 	*relay.Relay
 	stop   func()
 	active atomic.Bool
+	faults atomic.Int64 // changes of status to one with a fault
 	// sent and held are what its observer heard.
 	sent, held atomic.Int64
 }
 
-func (r *running) Published(p relay.Published)  { r.sent.Add(int64(len(p.Messages))) }
-func (r *running) Held(h relay.Held)            { r.held.Add(int64(h.Count)) }
-func (r *running) StatusChanged(s relay.Status) { r.active.Store(s.Active) }
+func (r *running) Published(p relay.Published) { r.sent.Add(int64(len(p.Messages))) }
+func (r *running) Held(h relay.Held)           { r.held.Add(int64(h.Count)) }
+func (r *running) StatusChanged(s relay.Status) {
+	r.active.Store(s.Active)
+	if s.Fault != nil {
+		r.faults.Add(1)
+	}
+}
 
 func (r *running) probe(path string) (ok bool, body string) {
 	rec := httptest.NewRecorder()

@@ -1,0 +1,141 @@
+package relaystore_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/relaystore"
+	"github.com/postroom/postroom/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func begin(t *testing.T, db *testenv.Database) *relaystore.Term {
+	t.Helper()
+	id := uuid.New()
+	db.Do(`UPDATE postroom.relay_lease SET expires_at = now()`)
+	_, err := relaystore.Beat(t.Context(), db, db.Name, relaystore.Instance{ID: id}, time.Hour)
+	testenv.Must(t, err)
+	term, err := relaystore.Begin(t.Context(), db, db.Name, id, testenv.Patience)
+	testenv.Must(t, err)
+	return term
+}
+
+func summary(t *testing.T, p relaystore.Page, err error) string {
+	t.Helper()
+	testenv.Must(t, err)
+	var seqs []int64
+	testenv.Must(t, relaystore.Records(p.Data, func(r *relaystore.Record) { seqs = append(seqs, r.Seq) }))
+	return fmt.Sprint(seqs, " ", [...]string{"end", "limit", "refused"}[p.End])
+}
+
+func TestPagesSayWhetherTheyReachedTheEnd(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`SELECT postroom.enqueue('t', repeat('x', 10000)::bytea) FROM generate_series(1, 9)`)
+	term := begin(t, db)
+	spans := []relaystore.Span{{Lo: -5, Hi: 2}, {Lo: 4, Hi: 4}, {Lo: 8, Hi: 99}}
+	for want, r := range map[string]relaystore.Read{
+		"[1 2 4 8 9] end": {Rows: 6, Bytes: 1 << 20},
+		"[1 2 4 8] limit": {Rows: 4, Bytes: 1 << 20},
+		"[1 2 4] limit":   {Rows: 6, Bytes: 25_000},
+		"[1] limit":       {Rows: 6, Bytes: 1},
+	} {
+		r.Spans = spans
+		if p, err := term.Read(t.Context(), db, r); summary(t, p, err) != want {
+			t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
+		}
+	}
+
+	testenv.Must(t, term.Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{
+		{Gate: relaystore.KeyGate, Slot: -7, Outbox: []int64{1, 2, 5}},
+		{Gate: relaystore.KeyGate, Slot: -7, Outbox: []int64{4}, Error: "no"},
+		{Gate: relaystore.KeyGate, Slot: 8, Outbox: []int64{3}},
+	}}))
+	q := relaystore.Queue{Topic: "t", Gate: relaystore.KeyGate, Slot: -7}
+	for want, r := range map[string]struct{ from, rows, bytes int }{
+		"[1 2] refused": {0, 9, 1 << 20}, "[1 2] limit": {0, 2, 1 << 20}, "[1] limit": {0, 9, 1}, "[5] end": {5, 9, 1 << 20},
+	} {
+		if p, err := term.ReadHeld(t.Context(), db, q, int64(r.from), r.rows, r.bytes); summary(t, p, err) != want {
+			t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
+		}
+	}
+}
+
+func TestAtLeastOnce_StaleTermChangesNothing(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	for name, end := range map[string]func(){
+		"a successor":      func() { begin(t, db) },
+		"an expired lease": func() { db.Do(`UPDATE postroom.relay_lease SET expires_at = now()`) },
+		"a restart":        func() { db.Do(`ALTER TABLE postroom.outbox ALTER seq RESTART 50`) },
+	} {
+		db.Do(`DELETE FROM postroom.outbox; SELECT postroom.enqueue('t', 'p')`)
+		term := begin(t, db)
+		end()
+		err := term.Write(t.Context(), db, relaystore.Changes{Sent: []relaystore.Span{{Lo: 0, Hi: 99}}})
+		if !relaystore.TermEnded(err) || db.Int(`SELECT count(*) FROM postroom.outbox`) != 1 {
+			t.Errorf("after %s a delete gave %v", name, err)
+		}
+	}
+}
+
+func TestEraseLeavesNoContent(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`SELECT postroom.enqueue('t', 'secret', k::bytea, headers => '{"a": "secret"}', deliver_at => at)
+		FROM unnest('{ann, ann, bob}'::text[]) k, unnest(ARRAY[NULL, now() + interval '1 day']) at ORDER BY k`)
+	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{
+		{Gate: relaystore.KeyGate, Outbox: []int64{1, 3}, Error: "secret"}, {Gate: relaystore.KeyGate, Outbox: []int64{2}},
+	}}))
+	db.InTx(func(tx *sqlx.Tx) error {
+		if err := relaystore.RedriveWith(t.Context(), tx, db.Name, 2, nil); !errors.Is(err, relaystore.ErrNotRefused) {
+			t.Errorf("correcting a message that only waits gave %v", err)
+		}
+		if _, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{Topic: "t"}); err == nil {
+			t.Error("a subject with neither id nor key was erased")
+		}
+		testenv.Must(t, relaystore.RedriveWith(t.Context(), tx, db.Name, 1, []byte("mended")))
+		got, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{Key: []byte("ann")})
+		if want := (relaystore.Erased{Held: 2, Scheduled: 2, Originals: 1}); got != want {
+			t.Errorf("erased %+v, want %+v", got, want)
+		}
+		return err
+	})
+	if db.Int(`SELECT count(*) FROM postroom.held_original WHERE erased AND num_nonnulls(error, headers, key, payload) = 0`) != 3 {
+		t.Error("the three originals do not all remain without content")
+	}
+	db.InTx(func(tx *sqlx.Tx) error {
+		id := testenv.One[string](db, `SELECT message_id FROM postroom.held WHERE key = 'bob'`)
+		got, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{MessageID: id})
+		if want := (relaystore.Erased{Held: 1}); got != want {
+			t.Errorf("erased %+v, want %+v", got, want)
+		}
+		return err
+	})
+}
+
+func FuzzRecords(f *testing.F) {
+	row := binary.BigEndian.AppendUint32(nil, 8)
+	for range 8 {
+		row = append(row, 0, 0, 0, 20, 0, 0, 0, 8, 0, 0, 0, 0, 0, 0, 0, 1)
+	}
+	f.Add(row)
+	f.Add(row[:40])
+	f.Add(append(row, row...))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		size := 0
+		err := relaystore.Records(data, func(r *relaystore.Record) {
+			size += 4 + 8*8 + 16 + len(r.Topic) + len(r.ID) + len(r.Type) + len(r.Headers) + len(r.Key) + len(r.Payload)
+		})
+		if size > len(data) || (err == nil) != (size == len(data)) {
+			t.Fatalf("the records account for %d of %d bytes, with the error %v", size, len(data), err)
+		}
+	})
+}

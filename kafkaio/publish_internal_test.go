@@ -1,0 +1,110 @@
+package kafkaio
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"maps"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/compress"
+
+	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/relay"
+)
+
+func TestPartitionersAgreeWithOtherClients(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	for ours, theirs := range map[Partitioner]kafka.Balancer{
+		"":                    kafka.Murmur2Balancer{Consistent: true},
+		LibrdkafkaPartitioner: kafka.CRC32Balancer{Consistent: true},
+		SaramaPartitioner:     &kafka.Hash{},
+	} {
+		for range 2000 {
+			key, partitions := make([]byte, random.IntN(20)), make([]int, 1+random.IntN(50))
+			for i := range key {
+				key[i] = byte(random.Uint32())
+			}
+			for i := range partitions {
+				partitions[i] = i
+			}
+			if got, want := ours.over(len(partitions))(key), theirs.Balance(kafka.Message{Key: key}, partitions...); got != want {
+				t.Fatalf("%q puts %x in partition %d of %d, want %d", ours, key, got, len(partitions), want)
+			}
+		}
+	}
+}
+
+func TestPublisherRefusesBadSettings(t *testing.T) {
+	t.Parallel()
+	for want, cfg := range map[string]PublisherConfig{
+		"lz4 or zstd":   {Compression: "brotli"},
+		"or sarama":     {Partitioner: "crc"},
+		`topic "t"`:     {TopicPartitioners: map[string]Partitioner{"t": "crc"}},
+		"source":        {Source: "a\nb"},
+		"-2 partitions": {CreateTopics: &TopicSpec{Partitions: -2}},
+	} {
+		if _, err := new(Client).Publisher(cfg); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestEncodingAllocatesNothing(t *testing.T) {
+	var msgs []*relay.Message
+	for i := range 100 {
+		headers := []byte(`{"traceparent": "` + strings.Repeat("a", i) + `"}`)
+		msgs = append(msgs, &relay.Message{ID: []byte("id"), Payload: make([]byte, 256), Headers: headers, Time: time.Unix(int64(i), 0)})
+	}
+	enc, stamp := newBatchEncoder("/s", compress.None), time.Now()
+	if n := testing.AllocsPerRun(20, func() {
+		enc.out = enc.out[:0]
+		if b, err := enc.encode(msgs, maxBatchBytes, identity{}, 0, stamp); err != nil || b.count != len(msgs) {
+			t.Errorf("encoded %d messages: %v", b.count, err)
+		}
+	}); n > 1 {
+		t.Errorf("%v allocations for a batch", n)
+	}
+}
+
+func FuzzOwnHeaders(f *testing.F) {
+	for _, seed := range []string{
+		`{}`, ` { "a" : "b" , "c":"" } `, `{"q\"":"\ud83d\ude00\\\n"}`, `{"a":1}`, `{"a":"b",}`, `[`, `{"a":"b"}x`, `{"a":"\`, `{"ce_id":"x"}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, object []byte) {
+		var o ownHeaders
+		err := o.parse(object)
+		var want map[string]string
+		if !utf8.Valid(object) || json.Unmarshal(object, &want) != nil || bytes.Contains(object, []byte("null")) {
+			return // PostgreSQL lets no broken JSON in, so here it is enough not to panic
+		}
+		if err != nil {
+			if !strings.Contains(err.Error(), "only the relay writes") {
+				t.Fatalf("%q: %v", object, err)
+			}
+			return
+		}
+		got, rest := map[string]string{}, o.encoded
+		next := func() string {
+			size, n := binary.Varint(rest)
+			s := rest[n : n+int(size)]
+			rest = rest[n+int(size):]
+			return string(s)
+		}
+		for range o.count {
+			name := next()
+			got[name] = next()
+		}
+		if !maps.Equal(got, want) || len(rest) > 0 {
+			t.Fatalf("%q gives %q, want %q", object, got, want)
+		}
+	})
+}
