@@ -138,7 +138,7 @@ type joined interface{ Unwrap() []error }
 func builtIn(err error) Verdict {
 	// A network error explains whatever is beneath it, so only joins above one are split.
 	for link := err; link != nil && !isNetworkError(link); link = errors.Unwrap(link) {
-		if j, ok := link.(joined); ok { //nolint:errorlint // the chain is walked link by link
+		if j, ok := link.(joined); ok {
 			var v Verdict
 			for _, branch := range j.Unwrap() {
 				v = cautious(v, builtIn(branch))

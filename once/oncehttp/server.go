@@ -251,9 +251,10 @@ func (s *server) run(ctx context.Context, tx *sqlx.Tx, r *http.Request, body []b
 
 func (out outcome) problem() *problem {
 	_, rejected := errors.AsType[*once.FailedError](out.err)
+	_, unresolved := errors.AsType[*once.UnresolvedError](out.err)
 	class := retry.Classify(out.err).Class
 	switch {
-	case out.handled:
+	case out.handled, unresolved && !out.began && !errors.Is(out.err, once.ErrInProgress):
 		return refuse(http.StatusInternalServerError, "outcome_unknown", "The request may or may not have been carried out. Send it again with the same key.")
 	case rejected && !out.foreign:
 		return refuse(http.StatusUnprocessableEntity, "rejected", "The request was refused, and nothing was done.")

@@ -51,8 +51,8 @@ var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 //
 // Each error carries a verdict for [retry.Classify]: retryable or permanent if the request was never
 // sent, and unknown if it may have happened. The last response is returned whatever its status;
-// [retry.CheckResponse] gives the verdict on it. The one exception is a "not now", such as 503, that
-// follows an attempt which may have happened: that becomes an error whose verdict is unknown.
+// [retry.CheckResponse] gives the verdict on it. The one exception is a 401, a 403 or a "not now" such
+// as 503 that follows an attempt which may have happened: that becomes an error whose verdict is unknown.
 //
 // A request with a body is retried only if it has GetBody, as those of http.NewRequest
 // have for bodies in memory.
@@ -194,11 +194,17 @@ func (t *transport) retry(req *http.Request) (*http.Response, error) {
 	if resp == nil {
 		return nil, err
 	}
-	if !safe && retry.Classify(err).Class == retry.ClassUnknown && retry.Classify(retry.CheckResponse(resp)).Class == retry.ClassRetryable {
+	if !safe && retry.Classify(err).Class == retry.ClassUnknown && turnedAway(resp) {
 		discard(resp)
 		return nil, err
 	}
 	return resp, nil
+}
+
+// turnedAway reports whether the server refused before it would have looked at the key.
+func turnedAway(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden ||
+		retry.Classify(retry.CheckResponse(resp)).Class == retry.ClassRetryable
 }
 
 func closeBody(req *http.Request) {

@@ -1,0 +1,112 @@
+package oncehttp_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/once"
+	"github.com/postroom/postroom/once/oncehttp"
+	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/retry"
+)
+
+func ExampleIdempotent() {
+	var ( // made at start-up
+		store     *once.Store
+		box       *outbox.Outbox
+		accountOf func(*http.Request) string
+	)
+	mux := http.NewServeMux()
+
+	// snippet: server
+	checkout, err := oncehttp.Idempotent(store, oncehttp.ServerConfig{
+		Name:      "checkout",
+		Caller:    accountOf, // the id that your authentication established
+		Retention: 7 * 24 * time.Hour,
+	}, func(w http.ResponseWriter, r *http.Request, tx *sqlx.Tx) error {
+		var id string
+		err := tx.GetContext(r.Context(), &id, `INSERT INTO orders (cart) VALUES ($1) RETURNING id`, r.PathValue("cart"))
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Location", "/orders/"+id)
+		w.WriteHeader(http.StatusCreated) // sent after the commit
+		return box.Enqueue(r.Context(), tx, outbox.Message{Topic: "orders", Type: "order.placed", Key: []byte(id), Payload: []byte(id)})
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	mux.Handle("POST /carts/{cart}/checkout", checkout)
+	// snippet: end
+}
+
+func ExampleNewTransport() {
+	provider := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		fmt.Println("the provider got", r.Header.Get("Idempotency-Key"))
+		panic(http.ErrAbortHandler) // it acts, and the connection is cut
+	}))
+	defer provider.Close()
+
+	// snippet: client
+	transport, err := oncehttp.NewTransport(oncehttp.TransportConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: transport}
+
+	refund := func(ctx context.Context) error {
+		req, err := http.NewRequestWithContext(ctx, "POST", provider.URL+"/refunds", strings.NewReader(`{"cents":500}`))
+		if err != nil {
+			return retry.Permanent(err)
+		}
+		resp, err := client.Do(req)
+		if err != nil {
+			return err // says whether it may have happened
+		}
+		defer resp.Body.Close()
+		return retry.CheckResponse(resp)
+	}
+	// Inside an operation's Call, pass on its context instead.
+	err = refund(oncehttp.WithKey(context.Background(), "refund:ORD-1042:1"))
+	// snippet: end
+
+	fmt.Println(retry.Classify(err).Class)
+	// Output:
+	// the provider got refund:ORD-1042:1
+	// unknown
+}
+
+func ExampleNewWebhookReceiver() {
+	var in oncehttp.Inbox // an *inbox.Inbox, with a handler for each type of webhook
+	mux := http.NewServeMux()
+
+	// snippet: webhook
+	verify, err := oncehttp.StandardWebhooks(strings.Fields(os.Getenv("PSP_WEBHOOK_SECRETS"))...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	receiver, err := oncehttp.NewWebhookReceiver(in, oncehttp.WebhookConfig{
+		Source: "psp",
+		Verify: verify,
+		Describe: func(_ http.Header, m *outbox.Message) error {
+			var body struct{ Data struct{ Order string } }
+			err := json.Unmarshal(m.Payload, &body)
+			m.Key = []byte(body.Data.Order) // an order's later webhooks wait behind a failing one
+			return err
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	mux.Handle("POST /webhooks/psp", receiver)
+	// snippet: end
+}
