@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -114,9 +115,15 @@ func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.
 	m := outbox.Message{Topic: rc.cfg.Source, ID: messageID, Payload: body, Headers: map[string]string{}}
 	var envelope struct {
 		Type string `json:"type"`
+		// Timestamp is the event's own time, by which the inbox upholds NoSilentExpiry.
+		Timestamp json.RawMessage `json:"timestamp"`
 	}
 	if json.Unmarshal(body, &envelope) == nil {
 		m.Type = envelope.Type
+		var at time.Time
+		if json.Unmarshal(envelope.Timestamp, &at) == nil && !at.IsZero() {
+			m.Headers[wire.Time] = at.Format(time.RFC3339Nano)
+		}
 	}
 	if value := header.Get("Content-Type"); isName(value) {
 		m.ContentType = value

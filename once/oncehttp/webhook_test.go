@@ -122,6 +122,16 @@ func TestWebhook_OnlyGenuineOnesAreDelivered(t *testing.T) {
 	})
 }
 
+func TestNoSilentExpiry_WebhookCarriesItsEventsTime(t *testing.T) {
+	for timestamp, want := range map[string]string{`"2020-02-03T04:05:06.7Z"`: "2020-02-03T04:05:06.7Z", `1580702706`: "", `null`: "", `"today"`: ""} {
+		in := &mailbox{}
+		serve(newReceiver(t, in, oncehttp.WebhookConfig{}), genuine("e", `{"type":"a","timestamp":`+timestamp+`}`))
+		if len(in.got) != 1 || in.got[0].Headers["ce_time"] != want {
+			t.Errorf("%s: delivered %+v, want the time %q", timestamp, in.got, want)
+		}
+	}
+}
+
 func TestWebhook_SenderRepeatsWhatWasNotStored(t *testing.T) {
 	w := serve(newReceiver(t, &mailbox{err: errors.New("database is down")}, oncehttp.WebhookConfig{}), genuine("e", paid))
 	expectProblem(t, w, 503, "unavailable")
