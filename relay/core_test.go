@@ -40,6 +40,8 @@ type model struct {
 	result  *page
 	// off has the topics that are missing or paused, and the partitions that are down or leaderless.
 	off map[string]bool
+	// slow is an event that hardly happens for now, so that the others overtake it.
+	slow int
 }
 
 var modelTopics = []string{"a", "b"}
@@ -262,13 +264,23 @@ func (m *model) disturb() {
 }
 
 func (m *model) step(stormy bool) {
+	if m.random.IntN(40) == 0 {
+		m.slow = m.random.IntN(6)
+	}
+	unless := func(slow int, event func()) {
+		if m.slow != slow || m.random.IntN(20) == 0 {
+			event()
+		}
+	}
 	switch n := m.random.IntN(100); {
 	case n < 14:
-		m.read()
+		unless(0, m.read)
 	case n < 32:
-		m.answer()
+		unless(1, m.answer)
+	case n < 62 && m.result != nil:
+		unless(2, m.write)
 	case n < 62:
-		m.write()
+		unless(3, m.write)
 	case n < 68:
 		m.route()
 	case n < 73:
@@ -278,11 +290,11 @@ func (m *model) step(stormy bool) {
 	case n < 81:
 		m.operate()
 	case !stormy:
-	case n < 89:
+	case n < 87:
 		m.enqueue()
-	case n < 91:
+	case n < 89:
 		m.disturb()
-	case n < 92 && m.random.IntN(2) == 0:
+	case n < 90 && m.random.IntN(3) == 0:
 		m.crash()
 	}
 	m.flying = append(m.flying, m.core.requests(m.now)...)
@@ -334,4 +346,35 @@ func TestKeyOrder_CoreModel(t *testing.T) {
 			m.fatalf("the core still counts %d bytes, %d rows and the requests %v", c.bytes, c.unremoved, c.sending)
 		}
 	}
+}
+
+// A message waits in memory for its key's queue to be read, and its partition fails meanwhile.
+// It must reach the table no later than those of its key that follow.
+func TestKeyOrder_PartitionFailsDuringAFetch(t *testing.T) {
+	t.Parallel()
+	m := &model{t: t, seed: 29, random: rand.New(rand.NewPCG(1, 0)), now: time.Unix(1e9, 0), stored: map[int64]*modelMessage{}}
+	arrive := func(key byte) {
+		m.enqueue()
+		*m.all[len(m.all)-1] = modelMessage{topic: "a", key: []byte{key}}
+	}
+	arrive(0)
+	m.all[0].queue = relaystore.Queue{Topic: "a", Gate: relaystore.KeyGate, Slot: slotOf(&row{Message: Message{Key: []byte{0}}})}
+	m.off = map[string]bool{"leaderless a0": true}
+	m.crash()
+	m.route()
+	m.write() // starts the fetch
+	arrive(0)
+	arrive(2)
+	m.read()
+	if m.fetch == nil || len(m.fetch.tail) != 1 {
+		t.Fatal("the message does not wait for the fetch")
+	}
+	m.core.requests(m.now)
+	m.now = m.now.Add(time.Second)
+	m.route() // the lane makes way
+	arrive(0)
+	m.read()
+	m.commit(&m.core.work)
+	m.pending = nil
+	m.checkGates()
 }

@@ -28,6 +28,7 @@ type reader struct {
 	// rows is the next read's limit, cut down while messages are large.
 	rows                        int
 	foundAt, writersAt, sweptAt time.Time
+	widenedAt                   time.Time
 }
 
 // readUntil reads until stop or the term ends.
@@ -49,6 +50,13 @@ func (t *term) readUntil(stop context.Context) error {
 		}
 		if err != nil {
 			return err
+		}
+		// Again now and then, since a pooler changes the server process.
+		if p.bytes > defaultLimits.pageBytes/2 && time.Since(r.widenedAt) > 5*time.Second {
+			r.widenedAt = time.Now()
+			if err := r.store.Widen(ctx, conn); err != nil && ctx.Err() == nil {
+				return err
+			}
 		}
 		bell = r.rest(ctx, p)
 	}

@@ -145,6 +145,13 @@ func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
 	return p, nil
 }
 
+// Widen prepares a connection's server process for large pages. glibc gives freed memory back to the
+// kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
+// which takes a third of a read's time. One large string raises that limit for good.
+func (t *Term) Widen(ctx context.Context, db Conn) error {
+	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 15000))`)
+}
+
 // A Gate is what a held message waits at.
 type Gate string
 
