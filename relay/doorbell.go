@@ -64,7 +64,7 @@ func (t *term) listen(ctx context.Context) error {
 		}
 		backoff.Sleep(ctx)
 	}
-	return nil
+	return nil //nolint:nilerr // the reader polls instead
 }
 
 func (t *term) listenOnce(ctx context.Context) error {
