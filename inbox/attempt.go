@@ -1,0 +1,326 @@
+package inbox
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/inboxstore"
+	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/task"
+	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/retry"
+)
+
+// A protocol is what surrounds the handlers in their transaction, which differs for new and parked messages.
+type protocol struct {
+	places chan struct{}
+	// open seals tx, takes the messages, and returns those to run. With none, tx is rolled back.
+	open func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error)
+	// close, if set, comes between the handlers and the commit.
+	close func(ctx context.Context, tx *sqlx.Tx) error
+}
+
+// A failure is a transaction that was undone after its handlers had started.
+type failure struct {
+	err  error
+	code string
+	// culprit is the index of the message whose handler failed, or -1 if that is not known.
+	culprit int
+	// lost is set if the connection failed, which is seldom the message's doing.
+	lost bool
+	// leaked is set if a handler ended the transaction by SQL, so that later writes were committed one by one.
+	leaked bool
+}
+
+const (
+	// maxContention is how often a transaction that lost to another runs again at once, at no cost in attempts.
+	maxContention = 5
+	// maxLost is how often in a row a message may lose its connection, while the database is well, before it is blamed.
+	maxLost = 5
+	// stuckAfter is how long a cancelled handler gets to return before it is left behind.
+	stuckAfter = time.Second
+)
+
+// try runs the handlers of ds until they commit or fail. It returns the messages that ran.
+// An error is no fault of the messages, and costs them nothing.
+func (in *Inbox) try(j *job, ds []*delivery, p protocol) ([]*delivery, *failure, error) {
+	backoff := wait.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
+	outages := in.health.outages.Load()
+	for contended, lost := 0, 0; ; {
+		ran, f, err := in.admitted(j, ds, p)
+		if f == nil || f.leaked {
+			return ran, f, err
+		}
+		if err := j.work.Err(); err != nil {
+			return nil, nil, err
+		}
+		if (f.lost || f.code == codeTimeout) && in.health.outages.Load() != outages {
+			return nil, nil, fmt.Errorf("the database was out of reach: %w", f.err)
+		}
+		if f.lost {
+			if lost++; lost == maxLost {
+				// The cause is left out of the chain, or it would be taken for an outage again.
+				f.err = errors.New("the handler keeps losing its database connection, or leaves rows open: " + f.err.Error())
+				return ran, f, nil
+			}
+			if !backoff.Sleep(j.stop) {
+				return nil, nil, j.stop.Err()
+			}
+			continue
+		}
+		if waitingIn(f.err) != nil || errors.Is(f.err, ErrUndecodable) {
+			return ran, f, nil
+		}
+		switch v := retry.Classify(f.err, ran[max(f.culprit, 0)].route.Retry.Classifiers...); v.Class {
+		case retry.ClassOutage:
+			return nil, nil, &holdup{kind: "a handler", text: "a handler cannot work until the deployment is mended, as by a migration or a grant: " +
+				describeOutage(v.Code, f.err)}
+		case retry.ClassContention:
+			// A batch is split instead, since the same rows would collide again.
+			if contended++; contended < maxContention && len(ran) == 1 {
+				continue
+			}
+		}
+		return ran, f, nil
+	}
+}
+
+// describeOutage keeps the server's words for a missing table or privilege, which name objects and not data.
+func describeOutage(code string, err error) string {
+	var server interface {
+		error
+		SQLState() string
+	}
+	if state := pgtx.State(err); (state == "42P01" || state == "42703" || state == "42501" || state == "3F000") && errors.As(err, &server) {
+		return server.Error()
+	}
+	return inboxstore.Cause(code, err.Error())
+}
+
+func waitingIn(err error) *task.Waiting {
+	w, _ := errors.AsType[*task.Waiting](err)
+	return w
+}
+
+// admitted is transact, once there is a place for it.
+func (in *Inbox) admitted(j *job, ds []*delivery, p protocol) ([]*delivery, *failure, error) {
+	if err := in.health.live(); err != nil {
+		return nil, nil, &holdup{kind: "stuck handlers", text: err.Error()}
+	}
+	if !ds[0].suspect {
+		if !take(j.stop, p.places) {
+			return nil, nil, j.stop.Err()
+		}
+		defer func() { <-p.places }()
+		return in.transact(j, ds[0].route.Timeout, p)
+	}
+	leave, ok := in.gate.enterAlone(j.stop)
+	if !ok {
+		return nil, nil, j.stop.Err()
+	}
+	defer leave()
+	alone := func(alone bool) func(context.Context, *sqlx.Tx) error {
+		return func(ctx context.Context, tx *sqlx.Tx) error {
+			return in.store.MarkAlone(ctx, tx, in.taker, ds[0].ID, alone)
+		}
+	}
+	if err := in.inTx(j.stop, alone(true)); err != nil {
+		return nil, nil, err
+	}
+	defer in.tidy(j.stop, alone(false))
+	return in.transact(j, ds[0].route.Timeout, p)
+}
+
+var (
+	errSlowDatabase = errors.New("no answer within Config.DatabaseTimeout")
+	errEnded        = errors.New("the handler committed or rolled back its transaction, which was undone; it must only return")
+	errLeaked       = errors.New("a handler ended its transaction with COMMIT or ROLLBACK. What came before was undone, " +
+		"but any write after that was committed by itself: check the effects before you redrive")
+	errSwallowed = errors.New("one of the handler's statements failed, but it returned no error")
+)
+
+const (
+	codeTimeout = "timeout"
+	codePanic   = "panic"
+)
+
+// transact is one transaction.
+//
+// Invariant EffectOnce: what p.open took and what the handlers wrote commit together or not at all.
+// If the commit's outcome is unknown, the next try finds out from the claim.
+func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*delivery, *failure, error) {
+	ctx, cancel := context.WithCancelCause(j.work)
+	defer cancel(nil) // which also rolls back under a handler that was left behind
+	timer := time.AfterFunc(in.cfg.DatabaseTimeout, func() { cancel(errSlowDatabase) })
+	defer timer.Stop()
+	explain := func(err error) error {
+		if cause := context.Cause(ctx); cause != nil && err != nil {
+			return cause
+		}
+		return err
+	}
+
+	tx, err := in.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	ran, err := p.open(ctx, tx, timeout+in.cfg.DatabaseTimeout+2*stuckAfter)
+	if err == nil && len(ran) > 0 && !timer.Stop() {
+		err = errSlowDatabase
+	}
+	if err != nil || len(ran) == 0 {
+		_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
+		return nil, nil, explain(err)
+	}
+
+	f, over := in.supervise(ctx, func() { cancel(context.DeadlineExceeded) }, tx, timeout, ran)
+	if over {
+		return ran, f, nil
+	}
+	timer.Reset(in.cfg.DatabaseTimeout)
+	defer tx.Rollback()
+	if f == nil && j.beforeCommit != nil {
+		if err := j.beforeCommit(); err != nil {
+			return nil, nil, err
+		}
+	}
+	// Unsealing after a failure too shows what state the handler left its transaction in.
+	if f = judgeSeal(explain(inboxstore.Unseal(ctx, tx)), f); f != nil {
+		return ran, f, nil
+	}
+	if p.close != nil {
+		if err := p.close(ctx, tx); err != nil {
+			return nil, nil, explain(err)
+		}
+	}
+	if err := tx.Commit(); err != nil {
+		err = explain(err)
+		state := pgtx.State(err) // with one, the server refused: a deferred constraint, say
+		return ran, &failure{err: err, culprit: -1, lost: state == "" || state[:2] == "08" || state[:2] == "57"}, nil
+	}
+	return ran, nil, nil
+}
+
+// judgeSeal returns the failure, if any, given the handlers' own and what came of unsealing.
+func judgeSeal(err error, f *failure) *failure {
+	state := pgtx.State(err)
+	switch {
+	case err == nil, state == inboxstore.StateAborted && f != nil:
+		return f
+	case state == inboxstore.StateAborted:
+		return &failure{err: errSwallowed, culprit: -1}
+	case state == inboxstore.StateEnded:
+		return &failure{err: retry.Permanent(errLeaked), culprit: -1, leaked: true}
+	case errors.Is(err, sql.ErrTxDone) && f != nil:
+		return &failure{err: retry.Permanent(fmt.Errorf("%w (it returned: %s)", errEnded, f.err.Error())), culprit: -1}
+	case errors.Is(err, sql.ErrTxDone):
+		return &failure{err: retry.Permanent(errEnded), culprit: -1}
+	case f != nil:
+		err = f.err
+	}
+	return &failure{err: err, culprit: -1, lost: true}
+}
+
+// supervise runs the handlers in a goroutine of their own, so that one that hangs or calls
+// runtime.Goexit cannot take a worker with it. If over is true, it has called abort, and tx must not be used.
+func (in *Inbox) supervise(ctx context.Context, abort func(), tx *sqlx.Tx, timeout time.Duration, ds []*delivery) (f *failure, over bool) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var at atomic.Int64 // the message that is running, or -1 for a batch
+	result := make(chan *failure, 1)
+	msgs, routes := make([]Message, len(ds)), make([]*route, len(ds))
+	for i, d := range ds { // copies, since a handler that is left behind outlives its turn
+		msgs[i], routes[i] = d.Message, d.route
+	}
+	go in.callAll(ctx, tx, msgs, routes, &at, result)
+	select {
+	case f = <-result:
+		if ctx.Err() == nil {
+			return f, false
+		}
+		abort()
+	case <-ctx.Done():
+		abort()
+		patience := time.NewTimer(stuckAfter)
+		defer patience.Stop()
+		select {
+		case f = <-result:
+		case <-patience.C:
+			in.log.Error("a handler ignores its context and was left running; its transaction is rolled back",
+				"message_id", ds[max(at.Load(), 0)].ID)
+			in.health.stuck.Add(1)
+			go func() {
+				<-result
+				in.health.stuck.Add(-1)
+			}()
+		}
+	}
+	if f != nil && waitingIn(f.err) != nil {
+		return f, true
+	}
+	text := fmt.Sprintf("the handler ran past its timeout of %v", timeout)
+	if f != nil {
+		text += ": " + f.err.Error()
+	}
+	return &failure{err: retry.Retryable(errors.New(text)), code: codeTimeout, culprit: int(at.Load())}, true
+}
+
+// callAll calls the handlers in order, and sends the first failure or nil.
+func (in *Inbox) callAll(ctx context.Context, tx *sqlx.Tx, msgs []Message, routes []*route, at *atomic.Int64, result chan<- *failure) {
+	var done func(error)
+	f := &failure{err: errors.New("the handler ended its goroutine without returning"), code: codePanic}
+	defer func() {
+		if p := recover(); p != nil {
+			f = &failure{err: fmt.Errorf("the handler panicked: %v\n%s", p, debug.Stack()), code: codePanic}
+		}
+		if f != nil {
+			f.culprit = int(at.Load())
+			if done != nil {
+				done(f.err)
+			}
+		}
+		result <- f
+	}()
+	for i, n := 0, 0; i < len(msgs); i += n {
+		r := routes[i]
+		for n = 1; r.many != nil && i+n < len(msgs) && routes[i+n] == r; {
+			n++
+		}
+		call, oldest := msgs[i:i+n:i+n], &msgs[i]
+		for k := range call {
+			if call[k].Time.Before(oldest.Time) {
+				oldest = &call[k]
+			}
+		}
+		if at.Store(int64(i)); n > 1 {
+			at.Store(-1)
+		}
+		ctx := task.With(ctx, task.Info{Consumer: in.name, MessageID: oldest.ID, Created: oldest.Time, TraceID: oldest.traceID()})
+		if in.cfg.Observer != nil {
+			ctx, done = in.cfg.Observer.Handle(ctx, Call{Consumer: in.name, Group: in.health.groupID(), Messages: call})
+		}
+		err := ctx.Err()
+		if err == nil && r.many != nil {
+			err = r.many(ctx, tx, call)
+		} else if err == nil {
+			err = r.one(ctx, tx, call[0])
+		}
+		if err != nil {
+			_ = err.Error() // a nil pointer in an error panics here, where that is caught
+			f = &failure{err: err}
+			return
+		}
+		if done != nil {
+			done(nil)
+			done = nil
+		}
+	}
+	f = nil
+}

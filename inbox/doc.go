@@ -1,0 +1,27 @@
+// Package inbox applies each message from Kafka once, in order per key, in a PostgreSQL transaction.
+// A message that fails is parked in the database and retried; only its own key waits for it.
+//
+// Register handlers with [Inbox.Handle] or generated code. Then call [Inbox.Run] with a source from
+// package kafkaio, or [Inbox.Process] from a consume loop of your own. [Inbox.Claim] is deduplication alone.
+//
+// # Guarantees
+//
+// EffectOnce: the message's claim and the handler's writes commit together or not at all, and the
+// offset moves only after that. It covers writes made through the handler's transaction. A handler
+// may run more than once, so call other systems through package once.
+//
+// KeyOrder: the messages of one topic and key take effect in the order of their partition, through
+// retries, redrives and rebalances. It does not cover messages without a key, a consumer that goes on
+// past dead letters, a replay, or a change of the topic's partition count.
+//
+// NoStall: a failing message delays only its key. The exceptions are deliberate: a topic on which nearly
+// everything fails is slowed, and a fault of the deployment, such as a missing table, is waited out.
+//
+// NoSilentExpiry: a message that is no newer than one whose id has been purged is held for a person,
+// not applied a second time. It goes by the message's own time, so it cannot cover a copy with a later one.
+//
+// NoSilence: whatever is stuck shows in the log and in `postroom status`, with its cause.
+//
+// An outage of PostgreSQL or Kafka, a stop and a rebalance cost no attempts and make no dead letters,
+// unless a business deadline passes meanwhile. All of this assumes durable commits, and a failover that loses none.
+package inbox

@@ -1,0 +1,68 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/inboxstore"
+	"github.com/postroom/postroom/internal/wait"
+)
+
+const purgeBatch = 1000
+
+// purge removes expired claims, a batch from each scope in turn. It rests as long as it works.
+func (in *Inbox) purge(ctx context.Context) error {
+	if err := in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Sweep(ctx, tx, in.name) }); err != nil {
+		return err
+	}
+	for {
+		scopes, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Scope, error) {
+			return in.store.Scopes(ctx, tx, in.name)
+		})
+		more := false
+		for _, s := range scopes {
+			again, scopeErr := in.purgeScope(ctx, s)
+			more, err = more || again, errors.Join(err, scopeErr)
+			if ctx.Err() != nil {
+				break
+			}
+		}
+		if err != nil || !more {
+			return err
+		}
+	}
+}
+
+// purgeScope first brings the stored retention in line with the handler's. It reports whether to come back at once.
+func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope) (more bool, err error) {
+	if s.Retention == 0 {
+		s.Retention = Forever
+	}
+	if want, known := in.retentionOfScope(s); known && want != s.Retention {
+		// Purging waits for the next round, so that two replicas that disagree do not keep each other busy.
+		return false, in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.SetRetention(ctx, tx, s.ID, want) })
+	}
+	for i := 0; s.Expired && i < 20; i++ {
+		start := time.Now()
+		n, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int, error) { return in.store.Purge(ctx, tx, s.ID, purgeBatch) })
+		if err != nil || n < purgeBatch || !wait.Sleep(ctx, time.Since(start)) {
+			return false, err
+		}
+	}
+	return s.Expired, nil
+}
+
+// retentionOfScope is not known for a type that only other replicas handle.
+func (in *Inbox) retentionOfScope(s inboxstore.Scope) (_ time.Duration, known bool) {
+	if s.Topic == "" || s.Type == "*" || len(in.routes) == 0 { // of any handler
+		_, longest := in.retentions()
+		return longest, true
+	}
+	if r := in.routeFor(routeKey{s.Topic, s.Type}); r != nil {
+		return r.Retention, true
+	}
+	return 0, false
+}
