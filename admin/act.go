@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/postroom/postroom/internal/inboxstore"
 	"github.com/postroom/postroom/internal/oncestore"
 	"github.com/postroom/postroom/internal/relaystore"
 )
@@ -20,8 +20,10 @@ func (a *Admin) Act(ctx context.Context, action Action, f Filter, in Intent) (Ou
 	}
 	return a.change(ctx, f, bulk{request{action: action}, in, func(s *session, cases []Case) ([]record, error) {
 		switch cases[0].Kind {
-		case KindParked, KindHeld:
-			return actOnMessages(s, action, cases)
+		case KindParked:
+			return actOnParked(s, action, cases)
+		case KindHeld:
+			return actOnHeld(s, action, cases)
 		case KindOperation, KindConflict:
 			return eachOperation(s, in, cases, func(store *oncestore.Store, c Case, d oncestore.Decision) (map[string]string, error) {
 				return actOnOperation(s, store, action, c, d)
@@ -31,27 +33,41 @@ func (a *Admin) Act(ctx context.Context, action Action, f Filter, in Intent) (Ou
 	}})
 }
 
-func actOnMessages(s *session, action Action, cases []Case) (records []record, err error) {
+func numbers(cases []Case) []int64 {
 	ids := make([]int64, len(cases))
 	for i, c := range cases {
-		ids[i], records = mustRef(c.Ref).number(0), append(records, recordOf(c, nil))
+		ids[i] = mustRef(c.Ref).number(0)
 	}
-	var n int64
-	switch held := cases[0].Kind == KindHeld; {
-	case held && action == Redrive:
-		n, err = relaystore.Redrive(s.ctx, s.tx, s.schema, ids...)
-	case held:
-		n, err = relaystore.Discard(s.ctx, s.tx, s.schema, ids...)
-	case action == Redrive:
-		n, err = redriveParked(s, ids)
-	default:
-		n, err = discardParked(s, ids)
+	return ids
+}
+
+// recordsOf returns the records of those cases that are among changed.
+func recordsOf(cases []Case, changed []int64, detail map[string]string) (records []record) {
+	for i, id := range numbers(cases) {
+		if slices.Contains(changed, id) {
+			records = append(records, recordOf(cases[i], detail))
+		}
 	}
-	if err == nil && n != int64(len(ids)) {
-		// They are locked and allow it. Rather than audit what did not happen, change none.
-		err = fmt.Errorf("only %d of %d messages from %s on could be changed; try again", n, len(ids), cases[0].Ref)
+	return records
+}
+
+func actOnParked(s *session, action Action, cases []Case) ([]record, error) {
+	do := s.inbox().Discard
+	if action == Redrive {
+		do = s.inbox().Redrive
 	}
-	return records, err
+	change, err := do(s.ctx, s.tx, numbers(cases)...)
+	return recordsOf(cases, change.Changed, nil), err
+}
+
+// actOnHeld changes them all, since they are locked and allow it.
+func actOnHeld(s *session, action Action, cases []Case) ([]record, error) {
+	do, ids := relaystore.Discard, numbers(cases)
+	if action == Redrive {
+		do = relaystore.Redrive
+	}
+	_, err := do(s.ctx, s.tx, s.schema, ids...)
+	return recordsOf(cases, ids, nil), err
 }
 
 func eachOperation(s *session, in Intent, cases []Case, do func(*oncestore.Store, Case, oncestore.Decision) (map[string]string, error)) ([]record, error) {
@@ -94,17 +110,19 @@ func actOnOperation(s *session, store *oncestore.Store, action Action, c Case, d
 
 func actOnPartitions(s *session, action Action, cases []Case) (records []record, err error) {
 	for _, c := range cases {
-		r := mustRef(c.Ref)
+		r, detail := mustRef(c.Ref), map[string]string{"extent": c.Error} // in our own words
 		if action == Dismiss {
 			err = s.exec(`DELETE FROM postroom.inbox_gap WHERE (consumer, topic, partition, record_offset) = ($1, $2, $3, $4)`,
 				c.Name, c.Topic, r.number(2), r.number(3))
 		} else {
-			err = decideFlood(s, c.Name, c.Topic, int(r.number(2)), action)
+			var change inboxstore.Change
+			change, err = s.inbox().DecideFlood(s.ctx, s.tx, c.Name, c.Topic, int(r.number(2)), action == Apply)
+			detail["dead_letters"] = strconv.Itoa(len(change.Changed))
 		}
 		if err != nil {
 			return nil, err
 		}
-		records = append(records, recordOf(c, map[string]string{"extent": c.Error})) // our own words
+		records = append(records, recordOf(c, detail))
 	}
 	return records, nil
 }
@@ -118,14 +136,13 @@ func (a *Admin) Correct(ctx context.Context, ref string, payload []byte, in Inte
 	if len(payload) > maxCorrection {
 		return a.outcome(Correct, in), invalidf("the payload has %d bytes; the limit is %d", len(payload), maxCorrection)
 	}
-	return a.change(ctx, Filter{Refs: []string{ref}}, bulk{request{action: Correct}, in, func(s *session, cases []Case) (_ []record, err error) {
-		c := cases[0]
-		if id := mustRef(c.Ref).number(0); c.Kind == KindHeld {
-			err = relaystore.RedriveWith(s.ctx, s.tx, s.schema, id, payload)
-		} else {
-			err = correctParked(s, id, payload)
+	return a.change(ctx, Filter{Refs: []string{ref}}, bulk{request{action: Correct}, in, func(s *session, cases []Case) ([]record, error) {
+		ids, detail := numbers(cases), map[string]string{"bytes": strconv.Itoa(len(payload))}
+		if cases[0].Kind == KindHeld {
+			return recordsOf(cases, ids, detail), relaystore.RedriveWith(s.ctx, s.tx, s.schema, ids[0], payload)
 		}
-		return []record{recordOf(c, map[string]string{"bytes": strconv.Itoa(len(payload))})}, err
+		change, err := s.inbox().Correct(s.ctx, s.tx, ids[0], payload)
+		return recordsOf(cases, change.Changed, detail), err
 	}})
 }
 
@@ -167,7 +184,7 @@ func (a *Admin) Resolve(ctx context.Context, f Filter, r Resolution, in Intent) 
 	if r.Reference != "" {
 		detail["reference"] = r.Reference
 	}
-	return a.change(ctx, f, bulk{request{Resolve, r.Failed}, in, func(s *session, cases []Case) ([]record, error) {
+	return a.change(ctx, f, bulk{request{action: Resolve, failed: r.Failed}, in, func(s *session, cases []Case) ([]record, error) {
 		return eachOperation(s, in, cases, func(store *oncestore.Store, _ Case, d oncestore.Decision) (map[string]string, error) {
 			return detail, store.Resolve(s.ctx, s.tx, d, oncestore.Resolution{Succeeded: r.Succeeded, Result: r.Result, Reference: r.Reference, Response: r.Response})
 		})

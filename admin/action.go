@@ -12,7 +12,7 @@ type Action string
 
 // The actions on cases. All but Correct and Resolve go through [Admin.Act].
 const (
-	// Redrive has a parked or held message tried again.
+	// Redrive has a dead letter or a refused message tried again, or a message that waits for a retry tried now.
 	Redrive Action = "redrive"
 	// Correct is Redrive with another payload: [Admin.Correct].
 	Correct Action = "correct"
@@ -50,6 +50,8 @@ const (
 	flagLocal
 	flagInFlight
 	flagReports
+	flagHookDue
+	flagDue   // a retry is running it, or is about to
 	flagStale // it changed after the person looked
 )
 
@@ -66,11 +68,16 @@ func (f facts) has(flag int) bool { return f.Flags&flag != 0 }
 type request struct {
 	action Action
 	failed bool // the operation is to be resolved as failed
+	// discard lets an erasure take messages that have not finished.
+	discard bool
 }
 
 // obstacle says why a case does not allow r now, or returns "". The stores have the last word,
 // under their locks.
 func (t *table) obstacle(r request, f facts) string {
+	if r.action == actionErase {
+		return refuseErase(t.kind, r, f)
+	}
 	if !slices.Contains(t.actions, r.action) {
 		return fmt.Sprintf("%s does not apply to %s", r.action, t.noun)
 	}
@@ -99,10 +106,10 @@ func refuseParked(r request, f facts) string {
 		return "it has been " + f.State
 	case r.action == Discard:
 		return ""
-	case f.State != "dead":
-		return "it is " + f.State + ", and runs without a redrive"
-	case f.has(flagErased):
-		return "its content was erased"
+	case f.State == "queued" && r.action == Redrive:
+		return "it is queued, and runs when the first message of its key is settled"
+	case f.has(flagDue):
+		return "it is running, or about to"
 	}
 	return ""
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/jmoiron/sqlx/reflectx"
 
+	"github.com/postroom/postroom/internal/inboxstore"
 	"github.com/postroom/postroom/internal/pgschema"
 	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/kafkaio"
@@ -80,10 +81,11 @@ func New(db *sqlx.DB, cfg Config) (*Admin, error) {
 // Name returns [Config.Name].
 func (a *Admin) Name() string { return a.name }
 
-// A session is one transaction. Its queries fill structs by their JSON names.
+// A session is one transaction.
 type session struct {
 	ctx    context.Context
 	tx     *sqlx.Tx
+	named  sqlx.Tx // the same, filling structs by their JSON names
 	schema pgschema.Name
 	now    time.Time // the database's clock at the start
 }
@@ -101,8 +103,8 @@ SELECT now() FROM set_config('enable_seqscan', 'off', true) a, set_config('jit',
 
 func (a *Admin) transact(ctx context.Context, opts sql.TxOptions, fn func(*session) error) error {
 	return pgtx.RunWith(ctx, a.db, opts, func(tx *sqlx.Tx) error {
-		tx.Mapper = byJSONName
-		s := &session{ctx: ctx, tx: tx, schema: a.schema}
+		s := &session{ctx: ctx, tx: tx, named: *tx, schema: a.schema}
+		s.named.Mapper = byJSONName
 		if err := tx.GetContext(ctx, &s.now, beginSQL); err != nil {
 			return err
 		}
@@ -152,18 +154,20 @@ func described(what string, err error) error {
 // all returns the rows of query, and never a nil slice.
 func all[T any](s *session, query string, args ...any) ([]T, error) {
 	rows := []T{}
-	err := s.tx.SelectContext(s.ctx, &rows, s.schema.SQL(query), args...)
+	err := s.named.SelectContext(s.ctx, &rows, s.schema.SQL(query), args...)
 	return rows, err
 }
 
 func (s *session) get(dest any, query string, args ...any) error {
-	return s.tx.GetContext(s.ctx, dest, s.schema.SQL(query), args...)
+	return s.named.GetContext(s.ctx, dest, s.schema.SQL(query), args...)
 }
 
 func (s *session) exec(stmt string, args ...any) error {
 	_, err := s.tx.ExecContext(s.ctx, s.schema.SQL(stmt), args...)
 	return err
 }
+
+func (s *session) inbox() *inboxstore.Store { return inboxstore.New(s.schema) }
 
 // each runs steps until one fails.
 func each(s *session, steps ...func(*session) error) error {

@@ -134,7 +134,7 @@ var advices = map[Kind]map[string]string{
 	},
 	KindConflict: {"": "The key came again with another input. Compare the two, then refuse the second, or run it as an operation of its own."},
 	KindFlood: {"": "Many messages are older than what the inbox remembers, as after offsets were rewound, so the partition is paused. " +
-		"Skip them if they were applied before, or else apply them."},
+		"Skip them if they were applied before, or else apply them. Either also settles the partition's too-old dead letters."},
 	KindGap: {"": "Kafka's retention removed records before the consumer read them. Have the producer send them again if they matter, " +
 		"lengthen the topic's retention, and dismiss this."},
 }

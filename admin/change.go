@@ -82,7 +82,7 @@ const (
 	maxSample = 10
 	// A batch holds its locks until it commits, and consumers wait for those.
 	batchSize = 200
-	overtaken = "it changed while this ran"
+	overtaken = "it changed while this ran, or a handler was running it"
 )
 
 func (o *Outcome) sample(cases ...Case) {
@@ -134,12 +134,15 @@ func (a *Admin) change(ctx context.Context, f Filter, b bulk) (Outcome, error) {
 	if err != nil || b.DryRun || out.Changed == 0 {
 		return out, err
 	}
-	total, at := out.Matched, out.At
-	out = a.outcome(b.action, b.Intent)
-	out.At = at
+	return a.carryOut(ctx, selections, b, out)
+}
+
+func (a *Admin) carryOut(ctx context.Context, selections []*selection, b bulk, preview Outcome) (Outcome, error) {
+	out := a.outcome(b.action, b.Intent)
+	out.At = preview.At
 	for _, q := range selections {
-		if err := a.changeAll(ctx, q, b, total, &out); err != nil {
-			return out, fmt.Errorf("%s, after changing %d of %d: %w", b.action, out.Changed, total, err)
+		if err := a.changeAll(ctx, q, b, preview.Matched, &out); err != nil {
+			return out, fmt.Errorf("%s, after changing %d of %d: %w", b.action, out.Changed, preview.Matched, err)
 		}
 	}
 	return out, nil

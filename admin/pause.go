@@ -55,7 +55,7 @@ func (a *Admin) setPaused(ctx context.Context, action Action, target Target, in 
 		switch changed = paused != pause; {
 		case err != nil || in.DryRun || !changed:
 		case target.Consumer != "":
-			changed, err = pauseConsumer(s, target.Consumer, pause)
+			changed, err = s.inbox().Pause(s.ctx, s.tx, target.Consumer, pause)
 		case pause:
 			changed, err = relaystore.Pause(s.ctx, s.tx, s.schema, target.Topic)
 		default:

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postroom/postroom/internal/inboxstore"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -169,17 +169,13 @@ func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayO
 				return "", record{}, err
 			}
 		}
-		var keyHash []byte
-		if r.Key != nil {
-			keyHash = new(sha256.Sum256(r.Key))[:]
-		}
-		same, err := replays(s, sameReplaySQL, 1, r.Consumer, r.Topic, r.Partition, optional(r.From), optional(r.To), r.FromOffset, r.ToOffset, r.Type, keyHash, r.Again)
+		same, err := replays(s, sameReplaySQL, 1, r.Consumer, r.Topic, r.Partition, optional(r.From), optional(r.To), r.FromOffset, r.ToOffset, r.Type, inboxstore.KeyHash(r.Key), r.Again)
 		if len(same) > 0 {
 			out.Replay = same[0]
 			return fmt.Sprintf("replay %d is the same, and has not finished", same[0].ID), record{}, nil
 		}
 		if out.Replay = r.planned(s.now); err == nil && !in.DryRun {
-			out.Replay.ID, err = requestReplay(s, r, keyHash)
+			out.Replay.ID, err = out.Replay.request(s, r.Key)
 		}
 		return "", out.Replay.record(), err
 	})
@@ -205,6 +201,16 @@ func (r *ReplayRequest) settleTopic(s *session) error {
 		return invalidf("name a topic that consumer %s reads: %s", r.Consumer, strings.Join(topics, ", "))
 	}
 	return nil
+}
+
+func (p Replay) request(s *session, key []byte) (int64, error) {
+	r := inboxstore.ReplayRequest{Consumer: p.Consumer, Topic: p.Topic, Partition: p.Partition, FromTime: p.From, ToTime: p.To,
+		FromOffset: p.FromOffset, ToOffset: p.ToOffset, Key: key, Again: p.Again}
+	if p.Type != "" {
+		r.Type = &p.Type
+	}
+	id, err := s.inbox().RequestReplay(s.ctx, s.tx, r)
+	return int64(id), err
 }
 
 func (p Replay) record() record {
@@ -260,7 +266,7 @@ func (a *Admin) CancelReplay(ctx context.Context, id int64, in Intent) (Outcome,
 		}
 		open := found[0].State == "pending" || found[0].State == "running"
 		if open && !in.DryRun {
-			open, err = cancelReplay(s, id)
+			open, err = s.inbox().CancelReplay(s.ctx, s.tx, int32(id))
 		}
 		if !open {
 			return "it has finished, or was cancelled", record{}, err

@@ -54,9 +54,13 @@ var parkedTable = &table{
 	},
 	name: "c.consumer", topic: "c.topic", id: "c.message_id", key: "c.key", eventType: "c.type", state: "c.state",
 	reason: "c.reason", cause: "c.cause", errorText: "c.last_error", attempts: "c.attempts", owner: "c.owner", traceID: "c.trace_id",
-	flags:      flag(flagErased, "c.erased_at IS NOT NULL"),
+	flags: flag(flagErased, "c.erased_at IS NOT NULL") + " + " +
+		flag(flagDue, "c.state IN ('retrying', 'waiting') AND (c.due_at <= now() OR c.lease IS NOT NULL)"),
 	since:      "CASE c.state WHEN 'dead' THEN c.dead_at ELSE coalesce(c.closed_at, c.parked_at) END",
-	needsSince: "c.dead_at", changed: "greatest(c.parked_at, c.dead_at)",
+	needsSince: "c.dead_at",
+	// Only the audit log has the time of a redrive.
+	changed: `greatest(c.parked_at, c.dead_at, CASE WHEN c.redrives > 0 AND c.state <> 'dead' THEN
+    (SELECT max(a.at) FROM postroom.audit a WHERE a.ref = 'parked:' || c.id AND a.ref <> '') END)`,
 	keyIs: "sha256(c.key) = sha256(%[1]s)",
 }
 
@@ -96,7 +100,7 @@ var operationTable = &table{
 	attempts: "c.attempts", owner: "c.owner", reference: "c.reference", source: "c.source", traceID: "c.trace_id",
 	flags: strings.Join([]string{
 		flag(flagErased, "c.erased_at IS NOT NULL"), flag(flagAccepted, "c.accepted"), flag(flagLocal, "c.local"),
-		flag(flagInFlight, "c.in_doubt AND now() < c.quiet_at"), flag(flagReports, "c.reports"),
+		flag(flagInFlight, "c.in_doubt AND now() < c.quiet_at"), flag(flagReports, "c.reports"), flag(flagHookDue, "c.hook_due"),
 	}, " + "),
 	since:   "coalesce(CASE WHEN c.attention IS NOT NULL THEN c.attention_at END, c.changed_at)",
 	changed: "greatest(c.changed_at, c.attention_at)",

@@ -11,12 +11,13 @@ import (
 
 type databaseFlags struct {
 	urls                          []string
-	schema                        string
+	schema, only                  string
 	passwordFile, passwordCommand string
 }
 
 func (d *databaseFlags) register(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&d.urls, "database-url", nil, "PostgreSQL `URL` or key=value pairs; else $DATABASE_URL")
+	flags.StringArrayVar(&d.urls, "database-url", nil, "PostgreSQL `URL` or key=value pairs; NAME[:SCHEMA]=URL for each of several; else $DATABASE_URL")
+	flags.StringVar(&d.only, "database", "", "of several databases, use only the one with this `name`")
 	flags.StringVar(&d.schema, "schema", pgschema.Default, "schema of Postroom's tables")
 	flags.StringVar(&d.passwordFile, "database-password-file", "", "`file` with the password, read for each new connection")
 	flags.StringVar(&d.passwordCommand, "database-password-command", "", "shell `command` that prints the password, run for each new connection")
@@ -57,14 +58,15 @@ func (a *app) connectorFor(url string) (*pgio.Connector, error) {
 
 // connector is for commands that work on exactly one database.
 func (a *app) connector() (*pgio.Connector, error) {
-	urls, err := a.databaseURLs()
+	found, err := a.databases()
 	if err != nil {
 		return nil, err
 	}
-	if len(urls) > 1 {
-		return nil, usagef("this command takes one --database-url, not %d", len(urls))
+	if len(found) > 1 {
+		return nil, usagef("this command takes one --database-url, not %d; pick one with --database", len(found))
 	}
-	return a.connectorFor(urls[0])
+	a.database.schema = found[0].schema
+	return a.connectorFor(found[0].url)
 }
 
 // withDatabase calls do with a pool for the one database.

@@ -13,7 +13,7 @@ import (
 
 func (a *app) migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "migrate", Short: "Create, upgrade or remove Postroom's schema"}
-	cmd.AddCommand(a.migrateUp(), a.migrateDown(), a.migrateStatus(), a.migratePrint())
+	cmd.AddCommand(a.migrateUp(), a.migrateDown(), a.migrateStatus(), a.migratePrint(), a.migrateGrants())
 	return cmd
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +29,26 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.migrateCommand(),
 		a.relayCommand(),
+
+		a.statusCommand(),
+		a.doctorCommand(),
+		a.listCommand(),
+		a.showCommand(),
+		a.traceCommand(),
+		a.auditCommand(),
+		a.exportCommand(),
+
+		a.redriveCommand(),
+		a.discardCommand(),
+		a.resolveCommand(),
+		a.resendCommand(),
+		a.reopenCommand(),
+		a.dismissCommand(),
+		a.decideCommand(),
+		a.pauseCommand(),
+		a.resumeCommand(),
+		a.replayCommand(),
+		a.eraseCommand(),
 
 		a.versionCommand(),
 	}
@@ -149,7 +168,9 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) error {
 }
 
 func (a *app) printJSON(v any) error {
-	enc := json.NewEncoder(a.stdout)
-	enc.SetIndent("", "  ")
-	return enc.Encode(v)
+	data, err := encodeJSON(v, "  ")
+	if err == nil {
+		_, err = a.stdout.Write(data)
+	}
+	return err
 }

@@ -37,7 +37,7 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 	t.Parallel()
 	sh := shell{t, map[string]string{}}
 	sh.run(2, "migrate", "migrat")
-	sh.run(2, "needs one of: down, print, status, up", "migrate")
+	sh.run(2, "needs one of: down, grants, print, status, up", "migrate")
 	sh.run(2, "unknown command", "migrate", "sideways")
 	sh.run(2, "unknown flag", "migrate", "up", "--force")
 	sh.run(2, "no database", "migrate", "up")

@@ -1,0 +1,174 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/postroom/postroom/kafkaio"
+)
+
+type topicSize struct {
+	Topic      string
+	Partitions int
+	Previous   int
+	// ChangedAt is set for a week after a change.
+	ChangedAt *time.Time `json:"changed_at"`
+}
+
+type retention struct {
+	Consumer, Topic string
+	Seconds         float64
+}
+
+var knownTopicsSQL = `
+WITH RECURSIVE ` + distinct("held_topic", "topic", "postroom.held", "true") + `
+SELECT name FROM held_topic WHERE name IS NOT NULL
+UNION (SELECT topic FROM postroom.outbox ORDER BY seq LIMIT 10000)
+UNION (SELECT topic FROM postroom.outbox ORDER BY seq DESC LIMIT 10000)
+UNION (SELECT topic FROM postroom.scheduled ORDER BY deliver_at LIMIT 10000)
+UNION SELECT jsonb_object_keys(partitions) FROM postroom.relay_instance
+    WHERE jsonb_typeof(partitions) = 'object' AND seen_at > now() - interval '15 seconds'
+UNION SELECT unnest(topics) FROM postroom.inbox_worker
+ORDER BY 1 LIMIT 1000`
+
+const (
+	sizesSQL = `
+SELECT topic, partitions, coalesce(previous, 0) AS previous, CASE WHEN changed_at > now() - interval '7 days' THEN changed_at END AS changed_at
+FROM postroom.topic_size ORDER BY topic LIMIT 1000`
+
+	// A consumer that has handled nothing yet has only its heartbeat.
+	retentionsSQL = `
+SELECT consumer, topic, extract(epoch FROM min(retention))::float8 AS seconds FROM (
+    SELECT c.name AS consumer, s.topic, s.retention FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE s.topic <> ''
+    UNION ALL
+    SELECT w.consumer, t.topic, w.retention FROM postroom.inbox_worker w, unnest(w.topics) t (topic) WHERE NOT EXISTS (
+        SELECT FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE c.name = w.consumer AND s.topic = t.topic)) r
+WHERE retention IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2 LIMIT 1000`
+)
+
+const keysMove = "Keys have moved to other partitions, so a key's order holds only if consumers had caught up. " +
+	"Check what was consumed around then. Next time, pause the topic and wait for no lag first."
+
+func (d *doctor) gatherTopics(s *session) error {
+	known, err := all[string](s, knownTopicsSQL)
+	if err != nil {
+		return err
+	}
+	d.Topics = slices.Concat(d.Topics, known)
+	if d.sizes, err = all[topicSize](s, sizesSQL); err != nil {
+		return err
+	}
+	for _, t := range d.sizes {
+		if t.ChangedAt != nil {
+			d.add("partitions", Warning, t.Topic, keysMove, "Topic %s went from %d to %d partitions, as a relay saw at %s.",
+				t.Topic, t.Previous, t.Partitions, t.ChangedAt.Format(time.RFC3339))
+		}
+	}
+	d.retentions, err = all[retention](s, retentionsSQL)
+	return err
+}
+
+func (d *doctor) checkKafka() {
+	if d.kafka == nil {
+		d.add("brokers", Skipped, "", "Give --brokers.", "Without Kafka, brokers, topics, replication and retention are not checked.")
+		return
+	}
+	ctx, cancel := context.WithTimeout(d.ctx, time.Minute)
+	defer cancel()
+	brokers, err := d.kafka.Brokers(ctx)
+	if err != nil {
+		d.add("brokers", Fault, "", "Check the addresses, TLS and SASL, and that the brokers are up.", "Kafka does not answer: %v", err)
+		return
+	}
+	from := len(d.findings)
+	for _, b := range brokers {
+		if b.Err != nil {
+			d.add("brokers", Fault, b.Addr, "Start it, or set its advertised.listeners to an address that clients can reach.",
+				"Broker %d does not answer at %s, the address that it advertises: %v", b.ID, b.Addr, b.Err)
+		}
+	}
+	d.passed(from, "brokers", "Kafka answers, with %s.", plural(int64(len(brokers)), "broker"))
+
+	// A topic that was once used may have been retired, so it is checked only if it exists.
+	inUse, names := d.Topics, slices.Clone(d.Topics)
+	for _, t := range d.sizes {
+		names = append(names, t.Topic)
+	}
+	for _, r := range d.retentions {
+		names = append(names, r.Topic)
+	}
+	names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return checkTopic(name) != nil })
+	if len(names) == 0 {
+		d.add("topics", Skipped, "", "Name some with --topic.", "No topic is known yet.")
+		return
+	}
+	topics, err := d.kafka.Topics(ctx, names...)
+	if err != nil {
+		d.add("topics", Fault, "", "Run doctor again; if this stays, read the brokers' logs.", "Kafka did not describe the topics: %v", err)
+		return
+	}
+	from = len(d.findings)
+	for _, t := range topics {
+		switch {
+		case !t.Exists && t.Err != nil:
+			d.add("topics", Fault, t.Name, "Give this Kafka user the Describe permission on the topic.", "Topic %s cannot be seen: %v", t.Name, t.Err)
+		case !t.Exists && slices.Contains(inUse, t.Name):
+			d.add("topics", Fault, t.Name, fmt.Sprintf("Create it:\nkafka-topics.sh --bootstrap-server %s --create --topic %s", brokers[0].Addr, t.Name),
+				"Topic %s does not exist.", t.Name)
+		case t.Exists:
+			d.checkTopic(t)
+		}
+	}
+	d.passed(from, "topics", "Replication, partition counts and retention are sound for %s.", plural(int64(len(topics)), "topic"))
+}
+
+func (d *doctor) checkTopic(t kafkaio.Topic) {
+	for _, size := range d.sizes {
+		if size.Topic == t.Name && size.Partitions != t.Partitions {
+			d.add("partitions", Warning, t.Name, keysMove, "Topic %s has %d partitions, and had %d when a relay last looked.", t.Name, t.Partitions, size.Partitions)
+		}
+	}
+	if t.Leaderless > 0 {
+		d.add("replication", Fault, t.Name, "Start the brokers that hold their replicas.", "Topic %s has %s without a leader.", t.Name, plural(int64(t.Leaderless), "partition"))
+	}
+	if t.Err != nil {
+		d.add("replication", Skipped, t.Name, "Give this Kafka user the DescribeConfigs permission on the topic.", "The settings of topic %s cannot be read: %v", t.Name, t.Err)
+		return
+	}
+	if t.UncleanElection {
+		d.add("replication", Fault, t.Name, "Set unclean.leader.election.enable=false.", "Topic %s may elect a leader that lacks acknowledged records, which loses them.", t.Name)
+	}
+	switch {
+	case t.InSync < min(t.MinInSync, t.Replication):
+		d.add("replication", Fault, t.Name, "Start the brokers that are down, and let them catch up.",
+			"A partition of topic %s has %d in-sync replicas and needs %d, so it takes no writes.", t.Name, t.InSync, t.MinInSync)
+	case t.Replication < 3 || t.MinInSync < 2:
+		d.add("replication", Warning, t.Name, "Use a replication factor of 3 and min.insync.replicas=2.",
+			"Topic %s has a replication factor of %d and min.insync.replicas=%d, so losing one broker can lose records or stop writes.", t.Name, t.Replication, t.MinInSync)
+	case t.MinInSync >= t.Replication:
+		d.add("replication", Warning, t.Name, "Set min.insync.replicas to one below the replication factor.",
+			"Topic %s needs %d in-sync replicas of its %d, so restarting one broker stops writes.", t.Name, t.MinInSync, t.Replication)
+	}
+	for _, r := range d.retentions {
+		if r.Topic != t.Name || t.Retention >= 0 && r.Seconds >= t.Retention.Seconds() {
+			continue
+		}
+		kept := "ever"
+		if t.Retention >= 0 {
+			kept = days(t.Retention)
+		}
+		d.add("retention", Warning, r.Consumer, "Make the inbox's Retention at least the topic's, or shorten the topic's retention.ms.",
+			"Consumer %s remembers messages for %s, and topic %s keeps them for %s. An older one that is read again needs a person.",
+			r.Consumer, days(seconds(r.Seconds)), t.Name, kept)
+	}
+}
+
+func days(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d < day || d%day != 0 {
+		return d.String()
+	}
+	return plural(int64(d/day), "day")
+}
