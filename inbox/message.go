@@ -1,18 +1,18 @@
 package inbox
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/postroom/postroom/internal/inboxstore"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/outbox"
 )
 
 // ErrUndecodable, anywhere in the chain of a handler's error, makes the message a dead letter
 // with the reason "undecodable". It can be redriven once a handler understands it.
-var ErrUndecodable = errors.New("undecodable message")
+var ErrUndecodable = outbox.ErrUndecodable
 
 // A Message is a record, with what its [Extractor] found in it.
 type Message struct {

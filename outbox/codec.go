@@ -7,9 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // A Codec turns events into payloads and back. It must be safe for concurrent use.
@@ -35,8 +36,6 @@ type Envelope struct {
 // ErrUndecodable marks a message that trying again will not make readable.
 // The inbox makes it a dead letter at once.
 var ErrUndecodable = errors.New("undecodable message")
-
-const jsonContentType = "application/json"
 
 // JSON is the default [Codec]: encoding/json, ignoring unknown fields. A number read into
 // a field of type any is a [json.Number], so that no digit is lost.
@@ -98,11 +97,8 @@ func chooseCodec(codec Codec, contentType string) (Codec, error) {
 	if codec != nil {
 		return codec, nil
 	}
-	if contentType != jsonContentType {
-		media, _, _ := mime.ParseMediaType(contentType) // a faulty one is not JSON
-		if media != jsonContentType && !strings.HasSuffix(media, "+json") {
-			return nil, fmt.Errorf("its content type is %s, which needs a codec (see Publisher.WithCodec and inbox.EventConfig)", contentType)
-		}
+	if !wire.IsJSON(contentType) {
+		return nil, fmt.Errorf("its content type is %s, which needs a codec (see Publisher.WithCodec and inbox.EventConfig)", contentType)
 	}
 	return JSON{}, nil
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // GeneratedCodeVersion1 is named by outboxgen's output, so that output which needs
@@ -41,7 +43,7 @@ type EventType[T any] struct {
 	Older func(ctx context.Context, codec Codec, env Envelope, payload []byte) (*T, error)
 }
 
-func (t *EventType[T]) contentType() string { return cmp.Or(t.ContentType, jsonContentType) }
+func (t *EventType[T]) contentType() string { return cmp.Or(t.ContentType, wire.JSON) }
 
 // Message builds the message for event, given at most one Options. A nil codec means [JSON].
 func (t *EventType[T]) Message(ctx context.Context, codec Codec, event *T, opts []Options) (Message, error) {

@@ -4,6 +4,7 @@ import (
 	"github.com/dave/jennifer/jen"
 
 	"github.com/postroom/postroom/internal/gen/model"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 var oneALine = jen.Options{Open: "{", Close: "}", Separator: ",", Multi: true}
@@ -14,7 +15,7 @@ func (w *writer) writeDescriptor(e *model.Event) {
 		g.Id("Name").Op(":").Id(w.constants[e.Name])
 		g.Id("Topic").Op(":").Id(w.topics[e.Topic].constant)
 		g.Id("Version").Op(":").Lit(e.Version)
-		if e.ContentType != model.JSON {
+		if e.ContentType != wire.JSON {
 			g.Id("ContentType").Op(":").Lit(e.ContentType)
 		}
 		if e.Key != nil {

@@ -12,9 +12,6 @@ import (
 	"github.com/postroom/postroom/internal/wire"
 )
 
-// JSON is the content type of an event that declares none.
-const JSON = "application/json"
-
 const (
 	// maxName leaves room in a message id for a digest of the id's fields.
 	maxName    = 180
@@ -25,15 +22,12 @@ const (
 var validName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // IsJSON reports whether encoding/json writes the payload.
-func (e *Event) IsJSON() bool {
-	media, _, _ := mime.ParseMediaType(e.ContentType) // checked when it was read
-	return media == JSON || strings.HasSuffix(media, "+json")
-}
+func (e *Event) IsJSON() bool { return wire.IsJSON(e.ContentType) }
 
 // event returns nil unless the type, the name and the version are known.
 func (b *builder) event(site directive.Site) *Event {
 	before := b.problems.Errors()
-	e := &Event{Name: site.Arg.Text, Version: 1, ContentType: JSON, Directive: site.Directive, Doc: b.Doc(site.Type.Name.Pos())}
+	e := &Event{Name: site.Arg.Text, Version: 1, ContentType: wire.JSON, Directive: site.Directive, Doc: b.Doc(site.Type.Name.Pos())}
 	e.Type = b.eventType(site)
 	switch {
 	case e.Name == "":
