@@ -35,16 +35,22 @@ func KafkaJars(ctx context.Context, version string) (string, error) {
 	if !fullVersion.MatchString(version) {
 		return "", fmt.Errorf("the Kafka version is %q; use 4, 3.9, or a full one such as 4.1.0", version)
 	}
+	// The tools of 3.9 bring a second logger, which would print nothing.
+	return mavenJars(ctx, "kafka-"+version, fmt.Sprintf(kafkaPOM, version), "-DexcludeArtifactIds=slf4j-reload4j")
+}
+
+// mavenJars returns the cached folder of that name, which holds the dependencies of pom less those excluded.
+func mavenJars(ctx context.Context, name, pom, exclude string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	jars := filepath.Join(cache, "postroom", "kafka-"+version)
+	jars := filepath.Join(cache, "postroom", name)
 	if _, err := os.Stat(jars); err == nil {
 		return jars, nil
 	}
 	if _, err := exec.LookPath("mvn"); err != nil {
-		return "", errors.New("mvn is not on the PATH; install Maven, which fetches Kafka's jars once")
+		return "", errors.New("mvn is not on the PATH; install Maven, which fetches the jars once")
 	}
 	if err := os.MkdirAll(filepath.Dir(jars), 0o755); err != nil {
 		return "", err
@@ -54,15 +60,14 @@ func KafkaJars(ctx context.Context, version string) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(work)
-	if err := os.WriteFile(filepath.Join(work, "pom.xml"), fmt.Appendf(nil, kafkaPOM, version), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(work, "pom.xml"), []byte(pom), 0o644); err != nil {
 		return "", err
 	}
-	// The tools of 3.9 bring a second logger, which would print nothing.
 	mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "dependency:copy-dependencies",
-		"-DincludeScope=runtime", "-DexcludeArtifactIds=slf4j-reload4j", "-DoutputDirectory=lib")
+		"-DincludeScope=runtime", exclude, "-DoutputDirectory=lib")
 	mvn.Dir = work
 	if out, err := mvn.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("fetch Kafka %s: %w\n%s", version, err, out)
+		return "", fmt.Errorf("fetch %s: %w\n%s", name, err, out)
 	}
 	// The folder appears whole or not at all. Another process may have got there first.
 	if err := os.Rename(filepath.Join(work, "lib"), jars); err != nil && !errors.Is(err, os.ErrExist) {
