@@ -1,0 +1,51 @@
+// Bank is the consumer that the fault run kills and restarts. With -flaw it is deliberately
+// broken in one way, from outside the product, to show that the judge notices.
+package main
+
+import (
+	"context"
+	"flag"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/postroom/postroom/kafkaio"
+	"github.com/postroom/postroom/pgio"
+)
+
+var (
+	role        = flag.String("role", "consumer", "consumer or relay")
+	flaw        = flag.String("flaw", "", "no-claim, offset-before-commit, no-waiting or delete-before-ack")
+	topic       = flag.String("topic", "", "the topic of postings")
+	group       = flag.String("group", "", "the consumer group")
+	providerURL = flag.String("provider", "", "where payouts go")
+	mendedFile  = flag.String("mended", "", "a file whose existence lets stuck postings through")
+	hasty       = flag.Bool("hasty", false, "use a short session timeout")
+	schema      = os.Getenv("POSTROOM_SCHEMA")
+)
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context) error {
+	connector, err := pgio.NewConnector(os.Getenv("POSTROOM_DATABASE_URL"), pgio.Config{})
+	if err != nil {
+		return err
+	}
+	kafka, err := kafkaio.New(kafkaio.Config{Brokers: []string{os.Getenv("POSTROOM_BROKERS")}})
+	if err != nil {
+		return err
+	}
+	if *role == "relay" {
+		return runCarelessRelay(ctx, connector, kafka)
+	}
+	return consume(ctx, connector.Open(), kafka)
+}

@@ -1,0 +1,7 @@
+// Package faults runs a bank on Postroom's real binaries, breaks things at random, and has
+// package judge check the guarantees afterwards.
+//
+// By default it kills relays and consumers, and shows that the judge catches broken variants.
+// With the build tag faults it also starts two PostgreSQL servers and three Apache Kafka brokers,
+// and attacks those and the network between them. docs/guarantees.md has the commands.
+package faults

@@ -1,0 +1,35 @@
+//go:build faults
+
+package faults
+
+import (
+	"flag"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+)
+
+var (
+	faultCount   = flag.Int("faults", 12, "inflict at least this many faults")
+	messageCount = flag.Int("messages", 10_000, "commit at least this many messages")
+	messageRate  = flag.Int("rate", 300, "messages a second")
+)
+
+// The product runs with its default settings here.
+func TestGuarantees_EveryFault(t *testing.T) {
+	source, sink, kafka := newServer(t, "the outbox's database"), newServer(t, "the inbox's database"), newCluster(t)
+	w := newWorld(t, setup{source: source.db, sink: sink.db, brokers: kafka.Brokers(), direct: kafka.DirectBrokers(), rate: *messageRate})
+	// The inbox's database is spared this one: losing commits whose offsets are committed is a stated limit.
+	lagging := fault{"promotion of a lagging replica of " + source.name, source.name, time.Second, func() func() { return source.failOver(w, true) }}
+	kinds := slices.Concat(w.processFaults(), source.faults(w), sink.faults(w), kafka.faults(w), []fault{lagging})
+
+	dealt := w.inflict(kinds, *faultCount, *messageCount)
+	total := 0
+	for _, name := range slices.Sorted(maps.Keys(dealt)) {
+		t.Logf("%3d × %s", dealt[name], name)
+		total += dealt[name]
+	}
+	t.Logf("%d faults of %d kinds", total, len(dealt))
+	w.requireSound()
+}

@@ -1,0 +1,59 @@
+package judge
+
+import (
+	"slices"
+	"testing"
+)
+
+func sound() Evidence {
+	a1, a2, b := Sighting{"a1", "a"}, Sighting{"a2", "a"}, Sighting{"b1", "b"}
+	return Evidence{
+		Told: map[string]Outcome{"a1": Committed, "a2": InDoubt, "b1": Committed, "r": RolledBack, "x": Exposed},
+		Ledger: []Entry{
+			{ID: "a1", Account: "a", Version: 1, Delta: 5, Payout: true},
+			{ID: "a2", Account: "a", Version: 2, Delta: 7},
+			{ID: "b1", Account: "b", Version: 1, Brief: true},
+		},
+		Log:        []Sighting{a1, a2, b, a1, a2, {"x", "c"}, b},
+		Effects:    []Sighting{a1, a2, b, {"x", "c"}},
+		Balances:   map[string]int{"a": 12, "b": 0, "c": 9},
+		Payouts:    map[string]int{"a1": 1},
+		Failures:   []Failure{{"b1", "too_old", true}},
+		Recoveries: []Recovery{{Complete: true}},
+		Resent:     []string{"b1"},
+		Reported:   1,
+	}
+}
+
+func TestEachCheckCanFail(t *testing.T) {
+	if v := Judge(sound()); len(v) > 0 {
+		t.Fatalf("a sound run was judged %v", v)
+	}
+	for i, c := range []struct {
+		guarantee string
+		spoil     func(*Evidence)
+	}{
+		{"Setup", func(e *Evidence) { e.Told["r"] = Committed }},
+		{"Atomic", func(e *Evidence) { e.Log = append(e.Log, Sighting{"r", "a"}) }},
+		{"AtLeastOnce", func(e *Evidence) { e.Log = []Sighting{{"a1", "a"}, {"b1", "b"}} }},
+		{"KeyOrder", func(e *Evidence) { e.Log[0], e.Log[1] = e.Log[1], e.Log[0] }},
+		{"KeyOrder", func(e *Evidence) { e.Log = append(e.Log, e.Log[0]) }},
+		{"KeyOrder", func(e *Evidence) { e.Effects[0], e.Effects[1] = e.Effects[1], e.Effects[0] }},
+		{"EffectOnce", func(e *Evidence) { e.Effects, e.Balances["a"] = e.Effects[1:], 7 }},
+		{"EffectOnce", func(e *Evidence) { e.Effects, e.Balances["a"] = append(e.Effects, e.Effects[1]), 19 }},
+		{"EffectOnce", func(e *Evidence) { e.Balances["a"]++ }},
+		{"NoStall", func(e *Evidence) { e.Recoveries[0].Complete = false }},
+		{"NoBlindRetry", func(e *Evidence) { e.Payouts["a1"] = 2 }},
+		{"NoBlindRetry", func(e *Evidence) { clear(e.Payouts) }},
+		{"NoSilentExpiry", func(e *Evidence) { e.Effects = append(e.Effects, e.Effects[2]) }},
+		{"NoSilentExpiry", func(e *Evidence) { e.Failures, e.Reported = nil, 0 }},
+		{"NoSilence", func(e *Evidence) { e.Reported = 0 }},
+		{"FreeOutages", func(e *Evidence) { e.Failures = append(e.Failures, Failure{ID: "a2"}) }},
+	} {
+		e := sound()
+		c.spoil(&e)
+		if v := Judge(e); !slices.Equal(v.Broken(), []string{c.guarantee}) {
+			t.Errorf("case %d: got %v, want only %s broken", i, v, c.guarantee)
+		}
+	}
+}

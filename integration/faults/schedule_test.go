@@ -1,0 +1,144 @@
+package faults
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/integration/faults/judge"
+	"github.com/postroom/postroom/integration/faults/posting"
+	"github.com/postroom/postroom/internal/testenv"
+)
+
+// A fault strikes, lasts for up to its span, and is healed. Two faults overlap only if their targets differ.
+type fault struct {
+	name, target string
+	span         time.Duration
+	strike       func() (heal func())
+}
+
+func (w *world) killFaults() []fault {
+	kill := func(m *member) func() {
+		m.process.Kill()
+		return m.start
+	}
+	return []fault{
+		{"SIGKILL of the active relay", "relay", time.Second, func() func() { return kill(w.activeRelay()) }},
+		{"SIGKILL of a consumer", "consumer", time.Second, func() func() { return kill(w.consumers[w.rng.IntN(2)]) }},
+	}
+}
+
+// processFaults adds graceful stops, which make rebalances and handovers, and freezes that outlast a lease or a session.
+func (w *world) processFaults() []fault {
+	stop := func(m *member) func() {
+		m.terminate()
+		return m.start
+	}
+	freeze := func(m *member, until string) func() {
+		m.process.Signal(syscall.SIGSTOP)
+		return func() {
+			w.recover(until) // so it wakes only after its successor has written
+			m.process.Signal(syscall.SIGCONT)
+		}
+	}
+	return append(w.killFaults(),
+		fault{"SIGTERM of the active relay", "relay", time.Second, func() func() { return stop(w.activeRelay()) }},
+		fault{"SIGTERM of a consumer", "consumer", 2 * time.Second, func() func() { return stop(w.consumers[w.rng.IntN(2)]) }},
+		fault{"SIGSTOP of the active relay", "relay", time.Second, func() func() { return freeze(w.activeRelay(), "a relay that stays frozen") }},
+		fault{"SIGSTOP of a consumer", "consumer", 12 * time.Second, func() func() {
+			m := w.consumers[w.rng.IntN(2)]
+			m.process.Signal(syscall.SIGSTOP)
+			return func() { m.process.Signal(syscall.SIGCONT) }
+		}})
+}
+
+// activeRelay falls back on either relay while there is no lease, or no database to ask.
+func (w *world) activeRelay() *member {
+	var name string
+	_ = w.peek(w.source, &name, `SELECT i.name FROM postroom.relay_lease l JOIN postroom.relay_instance i ON i.id = l.holder`)
+	if strings.HasSuffix(name, fmt.Sprint(w.relays[1].process.Pid())) {
+		return w.relays[1]
+	}
+	return w.relays[0]
+}
+
+// inflict deals faults from shuffled decks, so that each kind comes up, alone or in pairs,
+// until there have been enough faults and messages. It returns how many there were of each.
+func (w *world) inflict(kinds []fault, faults, messages int) map[string]int {
+	dealt, total := map[string]int{}, 0
+	for deck := []fault(nil); total < faults || int(w.writers.committed.Load()) < messages; {
+		if len(deck) == 0 {
+			deck = slices.Clone(kinds)
+			w.rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		n := 1
+		if len(deck) > 1 && deck[0].target != deck[1].target && w.rng.IntN(3) > 0 {
+			n = 2
+		}
+		hand := deck[:n]
+		deck, total = deck[n:], total+n
+		// A frozen relay's healing waits for a recovery, so it comes last.
+		slices.SortStableFunc(hand, func(a, b fault) int { return boolInt(b.target == "relay") - boolInt(a.target == "relay") })
+
+		var (
+			names []string
+			heals []func()
+			span  time.Duration
+		)
+		for _, f := range hand {
+			dealt[f.name]++
+			names, heals, span = append(names, f.name), append(heals, f.strike()), max(span, f.span)
+		}
+		time.Sleep(time.Duration((0.2 + 0.8*w.rng.Float64()) * float64(span))) // the fault's length; nothing waits on it
+		for _, heal := range slices.Backward(heals) {
+			heal()
+		}
+		w.recover(strings.Join(names, " and "))
+	}
+	return dealt
+}
+
+func boolInt(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// recover measures how long new keys, enough to cover every partition, take to have their effects.
+// Meanwhile one transaction is open and one key is dead, so this is also the test of NoStall.
+func (w *world) recover(after string) {
+	start := time.Now()
+	probes := make([]posting.Posting, 6*partitions)
+	for i := range probes {
+		probes[i] = posting.Posting{Account: fmt.Sprint("probe-", w.writers.next.Add(1)), Delta: 1}
+	}
+	ids := pq.StringArray(w.writers.mustPost(probes...))
+	r := judge.Recovery{Faults: after}
+	for !r.Complete && time.Since(start) < testenv.Patience {
+		time.Sleep(50 * time.Millisecond)
+		for _, m := range slices.Concat(w.relays, w.consumers) {
+			m.requireAlive()
+		}
+		var n int
+		err := w.peek(w.sink, &n, `SELECT count(DISTINCT id) FROM postroom.bank_effect WHERE account LIKE 'probe%' AND id = ANY ($1)`, ids)
+		r.Complete = err == nil && n == len(ids)
+	}
+	r.Took = time.Since(start).Round(100 * time.Millisecond)
+	w.recoveries = append(w.recoveries, r)
+	w.t.Logf("%s %7d messages; %5v to recover from %s", time.Now().Format(time.TimeOnly), w.writers.committed.Load(), r.Took, after)
+	if !r.Complete && os.Getenv("POSTROOM_FAULT_LOGS") != "" {
+		for _, m := range slices.Concat(w.relays, w.consumers) {
+			m.process.Signal(syscall.SIGQUIT) // for the goroutines' stacks
+			_ = m.process.Wait()
+		}
+	}
+	if !r.Complete {
+		w.t.Fatal(judge.Judge(judge.Evidence{Recoveries: w.recoveries}))
+	}
+}

@@ -1,0 +1,160 @@
+package faults
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/postroom/postroom/integration/faults/judge"
+	"github.com/postroom/postroom/integration/faults/posting"
+	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/wait"
+)
+
+// peek reads one value while faults may be under way.
+func (w *world) peek(db *testenv.Database, into any, query string, args ...any) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	return pgtx.Run(ctx, db, func(tx *sqlx.Tx) error { return tx.GetContext(ctx, into, db.SQL(query), args...) })
+}
+
+func (w *world) awaitNone(db *testenv.Database, what, query string) {
+	w.t.Helper()
+	testenv.Eventually(w.t, what, func() bool {
+		n := -1
+		return w.peek(db, &n, query) == nil && n == 0
+	})
+}
+
+// operate is the person on call, who redrives what a handler refused. Faults make some tries fail.
+func (w *world) operate(ctx context.Context) error {
+	for wait.Sleep(ctx, time.Second) {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		_, _ = w.postroom(ctx, "redrive", "--consumer", "bank", "--reason", "permanent", "--why", "the fault run's operator")
+		cancel()
+	}
+	return nil
+}
+
+// settle waits until nothing is on its way. It assumes none of the guarantees, so it ends for a broken variant too.
+func (w *world) settle() {
+	w.t.Helper()
+	w.awaitNone(w.source, "the outbox is empty", `SELECT (SELECT count(*) FROM postroom.outbox) + (SELECT count(*) FROM postroom.held)`)
+	admin := kadm.NewClient(w.kafka)
+	testenv.Eventually(w.t, "the group has committed every offset", func() bool {
+		ends, err := admin.ListEndOffsets(w.t.Context(), w.topic)
+		committed, err2 := admin.FetchOffsets(w.t.Context(), w.group)
+		done := cmp.Or(err, err2, ends.Error()) == nil && len(ends[w.topic]) == partitions
+		ends.Each(func(end kadm.ListedOffset) {
+			at, _ := committed.Lookup(end.Topic, end.Partition)
+			done = done && at.At >= end.Offset
+		})
+		return done
+	})
+	w.awaitNone(w.sink, "nothing is parked", `SELECT count(*) FROM postroom.parked WHERE closed_at IS NULL AND reason IS DISTINCT FROM 'too_old'
+		AND (state <> 'dead' OR reason = 'permanent')`)
+	w.awaitNone(w.sink, "every payout has succeeded", `SELECT count(*) FROM postroom.operation WHERE state <> 'succeeded'`)
+}
+
+func (w *world) readLog() []*kgo.Record {
+	var total int64
+	testenv.Eventually(w.t, "the brokers give the topic's ends", func() bool {
+		ends, err := kadm.NewClient(w.kafka).ListEndOffsets(w.t.Context(), w.topic)
+		total = 0
+		ends.Each(func(end kadm.ListedOffset) { total += end.Offset })
+		return err == nil && ends.Error() == nil
+	})
+	return testenv.Read(w.t, w.direct, w.topic, func(got []*kgo.Record) bool { return int64(len(got)) >= total })
+}
+
+// verdict ends the run, and judges it.
+func (w *world) verdict() judge.Verdict {
+	var briefs []posting.Posting
+	for i := range 3 {
+		briefs = append(briefs, posting.Posting{Account: fmt.Sprint("brief-", i), Delta: 1, Brief: true})
+	}
+	resent := w.writers.mustPost(briefs...)
+	w.writers.stop()
+	testenv.Must(w.t, os.WriteFile(w.mendedFile(), nil, 0o644))
+	w.settle()
+
+	// The brief ones come again, as in a replay of an old topic, once the inbox has forgotten them.
+	w.awaitNone(w.sink, "the brief ids are purged", `SELECT count(*) FROM postroom.inbox
+		WHERE scope_id IN (SELECT id FROM postroom.inbox_scope WHERE type = '`+posting.Brief+`') AND kept_from < 'infinity'`)
+	log := w.readLog()
+	for _, r := range log {
+		if slices.Contains(resent, testenv.Header(r, "message_id")) {
+			testenv.Must(w.t, w.kafka.ProduceSync(w.t.Context(), &kgo.Record{Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}).FirstErr())
+		}
+	}
+	w.settle()
+	for _, m := range slices.Concat(w.relays, w.consumers) {
+		m.requireAlive()
+		m.terminate()
+	}
+
+	e := judge.Evidence{
+		Told:    w.writers.told,
+		Ledger:  testenv.All[judge.Entry](w.source, `SELECT * FROM postroom.bank_ledger`),
+		Effects: testenv.All[judge.Sighting](w.sink, `SELECT id, account FROM postroom.bank_effect ORDER BY place`),
+		Failures: testenv.All[judge.Failure](w.sink, `SELECT message_id AS id, coalesce(reason, last_error) AS reason, state = 'dead' AS dead
+			FROM postroom.parked WHERE attempts > 0 OR reason IS NOT NULL`),
+		Balances: map[string]int{}, Payouts: w.provider.payments(), Recoveries: w.recoveries, Resent: resent, Reported: w.reportedDeadLetters(),
+	}
+	for _, r := range log {
+		e.Log = append(e.Log, judge.Sighting{ID: testenv.Header(r, "message_id"), Account: string(r.Key)})
+	}
+	type balance struct {
+		Account string
+		Balance int
+	}
+	for _, b := range testenv.All[balance](w.sink, `SELECT account, balance FROM postroom.bank_balance`) {
+		e.Balances[b.Account] = b.Balance
+	}
+	w.summarize(e)
+	return judge.Judge(e)
+}
+
+func (w *world) reportedDeadLetters() (n int) {
+	out, err := w.postroom(w.t.Context(), "status", "--json")
+	testenv.Must(w.t, err)
+	var status struct {
+		Databases []struct {
+			Consumers []struct {
+				DeadLetters int `json:"dead_letters"`
+			}
+		}
+	}
+	testenv.Must(w.t, json.Unmarshal(out, &status))
+	for _, c := range status.Databases[0].Consumers {
+		n += c.DeadLetters
+	}
+	return n
+}
+
+func (w *world) summarize(e judge.Evidence) {
+	told := map[judge.Outcome]int{}
+	for _, outcome := range e.Told {
+		told[outcome]++
+	}
+	w.t.Logf("%d messages committed, %d rolled back, %d in doubt, %d exposed to a lagging replica; %d records in Kafka, %d effects, %d payouts, %d failed in their handler",
+		len(e.Ledger), told[judge.RolledBack], told[judge.InDoubt], told[judge.Exposed], len(e.Log), len(e.Effects), len(e.Payouts), len(e.Failures))
+	if r := slices.SortedFunc(slices.Values(e.Recoveries), func(a, b judge.Recovery) int { return cmp.Compare(a.Took, b.Took) }); len(r) > 0 {
+		w.t.Logf("recovery: median %v, longest %v (%s)", r[len(r)/2].Took, r[len(r)-1].Took, r[len(r)-1].Faults)
+	}
+}
+
+func (w *world) requireSound() {
+	for guarantee, proofs := range w.verdict() {
+		w.t.Errorf("%s is broken: %q", guarantee, proofs)
+	}
+}

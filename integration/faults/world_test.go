@@ -1,0 +1,177 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/postroom/postroom/integration/faults/judge"
+	"github.com/postroom/postroom/internal/stack"
+	"github.com/postroom/postroom/internal/testenv"
+)
+
+var binDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "postroom-bin-"); err != nil {
+		panic(err)
+	}
+	testenv.Main(m, func() { _ = os.RemoveAll(binDir) })
+}
+
+var build = sync.OnceValue(func() error {
+	out, err := exec.Command("go", "build", "-o", binDir, "../../cmd/postroom", "./bank").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return nil
+})
+
+// A setup says where the bank runs, and how.
+type setup struct {
+	// source holds the ledger and the outbox; sink holds the balances and the inbox.
+	source, sink *testenv.Database
+	// The product uses brokers. The test's own clients use direct, which no fault touches.
+	brokers, direct []string
+	// rate is messages a second.
+	rate int
+	// hasty shortens the lease and the group's session, to keep a test quick.
+	hasty bool
+	// flaw names a deliberately broken variant; see package bank.
+	flaw string
+}
+
+func onSharedServers(t *testing.T) setup {
+	brokers := testenv.Brokers(t)
+	return setup{source: testenv.DB(t), sink: testenv.DB(t), brokers: brokers, direct: brokers, rate: 300, hasty: true}
+}
+
+// A world is a running bank: writers, two relays, two consumers, a payment provider and an operator.
+type world struct {
+	setup
+	t                 *testing.T
+	rng               *rand.Rand
+	dir, topic, group string
+	kafka             *kgo.Client
+	relays, consumers []*member
+	provider          *provider
+	writers           *writers
+	recoveries        []judge.Recovery
+}
+
+const partitions = 6
+
+const sinkSQL = `
+CREATE TABLE postroom.bank_balance (account text PRIMARY KEY, balance bigint NOT NULL, entries int NOT NULL);
+CREATE TABLE postroom.bank_effect (id text NOT NULL, account text NOT NULL, place int NOT NULL);
+CREATE INDEX ON postroom.bank_effect (id) WHERE account LIKE 'probe%'`
+
+func newWorld(t *testing.T, s setup) *world {
+	testenv.Must(t, build())
+	seed := testenv.Seed(t)
+	w := &world{setup: s, t: t, rng: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), topic: testenv.Name("bank"), group: testenv.Name("bank")}
+	if keep := os.Getenv("POSTROOM_FAULT_LOGS"); keep != "" {
+		w.dir = filepath.Join(keep, w.topic)
+		testenv.Must(t, os.MkdirAll(w.dir, 0o755))
+	}
+	w.kafka = testenv.Kafka(t, kgo.SeedBrokers(s.direct...))
+	// The lag keeps every record for the judge, who works out what compaction would leave.
+	testenv.CreateTopic(t, w.kafka, w.topic, partitions, map[string]string{"cleanup.policy": "compact", "min.compaction.lag.ms": "86400000"})
+	s.sink.Do(sinkSQL)
+
+	w.provider = &provider{paid: map[string]int{}, rng: rand.New(rand.NewPCG(seed, 1))}
+	server := httptest.NewServer(w.provider)
+	t.Cleanup(server.Close)
+
+	relay := []string{filepath.Join(binDir, "postroom"), "relay", "--listen", "127.0.0.1:0"}
+	consumer := []string{filepath.Join(binDir, "bank"), "-role", "consumer", "-topic", w.topic, "-group", w.group,
+		"-provider", server.URL, "-mended", w.mendedFile(), "-flaw", s.flaw}
+	if s.hasty {
+		relay, consumer = append(relay, "--lease", "1s"), append(consumer, "-hasty")
+	}
+	if s.flaw == "delete-before-ack" {
+		relay = []string{filepath.Join(binDir, "bank"), "-role", "relay", "-flaw", s.flaw}
+	}
+	for i := range 2 {
+		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
+		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, consumer))
+	}
+	w.writers = startWriters(w, seed)
+	testenv.Go(t, w.operate)
+	w.recover("start")
+	w.recoveries = nil
+	return w
+}
+
+// mendedFile exists once the bug behind the stuck account's dead letter counts as fixed.
+func (w *world) mendedFile() string { return filepath.Join(w.dir, "mended") }
+
+func (w *world) env(db *testenv.Database) []string {
+	return append(os.Environ(), "POSTROOM_DATABASE_URL="+db.URL, "POSTROOM_SCHEMA="+db.Schema, "POSTROOM_BROKERS="+strings.Join(w.brokers, ","))
+}
+
+// A member is a relay or a consumer, in a process of its own.
+type member struct {
+	t       *testing.T
+	name    string
+	command []string
+	env     []string
+	log     string
+	process *stack.Process
+}
+
+func (w *world) newMember(name string, db *testenv.Database, command []string) *member {
+	m := &member{t: w.t, name: name, command: command, env: w.env(db), log: filepath.Join(w.dir, name+".log")}
+	m.start()
+	w.t.Cleanup(func() {
+		m.process.Kill()
+		if w.t.Failed() {
+			w.t.Logf("the end of %s's log:\n%s", name, stack.LogTail(m.log))
+		}
+	})
+	return m
+}
+
+func (m *member) start() {
+	log, err := os.OpenFile(m.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	testenv.Must(m.t, err)
+	defer log.Close()
+	cmd := exec.Command(m.command[0], m.command[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = m.env, log, log
+	m.process, err = stack.StartProcess(cmd, syscall.SIGKILL)
+	testenv.Must(m.t, err)
+}
+
+// requireAlive fails the test if the process gave up by itself, which no fault may make it do.
+func (m *member) requireAlive() {
+	select {
+	case <-m.process.Done():
+		m.t.Fatalf("%s ended by itself: %v", m.name, m.process.Wait())
+	default:
+	}
+}
+
+func (m *member) terminate() {
+	if err := m.process.Stop(syscall.SIGTERM, time.Minute); err != nil {
+		m.t.Errorf("%s did not stop cleanly on SIGTERM: %v", m.name, err)
+	}
+}
+
+// postroom runs an operator's command on the sink.
+func (w *world) postroom(ctx context.Context, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, filepath.Join(binDir, "postroom"), args...)
+	cmd.Env = append(w.env(w.sink), "POSTROOM_BROKERS=")
+	return cmd.Output()
+}
