@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,6 +26,19 @@ func TestGolden_CommittedOutputIsWhatEveryRunGives(t *testing.T) {
 	m.must(err)
 	for range 2 {
 		m.outboxgen(0, "check", "./...")
+	}
+}
+
+func TestGolden_LinksNoTestPackageKafkaClientOrGenerator(t *testing.T) {
+	t.Parallel()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "./golden/shop").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for dep := range strings.FieldsSeq(string(out)) {
+		if dep == "testing" || strings.Contains(dep, "kafka") || strings.Contains(dep, "jennifer") || strings.Contains(dep, "x/tools") {
+			t.Errorf("generated code imports %s", dep)
+		}
 	}
 }
 

@@ -52,7 +52,7 @@ func Render(pkg *model.Package, problems *diag.List) ([]byte, error) {
 		w.writeDescriptor(e)
 	}
 	var out bytes.Buffer
-	if err := w.File.Render(&out); err != nil {
+	if err := w.Render(&out); err != nil {
 		return nil, fmt.Errorf("render %s: %w", pkg.Path, err)
 	}
 	// Set the standard library apart as goimports would, or running that would make the file stale.

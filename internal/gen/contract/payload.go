@@ -36,9 +36,10 @@ func (c *comparison) shapes(oldRef, nowRef *shape.Shape, path string, pos token.
 		return
 	}
 	c.seen[pair{old, now}] = true
-	if now.Kind == shape.List || now.Kind == shape.Array || now.Kind == shape.Map {
+	switch now.Kind {
+	case shape.List, shape.Array, shape.Map:
 		c.shapes(old.Elem, now.Elem, path+"[]", pos)
-	} else if now.Kind == shape.Object {
+	case shape.Object:
 		c.fields(old.Fields, now.Fields, path, nearest(now.Pos, pos))
 	}
 }

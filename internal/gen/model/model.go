@@ -111,6 +111,9 @@ func Build(src *source.Package, problems *diag.List) *Package {
 		before := problems.Errors()
 		e.Payload = b.shapes.Of(e.Type, e.IsJSON())
 		e.Faulty = e.Faulty || problems.Errors() > before
+		if e.IsJSON() && e.Payload.Kind == shape.Custom && e.Payload.Schema == nil {
+			problems.Notef(b.Position(e.Type.Pos()), "%s has its own MarshalJSON, so its fields are neither guarded nor published; describe them with //outbox:schema", e.Type.Name())
+		}
 	}
 	b.Defs = b.shapes.Defs
 	if !b.Partial {

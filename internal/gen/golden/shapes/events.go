@@ -20,8 +20,8 @@ type Tags struct {
 	Untagged   string
 	Renamed    bool    `json:"a name/with~odd-characters"`
 	Skipped    string  `json:"-"`
-	Dash       int8    `json:"-,"`
-	BadName    uint8   `json:"a→b"` //nolint:staticcheck // encoding/json falls back on the Go name
+	Dash       int8    `json:"-,"` //nolint:staticcheck // this names the field "-"
+	BadName    uint8   `json:"a→b"`
 	Float      float32 `json:",omitempty"`
 	unexported int
 
