@@ -40,7 +40,7 @@ var (
 	common = on("migration", "SELECT")
 	reader = slices.Concat(common, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
 		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker replay replay_span
-		operation operation_event operation_conflict operation_worker stat audit`, "SELECT"))
+		operation operation_event operation_conflict operation_worker stat audit alert`, "SELECT"))
 )
 
 var needs = map[string][]Privilege{
@@ -57,7 +57,7 @@ var needs = map[string][]Privilege{
 	"once": slices.Concat(common,
 		on("operation operation_worker stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
 		on("operation_conflict", "SELECT INSERT")),
-	"alerter": slices.Concat(reader, on("held parked inbox_flood inbox_gap operation operation_conflict", "UPDATE(alerted_at)")),
+	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap operation operation_conflict", "UPDATE(alerted_at)")),
 	"reader":  reader,
 	// It can add to the audit log, but not choose an entry's time or role.
 	"operator": slices.Concat(reader,

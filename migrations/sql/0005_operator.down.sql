@@ -1,3 +1,5 @@
+DROP INDEX IF EXISTS postroom.held_unalerted, postroom.operation_conflict_unalerted;
+DROP TABLE postroom.alert;
 DROP FUNCTION IF EXISTS postroom.note_topic_sizes CASCADE;
 DROP TABLE IF EXISTS postroom.topic_size;
 DROP INDEX IF EXISTS postroom.parked_needs_person, postroom.held_needs_person, postroom.operation_needs_person,

@@ -8,6 +8,30 @@ CREATE TABLE postroom.stat (
     PRIMARY KEY (minute, kind, name, metric)
 );
 
+-- Alerts on their way, one row for each cause. A case is counted in here by the transaction that sets
+-- its alerted_at, so a crash loses none. It holds no users' content.
+CREATE TABLE postroom.alert (
+    kind      text NOT NULL,
+    name      text NOT NULL,
+    reason    text NOT NULL,
+    owner     text NOT NULL,
+    group_id  text NOT NULL, -- empty for the row that takes all further causes of a reason
+    due_at    timestamptz NOT NULL DEFAULT now(), -- the end of its quiet time, backoff or lease
+    sent      integer NOT NULL DEFAULT 0,         -- alerts in this run of cases, which lengthen the quiet time
+    -- The cases that wait for the next alert, and the first few of them.
+    new_count bigint NOT NULL,
+    new_refs  text[] NOT NULL,
+    -- The alert that is being delivered, if id is set. It takes no more cases, since a receiver may drop a repeated id.
+    id        uuid UNIQUE,
+    count     bigint,
+    refs      text[],
+    made_at   timestamptz,
+    tries     integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (kind, name, reason, owner, group_id)
+);
+CREATE INDEX held_unalerted ON postroom.held (id) WHERE refused AND alerted_at IS NULL;
+CREATE INDEX operation_conflict_unalerted ON postroom.operation_conflict (id) WHERE decision IS NULL AND alerted_at IS NULL;
+
 -- What people decided. Rows are only ever added.
 CREATE TABLE postroom.audit (
     id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -1,0 +1,130 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/postroom/postroom/internal/gauge"
+)
+
+const readsAllSQL = `SELECT has_table_privilege('postroom.parked', 'SELECT') AND has_table_privilege('postroom.operation', 'SELECT')
+    AND has_table_privilege('postroom.alert', 'SELECT')`
+
+var alertAgeSQL = "SELECT " + secondsSince("(SELECT min(made_at) FROM postroom.alert)")
+
+// Measure reports [Admin.Status] as gauges, which makes an Admin a telemetry.Database.
+// A role that may read only the relay's tables gets only the outbox's gauges.
+func (a *Admin) Measure(ctx context.Context, report func(metric string, value float64, labels ...string)) error {
+	var (
+		r        statusReader
+		whole    bool
+		alertAge float64
+	)
+	err := a.read(ctx, "read the gauges", func(s *session) error {
+		if err := s.get(&whole, readsAllSQL); err != nil {
+			return err
+		}
+		if err := each(s, r.outbox, r.relays, r.topics); err != nil || !whole {
+			return err
+		}
+		if err := s.get(&alertAge, alertAgeSQL); err != nil {
+			return err
+		}
+		return each(s, r.consumers, r.operations, r.rest)
+	})
+	if err != nil {
+		return err
+	}
+	m := meter(report)
+	m.outbox(&r.Status)
+	if !whole {
+		return nil
+	}
+	_ = a.addLag(ctx, r.Consumers) // without Kafka, the replicas' own word stands
+	r.diagnose()
+	m.consumers(r.Consumers)
+	m.operations(r.Operations)
+	m.totals(&r)
+	m(gauge.AlertAge, alertAge)
+	return nil
+}
+
+type meter func(metric string, value float64, labels ...string)
+
+func (m meter) count(metric string, n int64, labels ...string) { m(metric, float64(n), labels...) }
+
+func (m meter) flag(metric string, on bool, labels ...string) {
+	m(metric, map[bool]float64{true: 1}[on], labels...)
+}
+
+func (m meter) outbox(s *Status) {
+	m.count(gauge.Backlog, s.Outbox.Backlog)
+	m(gauge.OldestAge, s.Outbox.OldestAgeSeconds)
+	m.count(gauge.Scheduled, s.Outbox.Scheduled)
+	m(gauge.ScheduledOverdue, s.Outbox.OverdueSeconds)
+	m.count(gauge.NeedsPerson, s.Outbox.Refused, string(KindHeld))
+	relays := map[string]int64{"active": 0, "standby": 0, "silent": 0}
+	for _, r := range s.Relays {
+		relays[r.State]++
+	}
+	for state, n := range relays {
+		m.count(gauge.Relays, n, state)
+	}
+	for _, t := range s.Topics {
+		m.count(gauge.Held, max(t.Held-t.Refused, 0), t.Name, "waiting")
+		m.count(gauge.Held, t.Refused, t.Name, "refused")
+		m.flag(gauge.TopicWaiting, t.Cause != "" && t.Cause != "paused" && !t.Paused, t.Name)
+		m.flag(gauge.Paused, t.Paused, "topic", t.Name)
+	}
+}
+
+func (m meter) consumers(consumers []ConsumerStatus) {
+	for _, c := range consumers {
+		m.flag(gauge.Paused, c.Paused, "consumer", c.Name)
+		m(gauge.Workers, float64(c.Running), "consumer", c.Name)
+		m(gauge.Overdue, c.OverdueSeconds, "consumer", c.Name)
+		m.count(gauge.BlockedKeys, c.BlockedKeys, c.Name)
+		m.count(gauge.Parked, c.DeadLetters, c.Name, "dead")
+		m.count(gauge.Parked, c.Retrying, c.Name, "retrying")
+		m.count(gauge.Parked, c.Waiting, c.Name, "waiting")
+		m.count(gauge.Parked, c.Queued, c.Name, "queued")
+		if c.Lag != nil {
+			m.count(gauge.Lag, *c.Lag, c.Name)
+		}
+	}
+}
+
+func (m meter) operations(operations []OperationStatus) {
+	for _, o := range operations {
+		m(gauge.Workers, float64(o.Running), "operation", o.Name)
+		m(gauge.Overdue, o.OverdueSeconds, "operation", o.Name)
+		m.count(gauge.Operations, o.Received, o.Name, "received")
+		m.count(gauge.Operations, o.Processing, o.Name, "processing")
+		m.count(gauge.Operations, o.RetryableFailed, o.Name, "retryable_failed")
+		m.count(gauge.Operations, o.Unknown, o.Name, "unknown")
+	}
+}
+
+func (m meter) totals(r *statusReader) {
+	cases := map[Kind]int64{KindParked: 0, KindOperation: 0, KindConflict: 0, KindFlood: r.floods, KindGap: r.gaps}
+	for _, c := range r.Consumers {
+		cases[KindParked] += c.DeadLetters
+	}
+	for _, o := range r.Operations {
+		cases[KindOperation] += o.NeedsPerson
+		cases[KindConflict] += o.Conflicts
+	}
+	for kind, n := range cases {
+		m.count(gauge.NeedsPerson, n, string(kind))
+	}
+	var faults int64
+	for _, p := range r.Problems {
+		if p.Level == Fault {
+			faults++
+		}
+	}
+	m.count(gauge.Faults, faults)
+	for _, b := range r.Budgets {
+		m(gauge.BudgetRemaining, b.Remaining, b.Name)
+		m(gauge.BudgetBurst, float64(b.Burst), b.Name)
+	}
+}

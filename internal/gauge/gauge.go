@@ -1,0 +1,54 @@
+// Package gauge names the metrics that package admin reads from a database and package telemetry exports.
+package gauge
+
+// The gauges. [All] describes them.
+const (
+	Backlog          = "postroom_outbox_backlog_messages"
+	OldestAge        = "postroom_outbox_oldest_age_seconds"
+	Scheduled        = "postroom_outbox_scheduled_messages"
+	ScheduledOverdue = "postroom_outbox_overdue_seconds"
+	Relays           = "postroom_relays"
+	Held             = "postroom_held_messages"
+	TopicWaiting     = "postroom_topic_waiting"
+	Paused           = "postroom_paused"
+	Workers          = "postroom_workers"
+	Overdue          = "postroom_overdue_seconds"
+	Lag              = "postroom_consumer_lag_offsets"
+	Parked           = "postroom_parked_messages"
+	BlockedKeys      = "postroom_blocked_keys"
+	Operations       = "postroom_operations"
+	NeedsPerson      = "postroom_needs_person_cases"
+	Faults           = "postroom_faults"
+	BudgetRemaining  = "postroom_shared_budget_remaining_retries"
+	BudgetBurst      = "postroom_shared_budget_burst_retries"
+	AlertAge         = "postroom_alert_undelivered_age_seconds"
+)
+
+// A Spec describes a gauge. Each also has the label database, before its own.
+type Spec struct {
+	Help   string
+	Labels []string
+}
+
+// All has every gauge, by name.
+var All = map[string]Spec{
+	Backlog:          {"Rows in the outbox; an estimate above 100,000.", nil},
+	OldestAge:        {"Age of the outbox's first row, or 0.", nil},
+	Scheduled:        {"Messages that wait for their time.", nil},
+	ScheduledOverdue: {"How long ago the first scheduled message fell due, or 0.", nil},
+	Relays:           {"Relays that are active, standby or silent.", []string{"state"}},
+	Held:             {"Messages that the relay put aside: waiting or refused.", []string{"topic", "state"}},
+	TopicWaiting:     {"1 while the relay cannot publish to a topic that nobody paused.", []string{"topic"}},
+	Paused:           {"1 while a person has paused a topic or a consumer.", []string{"kind", "name"}},
+	Workers:          {"Live processes of a consumer or an operation.", []string{"kind", "name"}},
+	Overdue:          {"How long ago the first parked message or operation should have run, or 0.", []string{"kind", "name"}},
+	Lag:              {"Offsets that a consumer has yet to handle, over all its partitions.", []string{"consumer"}},
+	Parked:           {"Parked messages that are dead, retrying, waiting or queued.", []string{"consumer", "state"}},
+	BlockedKeys:      {"Keys that wait for a parked message.", []string{"consumer"}},
+	Operations:       {"Unfinished operations, by state.", []string{"operation", "state"}},
+	NeedsPerson:      {"Cases that need a person, by kind of case.", []string{"kind"}},
+	Faults:           {"Problems that stop the flow, as postroom status names them.", nil},
+	BudgetRemaining:  {"Retries that a shared budget allows now.", []string{"budget"}},
+	BudgetBurst:      {"The most retries that a shared budget can save up.", []string{"budget"}},
+	AlertAge:         {"Age of the oldest alert that its receiver has not taken, or 0.", nil},
+}
