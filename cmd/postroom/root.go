@@ -29,6 +29,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.migrateCommand(),
 		a.relayCommand(),
+		a.consoleCommand(),
 
 		a.statusCommand(),
 		a.doctorCommand(),

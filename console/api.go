@@ -1,0 +1,202 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"time"
+
+	"github.com/postroom/postroom/admin"
+)
+
+// The API answers with package admin's JSON, as the commands do.
+var apiRoutes = map[string]route{
+	"services": {get: func(r *request) error {
+		r.writeJSON(http.StatusOK, map[string][]string{"services": r.h.names()})
+		return nil
+	}},
+	"status": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Status, error) { return s.Status(r.Context()) }),
+	"counts": apiRead(readSpan, func(r *request, s *admin.Admin, over admin.Span) (map[string][]admin.Count, error) {
+		counts, err := s.Counts(r.Context(), over)
+		return map[string][]admin.Count{"counts": counts}, err
+	}),
+	"groups": apiRead(paged((*reader).filter), func(r *request, s *admin.Admin, q query[admin.Filter]) (admin.GroupList, error) {
+		return r.groups(r.Context(), s, q.filter, q.page)
+	}),
+	"cases": apiRead(paged((*reader).filter), func(r *request, s *admin.Admin, q query[admin.Filter]) (admin.CaseList, error) {
+		return r.cases(r.Context(), s, q.filter, q.page)
+	}),
+	"case": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Detail, error) {
+		return r.detail(r.Context(), s, r.Form.Get("ref"))
+	}),
+	"trace": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Story, error) {
+		return r.trace(r.Context(), s, r.Form.Get("q"))
+	}),
+	"audit-log": apiRead(paged((*reader).auditFilter), func(r *request, s *admin.Admin, q query[admin.AuditFilter]) (admin.AuditList, error) {
+		return s.Audit(r.Context(), q.filter, q.page)
+	}),
+	"replays": apiRead((*reader).page, func(r *request, s *admin.Admin, p admin.Page) (admin.ReplayList, error) {
+		return s.Replays(r.Context(), p)
+	}),
+	"doctor": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Report, error) {
+		return s.Doctor(r.Context(), admin.Checkup{})
+	}),
+	"changes": {post: apiChange},
+}
+
+// apiRead makes a route that reads its parameters, and then asks one service.
+func apiRead[In, Out any](read func(*reader) In, ask func(*request, *admin.Admin, In) (Out, error)) route {
+	return route{get: func(r *request) error {
+		s, err := r.service()
+		parameters := reader{r: r}
+		in := read(&parameters)
+		if err = cmp.Or(err, parameters.err); err != nil {
+			return err
+		}
+		out, err := ask(r, s, in)
+		if err == nil {
+			r.writeJSON(http.StatusOK, out)
+		}
+		return err
+	}}
+}
+
+func noParameters(*reader) struct{} { return struct{}{} }
+
+func readSpan(p *reader) admin.Span {
+	return admin.Span{Last: p.duration("last"), Step: p.duration("step"), Kind: p.get("kind"), Name: p.get("name")}
+}
+
+type query[F any] struct {
+	filter F
+	page   admin.Page
+}
+
+func paged[F any](read func(*reader) F) func(*reader) query[F] {
+	return func(p *reader) query[F] { return query[F]{read(p), p.page()} }
+}
+
+type changeJSON struct {
+	Service string       `json:"service"`
+	Action  admin.Action `json:"action"`
+	Why     string       `json:"why"`
+	DryRun  bool         `json:"dry_run"`
+	Seen    time.Time    `json:"seen"`
+	Filter  filterJSON   `json:"filter"`
+
+	Topic    string `json:"topic"`
+	Consumer string `json:"consumer"`
+	Replay   int64  `json:"replay"`
+	// Payload stays raw, to tell null, which is a tombstone, from a field that was forgotten.
+	Payload   json.RawMessage `json:"payload"`
+	As        string          `json:"as"`
+	Result    json.RawMessage `json:"result"`
+	Reference string          `json:"reference"`
+	Response  string          `json:"response"`
+}
+
+type filterJSON struct {
+	Refs   []string    `json:"refs"`
+	Group  string      `json:"group"`
+	Kind   admin.Kind  `json:"kind"`
+	State  string      `json:"state"`
+	Name   string      `json:"name"`
+	Topic  string      `json:"topic"`
+	ID     string      `json:"id"`
+	Type   string      `json:"type"`
+	Reason string      `json:"reason"`
+	Owner  string      `json:"owner"`
+	Key    admin.Bytes `json:"key"`
+	Error  string      `json:"error"`
+	From   time.Time   `json:"from"`
+	To     time.Time   `json:"to"`
+	All    bool        `json:"all"`
+}
+
+// parseChange is strict, since a field that was misspelt or misplaced, and so ignored, could widen a
+// change or turn a dry run into a real one.
+func parseChange(body io.Reader) (service string, c change, err error) {
+	var in changeJSON
+	dec := json.NewDecoder(body)
+	dec.DisallowUnknownFields()
+	if err = dec.Decode(&in); err == nil {
+		if _, end := dec.Token(); !errors.Is(end, io.EOF) {
+			err = errors.New("something follows the object")
+		}
+	}
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return "", c, err
+	} else if err != nil {
+		return "", c, refusef(http.StatusBadRequest, "The body is not a change: %v.", err)
+	}
+	f := in.Filter
+	c = change{
+		action: in.Action, target: admin.Target{Topic: in.Topic, Consumer: in.Consumer}, replay: in.Replay,
+		intent: admin.Intent{Why: in.Why, DryRun: in.DryRun, Seen: in.Seen},
+		filter: admin.Filter{
+			Refs: f.Refs, Group: f.Group, Kind: f.Kind, State: f.State, Name: f.Name, Topic: f.Topic, ID: f.ID, Type: f.Type,
+			Reason: f.Reason, Owner: f.Owner, Key: f.Key, Error: f.Error, From: f.From, To: f.To, All: f.All,
+		},
+		resolution: admin.Resolution{Succeeded: in.As == "succeeded", Failed: in.As == "failed", Result: in.Result, Reference: in.Reference, Response: in.Response},
+	}
+	switch {
+	case c.onCases() && (in.Topic != "" || in.Consumer != "" || in.Replay != 0):
+		err = refusef(http.StatusBadRequest, `"topic", "consumer" and "replay" do not pick cases; use "filter".`)
+	case f.Refs != nil && len(f.Refs) == 0:
+		err = refusef(http.StatusBadRequest, `"refs" is empty; name at least one case, or leave it out.`)
+	case (in.Action == admin.Correct) != (in.Payload != nil):
+		err = refusef(http.StatusBadRequest, `The action "correct" needs "payload", and no other takes it.`)
+	case in.Payload != nil && json.Unmarshal(in.Payload, (*admin.Bytes)(&c.payload)) != nil:
+		err = refusef(http.StatusBadRequest, `"payload" is {"text": "..."}, {"base64": "..."}, or null for a tombstone.`)
+	}
+	return in.Service, c, err
+}
+
+func apiChange(r *request) error {
+	// No form can send this type, which shuts out other sites even in a browser that names no origin.
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		return refusef(http.StatusUnsupportedMediaType, "Send the change with Content-Type: application/json.")
+	}
+	if r.URL.RawQuery != "" {
+		return refusef(http.StatusBadRequest, "A change takes no parameters in its URL; put them in the body.")
+	}
+	name, c, err := parseChange(r.Body)
+	if err != nil {
+		return err
+	}
+	s, err := r.h.service(name)
+	if err != nil {
+		return err
+	}
+	out, err := r.apply(s, c)
+	switch {
+	case err == nil:
+		r.writeJSON(http.StatusOK, out)
+	case out.Changed > 0 && !out.DryRun:
+		status, why := r.explain(err)
+		r.writeJSON(status, apiError{why, &out})
+	default:
+		return err
+	}
+	return nil
+}
+
+type apiError struct {
+	Error string `json:"error"`
+	// Outcome is what a bulk change had done before it failed.
+	Outcome *admin.Outcome `json:"outcome,omitempty"`
+}
+
+func (r *request) writeJSON(status int, v any) {
+	body, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		r.fail(err)
+		return
+	}
+	r.w.Header().Set("Content-Type", "application/json")
+	r.w.WriteHeader(status)
+	_, _ = r.w.Write(append(body, '\n')) // nobody is left to tell
+}

@@ -1,0 +1,75 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/postroom/postroom/admin"
+)
+
+type auditView struct {
+	Services []tab
+	Filter   admin.AuditFilter
+	Actions  []tab
+	Filtered bool
+	Entries  []answer[admin.Entry]
+	Older    []tab // a link to the next page of each service that has one
+}
+
+func auditPage(r *request) error {
+	services, in := r.scope(), reader{r: r}
+	filter, part := in.auditFilter(), in.page()
+	if in.err != nil {
+		return in.err
+	}
+	answers, err := gather(r, services, func(ctx context.Context, s *admin.Admin) (admin.AuditList, error) {
+		return s.Audit(ctx, filter, part)
+	})
+	if err != nil {
+		return err
+	}
+	actions := []string{"", "Every action"}
+	for _, a := range []string{"redrive", "correct", "discard", "resolve", "resend", "reopen", "dismiss", "run", "refuse",
+		"apply", "skip", "pause", "resume", "replay", "cancel_replay", "erase"} {
+		actions = append(actions, a, sentence(a))
+	}
+	v := auditView{
+		Services: r.serviceTabs("audit", true), Filter: filter, Actions: choices(string(filter.Action), actions...),
+		Filtered: filter != admin.AuditFilter{} || part.After != "",
+	}
+	for _, a := range answers {
+		for _, e := range a.Value.Entries {
+			v.Entries = append(v.Entries, answer[admin.Entry]{a.Service, e})
+		}
+		if a.Value.Next != "" {
+			v.Older = append(v.Older, tab{Label: a.Service, Link: r.with("audit", "service", a.Service, "after", a.Value.Next)})
+		}
+	}
+	slices.SortStableFunc(v.Entries, func(a, b answer[admin.Entry]) int { return b.Value.At.Compare(a.Value.At) })
+	return r.show("audit", page{Title: "Audit log", Section: "audit", Data: v})
+}
+
+// noteDone confirms the change that led here. The link holds only the number of its audit entry,
+// so it cannot be made to say what did not happen.
+func (r *request) noteDone() {
+	id, _ := strconv.ParseInt(r.Form.Get("done"), 10, 64)
+	s, err := r.service()
+	if id <= 0 || err != nil {
+		return
+	}
+	list, err := s.Audit(r.Context(), admin.AuditFilter{PartOf: id}, admin.Page{Limit: 1, After: strconv.FormatInt(id+1, 10)})
+	if err != nil || len(list.Entries) == 0 {
+		return // the page itself says if the database is away
+	}
+	e := list.Entries[0]
+	what := cmp.Or(e.Subject, e.Kind+" "+e.Name)
+	if e.More > 0 {
+		what = count(e.More+1, "case")
+	}
+	r.notices = append(r.notices, notice{
+		Tone: "good", Title: cmp.Or(wordings[e.Action].Done, actionName(e.Action)) + ": " + what + ".",
+		Link: link("audit", "service", s.Name(), "part_of", strconv.FormatInt(id, 10)),
+	})
+}

@@ -1,0 +1,22 @@
+package console
+
+import (
+	"context"
+
+	"github.com/postroom/postroom/admin"
+)
+
+type checksView struct {
+	Services []tab
+	Reports  []answer[admin.Report]
+}
+
+func checksPage(r *request) error {
+	reports, err := gather(r, r.scope(), func(ctx context.Context, s *admin.Admin) (admin.Report, error) {
+		return s.Doctor(ctx, admin.Checkup{})
+	})
+	if err != nil {
+		return err
+	}
+	return r.show("checks", page{Title: "Checks of the setup", Section: "overview", Data: checksView{r.serviceTabs("checks", true), reports}})
+}

@@ -1,0 +1,194 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/postroom/postroom/admin"
+)
+
+type confirmView struct {
+	wording
+	Action  admin.Action
+	Service string
+	Object  string // what it acts on, in words
+	Preview admin.Outcome
+	Single  bool
+	Fields  []field // all that the form sends without the person's typing
+	Back    string
+
+	// What the person has typed so far.
+	Why, Result, Reference, Response, As, Payload string
+	// Editable is whether the payload would come back from a text box as it went in.
+	Editable bool
+	Download string
+}
+
+// readChange reads what both the link to the form and the form itself say.
+func (r *request) readChange() (*admin.Admin, change, error) {
+	s, err := r.service()
+	in := reader{r: r}
+	c := change{
+		action: admin.Action(in.get("action")), filter: in.filter(), replay: in.number("replay"),
+		target: admin.Target{Topic: in.get("topic"), Consumer: in.get("consumer")},
+		intent: admin.Intent{Why: in.get("why"), Seen: in.time("seen")},
+	}
+	if err = cmp.Or(err, in.err); err == nil && c.onCases() && len(r.filterPairs()) == 0 {
+		err = refusef(http.StatusBadRequest, "No case is selected. Go back and select at least one.")
+	}
+	return s, c, err
+}
+
+func confirmPage(r *request) error { return r.confirm(http.StatusOK) }
+
+// confirm shows what a change would do, and asks why.
+func (r *request) confirm(status int) error {
+	s, c, err := r.readChange()
+	if err != nil {
+		return err
+	}
+	c.intent.Why, c.intent.DryRun = "", true
+	c.resolution.Succeeded = true // of the two answers, the one that fewer things stand in the way of
+	preview, err := r.apply(s, c)
+	if err != nil {
+		return err
+	}
+	v := confirmView{
+		wording: wordings[c.action], Action: c.action, Service: s.Name(), Preview: preview, Back: r.after(s, c),
+		Why: r.Form.Get("why"), As: r.Form.Get("as"), Result: r.Form.Get("result"), Reference: r.Form.Get("reference"), Response: r.Form.Get("response"),
+	}
+	pairs := r.filterPairs()
+	switch {
+	case c.action == actionCancelReplay:
+		v.Object, pairs = "replay "+r.Form.Get("replay"), []string{"replay", r.Form.Get("replay")}
+	case c.target.Consumer != "" && !c.onCases():
+		v.Object, pairs = "consumer "+c.target.Consumer, []string{"consumer", c.target.Consumer}
+	case !c.onCases():
+		v.Object = "topic " + c.target.Topic
+	case preview.Changed == 1 && len(preview.Sample) == 1:
+		v.Object, v.Single, pairs = "1 case", true, []string{"ref", preview.Sample[0].Ref}
+	default:
+		v.Object = count(preview.Changed, "case")
+	}
+	v.Fields = fields(append(pairs, "service", s.Name(), "action", string(c.action), "seen", iso(cmp.Or(c.intent.Seen, preview.At)))...)
+	if c.action == admin.Correct && v.Single {
+		if err := r.offerPayload(s, &v); err != nil {
+			return err
+		}
+	}
+	return r.show("confirm", page{Title: v.Name, Section: "queue", Status: status, Data: v})
+}
+
+func (r *request) offerPayload(s *admin.Admin, v *confirmView) error {
+	d, err := r.detail(r.Context(), s, v.Preview.Sample[0].Ref)
+	if err != nil || d.Message == nil {
+		return err
+	}
+	payload := d.Message.Payload
+	if v.Editable = len(payload) <= maxShownText && isText(payload) && !bytes.ContainsRune(payload, '\r'); v.Editable {
+		v.Payload = string(payload)
+	}
+	v.Payload = cmp.Or(r.Form.Get("payload"), v.Payload)
+	v.Download = link("download", "service", s.Name(), "ref", d.Ref, "part", "payload")
+	return nil
+}
+
+// after returns the page to go on to, whether the change is made or not.
+func (r *request) after(s *admin.Admin, c change, pairs ...string) string {
+	pairs = append([]string{"service", s.Name()}, pairs...)
+	switch {
+	case !c.onCases():
+		return link("", pairs...)
+	case len(c.filter.Refs) == 1:
+		return link("item", append(pairs, "ref", c.filter.Refs[0])...)
+	}
+	return link("queue", pairs...)
+}
+
+type outcomeView struct {
+	admin.Outcome
+	Service, Back string
+}
+
+func submitChange(r *request) error {
+	if err := r.readForm(); err != nil {
+		return err
+	}
+	s, c, err := r.readChange()
+	if err != nil {
+		return err
+	}
+	if c.intent.Seen.IsZero() {
+		return refusef(http.StatusBadRequest, "This form did not come from a preview. Scripts use the JSON API.")
+	}
+	var out admin.Outcome
+	if err = r.readAnswers(&c); err == nil {
+		out, err = r.apply(s, c)
+	}
+	if refused, _ := errors.AsType[refusal](err); errors.Is(err, admin.ErrInvalid) || refused.status == http.StatusBadRequest {
+		_, why := r.explain(err)
+		r.notify("bad", "Nothing was changed.", why)
+		return r.confirm(http.StatusBadRequest)
+	}
+	if err != nil {
+		status, why := r.explain(err)
+		if status < http.StatusInternalServerError {
+			return err
+		}
+		return refusef(status, "%s. The change may have been made, or part of it: the audit log shows what was.", strings.TrimSuffix(why, "."))
+	}
+	if out.Changed > 0 && len(out.Skipped) == 0 {
+		return r.redirect(r.after(s, c, "done", strconv.FormatInt(out.Entry, 10)))
+	}
+	p := page{Title: "Nothing was changed", Section: "queue", Status: http.StatusConflict, Data: outcomeView{out, s.Name(), r.after(s, c)}}
+	if out.Changed > 0 {
+		p.Title, p.Status = wordings[c.action].Done+": "+number(out.Changed)+" of "+count(out.Matched, "case"), http.StatusOK
+	}
+	return r.show("outcome", p)
+}
+
+// readForm puts the body in place of the URL's parameters. It all stays in memory, under maxBody.
+func (r *request) readForm() error {
+	r.Form = nil
+	err := r.ParseForm()
+	if err == nil {
+		err = r.ParseMultipartForm(maxBody)
+	}
+	r.Form = r.PostForm
+	if err == nil || errors.Is(err, http.ErrNotMultipart) {
+		return nil
+	}
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return err
+	}
+	return refusef(http.StatusBadRequest, "The form did not arrive whole. Send it again.")
+}
+
+// readAnswers adds what the person typed for a resolution or a correction.
+func (r *request) readAnswers(c *change) error {
+	switch c.action {
+	case admin.Resolve:
+		as := r.Form.Get("as")
+		c.resolution = admin.Resolution{
+			Succeeded: as == "succeeded", Failed: as == "failed", Result: []byte(strings.TrimSpace(r.Form.Get("result"))),
+			Reference: strings.TrimSpace(r.Form.Get("reference")), Response: strings.TrimSpace(r.Form.Get("response")),
+		}
+	case admin.Correct:
+		c.payload = []byte(strings.ReplaceAll(r.Form.Get("payload"), "\r\n", "\n")) // a browser sends each line's end as CRLF
+		if file, _, err := r.FormFile("file"); err == nil {
+			defer file.Close()
+			if c.payload, err = io.ReadAll(file); err != nil {
+				return err
+			}
+		}
+		if len(c.payload) == 0 {
+			return refusef(http.StatusBadRequest, "Type the corrected payload, or choose a file that holds it.")
+		}
+	}
+	return nil
+}

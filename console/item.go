@@ -1,0 +1,165 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/postroom/postroom/admin"
+)
+
+type itemView struct {
+	admin.Detail
+	Service string
+	Buttons []button
+	// Sides are two contents to compare, and Contents the rest.
+	Sides, Contents []contentView
+	Headers         []admin.Header
+	MoreHeaders     int
+}
+
+const maxShownHeaders = 50
+
+// A contentView is a payload, an input or a result. Absent says why there is none to show.
+type contentView struct {
+	rendering
+	Title, Absent, Download string
+	Tabs                    []tab
+}
+
+// A part is one of a case's contents, by the name that its download has.
+type part struct {
+	name, title string
+	data        admin.Bytes
+	absent      string // what nil means
+}
+
+// parts returns a case's contents, the two to compare apart from the rest.
+func parts(d admin.Detail) (sides, rest []part) {
+	const gone = "No longer kept."
+	if c := d.Conflict; c != nil {
+		noun := map[bool]string{true: "input", false: "payload"}[d.Kind == admin.KindConflict]
+		sides = []part{
+			{"first", "First " + noun, c.First, "Not kept: only a digest of it is, and this one's differs. Kafka may still have it."},
+			{"second", "Second " + noun, c.Second, gone},
+		}
+	}
+	switch m, o := d.Message, d.Operation; {
+	case m != nil:
+		payload := part{"payload", "Payload", m.Payload, gone}
+		if m.PayloadKept {
+			payload.absent = "None: the message is a tombstone."
+		}
+		if m.Corrected {
+			payload.title = "Corrected payload"
+		}
+		if m.Corrected && sides == nil {
+			sides = []part{{"original", "Original payload", m.Original, gone}, payload}
+		} else if m.Corrected || sides == nil {
+			rest = []part{payload}
+		}
+	case o != nil && sides == nil:
+		rest = []part{{"input", "Input", o.Input, gone}}
+		if o.Result != nil {
+			rest = append(rest, part{"result", "Result", o.Result, gone})
+		}
+	}
+	return sides, rest
+}
+
+func (r *request) contentView(service string, d admin.Detail, p part) contentView {
+	v := contentView{Title: p.title}
+	switch {
+	case r.hidden():
+		v.Absent = "Hidden."
+	case p.data == nil && d.Erased:
+		v.Absent = "Erased."
+	case p.data == nil:
+		v.Absent = p.absent
+	case len(p.data) == 0:
+		v.Absent = "Empty: 0 bytes."
+	default:
+		v.rendering = render(p.data, form(r.Form.Get("as")))
+		v.Download = link("download", "service", service, "ref", d.Ref, "part", p.name)
+		for _, f := range v.Forms {
+			label := map[form]string{formJSON: "JSON", formText: "Text", formHex: "Hex"}[f]
+			v.Tabs = append(v.Tabs, tab{label, link("item", "service", service, "ref", d.Ref, "as", string(f)) + "#content", f == v.Form})
+		}
+	}
+	return v
+}
+
+func itemPage(r *request) error {
+	s, err := r.service()
+	if err != nil {
+		return err
+	}
+	r.noteDone()
+	d, err := r.detail(r.Context(), s, r.Form.Get("ref"))
+	if errors.Is(err, admin.ErrNotFound) && r.Form.Has("done") {
+		// A held message that is published leaves nothing behind, and nor does a gap.
+		return r.redirect(link("queue", "service", s.Name(), "done", r.Form.Get("done")))
+	}
+	if err != nil {
+		return err
+	}
+	v := itemView{Detail: d, Service: s.Name(), Buttons: r.buttons(d.Actions, "service", s.Name(), "ref", d.Ref, "seen", iso(d.At))}
+	if !d.NeedsPerson && len(v.Buttons) > 0 {
+		v.Buttons[0].Primary = false
+	}
+	if d.Message != nil {
+		v.Headers = d.Message.Headers[:min(len(d.Message.Headers), maxShownHeaders)]
+		v.MoreHeaders = len(d.Message.Headers) - len(v.Headers)
+	}
+	sides, rest := parts(d)
+	for _, p := range sides {
+		v.Sides = append(v.Sides, r.contentView(s.Name(), d, p))
+	}
+	for _, p := range rest {
+		v.Contents = append(v.Contents, r.contentView(s.Name(), d, p))
+	}
+	if len(sides) == 2 && v.Sides[0].Absent+v.Sides[1].Absent == "" {
+		markDifferences(v.Sides[0].Lines, v.Sides[1].Lines)
+	}
+	// A page that a person decides on holds still.
+	return r.show("item", page{Title: cmp.Or(d.ID, kindName(d.Kind)), Section: "queue", Live: !d.NeedsPerson, Data: v})
+}
+
+// operationPage is the stable address of an operation.
+func operationPage(r *request) error {
+	name, key := r.Form.Get("name"), r.Form.Get("key")
+	if name == "" || key == "" {
+		return refusef(http.StatusBadRequest, "Give the operation's name and key.")
+	}
+	return r.goToCase(key, admin.Filter{Name: name, ID: key, Kind: admin.KindOperation, State: "any"})
+}
+
+// messagePage is the stable address of a message.
+func messagePage(r *request) error {
+	id := r.Form.Get("id")
+	if id == "" {
+		return refusef(http.StatusBadRequest, "Give the message's id.")
+	}
+	return r.goToCase(id, admin.Filter{ID: id})
+}
+
+// goToCase leads to the one case that f picks. If there are more or none, it leads to the whole story of text.
+func (r *request) goToCase(text string, f admin.Filter) error {
+	answers, err := gather(r, r.scope(), func(ctx context.Context, s *admin.Admin) (admin.CaseList, error) {
+		return r.cases(ctx, s, f, admin.Page{Limit: 2})
+	})
+	if err != nil {
+		return err
+	}
+	var found []string
+	for _, a := range answers {
+		for _, c := range a.Value.Cases {
+			found = append(found, link("item", "service", a.Service, "ref", c.Ref))
+		}
+	}
+	if len(found) == 1 {
+		return r.redirect(found[0])
+	}
+	return r.redirect(link("search", "q", text))
+}

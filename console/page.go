@@ -1,0 +1,147 @@
+package console
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"html/template"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/text"
+)
+
+//go:embed templates
+var templateFiles embed.FS
+
+// A page is what the layout needs, and Data for the page's own template.
+type page struct {
+	Title   string
+	Section string // of the navigation
+	Query   string // for the search box
+	Live    bool   // it may refresh itself
+	Status  int
+	Data    any
+
+	// show fills in the rest.
+	Service        string // the one chosen, if there are several
+	Several        bool
+	User           User
+	CanAct, Hidden bool
+	Notices        []notice
+	Now            time.Time
+}
+
+type notice struct{ Tone, Title, Text, Link string }
+
+func (r *request) notify(tone, title, text string) {
+	r.notices = append(r.notices, notice{Tone: tone, Title: title, Text: text})
+}
+
+// A tab is one of a row of links.
+type tab struct {
+	Label, Link string
+	Current     bool
+}
+
+// serviceTabs lead to the same page for each service. One service needs none.
+func (r *request) serviceTabs(page string, withAll bool) (tabs []tab) {
+	if len(r.h.services) == 1 {
+		return nil
+	}
+	chosen := r.Form.Get("service")
+	if withAll {
+		tabs = append(tabs, tab{"All services", r.with(page, "service", "", "after", "", "of", ""), chosen == ""})
+	}
+	for _, name := range r.h.names() {
+		tabs = append(tabs, tab{name, r.with(page, "service", name, "after", "", "of", "", "part_of", ""), chosen == name})
+	}
+	return tabs
+}
+
+// A caseTable is what the template "cases" draws.
+type caseTable struct {
+	Service string
+	Cases   []admin.Case
+	Pick    bool // with checkboxes
+}
+
+// An eventList is what the template "timeline" draws.
+type eventList struct {
+	Service string
+	Events  []admin.Event
+	Linked  bool // the events are of several things, so each says which
+}
+
+var templates = sync.OnceValue(func() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(template.FuncMap{
+		"asset": assetURL, "link": link, "stamp": stamp, "sentence": sentence, "capital": capital, "join": strings.Join,
+		"line":    text.Printable,
+		"visible": visible,
+		"brief":   func(s string) string { return text.Storable(text.Printable(s), 240) },
+		"bytes":   func(b admin.Bytes) string { return text.Storable(text.Printable(string(b[:min(len(b), 2048)])), 1024) },
+		"prose":   prose,
+		"number":  number, "count": count,
+		"wide":    func(n int) int64 { return int64(n) },
+		"whole":   func(f float64) int64 { return int64(f) },
+		"seconds": func(s float64) string { return span(time.Duration(min(s, 1e9) * float64(time.Second))) },
+		"ago":     func(t time.Time) string { return relative(t, time.Now()) },
+		"iso":     iso,
+		"state":   stateBadge, "tone": eventTone, "headline": headline, "kindName": kindName, "placeOf": placeOf, "actionName": actionName,
+		"caseTable": func(service string, cases []admin.Case) caseTable { return caseTable{Service: service, Cases: cases} },
+		"eventList": func(service string, events []admin.Event, linked bool) eventList {
+			return eventList{service, events, linked}
+		},
+		"notice": func(tone, title, text string) notice { return notice{Tone: tone, Title: title, Text: text} },
+	}).ParseFS(templateFiles, "templates/layout.html", "templates/parts.html"))
+	pages := map[string]*template.Template{}
+	for _, name := range []string{"overview", "queue", "list", "item", "search", "audit", "checks", "confirm", "outcome", "error"} {
+		pages[name] = template.Must(template.Must(shared.Clone()).ParseFS(templateFiles, "templates/"+name+".html"))
+	}
+	return pages
+})
+
+// show sends the whole page or nothing.
+func (r *request) show(name string, p page) error {
+	p.Several, p.User, p.CanAct, p.Hidden = len(r.h.services) > 1, r.user, r.canAct(), r.hidden()
+	p.Notices, p.Now = r.notices, time.Now()
+	if s, err := r.service(); err == nil && p.Several {
+		p.Service = s.Name()
+	}
+	var html bytes.Buffer
+	if err := templates()[name].ExecuteTemplate(&html, "layout", p); err != nil {
+		return fmt.Errorf("draw the page: %w", err)
+	}
+	r.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	r.w.Header().Set("Content-Length", strconv.Itoa(html.Len()))
+	r.w.WriteHeader(max(p.Status, http.StatusOK))
+	_, _ = html.WriteTo(r.w) // nobody is left to tell
+	return nil
+}
+
+// A phrase is a stretch of a sentence, in which backquotes mark a command.
+type phrase struct {
+	Text string
+	Code bool
+}
+
+func prose(s string) (phrases []phrase) {
+	parts := strings.Split(visible(s), "`")
+	if len(parts)%2 == 0 {
+		parts = []string{visible(s)}
+	}
+	for i, part := range parts {
+		phrases = append(phrases, phrase{part, i%2 == 1})
+	}
+	return phrases
+}
+
+func iso(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

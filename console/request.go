@@ -1,0 +1,281 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/text"
+)
+
+// maxBody bounds a request's body, and so a corrected payload.
+const maxBody = 16 << 20
+
+// A request is one call, with who made it.
+type request struct {
+	*http.Request
+	h     *handler
+	w     http.ResponseWriter
+	api   bool
+	known bool // it has been authenticated
+	user  User
+
+	notices []notice
+}
+
+func (r *request) canAct() bool { return r.user.Role == Operator }
+func (r *request) hidden() bool { return r.h.cfg.HidePayloads || r.user.HidePayloads }
+
+func (r *request) requireOperator() error {
+	if !r.canAct() {
+		return refusef(http.StatusForbidden, "Your role is read-only. Ask an operator to make this change.")
+	}
+	return nil
+}
+
+func (r *request) requireContent() error {
+	if r.hidden() {
+		return refusef(http.StatusForbidden, "Payloads and error text are hidden from you, and this needs them.")
+	}
+	return nil
+}
+
+// service returns the one service that the request is about. The name is optional if there is only one.
+func (r *request) service() (*admin.Admin, error) { return r.h.service(r.Form.Get("service")) }
+
+func (h *handler) service(name string) (*admin.Admin, error) {
+	if i := slices.IndexFunc(h.services, func(s *admin.Admin) bool { return s.Name() == name }); i >= 0 {
+		return h.services[i], nil
+	}
+	if name == "" && len(h.services) == 1 {
+		return h.services[0], nil
+	}
+	known := strings.Join(h.names(), ", ")
+	if name == "" {
+		return nil, refusef(http.StatusBadRequest, "Name a service: one of %s.", known)
+	}
+	return nil, refusef(http.StatusNotFound, "There is no service %q here, only %s.", name, known)
+}
+
+func (h *handler) names() (names []string) {
+	for _, s := range h.services {
+		names = append(names, s.Name())
+	}
+	return names
+}
+
+// scope returns the service that the request names, or else all. An alert may know a service by
+// another name, and its link should still lead somewhere.
+func (r *request) scope() []*admin.Admin {
+	if s, err := r.service(); err == nil {
+		return []*admin.Admin{s}
+	}
+	if r.Form.Get("service") != "" {
+		r.notify("info", "This console has no service by the name in the link, so it shows all that it has.", "")
+		r.Form.Del("service")
+	}
+	return r.h.services
+}
+
+// An answer is what one service said.
+type answer[T any] struct {
+	Service string
+	Value   T
+}
+
+// gather asks services at once. One that fails becomes a notice, so that it hides no other; the
+// error is for when all fail.
+func gather[T any](r *request, services []*admin.Admin, ask func(context.Context, *admin.Admin) (T, error)) ([]answer[T], error) {
+	values, errs := make([]T, len(services)), make([]error, len(services))
+	var wg sync.WaitGroup
+	for i, s := range services {
+		wg.Go(func() {
+			defer func() { // net/http would do this, but only on its own goroutine
+				if p := recover(); p != nil {
+					errs[i] = fmt.Errorf("panic: %v", p)
+				}
+			}()
+			values[i], errs[i] = ask(r.Context(), s)
+		})
+	}
+	wg.Wait()
+	if !slices.Contains(errs, nil) {
+		return nil, errs[0]
+	}
+	var answers []answer[T]
+	for i, s := range services {
+		if errs[i] == nil {
+			answers = append(answers, answer[T]{s.Name(), values[i]})
+			continue
+		}
+		_, why := r.explain(errs[i])
+		r.notify("bad", "Service "+s.Name()+" did not answer, and is missing from this page.", why)
+	}
+	return answers, nil
+}
+
+// A refusal is an error that is the caller's to mend.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (e refusal) Error() string { return e.text }
+
+func refusef(status int, format string, args ...any) error {
+	return refusal{status, fmt.Sprintf(format, args...)}
+}
+
+// explain returns the status and the words for err, and logs it unless it is the caller's fault.
+func (r *request) explain(err error) (int, string) {
+	words := capital(text.Storable(err.Error(), 2000))
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return refused.status, words
+	}
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return http.StatusRequestEntityTooLarge, fmt.Sprintf("The request is over %d MiB. Use the postroom command for so large a payload.", maxBody>>20)
+	case errors.Is(err, admin.ErrInvalid):
+		return http.StatusBadRequest, words
+	case errors.Is(err, admin.ErrNotFound):
+		return http.StatusNotFound, words
+	}
+	if !errors.Is(r.Context().Err(), context.Canceled) {
+		r.h.cfg.Logger.Error("console: a request failed", "path", r.URL.Path, "error", err)
+	}
+	if r.Context().Err() != nil {
+		return http.StatusGatewayTimeout, "The database did not answer in time. Try again, or run `postroom doctor`. (" + words + ")"
+	}
+	return http.StatusServiceUnavailable, words
+}
+
+func (r *request) fail(err error) {
+	status, words := r.explain(err)
+	switch {
+	case r.api:
+		r.writeJSON(status, apiError{Error: words})
+	case !r.known: // a page's assets would be refused too
+		http.Error(r.w, words, status)
+	default:
+		title := map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed"}[status]
+		if status >= http.StatusInternalServerError {
+			title = "The database did not answer"
+		} else if title == "" {
+			title = "That cannot be done"
+		}
+		if err := r.show("error", page{Title: title, Status: status, Data: words}); err != nil {
+			http.Error(r.w, words, status)
+		}
+	}
+}
+
+// redirect keeps the location relative, which http.Redirect would not.
+func (r *request) redirect(location string) error {
+	r.w.Header().Set("Location", location)
+	r.w.WriteHeader(http.StatusSeeOther)
+	return nil
+}
+
+// with returns a link to the same page with some parameters changed.
+func (r *request) with(page string, pairs ...string) string {
+	changed := map[string]bool{"done": true}
+	for i := 0; i < len(pairs); i += 2 {
+		changed[pairs[i]] = true
+	}
+	var kept []string
+	for _, name := range sortedKeys(r.Form) {
+		for _, value := range r.Form[name] {
+			if !changed[name] {
+				kept = append(kept, name, value)
+			}
+		}
+	}
+	return link(page, append(kept, pairs...)...)
+}
+
+// A reader parses a request's parameters, and keeps the first error.
+type reader struct {
+	r   *request
+	err error
+}
+
+func (p *reader) get(name string) string { return p.r.Form.Get(name) }
+
+func parsed[T any](p *reader, name, example string, parse func(string) (T, error)) (v T) {
+	if s := p.get(name); s != "" {
+		var err error
+		if v, err = parse(s); err != nil && p.err == nil {
+			p.err = refusef(http.StatusBadRequest, "The parameter %s must be %s.", name, example)
+		}
+	}
+	return v
+}
+
+func (p *reader) time(name string) time.Time {
+	return parsed(p, name, "a time such as 2030-01-02T15:04:05Z", func(s string) (time.Time, error) { return time.Parse(time.RFC3339Nano, s) })
+}
+
+func (p *reader) duration(name string) time.Duration {
+	return parsed(p, name, "a duration such as 90m", time.ParseDuration)
+}
+
+func (p *reader) number(name string) int64 {
+	return parsed(p, name, "a whole number", func(s string) (int64, error) { return strconv.ParseInt(s, 10, 64) })
+}
+
+func (p *reader) page() admin.Page {
+	return admin.Page{Limit: parsed(p, "limit", "a whole number", strconv.Atoi), After: p.get("after")}
+}
+
+// filterNames are the parameters that filter reads, in the order in which pages show them.
+var filterNames = []string{"ref", "group", "kind", "state", "name", "topic", "id", "key", "type", "reason", "owner", "error", "from", "to", "all"}
+
+func (p *reader) filter() admin.Filter {
+	f := admin.Filter{
+		Refs: p.r.Form["ref"], Group: p.get("group"), Kind: admin.Kind(p.get("kind")), State: p.get("state"),
+		Name: p.get("name"), Topic: p.get("topic"), ID: p.get("id"), Type: p.get("type"), Reason: p.get("reason"),
+		Owner: p.get("owner"), Error: p.get("error"), From: p.time("from"), To: p.time("to"),
+		All: parsed(p, "all", "true or false", strconv.ParseBool),
+	}
+	if key := p.get("key"); key != "" {
+		f.Key = []byte(key)
+	}
+	if p.err == nil {
+		p.err = p.r.checkFilter(f)
+	}
+	return f
+}
+
+// checkFilter refuses a search in hidden text, which would give it away a letter at a time.
+func (r *request) checkFilter(f admin.Filter) error {
+	if f.Error != "" {
+		return r.requireContent()
+	}
+	return nil
+}
+
+// filterPairs returns the request's filter as names and values, to carry it to another page.
+func (r *request) filterPairs(except ...string) (pairs []string) {
+	for _, name := range filterNames {
+		for _, value := range r.Form[name] {
+			if value != "" && !slices.Contains(except, name) {
+				pairs = append(pairs, name, value)
+			}
+		}
+	}
+	return pairs
+}
+
+func (p *reader) auditFilter() admin.AuditFilter {
+	return admin.AuditFilter{
+		Subject: p.get("subject"), Ref: p.get("ref"), PartOf: p.number("part_of"), Who: p.get("who"), Name: p.get("name"),
+		Action: admin.Action(p.get("action")), From: p.time("from"), To: p.time("to"),
+	}
+}
