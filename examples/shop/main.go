@@ -1,6 +1,6 @@
 // Shop places orders in one service and bills them in another, through Kafka. On the way it repeats
 // requests and messages, restarts the relay and uses a payment provider that misbehaves. Then it
-// counts in the database.
+// counts in the database. With --console it keeps running instead, and serves the console.
 //
 // It uses POSTROOM_DATABASE_URL and POSTROOM_BROKERS if they are set, and otherwise starts its own
 // servers. It works in two new schemas, which it drops, and on topics named shop.*, which stay.
@@ -21,6 +21,7 @@ import (
 
 func main() {
 	orders := flag.Int("orders", 100, "how many orders to place")
+	keepOpen := flag.Bool("console", false, "keep running, with the console, live traffic and some failures to mend")
 	verbose := flag.Bool("verbose", false, "show Postroom's log")
 	flag.Parse()
 	if *orders < 1 || flag.NArg() > 0 {
@@ -33,8 +34,16 @@ func main() {
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := withShop(ctx, os.Stdout, func(ctx context.Context, s *shop) error { return s.demonstrate(ctx, *orders) })
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := withShop(interrupted, os.Stdout, func(ctx context.Context, s *shop) error {
+		if *keepOpen {
+			if err := s.keepOpen(ctx); interrupted.Err() == nil {
+				return err
+			}
+			return nil
+		}
+		return s.demonstrate(ctx, *orders)
+	})
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "shop:", err)
