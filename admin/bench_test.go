@@ -10,8 +10,6 @@ import (
 	"github.com/postroom/postroom/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 func filled(t testing.TB, rows int) (*admin.Admin, *testenv.Database) {
 	db := testenv.DB(t)
 	testenv.Must(t, filler.Fill(context.Background(), db.DB, db.Name, rows))

@@ -1,0 +1,127 @@
+package admin_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite testdata/json.golden")
+
+// A line of the golden file may be added, and never changed or removed.
+func TestStableJSON_FieldNames(t *testing.T) {
+	t.Parallel()
+	var (
+		got       strings.Builder
+		seen      = map[reflect.Type]bool{}
+		snakeCase = regexp.MustCompile(`^[a-z]+(_[a-z]+)*$`)
+		queue     []reflect.Type
+		shape     func(reflect.Type) string
+	)
+	shape = func(typ reflect.Type) string {
+		switch {
+		case typ == reflect.TypeFor[time.Time](), typ == reflect.TypeFor[admin.Bytes]():
+			return strings.ToLower(typ.Name())
+		case typ.Kind() == reflect.Pointer:
+			return shape(typ.Elem()) + " or null"
+		case typ.Kind() == reflect.Slice:
+			return "list of " + shape(typ.Elem())
+		case typ.Kind() == reflect.Struct:
+			if !seen[typ] {
+				seen[typ], queue = true, append(queue, typ)
+			}
+			return typ.Name()
+		}
+		return strings.TrimSuffix(typ.Kind().String(), "64")
+	}
+	for _, v := range []any{admin.Status{}, admin.Count{}, admin.CaseList{}, admin.GroupList{}, admin.Detail{}, admin.Story{},
+		admin.AuditList{}, admin.Outcome{}, admin.ReplayOutcome{}, admin.ReplayList{}, admin.Erasure{}, admin.Report{}} {
+		shape(reflect.TypeOf(v))
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, f := range reflect.VisibleFields(queue[0]) {
+			if name := f.Tag.Get("json"); !f.Anonymous {
+				if !snakeCase.MatchString(name) {
+					t.Errorf("%s.%s has the JSON name %q", queue[0], f.Name, name)
+				}
+				fmt.Fprintf(&got, "%s.%s: %s\n", queue[0].Name(), name, shape(f.Type))
+			}
+		}
+	}
+	if *update {
+		testenv.Must(t, os.WriteFile("testdata/json.golden", []byte(got.String()), 0o644))
+	}
+	want, err := os.ReadFile("testdata/json.golden")
+	testenv.Must(t, err)
+	if got.String() != string(want) {
+		t.Error("the JSON has changed; if it only gained fields, run `go test ./admin -run StableJSON -update`")
+	}
+}
+
+func checkNoNilLists(t testing.TB, v any) {
+	t.Helper()
+	var walk func(path string, v reflect.Value)
+	walk = func(path string, v reflect.Value) {
+		switch at, isTime := v.Interface().(time.Time); {
+		case isTime:
+			if _, offset := at.Zone(); offset != 0 {
+				t.Errorf("StableJSON: %s is not in UTC", path)
+			}
+		case v.Kind() == reflect.Pointer && !v.IsNil():
+			walk(path, v.Elem())
+		case v.Kind() == reflect.Struct:
+			for i := range v.NumField() {
+				walk(path+"."+v.Type().Field(i).Name, v.Field(i))
+			}
+		case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
+		case (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.IsNil():
+			t.Errorf("StableJSON: %s is null", path)
+		case v.Kind() == reflect.Slice:
+			for i := range v.Len() {
+				walk(path, v.Index(i))
+			}
+		}
+	}
+	walk(fmt.Sprintf("%T", v), reflect.ValueOf(v))
+}
+
+func TestStableJSON_EmptyAndFilled(t *testing.T) {
+	t.Parallel()
+	a, _ := filled(t, 1000)
+	for _, read := range reads(t, a) {
+		asJSON(t, must(read.do())(t))
+	}
+	db := testenv.DB(t)
+	empty, err := admin.New(db.DB, admin.Config{Schema: db.Schema})
+	testenv.Must(t, err)
+	equal(t, "problems of an unused schema", len(must(empty.Status(t.Context()))(t).Problems), 0)
+	must(empty.Cases(t.Context(), admin.Filter{}, admin.Page{}))(t)
+	must(empty.Groups(t.Context(), admin.Filter{}, admin.Page{}))(t)
+	must(empty.Audit(t.Context(), admin.AuditFilter{}, admin.Page{}))(t)
+	must(empty.Erase(t.Context(), admin.Subject{ID: "x"}, because))(t)
+	equal(t, "nil, empty, text and binary", asJSON(t, []admin.Bytes{nil, {}, admin.Bytes("é"), {0xff}}), `[null,{"text":""},{"text":"é"},{"base64":"/w=="}]`)
+}
+
+func FuzzBytes(f *testing.F) {
+	for _, seed := range []string{"", "null", "\x00", "\xff\xfe", "\xed\xa0\x80", "\ufffd\u2028", `{"text":"a"}`, `{"text":"a","base64":""}`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var back admin.Bytes
+		_ = json.Unmarshal(data, &back)
+		testenv.Must(t, json.Unmarshal([]byte(asJSON(t, admin.Bytes(data))), &back))
+		if !bytes.Equal(back, data) || (back == nil) != (data == nil) {
+			t.Errorf("%q came back as %q", data, back)
+		}
+	})
+}
