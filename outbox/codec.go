@@ -41,6 +41,8 @@ var ErrUndecodable = errors.New("undecodable message")
 // a field of type any is a [json.Number], so that no digit is lost.
 type JSON struct{}
 
+const jsonSpace = " \t\r\n"
+
 // Encode implements [Codec].
 func (JSON) Encode(_ context.Context, _ Envelope, event any) ([]byte, error) {
 	return json.Marshal(event)
@@ -49,7 +51,7 @@ func (JSON) Encode(_ context.Context, _ Envelope, event any) ([]byte, error) {
 // Decode implements [Codec].
 func (JSON) Decode(_ context.Context, _ Envelope, payload []byte, event any) error {
 	// encoding/json would take null for an event with every field zero.
-	if string(bytes.TrimSpace(payload)) == "null" {
+	if string(bytes.Trim(payload, jsonSpace)) == "null" {
 		return fmt.Errorf("%w: the payload is JSON null, which is neither an event nor a tombstone", ErrUndecodable)
 	}
 	d := json.NewDecoder(bytes.NewReader(payload))
@@ -57,7 +59,7 @@ func (JSON) Decode(_ context.Context, _ Envelope, payload []byte, event any) err
 	if err := d.Decode(event); err != nil {
 		return fmt.Errorf("%w: %s", ErrUndecodable, withoutPayload(err))
 	}
-	if len(bytes.TrimSpace(payload[d.InputOffset():])) > 0 {
+	if len(bytes.Trim(payload[d.InputOffset():], jsonSpace)) > 0 {
 		return fmt.Errorf("%w: the payload goes on after its JSON ends at byte %d", ErrUndecodable, d.InputOffset())
 	}
 	return nil
