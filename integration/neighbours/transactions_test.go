@@ -27,8 +27,6 @@ import (
 	"github.com/postroom/postroom/outbox/outboxtest"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 type order struct{ ID string }
 
 // A library inserts an order in its own way, and calls then in the same transaction.

@@ -1,0 +1,11 @@
+//go:build !realkafka
+
+package neighbours
+
+import (
+	"testing"
+
+	"github.com/postroom/postroom/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
