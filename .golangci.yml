@@ -21,10 +21,82 @@ linters:
     depguard:
       rules:
         kafka-go-only-in-kafkaio:
-          files: ["**/*.go", "!$test", "!**/kafkaio/**", "!**/examples/**", "!**/integration/**", "!**/bench/**", "!**/internal/deps/**"]
+          files: ["**/*.go", "!$test", "!**/kafkaio/**", "!**/examples/**", "!**/integration/**", "!**/bench/**"]
           deny:
             - pkg: github.com/segmentio/kafka-go
               desc: only kafkaio imports kafka-go
+        admin-imports-point-down:
+          files: ["**/admin/*.go", "**/admin/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+        kafkaio-imports-point-down:
+          files: ["**/kafkaio/*.go", "**/kafkaio/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+        telemetry-imports-point-down:
+          files: ["**/telemetry/*.go", "**/telemetry/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+        relay-imports-point-down:
+          files: ["**/relay/*.go", "**/relay/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: github.com/postroom/postroom/telemetry
+        inbox-imports-point-down:
+          files: ["**/inbox/*.go", "**/inbox/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: github.com/postroom/postroom/telemetry
+            - pkg: github.com/postroom/postroom/relay
+        once-imports-point-down:
+          files: ["**/once/*.go", "**/once/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: github.com/postroom/postroom/telemetry
+            - pkg: github.com/postroom/postroom/relay
+            - pkg: github.com/postroom/postroom/inbox
+        outbox-imports-point-down:
+          files: ["**/outbox/*.go", "**/outbox/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: github.com/postroom/postroom/telemetry
+            - pkg: github.com/postroom/postroom/relay
+            - pkg: github.com/postroom/postroom/inbox
+            - pkg: github.com/postroom/postroom/once
+        pgio-imports-point-down:
+          files: ["**/pgio/*.go", "**/pgio/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: github.com/postroom/postroom/telemetry
+            - pkg: github.com/postroom/postroom/relay
+            - pkg: github.com/postroom/postroom/inbox
+            - pkg: github.com/postroom/postroom/once
+            - pkg: github.com/postroom/postroom/outbox
+        retry-imports-point-down:
+          files: ["**/retry/*.go", "**/retry/*/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/console
+            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: github.com/postroom/postroom/telemetry
+            - pkg: github.com/postroom/postroom/relay
+            - pkg: github.com/postroom/postroom/inbox
+            - pkg: github.com/postroom/postroom/once
+            - pkg: github.com/postroom/postroom/outbox
+            - pkg: github.com/postroom/postroom/pgio
   exclusions:
     generated: disable
     presets: [std-error-handling]

@@ -25,7 +25,7 @@ func TestJudgeCatchesBrokenVariants(t *testing.T) {
 		{"no-claim", "EffectOnce", letTrafficPass},
 		{"no-waiting", "KeyOrder", letTrafficPass},
 		{"offset-before-commit", "EffectOnce", killConsumersMidHandler},
-		{"delete-before-ack", "AtLeastOnce", refuseWrites},
+		{"delete-before-ack", "AtLeastOnce", killRelaysMidStream},
 	} {
 		t.Run(c.flaw, func(t *testing.T) {
 			t.Parallel()
@@ -45,29 +45,27 @@ func killConsumersMidHandler(w *world) {
 	lock := w.sink.MustBegin()
 	defer lock.Rollback()
 	lock.MustExec(w.sink.SQL(`LOCK postroom.bank_effect`))
-	applied := 0
-	testenv.Must(w.t, lock.Get(&applied, w.sink.SQL(`SELECT count(*) FROM postroom.bank_effect`)))
+	settled := 0
+	testenv.Must(w.t, lock.Get(&settled, w.sink.SQL(`SELECT count(*) FROM postroom.inbox`)))
 	testenv.Eventually(w.t, "offsets run ahead of effects", func() bool {
 		offsets, err := kadm.NewClient(w.kafka).FetchOffsets(w.t.Context(), w.group)
 		var sum int64
 		offsets.Each(func(o kadm.OffsetResponse) { sum += o.At })
-		return err == nil && sum > int64(applied)*11/10+200
+		return err == nil && sum > int64(settled)*21/20+100
 	})
-	for _, m := range w.consumers {
+	restart(w.consumers)
+}
+
+func killRelaysMidStream(w *world) {
+	letTrafficPass(w)
+	restart(w.relays)
+}
+
+func restart(members []*member) {
+	for _, m := range members {
 		m.process.Kill()
 		m.start()
 	}
-}
-
-// refuseWrites has the topic refuse every record for a while.
-func refuseWrites(w *world) {
-	limit := func(bytes string) {
-		_, err := kadm.NewClient(w.kafka).AlterTopicConfigs(w.t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: &bytes}}, w.topic)
-		testenv.Must(w.t, err)
-	}
-	limit("1")
-	letTrafficPass(w)
-	limit("1048588")
 }
 
 func letTrafficPass(w *world) {

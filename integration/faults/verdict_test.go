@@ -84,6 +84,7 @@ func (w *world) verdict() judge.Verdict {
 	}
 	resent := w.writers.mustPost(briefs...)
 	w.writers.stop()
+	w.recover("the last write") // which leaves nothing between the outbox and Kafka, even in a careless relay
 	testenv.Must(w.t, os.WriteFile(w.mendedFile(), nil, 0o644))
 	w.settle()
 

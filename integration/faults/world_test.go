@@ -137,7 +137,7 @@ func (w *world) newMember(name string, db *testenv.Database, command []string) *
 	m.start()
 	w.t.Cleanup(func() {
 		m.process.Kill()
-		if w.t.Failed() {
+		if w.t.Failed() && os.Getenv("POSTROOM_FAULT_LOGS") == "" {
 			w.t.Logf("the end of %s's log:\n%s", name, stack.LogTail(m.log))
 		}
 	})

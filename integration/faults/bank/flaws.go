@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"time"
@@ -59,7 +60,7 @@ func (p flawedPartition) Commit(ctx context.Context, next int64) error {
 	return p.Partition.Commit(ctx, next)
 }
 
-// runCarelessRelay takes a request that failed for an acknowledgement, as a relay does that deletes first.
+// runCarelessRelay deletes rows as soon as they are queued in memory, a second before Kafka has them.
 func runCarelessRelay(ctx context.Context, db *pgio.Connector, kafka *kafkaio.Client) error {
 	publisher, err := kafka.Publisher(kafkaio.PublisherConfig{})
 	if err != nil {
@@ -74,14 +75,34 @@ func runCarelessRelay(ctx context.Context, db *pgio.Connector, kafka *kafkaio.Cl
 
 type carelessPublisher struct{ relay.Publisher }
 
-func (p carelessPublisher) Open() relay.Session { return carelessSession{p.Publisher.Open()} }
+func (p carelessPublisher) Open() relay.Session {
+	s := &carelessSession{Session: p.Publisher.Open(), queue: make(chan func(), 10_000)}
+	go func() {
+		for send := range s.queue {
+			send()
+		}
+	}()
+	return s
+}
 
-type carelessSession struct{ relay.Session }
+type carelessSession struct {
+	relay.Session
+	queue chan func()
+}
 
-func (s carelessSession) Send(ctx context.Context, leader string, batches []relay.Batch) error {
-	err := s.Session.Send(ctx, leader, batches)
-	for i := range batches {
-		batches[i].Sent, batches[i].Err = len(batches[i].Messages), nil
+func (s *carelessSession) Send(_ context.Context, leader string, batches []relay.Batch) error {
+	copies, due := make([]relay.Batch, len(batches)), time.Now().Add(time.Second)
+	for i, b := range batches {
+		copies[i] = relay.Batch{Topic: b.Topic, Partition: b.Partition}
+		for _, m := range b.Messages {
+			copies[i].Messages = append(copies[i].Messages, &relay.Message{Topic: m.Topic, Time: m.Time,
+				Key: bytes.Clone(m.Key), Payload: bytes.Clone(m.Payload), ID: bytes.Clone(m.ID), Type: bytes.Clone(m.Type)})
+		}
+		batches[i].Sent = len(b.Messages)
 	}
-	return err
+	s.queue <- func() {
+		time.Sleep(time.Until(due))
+		_ = s.Session.Send(context.Background(), leader, copies) // carelessly
+	}
+	return nil
 }
