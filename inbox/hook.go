@@ -13,7 +13,13 @@ func init() {
 	inboxhook.Open = func(v any) any {
 		in := v.(*Inbox)
 		return inboxhook.Driver[Record, Outcome]{
-			Record: recordOf, Process: in.processNow, Retry: in.retryNow,
+			Record: recordOf, Retry: in.retryNow,
+			Process: func(ctx context.Context, r Record, beforeCommit func() error) (Outcome, error) {
+				return in.processNow(ctx, r, &job{beforeCommit: beforeCommit})
+			},
+			ProcessUntimed: func(ctx context.Context, r Record) (Outcome, error) {
+				return in.processNow(ctx, r, &job{untimed: true})
+			},
 			Parked: func(ctx context.Context) ([]inboxstore.Parked, error) {
 				return ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Parked, error) {
 					return in.store.Open(ctx, tx, in.name)
@@ -31,12 +37,13 @@ func init() {
 	}
 }
 
-func (in *Inbox) processNow(ctx context.Context, r Record, beforeCommit func() error) (outcome Outcome, err error) {
+func (in *Inbox) processNow(ctx context.Context, r Record, j *job) (outcome Outcome, err error) {
 	if err := in.freezeHandlers(); err != nil {
 		return outcome, err
 	}
 	in.breakers.Clear() // a test may fail as many messages as it likes
-	err = in.process(&job{stop: ctx, work: ctx, impatient: true, beforeCommit: beforeCommit, settled: func(o Outcome) { outcome = o }}, r)
+	j.stop, j.work, j.impatient, j.settled = ctx, ctx, true, func(o Outcome) { outcome = o }
+	err = in.process(j, r)
 	return outcome, in.wrap(err)
 }
 

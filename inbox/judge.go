@@ -40,15 +40,15 @@ func (in *Inbox) judge(d *delivery, f *failure, p *inboxstore.Parked) *inboxstor
 	return b
 }
 
-// course returns d's policy and how far d has got under it. A redrive starts afresh and lifts the deadlines.
+// course returns d's policy and how far d has got under it. A redrive starts afresh.
 func (d *delivery) course(p *inboxstore.Parked) (retry.Policy, retry.Failure) {
 	policy := d.route.Retry
 	f := retry.Failure{Attempt: 1, Repeatable: true, Now: time.Now(), Created: d.Time, Deadline: d.Deadline, Jitter: rand.Float64()}
 	if p != nil {
 		f.Attempt, f.First = p.Attempts-p.Forgiven+1, f.Now.Add(-p.Failing)
-		if p.Redrives > 0 {
-			policy.Deadline, f.Deadline = 0, time.Time{}
-		}
+	}
+	if d.untimed {
+		policy.Deadline, f.Deadline = 0, time.Time{}
 	}
 	return policy, f
 }

@@ -84,6 +84,8 @@ type delivery struct {
 	doubtful bool
 	// allowed is set when a person has let it through although it is too old.
 	allowed bool
+	// untimed lifts its deadlines, as a redrive does.
+	untimed bool
 	// suspect is set if a process died while running it. It then runs alone.
 	suspect bool
 	// done is set once its offset may be committed.
@@ -148,7 +150,7 @@ func (d *delivery) overdue(now time.Time) *inboxstore.Setback {
 	if after := d.route.Retry.Deadline; after > 0 && !d.Time.IsZero() && (deadline.IsZero() || d.Time.Add(after).Before(deadline)) {
 		deadline = d.Time.Add(after)
 	}
-	if deadline.IsZero() || now.Before(deadline) {
+	if d.untimed || deadline.IsZero() || now.Before(deadline) {
 		return nil
 	}
 	return &inboxstore.Setback{Reason: inboxstore.ReasonDeadline,

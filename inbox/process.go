@@ -79,6 +79,7 @@ func (in *Inbox) Deliver(ctx context.Context, m outbox.Message) error {
 
 func (in *Inbox) process(j *job, r Record) error {
 	ds := []*delivery{in.read(r, in.extractorFor(r))}
+	ds[0].untimed = j.untimed
 	if err := in.sortOut(j, ds); err != nil {
 		return err
 	}

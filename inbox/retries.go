@@ -142,7 +142,7 @@ func (in *Inbox) reread(p *inboxstore.Parked) *delivery {
 	if d.setback != nil && d.setback.Reason == inboxstore.ReasonNoID {
 		d.setback, d.ID, d.claim.ID = nil, p.MessageID, p.MessageID // a person has redriven it
 	}
-	d.Attempt, d.Replay = p.Attempts+1, p.Replay != 0
+	d.Attempt, d.Replay, d.untimed = p.Attempts+1, p.Replay != 0, p.Redrives > 0
 	return d
 }
 
@@ -152,7 +152,7 @@ func (in *Inbox) rerun(j *job, p *inboxstore.Parked) (*inboxstore.Parked, error)
 	if d.setback == nil && d.route == nil {
 		return in.rerunUnhandled(j, p, d)
 	}
-	if d.setback == nil && p.Redrives == 0 {
+	if d.setback == nil {
 		d.setback = d.overdue(time.Now())
 	}
 	if p.Abandoned {

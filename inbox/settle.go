@@ -26,8 +26,9 @@ type job struct {
 	replay inboxstore.Replay
 	// settled, if set, hears of each outcome.
 	settled func(Outcome)
-	// beforeCommit, if set, can fail a transaction whose handlers succeeded. It is for inboxtest.
+	// These are for inboxtest: beforeCommit can fail a transaction whose handlers succeeded, and untimed lifts deadlines.
 	beforeCommit func() error
+	untimed      bool
 }
 
 // A holdup keeps messages from being settled, through no fault of theirs.

@@ -14,6 +14,8 @@ type Driver[R, O any] struct {
 	Record func(outbox.Message) R
 	// Process settles a record. beforeCommit, if not nil, can fail a transaction whose handler succeeded.
 	Process func(ctx context.Context, r R, beforeCommit func() error) (O, error)
+	// ProcessUntimed settles a record without regard to its deadline.
+	ProcessUntimed func(context.Context, R) (O, error)
 	// Retry gives each key's first parked message a turn, whatever its time, and those behind it if it succeeds.
 	Retry func(context.Context) ([]O, error)
 	// Parked lists the messages that are not closed.
