@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/postroom/postroom/internal/oncestore"
 )
@@ -136,7 +137,11 @@ func refuseOperation(r request, f facts) string {
 	case len(allowed) == 0:
 		return fmt.Sprintf("it is %s, and allows no action", f.State)
 	case !slices.Contains(allowed, oncestore.Action(r.action)):
-		return fmt.Sprintf("it is %s, and allows only %v", f.State, allowed)
+		names := make([]string, len(allowed))
+		for i, a := range allowed {
+			names[i] = string(a)
+		}
+		return fmt.Sprintf("it is %s, and allows only %s", f.State, strings.Join(names, " or "))
 	case restsOnAbsence && f.has(flagInFlight):
 		return mayBeInFlight
 	case restsOnAbsence && f.has(flagReports):

@@ -151,6 +151,9 @@ func TestPauseLosesNothing(t *testing.T) {
 		lag := must(d.operator.Status(t.Context()))(t).Consumers[0].Lag
 		return lag != nil && *lag == int64(len(want)-1)
 	})
+	if f := find(d.status().Problems, admin.Fault, ""); f != nil {
+		t.Errorf("a pause is no fault: %+v", f)
+	}
 	equal(t, "effects while paused", d.Effects(), []string{"one"})
 	must(d.operator.Resume(t.Context(), consumer, because))(t)
 	d.AwaitEffects(want...)

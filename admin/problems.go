@@ -131,6 +131,9 @@ func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {
 			"Consumer %s is %s behind with its retries.", c.Name, seconds(c.OverdueSeconds))
 	}
 	for _, fault := range c.Faults {
+		if c.Paused {
+			break // its replicas report the pause itself, and nothing else matters until it ends
+		}
 		r.report("consumer", Fault, c.Name, "Mend that; the consumer resumes by itself.", "Consumer %s reports: %s", c.Name, fault)
 	}
 	if c.DeadLetters > 0 {

@@ -43,12 +43,13 @@ var (
 		operation operation_event operation_conflict operation_worker stat audit alert`, "SELECT"))
 )
 
+// Locking a row takes UPDATE on one of its columns, so some jobs have that for no other reason.
 var needs = map[string][]Privilege{
 	// It can cancel a scheduled message, and read no message.
 	"enqueue": slices.Concat(common, on("outbox", "INSERT"), on("scheduled", "INSERT DELETE SELECT(message_id)")),
 	"relay": slices.Concat(common,
-		on("held relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE DELETE"),
-		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
+		on("held relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
+		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
 		on("paused_topic sent_slot", "SELECT"), on("sent", "INSERT")),
 	"consumer": slices.Concat(common,
 		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker inbox_route inbox_running replay_span stat", readWrite),

@@ -5,9 +5,11 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"slices"
@@ -71,7 +73,7 @@ func New(t testing.TB, allowance time.Duration) *Rig {
 	r.Kafka, err = kafkaio.New(kafkaio.Config{Brokers: testenv.Brokers(t)})
 	testenv.Must(t, err)
 	r.store, err = once.New(r.As("once"), once.Config{
-		Schema: r.Schema, Reserved: r.As("once"), PollInterval: 20 * time.Millisecond, PurgeInterval: 100 * time.Millisecond, Logger: testenv.Logger(t),
+		Schema: r.Schema, Reserved: r.As("once"), PollInterval: 20 * time.Millisecond, PurgeInterval: 100 * time.Millisecond, Logger: r.Logger(),
 	})
 	testenv.Must(t, err)
 	r.Charge, err = once.Declare(r.store, once.Spec[string, string]{
@@ -79,6 +81,20 @@ func New(t testing.TB, allowance time.Duration) *Rig {
 	})
 	testenv.Must(t, err)
 	return r
+}
+
+// Logger fails the test on a refused privilege, which background work would only log.
+func (r *Rig) Logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(watcher{r.t}, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+type watcher struct{ t testing.TB }
+
+func (w watcher) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("permission denied")) {
+		w.t.Errorf("a job lacks a privilege: %s", line)
+	}
+	return w.t.Output().Write(line)
 }
 
 // Restricted reports whether the rig uses roles of its own, which takes a superuser and logins without passwords.
@@ -138,7 +154,7 @@ func (r *Rig) StartRelay() (stop func()) {
 	testenv.Must(r.t, err)
 	publisher, err := r.Kafka.Publisher(kafkaio.PublisherConfig{})
 	testenv.Must(r.t, err)
-	running, err := relay.New(connector, publisher, relay.Config{Schema: r.Schema, Owner: "platform", SentLog: time.Hour, Logger: testenv.Logger(r.t)})
+	running, err := relay.New(connector, publisher, relay.Config{Schema: r.Schema, Owner: "platform", SentLog: time.Hour, Logger: r.Logger()})
 	testenv.Must(r.t, err)
 	return testenv.Go(r.t, running.Run)
 }
@@ -149,7 +165,7 @@ func (r *Rig) StartWorker() (stop func()) { return testenv.Go(r.t, r.store.Run) 
 // Inbox returns a consumer that is not running.
 func (r *Rig) Inbox(name string, cfg inbox.Config) *inbox.Inbox {
 	r.t.Helper()
-	cfg.Schema, cfg.Owner, cfg.PollInterval, cfg.Workers, cfg.Logger = r.Schema, "payments", 20*time.Millisecond, 2, testenv.Logger(r.t)
+	cfg.Schema, cfg.Owner, cfg.PollInterval, cfg.Workers, cfg.Logger = r.Schema, "payments", 20*time.Millisecond, 2, r.Logger()
 	cfg.BreakerKeys = -1
 	if cfg.Retry.MaxAttempts == 0 {
 		cfg.Retry = retry.Policy{MaxAttempts: 3, BaseWait: time.Hour, MaxWait: time.Hour, MaxElapsed: 24 * time.Hour}

@@ -1,0 +1,75 @@
+package admin_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/rig"
+	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/once"
+	"github.com/postroom/postroom/pgio"
+	"github.com/postroom/postroom/retry"
+)
+
+// The other tests have each job's everyday work. This has the rest: schedules, budgets, guards, webhooks and purging.
+func TestLeastPrivilege_RareWork(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	ctx := t.Context()
+	budget := func(job string) *retry.Budget {
+		b, err := pgio.NewBudget(d.As(job), retry.BudgetConfig{Name: job}, pgio.SharingConfig{Schema: d.Schema, Logger: d.Logger()})
+		testenv.Must(t, err)
+		return b
+	}
+	for _, job := range []string{"consumer", "once"} {
+		budget(job).Withdraw(ctx)
+	}
+	equal(t, "budgets", len(d.status().Budgets), 2)
+
+	d.StartRelay()
+	d.StartWorker()
+	in := d.Inbox(rig.Consumer, inbox.Config{Retry: retry.Policy{MaxAttempts: 2, BaseWait: time.Millisecond, MaxWait: time.Millisecond}})
+	in.Handle(inbox.Route{Topic: d.Topic, Type: "guarded"}, func(ctx context.Context, tx *sqlx.Tx, _ inbox.Message) error {
+		_, err := in.Newer(ctx, tx, "order:1", 1)
+		return err
+	})
+	stop := d.Consume(rig.Consumer, in)
+	guarded, due := d.Message("m1", "a", ""), d.Message("m2", "b", "pay order:1 5")
+	guarded.Type, due.DeliverAt = "guarded", time.Now()
+	d.Enqueue(guarded, due, d.Message("m3", "c", "flaky"))
+	d.Await(1, "inbox_version")
+	d.AwaitEffects("paid order:1 ok")
+	d.Await(1, "parked WHERE reason = 'attempts'")
+	equal(t, "imported", must(in.Import(ctx, "old"))(t), 1)
+
+	bare := d.Inbox("bare", inbox.Config{})
+	testenv.Must(t, pgtx.Run(ctx, d.As("consumer"), func(tx *sqlx.Tx) error {
+		return errOf(bare.Claim(ctx, tx, inbox.Record{Topic: "t", Headers: []inbox.Header{{Name: "message_id", Value: []byte("m")}}}))
+	}))
+
+	testenv.Must(t, d.Submit("order:2", "lost"))
+	d.Await(1, "operation WHERE state = 'unknown'")
+	testenv.Must(t, pgtx.Run(ctx, d.As("once"), func(tx *sqlx.Tx) error { return d.Charge.Confirm(ctx, tx, "order:2", once.Result[string]{}) }))
+	store, err := once.New(d.As("once"), once.Config{Schema: d.Schema, Logger: d.Logger()})
+	testenv.Must(t, err)
+	local, err := once.DeclareLocal[int, int](store, once.LocalSpec[int]{Name: "local"})
+	testenv.Must(t, err)
+	for input, want := range []error{nil, once.ErrConflict} {
+		if _, _, err := local.Do(ctx, "k", input, func(context.Context, *sqlx.Tx) (int, error) { return 0, nil }); !errors.Is(err, want) {
+			t.Errorf("local work: got %v, want %v", err, want)
+		}
+	}
+
+	stop()
+	d.Do(`UPDATE postroom.inbox SET kept_from = now() - interval '1 year' WHERE kept_from <> 'infinity';
+		UPDATE postroom.operation SET expires_at = now() WHERE name = 'charge'`)
+	d.StartConsumer(rig.Consumer, inbox.Config{})
+	d.Await(0, "inbox WHERE id IN ('m1', 'm2')")
+	d.Await(0, "operation WHERE name = 'charge'")
+}
