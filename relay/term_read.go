@@ -27,6 +27,7 @@ type reader struct {
 	asleep bool
 	// rows is the next read's limit, cut down while messages are large.
 	rows                        int
+	uneven                      bool
 	foundAt, writersAt, sweptAt time.Time
 	widenedAt                   time.Time
 }
@@ -85,7 +86,7 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	}
 	r.mu.Lock()
 	ask := relaystore.Read{
-		Spans: r.unread.plan(sweep), Rows: r.rows, Bytes: r.limits.pageBytes, Bell: bell,
+		Spans: r.unread.plan(sweep), Rows: r.rows, Bytes: r.limits.pageBytes, Measure: r.uneven, Bell: bell,
 		Writers: r.unread.hasHoles() && now.Sub(r.writersAt) >= writersPoll,
 	}
 	r.mu.Unlock()
@@ -105,8 +106,9 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 		found = found.add(span{Lo: p.rows[i].seq, Hi: p.rows[i].seq})
 	}
 	if n := len(p.rows); n > 0 {
-		r.foundAt = now
-		r.rows = min(r.limits.pageRows, 16+2*n*r.limits.pageBytes/p.bytes)
+		// As many as should just fit, so that the next page need not be measured.
+		r.foundAt, r.uneven = now, raw.Uneven
+		r.rows = min(r.limits.pageRows, 4+n*r.limits.pageBytes/p.bytes)
 	}
 	stray := false
 	r.decide(func(now time.Time) {
@@ -156,8 +158,6 @@ func (r *reader) rest(ctx context.Context, p *page) relaystore.Bell {
 // A decoder turns pages into rows, with two allocations a page.
 type decoder struct {
 	topics map[string]string
-	// perRow is the bytes that a row took on the last page, by which the next one's array is sized.
-	perRow int
 }
 
 // maxInterned bounds the topic names that a decoder keeps. At it, it starts again.
@@ -168,10 +168,7 @@ func (d *decoder) page(raw relaystore.Page) (*page, error) {
 	if len(raw.Data) == 0 {
 		return p, nil
 	}
-	if d.perRow > 0 {
-		n := min(len(raw.Data)/d.perRow, defaultLimits.pageRows)
-		p.rows = make([]row, 0, n+n/32+1)
-	}
+	p.rows = make([]row, 0, relaystore.Count(raw.Data))
 	topic := ""
 	err := relaystore.Records(raw.Data, func(rec *relaystore.Record) {
 		if topic != string(rec.Topic) {
@@ -184,7 +181,6 @@ func (d *decoder) page(raw relaystore.Page) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.perRow = len(raw.Data) / len(p.rows)
 	p.bytes = len(raw.Data) + cap(p.rows)*int(unsafe.Sizeof(row{}))
 	return p, nil
 }

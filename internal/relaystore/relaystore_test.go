@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -47,9 +49,11 @@ func TestPagesSayWhetherTheyReachedTheEnd(t *testing.T) {
 		"[1 2 4] limit":   {Rows: 6, Bytes: 25_000},
 		"[1] limit":       {Rows: 6, Bytes: 1},
 	} {
-		r.Spans = spans
-		if p, err := term.Read(t.Context(), db, r); summary(t, p, err) != want {
-			t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
+		for _, r.Measure = range []bool{false, true} {
+			r.Spans = spans
+			if p, err := term.Read(t.Context(), db, r); summary(t, p, err) != want {
+				t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
+			}
 		}
 	}
 
@@ -65,6 +69,56 @@ func TestPagesSayWhetherTheyReachedTheEnd(t *testing.T) {
 		if p, err := term.ReadHeld(t.Context(), db, q, int64(r.from), r.rows, r.bytes); summary(t, p, err) != want {
 			t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
 		}
+	}
+}
+
+// One row is too large for the try without measuring, though the page has room for it.
+func TestPagesKeepEveryByteInAnyEncoding(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t, nil)
+	for _, encoding := range []string{"UTF8", "LATIN1"} {
+		_, err := testenv.Open(t, server.URL(), "postroom").ExecContext(t.Context(), `CREATE DATABASE "`+encoding+`" TEMPLATE template0 ENCODING `+encoding)
+		testenv.Must(t, err)
+		db := testenv.DBAt(t, strings.Replace(server.URL(), "/postgres?", "/"+encoding+"?", 1))
+		db.Do(`INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload) VALUES
+			('a', 'é1', NULL, NULL, NULL, ''), ('bb', '2', 'tü', '{"é": "ü"}', '', NULL),
+			('a', '3', '', NULL, '\x00ff', repeat('x', 9000)::bytea), ('c', 'ß', 't', '{}', 'k', '\x0001')`)
+		want := []string{
+			`a é1 - - - ""`, `bb 2 "tü" "{\"é\": \"ü\"}" "" -`, `a 3 "" - "\x00\xff" "` + strings.Repeat("x", 9000) + `"`, `c ß "t" "{}" "k" "\x00\x01"`,
+		}
+		check := func(p relaystore.Page, err error) {
+			t.Helper()
+			testenv.Must(t, err)
+			var got []string
+			testenv.Must(t, relaystore.Records(p.Data, func(r *relaystore.Record) {
+				line := fmt.Sprintf("%s %s", r.Topic, r.ID)
+				for _, column := range [][]byte{r.Type, r.Headers, r.Key, r.Payload} {
+					if column == nil {
+						line += " -"
+					} else {
+						line += fmt.Sprintf(" %q", column)
+					}
+				}
+				got = append(got, line)
+			}))
+			if !slices.Equal(got, want) {
+				t.Errorf("%s: got %.60q, want %.60q", encoding, got, want)
+			}
+		}
+		term := begin(t, db)
+		for _, rows := range []int{5, 5000} {
+			p, err := term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: rows, Bytes: 1 << 20})
+			if check(p, err); p.Uneven != (rows == 5000) || p.End != relaystore.AtEnd {
+				t.Errorf("with %d rows: uneven is %t, and the end %d", rows, p.Uneven, p.End)
+			}
+		}
+		db.Do(`UPDATE postroom.outbox SET topic = 'a'`)
+		for i := range want {
+			want[i] = "a" + want[i][strings.Index(want[i], " "):]
+		}
+		move := relaystore.Move{Gate: relaystore.TopicGate, Outbox: []int64{1, 2, 3, 4}}
+		testenv.Must(t, term.Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{move}}))
+		check(term.ReadHeld(t.Context(), db, relaystore.Queue{Topic: "a", Gate: relaystore.TopicGate}, 0, 9, 1<<20))
 	}
 }
 
@@ -122,19 +176,20 @@ func TestEraseLeavesNoContent(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	row := binary.BigEndian.AppendUint32(nil, 8)
-	for range 8 {
-		row = append(row, 0, 0, 0, 20, 0, 0, 0, 8, 0, 0, 0, 0, 0, 0, 0, 1)
+	page := append(binary.BigEndian.AppendUint32(nil, 1), make([]byte, 16)...)
+	for _, length := range []uint32{2, 3, 0, 0, 1, 4} {
+		page = binary.BigEndian.AppendUint32(page, length)
 	}
-	f.Add(row)
-	f.Add(row[:40])
-	f.Add(append(row, row...))
+	page = append(page, "tidpay"...)
+	f.Add(page)
+	f.Add(page[:40])
+	f.Add(append(page, page...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		size := 0
+		size := min(len(data), 4)
 		err := relaystore.Records(data, func(r *relaystore.Record) {
-			size += 4 + 8*8 + 16 + len(r.Topic) + len(r.ID) + len(r.Type) + len(r.Headers) + len(r.Key) + len(r.Payload)
+			size += 40 + len(r.Topic) + len(r.ID) + len(r.Type) + len(r.Headers) + len(r.Key) + len(r.Payload)
 		})
-		if size > len(data) || (err == nil) != (size == len(data)) {
+		if size > len(data) || err == nil && size != len(data) {
 			t.Fatalf("the records account for %d of %d bytes, with the error %v", size, len(data), err)
 		}
 	})

@@ -106,8 +106,10 @@ const (
 type Read struct {
 	Spans       []Span
 	Rows, Bytes int
-	Bell        Bell
-	Writers     bool
+	// Measure saves a try that would fail. Set it to the last page's Uneven.
+	Measure bool
+	Bell    Bell
+	Writers bool
 }
 
 // An End is why a page ends.
@@ -124,6 +126,8 @@ const (
 type Page struct {
 	Data []byte
 	End  End
+	// Uneven means that its bytes had to be measured: a row was large, or all were too much.
+	Uneven bool
 	// Asleep means that this read took the doorbell's lock.
 	Asleep bool
 	// Writers, if asked for, are the transactions that could insert just before the read.
@@ -136,9 +140,9 @@ func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
 		p       Page
 		writers []byte
 	)
-	stmt := fmt.Sprintf("DECLARE page BINARY NO SCROLL CURSOR FOR SELECT * FROM %s, %s, %d, %d, %d, %t); FETCH page",
-		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Bell, r.Writers)
-	if err := t.scan(ctx, db, stmt, &p.Data, &p.End, &p.Asleep, &writers); err != nil {
+	stmt := fmt.Sprintf("DECLARE page BINARY NO SCROLL CURSOR FOR SELECT * FROM %s, %s, %d, %d, %t, %d, %t); FETCH page",
+		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Measure, r.Bell, r.Writers)
+	if err := t.scan(ctx, db, stmt, &p.Data, &p.End, &p.Uneven, &p.Asleep, &writers); err != nil {
 		return Page{}, fmt.Errorf("read the outbox: %w", err)
 	}
 	p.Writers = strings.Fields(string(writers))

@@ -193,14 +193,43 @@ BEGIN
     RETURN term.held_base;
 END $$;
 
--- Reads the rows in ascending ranges of numbers, with one snapshot, as one string of binary records.
+-- A page is one string: a count of rows, a head of 40 bytes for each, then all their topics, all their
+-- ids, types, headers, keys and payloads. Joining columns costs half of what encoding rows does.
+-- A head has the number, the time and the six lengths, each plus one so that 0 is NULL.
+-- The planner inlines these three. utf8 says that the database's text needs no conversion.
+CREATE FUNCTION postroom.relay_length(value text, utf8 boolean) RETURNS integer
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN utf8 THEN octet_length(value) ELSE octet_length(convert_to(value, 'UTF8')) END
+$$;
+CREATE FUNCTION postroom.relay_pair(a integer, b integer) RETURNS bytea
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT int8send(coalesce(a + 1::bigint, 0) << 32 | coalesce(b + 1::bigint, 0))
+$$;
+CREATE FUNCTION postroom.relay_head(
+    seq bigint, at timestamptz, topic text, id text, type text, headers text, key bytea, payload bytea, utf8 boolean) RETURNS bytea
+LANGUAGE sql STABLE AS $$
+    SELECT int8send(seq) || timestamptz_send(at)
+        || postroom.relay_pair(postroom.relay_length(topic, utf8), postroom.relay_length(id, utf8))
+        || postroom.relay_pair(postroom.relay_length(type, utf8), postroom.relay_length(headers, utf8))
+        || postroom.relay_pair(octet_length(key), octet_length(payload))
+$$;
+
+-- Reads the rows in ascending ranges of numbers, with one snapshot, as a page.
 -- more is 1 if a limit cut the page short. Before the read, p_bell 1 tries the doorbell's lock and
 -- -1 releases it, and p_writers lists the transactions that may hold numbers not yet visible.
+--
+-- Cutting a page by bytes takes a pass of its own, so unless p_measure is set it first tries without.
+-- That try leaves out the content of large rows, to bound its memory. uneven is 1 if it failed or would have.
 CREATE FUNCTION postroom.relay_read(
-    p_token uuid, p_from bigint[], p_to bigint[], p_rows integer, p_bytes integer, p_bell integer, p_writers boolean,
-    OUT page bytea, OUT more integer, OUT asleep integer, OUT writers bytea)
+    p_token uuid, p_from bigint[], p_to bigint[], p_rows integer, p_bytes integer, p_measure boolean,
+    p_bell integer, p_writers boolean,
+    OUT page bytea, OUT more integer, OUT uneven integer, OUT asleep integer, OUT writers bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    utf8  boolean := getdatabaseencoding() = 'UTF8';
+    large bigint := 8::bigint * p_bytes / p_rows;
+    most  bigint;
 BEGIN
     PERFORM postroom.relay_check(p_token, false);
     asleep := 0;
@@ -216,19 +245,35 @@ BEGIN
         WHERE l.relation = 'postroom.outbox'::regclass AND l.mode = 'RowExclusiveLock'
             AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database());
     END IF;
-    SELECT string_agg(record_send(ROW(seq, enqueued_at, topic, message_id, type, headers, key, payload)), '')
-            FILTER (WHERE upto - size < p_bytes),
-        (count(*) = p_rows OR coalesce(max(upto - size), 0) >= p_bytes)::integer
-    INTO page, more
-    FROM (
-        SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS upto
+    LOOP
+        most := CASE WHEN p_measure THEN 1::bigint << 62 ELSE large END;
+        SELECT int4send(count(*)::integer)
+                || string_agg(postroom.relay_head(seq, enqueued_at, topic, message_id, type, headers, key, payload, utf8), '')
+                || convert_to(concat(string_agg(topic, ''), string_agg(message_id, ''), string_agg(type, ''),
+                    string_agg(headers, '') FILTER (WHERE size <= most)), 'UTF8')
+                || coalesce(string_agg(key, '') FILTER (WHERE size <= most), '')
+                || coalesce(string_agg(payload, '') FILTER (WHERE size <= most), ''),
+            (count(*) = p_rows OR p_measure AND coalesce(sum(size), 0) >= p_bytes)::integer,
+            coalesce(max(size) > large OR sum(size) > p_bytes, false)::integer
+        INTO page, more, uneven
         FROM (
-            SELECT o.* FROM unnest(p_from, p_to) r (lo, hi), LATERAL (
-                SELECT seq, enqueued_at, topic, message_id, type, headers, key, payload,
-                    coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)
-                        + coalesce(octet_length(headers::text), 0) + 160 AS size
+            SELECT o.*, coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0) + coalesce(octet_length(headers), 0) + 160 AS size
+            FROM unnest(p_from, p_to) r (lo, hi), LATERAL (
+                SELECT seq, enqueued_at, topic, message_id, type, headers::text, key, payload
                 FROM postroom.outbox WHERE seq BETWEEN r.lo AND r.hi ORDER BY seq LIMIT p_rows) o
-            LIMIT p_rows) candidates) sized;
+            LIMIT CASE WHEN NOT p_measure THEN p_rows ELSE (
+                SELECT count(*) FILTER (WHERE upto - size < p_bytes)
+                FROM (
+                    SELECT size, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS upto
+                    FROM (
+                        SELECT size FROM unnest(p_from, p_to) r (lo, hi), LATERAL (
+                            SELECT coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)
+                                + coalesce(octet_length(headers::text), 0) + 160 AS size
+                            FROM postroom.outbox WHERE seq BETWEEN r.lo AND r.hi ORDER BY seq LIMIT p_rows) o
+                        LIMIT p_rows) candidates) measured) END) taken;
+        EXIT WHEN p_measure OR uneven = 0;
+        p_measure := true;
+    END LOOP;
 END $$;
 
 -- Reads a queue of held messages from a number on, as relay_read does, up to the first refused one.
@@ -240,16 +285,22 @@ LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     base bigint := postroom.relay_check(p_token, false);
+    utf8 boolean := getdatabaseencoding() = 'UTF8';
 BEGIN
-    SELECT string_agg(record_send(ROW(id - base, enqueued_at, topic, message_id, type, headers, key, payload)), '')
-            FILTER (WHERE upto - size < p_bytes AND NOT stopped),
+    SELECT int4send((count(*) FILTER (WHERE taken))::integer)
+            || string_agg(postroom.relay_head(id - base, enqueued_at, topic, message_id, type, headers, key, payload, utf8), '')
+                FILTER (WHERE taken)
+            || convert_to(concat(string_agg(topic, '') FILTER (WHERE taken), string_agg(message_id, '') FILTER (WHERE taken),
+                string_agg(type, '') FILTER (WHERE taken), string_agg(headers, '') FILTER (WHERE taken)), 'UTF8')
+            || coalesce(string_agg(key, '') FILTER (WHERE taken), '')
+            || coalesce(string_agg(payload, '') FILTER (WHERE taken), ''),
         CASE WHEN bool_or(stopped AND upto - size < p_bytes) THEN 2
             WHEN count(*) = p_rows OR max(upto - size) >= p_bytes THEN 1 ELSE 0 END
     INTO page, more
     FROM (
         SELECT *, sum(size) OVER w AS upto, bool_or(refused) OVER w AS stopped
         FROM (
-            SELECT id, refused, enqueued_at, topic, message_id, type, headers, key, payload,
+            SELECT id, refused, enqueued_at, topic, message_id, type, headers::text, key, payload,
                 coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)
                     + coalesce(octet_length(headers::text), 0) + 160 AS size
             -- As a range of the queue's index, which the primary key cannot serve.
@@ -257,7 +308,8 @@ BEGIN
             WHERE (topic, gate, slot, id) >= (p_topic, p_gate, p_slot, p_from + base)
                 AND (topic, gate, slot) <= (p_topic, p_gate, p_slot)
             ORDER BY topic, gate, slot, id LIMIT p_rows) candidates
-        WINDOW w AS (ROWS UNBOUNDED PRECEDING)) sized;
+        WINDOW w AS (ROWS UNBOUNDED PRECEDING)) sized,
+        LATERAL (SELECT upto - size < p_bytes AND NOT stopped AS taken) choice;
 END $$;
 
 -- Deletes runs of published messages from the outbox, and single ones from held.
