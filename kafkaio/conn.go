@@ -33,7 +33,7 @@ type conn struct {
 	clientID string
 	versions map[protocol.ApiKey]int16
 	serial   int32
-	out      []byte // the last fetch request, kept for its memory
+	out      []byte // the last fetch or produce request, kept for its memory
 	// retire is shortly before the SASL session ends, or zero. A broker hangs up on a later request.
 	retire time.Time
 	idle   *time.Timer

@@ -46,7 +46,7 @@ func (p *pool) close() {
 }
 
 // ask sends req to the broker at addr, and waits for the answer for the client's timeout.
-// R is the request's response type. Error codes inside the answer are left to the caller.
+// req must be safe to repeat. R is the request's response type. Error codes inside the answer are left to the caller.
 func ask[R protocol.Message](ctx context.Context, p *pool, addr string, req protocol.Message) (R, error) {
 	return askWithin[R](ctx, p, addr, p.client.timeout, req)
 }
@@ -54,9 +54,7 @@ func ask[R protocol.Message](ctx context.Context, p *pool, addr string, req prot
 // askWithin is ask for a request that the broker may rightly hold for a while.
 func askWithin[R protocol.Message](ctx context.Context, p *pool, addr string, limit time.Duration, req protocol.Message) (R, error) {
 	var res R
-	// Sending a produce request uses up its records, and only the publisher knows if it may be repeated.
-	repeatable := req.ApiKey() != protocol.Produce
-	err := p.use(ctx, addr, limit, repeatable, func(cn *conn) error {
+	err := p.use(ctx, addr, limit, true, func(cn *conn) error {
 		msg, err := cn.roundTrip(req)
 		if err != nil {
 			return err

@@ -82,13 +82,15 @@ func newPublisher(c *Client, cfg PublisherConfig) (*publisher, error) {
 }
 
 func (p *publisher) Open() relay.Session {
-	return &publishSession{publisher: p, pool: p.client.newPool(), creations: map[string]creation{}}
+	return &publishSession{publisher: p, pool: p.client.newPool(), creations: map[string]creation{}, encoders: make(chan *batchEncoder, 2)}
 }
 
 type publishSession struct {
 	*publisher
 	pool     *pool
 	producer producer
+	// encoders are idle. A sync.Pool would lose their buffers to the collector many times a second.
+	encoders chan *batchEncoder
 
 	mu        sync.Mutex
 	streams   map[streamID]*stream

@@ -1,12 +1,12 @@
 package kafkaio
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"math/bits"
-	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go/compress"
@@ -21,6 +21,8 @@ type batchEncoder struct {
 	codec  compress.Compression
 	out    []byte
 	packed bytes.Buffer
+	// socket gathers a request's small pieces.
+	socket *bufio.Writer
 	// headers is the encoding of the current message's headers.
 	headers []byte
 	own     ownHeaders
@@ -29,17 +31,23 @@ type batchEncoder struct {
 	secondUnix int64
 }
 
-var batchEncoders = sync.Pool{New: func() any { return new(batchEncoder) }}
-
-func newBatchEncoder(source string, codec compress.Compression) *batchEncoder {
-	e := batchEncoders.Get().(*batchEncoder)
-	e.source, e.codec, e.out = source, codec, e.out[:0]
-	return e
+func (s *publishSession) takeEncoder() *batchEncoder {
+	select {
+	case e := <-s.encoders:
+		e.out = e.out[:0]
+		return e
+	default:
+		return &batchEncoder{source: s.cfg.Source, codec: s.codec}
+	}
 }
 
-func (e *batchEncoder) release() {
-	if cap(e.out) <= 2*maxRequestBytes {
-		batchEncoders.Put(e)
+func (s *publishSession) keepEncoder(e *batchEncoder) {
+	if cap(e.out) > 2*maxRequestBytes {
+		return
+	}
+	select {
+	case s.encoders <- e:
+	default:
 	}
 }
 
@@ -77,6 +85,9 @@ func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, seq
 		size := 2 + varintSize(b.count) + sizedLen(m.Key) + sizedLen(m.Payload) + varintSize(count) + len(e.headers)
 		if err != nil || b.count > 0 && len(e.out)-b.start+size > limit {
 			break
+		}
+		if need := len(e.out) + size + binary.MaxVarintLen64; need > cap(e.out) { // append would copy five times as much
+			e.out = append(make([]byte, 0, max(need, min(4*need, maxRequestBytes+maxBatchBytes))), e.out...)
 		}
 		out := append(binary.AppendVarint(e.out, int64(size)), 0, 0)
 		out = binary.AppendVarint(out, int64(b.count))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/compress"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/produce"
 
 	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/relay"
@@ -62,7 +65,7 @@ func TestEncodingAllocatesNothing(t *testing.T) {
 		headers := []byte(`{"traceparent": "` + strings.Repeat("a", i) + `"}`)
 		msgs = append(msgs, &relay.Message{ID: []byte("id"), Payload: make([]byte, 256), Headers: headers, Time: time.Unix(int64(i), 0)})
 	}
-	enc, stamp := newBatchEncoder("/s", compress.None), time.Now()
+	enc, stamp := &batchEncoder{source: "/s", codec: compress.None}, time.Now()
 	if n := testing.AllocsPerRun(20, func() {
 		enc.out = enc.out[:0]
 		if b, err := enc.encode(msgs, maxBatchBytes, identity{}, 0, stamp); err != nil || b.count != len(msgs) {
@@ -71,6 +74,32 @@ func TestEncodingAllocatesNothing(t *testing.T) {
 	}); n > 1 {
 		t.Errorf("%v allocations for a batch", n)
 	}
+}
+
+func FuzzReadProduced(f *testing.F) {
+	answer := &produce.Response{Topics: []produce.ResponseTopic{{Topic: "t", Partitions: []produce.ResponsePartition{
+		{Partition: 2, BaseOffset: 7}, {Partition: 1, ErrorCode: 87, BaseOffset: -1},
+	}}, {Topic: "u", Partitions: []produce.ResponsePartition{{BaseOffset: 1 << 40}}}}}
+	for version := int16(3); version <= 8; version++ {
+		if p := &answer.Topics[0].Partitions[1]; version == 8 {
+			p.ErrorMessage, p.RecordErrors = "no", []produce.ResponseError{{BatchIndex: 3, BatchIndexErrorMessage: "no key"}}
+		}
+		var frame bytes.Buffer
+		testenv.Must(f, protocol.WriteResponse(&frame, version, 1, answer))
+		body := frame.Bytes()[8:]
+		if got, err := readProduced(wireReaderOf(body), version); err != nil || !reflect.DeepEqual(got, answer.Topics) {
+			f.Errorf("version %d reads as %+v, %v", version, got, err)
+		}
+		f.Add(body, version)
+	}
+	f.Fuzz(func(t *testing.T, body []byte, version int16) {
+		if _, err := readProduced(wireReaderOf(body), version); err != nil {
+			return
+		}
+		if _, err := readProduced(wireReaderOf(body[:len(body)-1]), version); err == nil {
+			t.Error("an answer that was cut short is taken for whole")
+		}
+	})
 }
 
 func FuzzOwnHeaders(f *testing.F) {

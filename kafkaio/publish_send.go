@@ -1,7 +1,6 @@
 package kafkaio
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -9,12 +8,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
-	"github.com/segmentio/kafka-go/protocol/rawproduce"
 
 	"github.com/postroom/postroom/relay"
 )
@@ -23,7 +21,7 @@ const (
 	// maxBatchBytes is what a default topic accepts. A larger message travels alone.
 	maxBatchBytes = 1_000_000
 	// maxRequestBytes bounds a request, but for its last batch. The batches beyond it wait for the next.
-	maxRequestBytes = 4 << 20
+	maxRequestBytes = 2 << 20
 	// doubtFor is how long a batch of unknown fate is worth repeating as it was, timestamp and all.
 	doubtFor = time.Minute
 )
@@ -74,51 +72,34 @@ func (s *publishSession) stream(id streamID) *stream {
 	return st
 }
 
+var errLeftOut = errors.New("the broker left the partition out of its answer")
+
 func (s *publishSession) Send(ctx context.Context, leader string, batches []relay.Batch) error {
 	if s.streams == nil {
 		return errors.New("kafkaio: Send needs a Claim first")
 	}
-	enc := newBatchEncoder(s.cfg.Source, s.codec)
-	defer enc.release()
+	enc := s.takeEncoder()
+	defer s.keepEncoder(enc)
 	attempts, err := s.prepare(ctx, enc, batches)
 	if err != nil || len(attempts) == 0 {
 		return err
 	}
-	// The broker's own timeout comes first, so that a slow partition does not hide the others' answers.
-	req := &rawproduce.Request{Acks: -1, Timeout: millis(s.client.timeout / 2)}
-	places := map[string]int{}
-	for _, a := range attempts {
-		i, ok := places[a.Topic]
-		if !ok {
-			i, places[a.Topic] = len(req.Topics), len(req.Topics)
-			req.Topics = append(req.Topics, rawproduce.RequestTopic{Topic: a.Topic})
-		}
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions, rawproduce.RequestPartition{
-			Partition: int32(a.Partition), RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(enc.bytes(a.encodedBatch))},
-		})
-	}
-	res, err := ask[*produce.Response](ctx, s.pool, leader, req)
 	answers := make(map[streamID]*produce.ResponsePartition, len(attempts))
-	if err == nil {
-		err = fmt.Errorf("broker %s left the partition out of its answer", leader)
-		for _, t := range res.Topics {
-			for i := range t.Partitions {
-				answers[streamID{t.Topic, t.Partitions[i].Partition}] = &t.Partitions[i]
-			}
-		}
-	}
+	err = s.pool.produce(ctx, leader, attempts, enc, func(topic string, answer *produce.ResponsePartition) {
+		answers[streamID{topic, answer.Partition}] = answer
+	})
 	var lost error
 	for _, a := range attempts {
 		if answer := answers[streamID{a.Topic, int32(a.Partition)}]; answer != nil {
 			lost = cmp.Or(lost, s.settle(a, answer, enc))
 		} else {
-			a.inDoubt(err, enc)
+			a.inDoubt(cmp.Or(err, errLeftOut), enc)
 		}
 	}
 	return lost
 }
 
-// prepare encodes the batches, those that have waited longest first if not all fit.
+// prepare encodes the batches, topic by topic, those that have waited longest first if not all fit.
 func (s *publishSession) prepare(ctx context.Context, enc *batchEncoder, batches []relay.Batch) ([]attempt, error) {
 	if current, old := s.producer.identity(); old {
 		if _, err := s.identityAfter(ctx, current); err != nil {
@@ -132,7 +113,21 @@ func (s *publishSession) prepare(ctx context.Context, enc *batchEncoder, batches
 			all = append(all, attempt{Batch: b, stream: s.stream(streamID{b.Topic, int32(b.Partition)})})
 		}
 	}
-	slices.SortStableFunc(all, func(a, b attempt) int { return a.stream.sentAt.Compare(b.stream.sentAt) })
+	oldest := map[string]time.Time{}
+	for _, a := range all {
+		if at, ok := oldest[a.Topic]; !ok || a.stream.sentAt.Before(at) {
+			oldest[a.Topic] = a.stream.sentAt
+		}
+	}
+	for i := range all {
+		all[i].stamp = oldest[all[i].Topic] // only for the order
+	}
+	slices.SortFunc(all, func(a, b attempt) int {
+		if a.Topic == b.Topic {
+			return a.stream.sentAt.Compare(b.stream.sentAt)
+		}
+		return cmp.Or(a.stamp.Compare(b.stamp), strings.Compare(a.Topic, b.Topic))
+	})
 	var renewal error
 	attempts, now := all[:0], time.Now()
 	for _, a := range all {

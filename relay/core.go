@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/relaystore"
@@ -15,6 +16,9 @@ type limits struct {
 	// At either, reading waits.
 	window, unwritten   int
 	pageRows, pageBytes int
+	// laneBytes is the batch that each lane should gather from a backlog. For that, many lanes widen the
+	// window up to wide: a broker spends as long on a batch as on fifty messages.
+	laneBytes, wide int
 	// probeRows is the first page of a queue whose messages failed last time.
 	probeRows int
 	// refused bounds a topic's refused messages. At it, the whole topic is held.
@@ -27,6 +31,7 @@ type limits struct {
 
 var defaultLimits = limits{
 	window: 10 << 20, unwritten: 1 << 16, pageRows: 4096, pageBytes: 2 << 20, probeRows: 16,
+	laneBytes: 64 << 10, wide: 18 << 20,
 	refused: 10_000, holdAfter: 2 * time.Second, retryHeld: time.Second,
 }
 
@@ -51,8 +56,14 @@ type core struct {
 	// work is what the next write will do.
 	work work
 
+	// spare is freed pages of a backlog, whose memory the reader uses again.
+	spare []*page
+
 	bytes, unremoved int
 	pages            int // read so far; keyless messages change lane with each
+	// admitted is the bytes read from the outbox so far, and backlog means that more are there.
+	admitted int64
+	backlog  bool
 	// newestHeld, until the outbox has been read that far, keeps queues from release: an
 	// earlier message of their key may have been in flight when the last term ended.
 	newestHeld int64
@@ -74,6 +85,7 @@ type row struct {
 // A page is rows that share memory, which is freed with the last of them.
 type page struct {
 	rows        []row
+	data        []byte
 	bytes, left int
 	end         relaystore.End
 }
@@ -125,12 +137,20 @@ func (c *core) topic(name string) *topic {
 }
 
 // hasRoom reports whether another page of the outbox may be read.
-func (c *core) hasRoom() bool { return c.bytes < c.window && c.unremoved < c.unwritten }
+func (c *core) hasRoom() bool { return c.bytes < c.room() && c.unremoved < c.unwritten }
+
+func (c *core) room() int { return max(c.window, c.gather()) }
+
+// gather is how much of a backlog is read before a row is sent.
+func (c *core) gather() int { return min(len(c.ready)*c.laneBytes, c.wide) }
 
 // admit takes a page of the outbox.
 func (c *core) admit(p *page, now time.Time) {
 	if n := len(p.rows); p.end == relaystore.AtEnd || n > 0 && p.rows[n-1].seq >= c.newestHeld {
 		c.newestHeld = 0
+	}
+	if c.backlog = p.end == relaystore.AtLimit; !c.backlog {
+		c.spare = nil
 	}
 	c.keep(p)
 	c.unremoved += len(p.rows)
@@ -143,6 +163,7 @@ func (c *core) admit(p *page, now time.Time) {
 		}
 		c.enter(t, r)
 	}
+	c.admitted += int64(p.bytes)
 }
 
 func (c *core) keep(p *page) {
@@ -156,10 +177,24 @@ func (c *core) keep(p *page) {
 func (c *core) free(r *row) {
 	if r.page.left--; r.page.left == 0 {
 		c.bytes -= r.page.bytes
+		if r.from == nil && r.page.end == relaystore.AtLimit {
+			c.spare = append(c.spare, r.page)
+		}
 	}
 	if r.from != nil {
 		r.from.out--
 	}
+}
+
+// takeSpare returns a page that nothing refers to any more, or an empty one.
+func (c *core) takeSpare() *page {
+	n := len(c.spare) - 1
+	if n < 0 {
+		return &page{}
+	}
+	p := c.spare[n]
+	c.spare = slices.Delete(c.spare, n, n+1)
+	return p
 }
 
 // shut returns why none of a topic's messages may be sent, or "".
@@ -197,7 +232,7 @@ func (c *core) pass(t *topic, r *row, passed relaystore.Gate) {
 	}
 	l.rows = append(l.rows, r)
 	if !l.listed {
-		l.listed, c.ready = true, append(c.ready, l)
+		l.listed, l.listedAt, c.ready = true, c.admitted, append(c.ready, l)
 	}
 }
 

@@ -176,13 +176,20 @@ func (c *core) takeWork(now time.Time) (work, *fetch) {
 	return w, c.fetch
 }
 
+// wantsWrite reports whether there is work that should not wait. While a full window goes out to many
+// lanes, the acknowledged rows are scattered; by its end they are long runs, which cost a third to delete.
+func (c *core) wantsWrite() bool {
+	scattered := c.backlog && c.bytes >= c.room() && len(c.ready) > fullLanes && len(c.sending) > 0
+	return len(c.work.moves) > 0 || !c.work.empty() && !scattered
+}
+
 // written takes the number of rows that a write removed from the outbox.
 func (c *core) written(removed int) { c.unremoved -= removed }
 
 // nextQueue returns a queue whose rows may go on now, and makes it the one whose turn it is.
 func (c *core) nextQueue(now time.Time) *queue {
 	// The reader stops at the window, so this margin keeps a backlog from starving the queues.
-	if c.draining || c.newestHeld > 0 || c.bytes >= c.window+2*c.pageBytes {
+	if c.draining || c.newestHeld > 0 || c.bytes >= c.room()+2*c.pageBytes {
 		return nil
 	}
 	for i := range c.queues {

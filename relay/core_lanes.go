@@ -16,6 +16,7 @@ type lane struct {
 	rows         []*row
 	batch        []*Message // reused
 	listed, busy bool
+	listedAt     int64 // in core.admitted
 
 	// problem is the last failure, unless a success followed. Its since is when the first
 	// failed request was made, and noticedAt is when that was known to have failed.
@@ -43,6 +44,8 @@ const (
 	perChannel = 2
 	// maxBatch bounds the rows offered at once; the publisher takes what fits.
 	maxBatch = 8192
+	// A request with this many lanes and rows is full, so that the next can be under way beside it.
+	fullLanes, fullRows = 16, 4096
 )
 
 // A request is one call of Send.
@@ -50,6 +53,7 @@ type request struct {
 	channel
 	lanes   []*lane
 	batches []Batch
+	rows    int
 	start   time.Time
 }
 
@@ -57,8 +61,12 @@ var errNoLeader = errors.New("the partition has no leader")
 
 // requests returns what is to be sent now.
 func (c *core) requests(now time.Time) (list []*request) {
+	due := c.admitted
+	if c.backlog && !c.draining && c.hasRoom() {
+		due -= int64(c.gather())
+	}
 	for _, l := range c.ready {
-		if l.busy || len(l.rows) == 0 || now.Before(l.retryAt) {
+		if l.busy || len(l.rows) == 0 || l.listedAt > due || now.Before(l.retryAt) {
 			continue
 		}
 		ch := channel{l.leader(), l.problem.err != nil}
@@ -70,7 +78,9 @@ func (c *core) requests(now time.Time) (list []*request) {
 			c.fail(l, err, now, now)
 			continue
 		}
-		i := slices.IndexFunc(list, func(r *request) bool { return r.channel == ch })
+		i := slices.IndexFunc(list, func(r *request) bool {
+			return r.channel == ch && (len(r.lanes) < fullLanes || r.rows < fullRows)
+		})
 		if i < 0 {
 			if c.sending[ch] >= perChannel {
 				continue
@@ -78,17 +88,25 @@ func (c *core) requests(now time.Time) (list []*request) {
 			c.sending[ch]++
 			i, list = len(list), append(list, &request{channel: ch, start: now})
 		}
-		l.busy = true
-		for _, r := range l.rows[:min(len(l.rows), maxBatch)] {
+		l.busy, l.listed = true, false
+		rows := l.rows[:min(len(l.rows), maxBatch)]
+		l.batch = slices.Grow(l.batch, len(rows))
+		for _, r := range rows {
 			l.batch = append(l.batch, &r.Message)
 		}
+		list[i].rows += len(rows)
 		list[i].lanes = append(list[i].lanes, l)
 		list[i].batches = append(list[i].batches, Batch{Topic: l.topic.name, Partition: l.partition, Messages: l.batch})
 	}
 	c.ready = slices.DeleteFunc(c.ready, func(l *lane) bool {
-		l.listed = len(l.rows) > 0
+		l.listed = l.listed && len(l.rows) > 0
 		return !l.listed
 	})
+	for _, req := range list { // to the back, so that full requests take the lanes in turn
+		for _, l := range req.lanes {
+			l.listed, c.ready = true, append(c.ready, l)
+		}
+	}
 	return list
 }
 

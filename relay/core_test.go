@@ -69,6 +69,7 @@ func (m *model) crash() {
 	m.flying, m.pending, m.fetch, m.result = nil, nil, nil, nil
 	m.core = newCore(limits{
 		window: 10 + int(m.seed%30), unwritten: 60, pageRows: 1 + int(m.seed%7), pageBytes: 8, probeRows: 2,
+		laneBytes: int(m.seed % 4 * 5), wide: 45,
 		refused: 3, holdAfter: 200 * time.Millisecond, retryHeld: 50 * time.Millisecond,
 	}, queues, newest)
 	m.survey()
@@ -377,4 +378,51 @@ func TestKeyOrder_PartitionFailsDuringAFetch(t *testing.T) {
 	m.commit(&m.core.work)
 	m.pending = nil
 	m.checkGates()
+}
+
+// A broker's work is mostly by the batch, so a backlog over many partitions must not go in crumbs.
+func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
+	t.Parallel()
+	const partitions, pages, pageRows = 1200, 40, 3400
+	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, 0)
+	c.topic("a").usedAt = now
+	c.routed(c.lookup(now), []Route{{
+		Leaders:   slices.Repeat([]string{"broker"}, partitions),
+		Partition: func(key []byte) int { return int(key[0])<<8 | int(key[1]) },
+	}}, now, now)
+	var (
+		flying              []*request
+		read, sent, batches int
+	)
+	for sent < pages*pageRows {
+		switch {
+		case read < pages*pageRows && c.hasRoom():
+			p := &page{bytes: c.pageBytes, end: relaystore.AtLimit}
+			for ; len(p.rows) < pageRows; read++ {
+				key := []byte{byte(read % partitions >> 8), byte(read % partitions)}
+				p.rows = append(p.rows, row{seq: int64(read), page: p, Message: Message{Topic: "a", Key: key}})
+			}
+			if read == pages*pageRows {
+				p.end = relaystore.AtEnd
+			}
+			if c.admit(p, now); c.bytes > c.wide+c.pageBytes {
+				t.Fatalf("%d bytes are in memory", c.bytes)
+			}
+		case len(flying) == 0:
+			t.Fatalf("NoStall: nothing happens after %d messages", sent)
+		default:
+			req := flying[0]
+			for i := range req.batches {
+				req.batches[i].Sent = len(req.batches[i].Messages)
+			}
+			flying, sent, batches = flying[1:], sent+req.rows, batches+len(req.batches)
+			c.answered(req, now)
+			w, _ := c.takeWork(now)
+			c.written(len(w.sent))
+		}
+		flying = append(flying, c.requests(now)...)
+	}
+	if sent/batches < 20 {
+		t.Errorf("a batch has %d messages on average", sent/batches)
+	}
 }

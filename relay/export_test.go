@@ -11,6 +11,7 @@ func (r *Relay) Hurry() {
 // SmallPages makes a few thousand messages many pages and more than the window.
 func (r *Relay) SmallPages() {
 	r.limits.pageRows, r.limits.pageBytes, r.limits.window, r.limits.unwritten = 100, 32<<10, 128<<10, 2000
+	r.limits.wide = 256 << 10
 }
 
 func (r *Relay) SetSlowPoll(d time.Duration)         { r.pace.slowPoll = d }

@@ -188,11 +188,11 @@ func (t *term) decide(event func(now time.Time)) {
 		t.retry.raise()
 	}
 	releasable := c.fetch == nil && c.nextQueue(now) != nil
-	if releasable || !c.work.empty() {
+	if releasable || c.wantsWrite() {
 		t.writable.raise()
-	}
-	if releasable || len(c.work.moves) > 0 || len(c.work.sent) >= 2*c.pageRows {
-		t.urgent.raise()
+		if releasable || len(c.work.moves) > 0 || len(c.work.sent) >= 2*c.pageRows {
+			t.urgent.raise()
+		}
 	}
 }
 

@@ -85,9 +85,10 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 		r.sweptAt = now
 	}
 	r.mu.Lock()
+	spare := r.core.takeSpare()
 	ask := relaystore.Read{
 		Spans: r.unread.plan(sweep), Rows: r.rows, Bytes: r.limits.pageBytes, Measure: r.uneven, Bell: bell,
-		Writers: r.unread.hasHoles() && now.Sub(r.writersAt) >= writersPoll,
+		Writers: r.unread.hasHoles() && now.Sub(r.writersAt) >= writersPoll, Buffer: spare.data,
 	}
 	r.mu.Unlock()
 	raw, err := r.store.Read(ctx, r.conn, ask)
@@ -97,7 +98,7 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	if bell != 0 {
 		r.asleep = raw.Asleep
 	}
-	p, err := r.decoder.page(raw)
+	p, err := r.decoder.page(raw, spare.rows)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	if n := len(p.rows); n > 0 {
 		// As many as should just fit, so that the next page need not be measured.
 		r.foundAt, r.uneven = now, raw.Uneven
-		r.rows = min(r.limits.pageRows, 4+n*r.limits.pageBytes/p.bytes)
+		r.rows = min(r.limits.pageRows, 4+n*r.limits.pageBytes/(len(raw.Data)+n*rowSize))
 	}
 	stray := false
 	r.decide(func(now time.Time) {
@@ -155,20 +156,27 @@ func (r *reader) rest(ctx context.Context, p *page) relaystore.Bell {
 	return 0
 }
 
-// A decoder turns pages into rows, with two allocations a page.
+// A decoder turns pages into rows, with no allocation for a row.
 type decoder struct {
 	topics map[string]string
 }
 
+const rowSize = int(unsafe.Sizeof(row{}))
+
 // maxInterned bounds the topic names that a decoder keeps. At it, it starts again.
 const maxInterned = 4096
 
-func (d *decoder) page(raw relaystore.Page) (*page, error) {
-	p := &page{end: raw.End}
+func (d *decoder) page(raw relaystore.Page, spare []row) (*page, error) {
+	p := &page{data: raw.Data, end: raw.End}
 	if len(raw.Data) == 0 {
 		return p, nil
 	}
-	p.rows = make([]row, 0, relaystore.Count(raw.Data))
+	if n := relaystore.Count(raw.Data); n <= cap(spare) && n >= cap(spare)/4*3 {
+		clear(spare[min(n, len(spare)):]) // or they would pin another page's data
+		p.rows = spare[:0]
+	} else {
+		p.rows = make([]row, 0, n+n/32)
+	}
 	topic := ""
 	err := relaystore.Records(raw.Data, func(rec *relaystore.Record) {
 		if topic != string(rec.Topic) {
@@ -181,7 +189,7 @@ func (d *decoder) page(raw relaystore.Page) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.bytes = len(raw.Data) + cap(p.rows)*int(unsafe.Sizeof(row{}))
+	p.bytes = cap(raw.Data) + cap(p.rows)*rowSize
 	return p, nil
 }
 

@@ -47,7 +47,7 @@ func (t *term) write(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		p, err := d.page(raw)
+		p, err := d.page(raw, nil)
 		if err != nil {
 			return err
 		}

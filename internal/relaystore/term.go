@@ -110,6 +110,8 @@ type Read struct {
 	Measure bool
 	Bell    Bell
 	Writers bool
+	// Buffer, if it is large enough, is used for the page's data.
+	Buffer []byte
 }
 
 // An End is why a page ends.
@@ -134,6 +136,26 @@ type Page struct {
 	Writers []string
 }
 
+// A pageScanner copies a page from the driver's memory.
+type pageScanner struct {
+	data   *[]byte
+	buffer []byte
+}
+
+func (s pageScanner) Scan(src any) error {
+	page, ok := src.([]byte)
+	switch {
+	case src == nil:
+	case !ok:
+		return errMalformed
+	case len(page) <= cap(s.buffer) && len(page) >= cap(s.buffer)/4*3: // a small page must not pin a large buffer
+		*s.data = append(s.buffer[:0], page...)
+	default:
+		*s.data = append(make([]byte, 0, len(page)+len(page)/32), page...) // the next may be a little larger
+	}
+	return nil
+}
+
 // Read reads the outbox with one snapshot.
 func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
 	var (
@@ -142,7 +164,7 @@ func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
 	)
 	stmt := fmt.Sprintf("DECLARE page BINARY NO SCROLL CURSOR FOR SELECT * FROM %s, %s, %d, %d, %t, %d, %t); FETCH page",
 		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Measure, r.Bell, r.Writers)
-	if err := t.scan(ctx, db, stmt, &p.Data, &p.End, &p.Uneven, &p.Asleep, &writers); err != nil {
+	if err := t.scan(ctx, db, stmt, pageScanner{&p.Data, r.Buffer}, &p.End, &p.Uneven, &p.Asleep, &writers); err != nil {
 		return Page{}, fmt.Errorf("read the outbox: %w", err)
 	}
 	p.Writers = strings.Fields(string(writers))
