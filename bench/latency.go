@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/postroom/postroom/bench/internal/report"
+	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/wait"
+)
+
+const writers = 16
+
+// paced calls write for the numbers from first up to end, at rate a second, on the usual number of
+// writers. Each call falls at a random moment of its slot, so that it keeps no step with a poll.
+func paced(ctx context.Context, rate float64, first, end int, write func(ctx context.Context, n int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	due := make(chan int)
+	for range writers {
+		group.Go(func() error {
+			for n := range due {
+				if err := write(ctx, n); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	group.Go(func() error {
+		defer close(due)
+		start, jitter := time.Now(), rand.New(rand.NewPCG(1, 1))
+		for n := first; n < end; n++ {
+			time.Sleep(time.Until(start.Add(time.Duration((float64(n-first) + jitter.Float64()) / rate * 1e9))))
+			select {
+			case due <- n:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// delays are a median and a 99th percentile, in milliseconds.
+type delays struct{ median, p99 float64 }
+
+func summarize(ms []float64) delays {
+	slices.Sort(ms)
+	rank := func(q float64) float64 { return ms[int(math.Ceil(q*float64(len(ms))))-1] }
+	return delays{rank(0.5), rank(0.99)}
+}
+
+// latency measures at 1,000 and then 10 messages a second. The first messages at each rate do not count.
+func (r *rig) latency(ctx context.Context, name string, via route) (slow, fast delays, err error) {
+	err = r.withRelay(ctx, name, via, standard, func(p *relayProcess, l *load) error {
+		if err := r.settle(ctx, p.db); err != nil {
+			return err
+		}
+		lead := r.leadIn
+		if name == debezium {
+			lead *= 3 // single messages take paths that a backlog has not compiled
+		}
+		count := func(rate float64, d time.Duration) int { return int(rate * d.Seconds()) }
+		fastFrom := count(1000, lead)
+		fastEnd := fastFrom + count(1000, r.fastLatency)
+		slowFrom := fastEnd + 3
+		total := slowFrom + count(10, r.slowLatency)
+
+		took, caughtUp := make([]float64, total), make(chan struct{})
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error {
+			c := l.checker(total, false)
+			return r.read(ctx, c, total, func(record *kgo.Record) {
+				took[numberOf(record.Value)] = float64(time.Now().UnixMicro()-sentAt(record.Value)) / 1000
+				if c.count == fastEnd {
+					close(caughtUp)
+				}
+			})
+		})
+		group.Go(func() error {
+			write := func(ctx context.Context, n int) error {
+				return pgtx.Run(ctx, p.db.DB, func(tx *sqlx.Tx) error { return p.enqueue(ctx, tx, l.message(n)) })
+			}
+			if err := paced(ctx, 1000, 0, fastEnd, write); err != nil {
+				return err
+			}
+			select {
+			case <-caughtUp:
+			case <-ctx.Done():
+			}
+			return paced(ctx, 10, fastEnd, total, write)
+		})
+		if err := group.Wait(); err != nil {
+			return fmt.Errorf("%w\n%s", err, p.log())
+		}
+		slow, fast = summarize(took[slowFrom:]), summarize(took[fastFrom:fastEnd])
+		return nil
+	})
+	return slow, fast, err
+}
+
+func latencySuite(ctx context.Context, r *rig, s *report.Sheet) error {
+	columns := []string{report.MedianSlow, "p99 at 10/s, ms", report.MedianFast, "p99 at 1,000/s, ms"}
+	measure := func(row, name string, via route) ([]float64, error) {
+		slow, fast, err := r.latency(ctx, name, via)
+		if err != nil {
+			return nil, err
+		}
+		values := []float64{slow.median, slow.p99, fast.median, fast.p99}
+		for i, v := range values {
+			s.Add(row, columns[i], v)
+		}
+		return values, nil
+	}
+	ours, err := measure(postroom, postroom, direct)
+	if err != nil {
+		return err
+	}
+	best := slices.Repeat([]float64{math.Inf(1)}, len(columns))
+	for _, name := range allRelays[1:] {
+		values, err := measure(name, name, direct)
+		if err != nil {
+			return err
+		}
+		for i, v := range values {
+			best[i] = min(best[i], v)
+		}
+	}
+	s.AtMost("Median at 10/s ÷ the best peer's", ours[0]/best[0], 0.7)
+	s.AtMost("p99 at 10/s ÷ the best peer's", ours[1]/best[1], 1)
+	s.AtMost("Median at 1,000/s ÷ the best peer's", ours[2]/best[2], 0.7)
+	s.AtMost("p99 at 1,000/s ÷ the best peer's", ours[3]/best[3], 1)
+	_, err = measure(postroom+" behind PgBouncer", postroom, pooled)
+	return err
+}
+
+func idleSuite(ctx context.Context, r *rig, s *report.Sheet) error {
+	for _, name := range allRelays {
+		err := r.withRelay(ctx, name, direct, standard, func(p *relayProcess, _ *load) error {
+			span := r.idle
+			if name != postroom {
+				span /= 5 // their use is large enough to read sooner
+			}
+			wait.Sleep(ctx, r.leadIn)
+			before, err := p.usage()
+			if err != nil {
+				return err
+			}
+			start := time.Now()
+			if !wait.Sleep(ctx, span) {
+				return ctx.Err()
+			}
+			after, err := p.usage()
+			if err != nil {
+				return err
+			}
+			used, percent := after.since(before), 100/time.Since(start).Seconds()
+			s.Add(name, "Relay, % of a core", used.relay.Seconds()*percent)
+			s.Add(name, "PostgreSQL, % of a core", used.postgres.Seconds()*percent)
+			if name == postroom {
+				s.AtMost("Idle relay, % of a core", used.relay.Seconds()*percent, 0.5)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

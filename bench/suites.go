@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postroom/postroom/bench/internal/report"
+)
+
+// A suite measures once, and writes figures and targets on a sheet.
+type suite struct {
+	name, title string
+	run         func(context.Context, *rig, *report.Sheet) error
+}
+
+// The suites that write the most come last.
+var suites = []suite{
+	{"drain", "Draining a backlog", drainSuite},
+	{"latency", "Latency from enqueue to a consumer", latencySuite},
+	{"idle", "An idle relay", idleSuite},
+	{"enqueue", "Enqueuing with 16 writers", enqueueSuite},
+	{"inbox", "From Kafka to a committed effect", inboxSuite},
+	{"path", "The whole path", pathSuite},
+	{"snapshot", "Draining beside an open snapshot", snapshotSuite},
+	{"delay", "Draining with 5 ms added to each round trip", delaySuite},
+	{"shapes", "Draining other payloads, keys and topics", shapesSuite},
+	{"backlog", "Draining ten times the backlog", backlogSuite},
+	{"stored", "An inbox full of ids, while it purges", storedSuite},
+}
+
+func chooseSuites(names []string) ([]suite, error) {
+	if len(names) == 0 {
+		return suites, nil
+	}
+	var chosen []suite
+	for _, name := range names {
+		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no suite %q; flags come first, and the suites are\n%s", name, suiteList())
+		}
+		chosen = append(chosen, suites[i])
+	}
+	return chosen, nil
+}
+
+func suiteList() string {
+	var list strings.Builder
+	for _, s := range suites {
+		fmt.Fprintf(&list, "  %-9s %s\n", s.name, s.title)
+	}
+	return list.String()
+}
+
+// A scale says how much and how long the suites measure.
+type scale struct {
+	short bool
+	// Numbers of messages: in an outbox, in a topic, in the inbox's table, and through a JVM before it counts as warm.
+	backlog, records, storedIDs, jvmWarmUp int
+
+	slowDrain                      time.Duration // cuts off a slow peer's drain
+	leadIn                         time.Duration // goes before a measurement
+	slowLatency, fastLatency       time.Duration
+	idle, enqueueSpan, consumeSpan time.Duration
+	estimateSpan, holdSpan         time.Duration
+}
+
+var (
+	fullScale = scale{
+		backlog: 400_000, records: 400_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
+		slowDrain: 4 * time.Second, leadIn: time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
+		idle: 10 * time.Second, enqueueSpan: 2500 * time.Millisecond, consumeSpan: 3 * time.Second,
+		estimateSpan: 4 * time.Second, holdSpan: time.Minute,
+	}
+	shortScale = scale{
+		short: true, backlog: 10_000, records: 40_000, storedIDs: 100_000, jvmWarmUp: 2000,
+		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
+		idle: time.Second, enqueueSpan: 200 * time.Millisecond, consumeSpan: 400 * time.Millisecond,
+		estimateSpan: 400 * time.Millisecond, holdSpan: time.Second,
+	}
+)
