@@ -72,8 +72,8 @@ func newChart(title, class string, from time.Time, step time.Duration, values []
 // ceiling returns a round number that is at least n, and whose half is round too.
 func ceiling(n int64) int64 {
 	for scale := int64(1); scale <= 1e17; scale *= 10 {
-		for _, digit := range []int64{2, 4, 6, 8, 10} {
-			if digit*scale >= n {
+		for _, digit := range []int64{2, 3, 4, 5, 6, 8, 10} {
+			if digit*scale >= n && digit*scale%2 == 0 {
 				return digit * scale
 			}
 		}

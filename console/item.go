@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/postroom/postroom/admin"
 )
@@ -12,6 +13,7 @@ import (
 type itemView struct {
 	admin.Detail
 	Service string
+	Notice  notice
 	Buttons []button
 	// Sides are two contents to compare, and Contents the rest.
 	Sides, Contents []contentView
@@ -105,7 +107,11 @@ func itemPage(r *request) error {
 		return err
 	}
 	v := itemView{Detail: d, Service: s.Name(), Buttons: r.buttons(d.Actions, "service", s.Name(), "ref", d.Ref, "seen", iso(d.At))}
-	if !d.NeedsPerson && len(v.Buttons) > 0 {
+	v.Notice = notice{Tone: "info", Text: d.Advice}
+	if d.NeedsPerson {
+		what, next, _ := strings.Cut(cmp.Or(d.Advice, headline(d.Kind, d.Reason)), ". ")
+		v.Notice = notice{Tone: "warn", Title: strings.TrimSuffix(what, ".") + ".", Text: next}
+	} else if len(v.Buttons) > 0 {
 		v.Buttons[0].Primary = false
 	}
 	if d.Message != nil {

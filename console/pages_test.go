@@ -49,7 +49,7 @@ func TestPages(t *testing.T) {
 	})
 
 	t.Run("a message shows its history and what waits", func(t *testing.T) {
-		open(t, console.Config{}, shop).get(deadPage).want(200, filler.DeadID, "Dead letter", "The handler refused it", "has no row for order 1", "Waiting behind it 30",
+		open(t, console.Config{}, shop).get(deadPage).want(200, filler.DeadID, "Dead letter", "trying again would not help", "has no row for order 1", "Waiting behind it 30",
 			"queued-1", "the first 20", `"order_id": "ORD-1"`, "Attempt 3 failed", "chose to wait 1 s", "Redrive by ada", "ce_type order.placed", filler.DeadKey, "order:1").
 			click("queued-2").want(200, "It waits for", filler.DeadID).lacks("action=redrive")
 	})
@@ -58,8 +58,10 @@ func TestPages(t *testing.T) {
 		s := open(t, console.Config{}, shop)
 		s.get("/item?ref="+filler.OperationRef).want(200, "may have happened", "Resolve", "Resend", "Last response timeout").lacks("action=reopen", "action=discard")
 		s.get("/item?ref=operation:charge@order:2").want(200, "Succeeded", "settled").lacks(`href="confirm`)
-		db.Do(`UPDATE postroom.operation SET quiet_at = now() + interval '1 hour' WHERE key = 'order:51'`)
-		s.get("/item?ref=operation:charge@order:51").want(200, "may be in flight until", "Resolve").lacks("action=resend")
+		db.Do(`UPDATE postroom.operation SET quiet_at = now() + interval '1 hour', sent = 1, dedup_until = now() + interval '1 day' WHERE key = 'order:51'`)
+		db.Do(`UPDATE postroom.operation SET sent = 1, dedup_until = now() WHERE key = 'order:101'`)
+		s.get("/item?ref=operation:charge@order:101").want(200, "A repeat may take effect again")
+		s.get("/item?ref=operation:charge@order:51").want(200, "may be in flight until", "A repeat is dropped by the target", "Resolve").lacks("action=resend")
 	})
 
 	t.Run("a conflict shows both sides", func(t *testing.T) {
@@ -100,6 +102,7 @@ func TestPages(t *testing.T) {
 			t.Errorf("two pages list %d of 60", n)
 		}
 		s.get("/list?error=ORDER+17").want(200, "order 17", "all that match").lacks(filler.DeadID)
+		s.get("/list?reason=permanent").want(200, "Also filtered by reason permanent")
 		s.get("/queue").click("Smaller causes").want(200, "73 cases", "Show the whole queue")
 		s.get("/audit").click("and 59 more").want(200, "one change").click("Older entries").want(200, filler.DeadID)
 		s.get("/audit?who=nobody").want(200, "No entries match")

@@ -63,7 +63,8 @@ type listView struct {
 	Filter        admin.Filter
 	Group         *groupView // if the list is of one
 	Kinds, States []tab      // the filter's choices, each with its value as Link
-	Kept          []field    // the rest of the filter
+	// Kept is the part of the filter that has no control. Others is that, less what the heading says.
+	Kept, Others []field
 	// Selected act on the ticked cases, and Matching on all that the filter picks.
 	Selected, Matching []button
 	First, Next        string
@@ -101,8 +102,12 @@ func listPage(r *request) error {
 		Table: caseTable{Service: s.Name(), Cases: list.Cases}, Filter: filter,
 		Kinds:  choices(string(filter.Kind), "", "Every kind", "parked", "Parked messages", "held", "Held messages", "operation", "Operations", "conflict", "Conflicts"),
 		States: choices(filter.State, "", "Needs a person", "open", "Unfinished", "any", "Any state"),
-		Kept:   fields(r.filterPairs("kind", "state", "name", "type", "error")...),
 	}
+	controls := []string{"type", "error"}
+	if filter.Group == "" {
+		controls = append(controls, "kind", "state", "name")
+	}
+	v.Kept, v.Others = fields(r.filterPairs(controls...)...), fields(r.filterPairs(append(controls, "group")...)...)
 	title := "Cases"
 	if filter.Group == "" {
 		v.Services = r.serviceTabs("list", false)
