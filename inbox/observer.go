@@ -59,6 +59,8 @@ type Outcome struct {
 	Attempt int
 	// Time is the message's own time, or zero.
 	Time time.Time
+	// Replay is whether an operator asked for the message to be read again.
+	Replay bool
 	// Budget is the handler's retry budget, or nil.
 	Budget *retry.Budget
 }
@@ -79,7 +81,7 @@ type Progress struct {
 // settled counts what became of d, and lets its offset be committed. b is what was parked with it, or nil.
 func (in *Inbox) settled(j *job, d *delivery, result Result, b *inboxstore.Setback) {
 	d.done = true
-	o := Outcome{Consumer: in.name, Topic: d.Topic, MessageID: d.ID, Result: result, Time: d.Time}
+	o := Outcome{Consumer: in.name, Topic: d.Topic, MessageID: d.ID, Result: result, Time: d.Time, Replay: d.Replay}
 	if d.route != nil {
 		o.Type, o.Budget = d.route.Type, d.route.Retry.Budget
 	}

@@ -31,7 +31,7 @@ type relayFlags struct {
 func (f *relayFlags) register(flags *pflag.FlagSet) {
 	f.kafka.register(flags)
 	own := pflag.NewFlagSet("relay", pflag.ContinueOnError)
-	own.StringVar(&f.listen, "listen", defaultRelayListen, "`address` for /healthz and /readyz, or off")
+	own.StringVar(&f.listen, "listen", defaultRelayListen, "`address` for /healthz, /readyz and /metrics, or off")
 	own.StringVar(&f.relay.Owner, "owner", "", "`name` of who answers for held messages")
 	own.DurationVar(&f.relay.Lease, "lease", 5*time.Second, "how long after a relay dies a standby takes over")
 	own.DurationVar(&f.relay.DrainTimeout, "drain-timeout", 5*time.Second, "how long to finish messages in flight after SIGTERM")
@@ -98,7 +98,8 @@ func (a *app) relayCommand() *cobra.Command {
 		Long: `Publish the outbox to Kafka until stopped.
 
 Run as many as you like: one is active, and the others take over if it stops.
-It waits out any outage of either server. SIGTERM finishes the messages in flight.`,
+It waits out any outage of either server. SIGTERM finishes the messages in flight.
+With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports spans by OTLP/HTTP.`,
 		Example: `  postroom relay --database-url postgres://localhost/shop --brokers localhost:9092
   postroom relay --create-topics --compression zstd --sent-log 72h`,
 		Args: cobra.NoArgs,
@@ -112,11 +113,16 @@ It waits out any outage of either server. SIGTERM finishes the messages in fligh
 				return err
 			}
 			f.relay.Schema, f.relay.Logger = a.database.schema, a.log
+			mux := http.NewServeMux()
+			finish, err := a.observeRelay(cmd.Context(), mux, &f.relay)
+			if err != nil {
+				return err
+			}
+			defer finish()
 			r, err := relay.New(connector, publisher, f.relay)
 			if err != nil {
 				return usageError{err}
 			}
-			mux := http.NewServeMux()
 			mux.Handle("/healthz", r.Probes())
 			mux.Handle("/readyz", r.Probes())
 			stop, err := a.serveRelay(cmd.Context(), f.listen, cmd.Flags().Changed("listen"), mux)
@@ -132,6 +138,30 @@ It waits out any outage of either server. SIGTERM finishes the messages in fligh
 	}
 	f.register(cmd.Flags())
 	return cmd
+}
+
+// observeRelay mounts /metrics and sets cfg's observer. The gauges have a pool of their own, which connects only for a scrape.
+func (a *app) observeRelay(ctx context.Context, mux *http.ServeMux, cfg *relay.Config) (finish func(), err error) {
+	admins, closePool, err := a.admins(nil)
+	if err != nil {
+		return nil, err
+	}
+	spans, flush, err := a.tracerProvider(ctx, "postroom-relay")
+	if err != nil {
+		closePool()
+		return nil, err
+	}
+	finish = func() {
+		flush()
+		closePool()
+	}
+	t, err := a.telemetry(mux, spans, admins)
+	if err != nil {
+		finish()
+		return nil, err
+	}
+	cfg.Observer = t.Relay()
+	return finish, nil
 }
 
 // serveRelay serves until stop is called, which is after the drain.

@@ -30,6 +30,7 @@ func (a *app) commands() []*cobra.Command {
 		a.migrateCommand(),
 		a.relayCommand(),
 		a.consoleCommand(),
+		a.alertsCommand(),
 
 		a.statusCommand(),
 		a.doctorCommand(),

@@ -1,0 +1,171 @@
+package telemetry
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/relay"
+)
+
+type relayMetrics struct {
+	topics                *family[relayTopic]
+	active, fault         *prometheus.GaugeVec
+	skippedSpans, batches *prometheus.CounterVec
+}
+
+type relayTopic struct {
+	published prometheus.Counter
+	latency   prometheus.Observer
+	held      tally
+}
+
+var heldCauses = []string{
+	string(relay.TooLarge), string(relay.Invalid), string(relay.Behind), string(relay.MissingTopic),
+	string(relay.Forbidden), string(relay.Unavailable), string(relay.Paused), string(relay.Flood),
+}
+
+func newRelayMetrics(m *metrics) *relayMetrics {
+	published := m.counter("postroom_relay_published_messages_total", "Messages that Kafka acknowledged.", "topic")
+	latency := m.histogram("postroom_relay_latency_seconds", "Time from enqueuing a message, or its falling due, to Kafka's acknowledgement.", waitBuckets, "topic")
+	held := m.counter("postroom_relay_held_messages_total", "Messages that the relay put aside.", "topic", "cause")
+	return &relayMetrics{
+		topics: newFamily(m, func(topic string) *relayTopic {
+			return &relayTopic{published.WithLabelValues(topic), latency.WithLabelValues(topic), newTally(held, heldCauses, topic)}
+		}),
+		active:       m.gauge("postroom_relay_active", "Relays in this process that hold a lease."),
+		fault:        m.gauge("postroom_relay_fault", "Relays in this process that cannot work."),
+		batches:      m.counter("postroom_relay_published_batches_total", "Batches, each of one partition, that Kafka acknowledged."),
+		skippedSpans: m.counter("postroom_relay_skipped_spans_total", "Sampled messages that got no send span, because there were too many in a second."),
+	}
+}
+
+// Relay returns the observer for one relay.Config. The series of the topics named start at zero;
+// other topics get theirs when they are first seen.
+func (t *Telemetry) Relay(topics ...string) relay.Observer {
+	m := t.relay
+	for _, topic := range topics {
+		m.topics.of(topic)
+	}
+	return &relayObserver{
+		t: t, active: m.active.WithLabelValues(), fault: m.fault.WithLabelValues(),
+		batches: m.batches.WithLabelValues(), skippedSpans: m.skippedSpans.WithLabelValues(),
+	}
+}
+
+type relayObserver struct {
+	t                     *Telemetry
+	active, fault         prometheus.Gauge
+	batches, skippedSpans prometheus.Counter
+
+	mu     sync.Mutex
+	status relay.Status
+	second time.Time // when the count of spans began
+	spans  int
+}
+
+func (o *relayObserver) Published(p relay.Published) {
+	topic := o.t.relay.topics.of(p.Topic)
+	o.batches.Inc()
+	topic.published.Add(float64(len(p.Messages)))
+	skipped := 0
+	for i, m := range p.Messages {
+		topic.latency.Observe(seconds(p.End.Sub(m.Time)))
+		if o.t.tracer == nil || !looksSampled(m.Headers) {
+			continue
+		}
+		if skipped == 0 && o.maySpan(p.End) {
+			o.span(p, i)
+		} else {
+			skipped++
+		}
+	}
+	o.skippedSpans.Add(float64(skipped))
+}
+
+func (o *relayObserver) maySpan(now time.Time) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if now.Sub(o.second) >= time.Second {
+		o.second, o.spans = now, 0
+	}
+	o.spans++
+	return o.spans <= o.t.maxRelaySpans
+}
+
+var traceParentName = []byte(`"` + wire.TraceParent + `"`)
+
+// looksSampled spares most messages a JSON decoder. It finds each sampled traceparent
+// that is written without escapes, and may take other text for one.
+func looksSampled(headers []byte) bool {
+	const lastFlag = len(`"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-0`)
+	for {
+		at := bytes.Index(headers, traceParentName)
+		if at < 0 {
+			return false
+		}
+		headers = headers[at+len(traceParentName):]
+		if quote := bytes.IndexByte(headers, '"'); quote >= 0 && quote+lastFlag < len(headers) {
+			switch headers[quote+lastFlag] {
+			case '1', '3', '5', '7', '9', 'b', 'd', 'f':
+				return true
+			}
+		}
+	}
+}
+
+func originOf(headers []byte) trace.SpanContext {
+	var h map[string]string
+	if json.Unmarshal(headers, &h) != nil {
+		return trace.SpanContext{}
+	}
+	return extract(h[wire.TraceParent], h[wire.TraceState])
+}
+
+// span is made after the fact, as a child of the message's own context, which the record carries on unchanged.
+func (o *relayObserver) span(p relay.Published, i int) {
+	m := p.Messages[i]
+	origin := originOf(m.Headers)
+	if !origin.IsSampled() {
+		return
+	}
+	name, attrs := messaging("send", p.Topic)
+	attrs = append(attrs, semconv.MessagingMessageID(string(m.ID)), semconv.MessagingDestinationPartitionID(strconv.Itoa(p.Partition)))
+	if p.Offset >= 0 {
+		attrs = append(attrs, semconv.MessagingKafkaOffsetKey.Int64(p.Offset+int64(i)))
+	}
+	if m.Payload == nil {
+		attrs = append(attrs, semconv.MessagingKafkaMessageTombstone(true))
+	}
+	_, span := o.t.tracer.Start(trace.ContextWithRemoteSpanContext(context.Background(), origin), name, trace.WithTimestamp(p.Start),
+		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attrs...), trace.WithLinks(trace.Link{SpanContext: origin}))
+	span.End(trace.WithTimestamp(p.End))
+}
+
+func (o *relayObserver) Held(h relay.Held) {
+	o.t.relay.topics.of(h.Topic).held.add(string(h.Cause), h.Count)
+}
+
+// StatusChanged adds only the difference, since several relays may share the gauges.
+func (o *relayObserver) StatusChanged(s relay.Status) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.active.Add(one(s.Active) - one(o.status.Active))
+	o.fault.Add(one(s.Fault != nil) - one(o.status.Fault != nil))
+	o.status = s
+}
+
+func one(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
