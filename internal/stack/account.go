@@ -13,8 +13,8 @@ import (
 const nobody = 65534
 
 // serverDir makes a temporary folder that a server may write to.
-func serverDir(prefix string) (string, error) {
-	dir, err := os.MkdirTemp("", prefix)
+func serverDir(parent, prefix string) (string, error) {
+	dir, err := os.MkdirTemp(parent, prefix)
 	if err == nil && os.Geteuid() == 0 {
 		err = os.Chown(dir, nobody, nobody)
 	}
@@ -59,14 +59,23 @@ func startServer(ctx context.Context, cmd *exec.Cmd, stop syscall.Signal, ready 
 	return p, nil
 }
 
-// ownedByUs guards programs kept in a folder where others could have planted their own.
-func ownedByUs(dir string) error {
+// cacheDir returns a folder that is kept between runs, and that a server can read.
+func cacheDir() (string, error) {
+	base, err := os.UserCacheDir()
+	if err != nil || os.Geteuid() == 0 {
+		base = "/var/tmp" // the user nobody cannot enter root's home
+	}
+	dir := filepath.Join(base, fmt.Sprint("postroom-postgres-", os.Geteuid()))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
 	info, err := os.Lstat(dir)
 	if err != nil {
-		return err
+		return "", err
 	}
+	// Programs are run from it, and in a shared folder someone else could have planted their own.
 	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Geteuid() || !info.IsDir() {
-		return fmt.Errorf("%s belongs to another user; remove it", dir)
+		return "", fmt.Errorf("%s belongs to another user; remove it", dir)
 	}
-	return nil
+	return dir, nil
 }

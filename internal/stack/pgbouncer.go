@@ -49,7 +49,7 @@ func StartPgBouncer(ctx context.Context, addr string) (_ *PgBouncer, err error) 
 		return nil, err
 	}
 	b := &PgBouncer{}
-	if b.dir, err = serverDir("postroom-pgbouncer-"); err != nil {
+	if b.dir, err = serverDir("", "postroom-pgbouncer-"); err != nil {
 		return nil, err
 	}
 	defer func() {

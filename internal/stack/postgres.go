@@ -39,17 +39,22 @@ func StartPostgres(ctx context.Context, cfg PostgresConfig) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newPostgres(ctx, bin, cfg, "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+	empty, err := emptyCluster(ctx, bin)
+	if err != nil {
+		return nil, fmt.Errorf("start PostgreSQL: %w", err)
+	}
+	return newPostgres(ctx, bin, cfg, "cp", "-Rp", empty)
 }
 
 // StartReplica starts a streaming replica that reaches its primary at addr, which may be a proxy.
 func (p *Postgres) StartReplica(ctx context.Context, addr string) (*Postgres, error) {
-	return newPostgres(ctx, p.bin, p.cfg, "pg_basebackup", "-d", URLAt(addr), "-R", "-c", "fast", "--no-sync")
+	return newPostgres(ctx, p.bin, p.cfg, filepath.Join(p.bin, "pg_basebackup"), "-d", URLAt(addr), "-R", "-c", "fast", "--no-sync", "-D")
 }
 
+// newPostgres has tool make the data folder, which is its last argument.
 func newPostgres(ctx context.Context, bin string, cfg PostgresConfig, tool string, args ...string) (_ *Postgres, err error) {
 	p := &Postgres{bin: bin, cfg: cfg}
-	if p.dir, err = serverDir("postroom-pg-"); err != nil {
+	if p.dir, err = serverDir("", "postroom-pg-"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -58,7 +63,7 @@ func newPostgres(ctx context.Context, bin string, cfg PostgresConfig, tool strin
 			err = fmt.Errorf("start PostgreSQL: %w", err)
 		}
 	}()
-	if err := runTool(ctx, p.dir, filepath.Join(bin, tool), append(args, "-D", p.DataDir())...); err != nil {
+	if err := runTool(ctx, p.dir, tool, append(args, p.DataDir())...); err != nil {
 		return nil, err
 	}
 	if p.port, err = FreePort(); err != nil {

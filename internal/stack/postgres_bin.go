@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	embedded "github.com/fergusstrange/embedded-postgres"
@@ -54,20 +53,13 @@ func hasServer(dir string) bool {
 // downloadPostgres uses embedded-postgres only to fetch and unpack. That library can neither run
 // as root nor tie the server's life to ours, so it is given a locale on which initdb stops.
 func downloadPostgres() (string, error) {
-	base, err := os.UserCacheDir()
-	if err != nil || os.Geteuid() == 0 {
-		base = "/var/tmp" // nobody cannot enter root's home
+	base, err := cacheDir()
+	if err != nil {
+		return "", err
 	}
-	base = filepath.Join(base, "postroom-postgres-"+strconv.Itoa(os.Geteuid()))
 	home := filepath.Join(base, string(embedded.V18))
 	if bin := filepath.Join(home, "bin"); hasServer(bin) {
-		return bin, ownedByUs(base)
-	}
-	if err := os.MkdirAll(base, 0o755); err != nil {
-		return "", err
-	}
-	if err := ownedByUs(base); err != nil {
-		return "", err
+		return bin, nil
 	}
 	scratch, err := os.MkdirTemp(base, "unpack-")
 	if err != nil {
