@@ -75,7 +75,7 @@ func (in *Inbox) try(j *job, ds []*delivery, p protocol) ([]*delivery, *failure,
 			}
 			continue
 		}
-		if waitingIn(f.err) != nil || errors.Is(f.err, ErrUndecodable) {
+		if _, waiting := errors.AsType[*task.Waiting](f.err); waiting || errors.Is(f.err, ErrUndecodable) {
 			return ran, f, nil
 		}
 		switch v := retry.Classify(f.err, ran[max(f.culprit, 0)].route.Retry.Classifiers...); v.Class {

@@ -174,12 +174,17 @@ func TestEffectOnce_RollbackInASharedCommitRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	w.log.send(record("a", "a", ""), record("b", "b", ""), record("c", "c", ""))
-	w.run(w.inbox(inbox.Config{SharedCommit: true, Retry: quick}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) (err error) {
+	in := w.bare(inbox.Config{SharedCommit: true, Retry: quick})
+	in.Handle(inbox.Route{}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
+		// No arguments: outside a transaction, a pooler may send them to another server.
+		stmt := w.SQL(`INSERT INTO postroom.effect (id) VALUES ('` + m.ID + `')`)
 		if m.ID == "b" {
-			_, err = tx.ExecContext(ctx, `ROLLBACK`)
+			stmt += `; ROLLBACK`
 		}
+		_, err := tx.ExecContext(ctx, stmt)
 		return err
-	}))
+	})
+	w.run(in)
 	w.drain()
 	w.wantEffects("c") // written outside any transaction, so it must not run again unasked
 	w.want(3, `SELECT count(*) FROM postroom.parked WHERE state = 'dead' AND last_error LIKE '%check the effects%'`)

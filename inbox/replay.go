@@ -43,7 +43,7 @@ func (in *Inbox) replay(ctx context.Context, source Replayer) error {
 
 	err = in.replaySpans(ctx, source, r)
 	if err == nil || ctx.Err() != nil {
-		return nil //nolint:nilerr // it was cancelled, or is now another replica's
+		return nil // it is done, was cancelled, or is now another replica's
 	}
 	in.tidy(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.ReplayFault(ctx, tx, r.ID, err.Error()) })
 	return fmt.Errorf("replay %d of topic %s (it is tried until it is cancelled): %w", r.ID, r.Topic, err)

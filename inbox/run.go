@@ -45,7 +45,7 @@ const maxBeat = 2 * time.Second
 
 func (in *Inbox) run(ctx context.Context, source Source) error {
 	if !in.running.CompareAndSwap(false, true) {
-		return in.wrap(errors.New("Run or Work is already running on this Inbox")) //nolint:staticcheck // it starts with a method's name
+		return in.wrap(errors.New("this Inbox is already running, in Run or Work"))
 	}
 	defer in.running.Store(false)
 	ctx, cancel := context.WithCancel(ctx)
