@@ -161,8 +161,8 @@ func outboxRouter(pg *Postgres, table string) map[string]string {
 		"publication.autocreate.mode": "filtered",
 		"table.include.list":          "public." + table,
 
-		"transforms":                                "outbox",
-		"transforms.outbox.type":                    "io.debezium.transforms.outbox.EventRouter",
+		"transforms":             "outbox",
+		"transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
 		"transforms.outbox.route.topic.replacement": "${routedByValue}",
 	}
 }
