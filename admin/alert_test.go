@@ -15,6 +15,8 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/filler"
+	"github.com/postroom/postroom/internal/gauge"
+	"github.com/postroom/postroom/internal/grants"
 	"github.com/postroom/postroom/internal/testenv"
 )
 
@@ -266,5 +268,31 @@ func TestNoStall_AlerterPassesALockedCase(t *testing.T) {
 	testenv.Must(t, tx.Rollback())
 	if _, cases := p.settle(); cases != 2 {
 		t.Errorf("%d cases were alerted, want 2", cases)
+	}
+}
+
+func TestAlertsAndGaugesWorkWithLeastPrivileges(t *testing.T) {
+	t.Parallel()
+	p := &pager{Database: testenv.DBAt(t, testenv.Postgres(t, nil).URL()), t: t}
+	p.kill(1, "'no row'")
+	for job, seesConsumers := range map[string]bool{"relay": false, "alerter": true} {
+		script, err := grants.Script(p.Name, job, job)
+		testenv.Must(t, err)
+		_, err = p.ExecContext(t.Context(), "CREATE ROLE "+job+" LOGIN;"+script)
+		testenv.Must(t, err)
+		db := testenv.Open(t, strings.Replace(p.URL, "postgres@", job+"@", 1), p.Schema)
+		a, err := admin.New(db.DB, admin.Config{Schema: db.Schema})
+		testenv.Must(t, err)
+		seen := map[string]bool{}
+		testenv.Must(t, a.Measure(t.Context(), func(metric string, _ float64, _ ...string) { seen[metric] = true }))
+		if !seen[gauge.Backlog] || seen[gauge.Faults] != seesConsumers {
+			t.Errorf("the role %s has the gauges %v", job, seen)
+		}
+		if job == "alerter" {
+			p.run(db, p.take, admin.AlertConfig{})
+		}
+	}
+	if _, cases := p.settle(); cases != 1 {
+		t.Errorf("%d cases were alerted, want 1", cases)
 	}
 }

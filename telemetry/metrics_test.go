@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,9 +37,10 @@ func TestConsumerMetrics(t *testing.T) {
 	})
 	r.expect(`dead_letters_total{kind="consumer",name="billing",reason="attempts"} 0`)
 	testenv.Go(t, in.Work)
+	headers := map[string]string{"ce_time": time.Now().Format(time.RFC3339)}
 	for _, id := range []string{"0", "0", "2", "9"} {
 		testenv.Eventually(t, "the message is taken", func() bool {
-			return in.Deliver(t.Context(), outbox.Message{Topic: "orders", ID: id, Payload: []byte("p")}) == nil
+			return in.Deliver(t.Context(), outbox.Message{Topic: "orders", ID: id, Payload: []byte("p"), Headers: headers}) == nil
 		})
 	}
 	testenv.Eventually(t, "all have ended", func() bool {
