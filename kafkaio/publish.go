@@ -92,8 +92,10 @@ type publishSession struct {
 	// encoders are idle. A sync.Pool would lose their buffers to the collector many times a second.
 	encoders chan *batchEncoder
 
-	mu        sync.Mutex
-	streams   map[streamID]*stream
+	mu      sync.Mutex
+	streams map[streamID]*stream
+	// forgotten is the identity at the time when a stream was last forgotten.
+	forgotten identity
 	creations map[string]creation
 }
 
@@ -109,6 +111,7 @@ const createEvery = 10 * time.Second
 func (s *publishSession) Close() { s.pool.close() }
 
 func (s *publishSession) Routes(ctx context.Context, topics []string) ([]relay.Route, error) {
+	s.forgetStreams(time.Now().Add(-streamsFor))
 	l, err := s.pool.layout(ctx, topics...)
 	if err == nil && s.createMissing(ctx, l, topics) {
 		l, err = s.pool.layout(ctx, topics...)

@@ -76,6 +76,31 @@ func TestEncodingAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestAtLeastOnce_ForgottenStreamRepeatsNoSequence(t *testing.T) {
+	t.Parallel()
+	brokers, topic := testenv.Brokers(t), testenv.Topic(t, 1)
+	client, err := New(Config{Brokers: brokers})
+	testenv.Must(t, err)
+	pub, err := client.Publisher(PublisherConfig{})
+	testenv.Must(t, err)
+	s := pub.Open().(*publishSession)
+	defer s.Close()
+	_, err = s.Claim(t.Context(), topic)
+	testenv.Must(t, err)
+	routes, err := s.Routes(t.Context(), []string{topic})
+	testenv.Must(t, err)
+	for n := range int64(3) {
+		batches := []relay.Batch{{Topic: topic, Messages: []*relay.Message{{ID: []byte{'a' + byte(n)}}}}}
+		testenv.Must(t, s.Send(t.Context(), routes[0].Leaders[0], batches))
+		if b := batches[0]; b.Err != nil || b.Offset != n {
+			t.Fatalf("message %d has the offset %d and the error %v", n, b.Offset, b.Err)
+		}
+		if s.forgetStreams(time.Now().Add(time.Second)); len(s.streams) > 0 {
+			t.Fatal("the stream is still kept")
+		}
+	}
+}
+
 func FuzzReadProduced(f *testing.F) {
 	answer := &produce.Response{Topics: []produce.ResponseTopic{{Topic: "t", Partitions: []produce.ResponsePartition{
 		{Partition: 2, BaseOffset: 7}, {Partition: 1, ErrorCode: 87, BaseOffset: -1},

@@ -56,9 +56,11 @@ func (s *publishSession) Claim(ctx context.Context, outbox string) (bool, error)
 		return false, err
 	}
 	s.mu.Lock()
-	s.streams = map[streamID]*stream{}
+	s.streams, s.forgotten = map[streamID]*stream{}, identity{}
 	s.mu.Unlock()
 	got.serial = 1
+	p.mu.Lock() // Routes may overlap
+	defer p.mu.Unlock()
 	p.current, p.takenAt, p.txnID = got, time.Now(), txnID
 	return txnID != "", nil
 }

@@ -24,6 +24,8 @@ const (
 	maxRequestBytes = 2 << 20
 	// doubtFor is how long a batch of unknown fate is worth repeating as it was, timestamp and all.
 	doubtFor = time.Minute
+	// streamsFor is how long an unused partition's state is kept.
+	streamsFor = time.Hour
 )
 
 type streamID struct {
@@ -45,6 +47,8 @@ type stream struct {
 	// limit is the bytes for the next batch. It halves on a refusal, and grows back.
 	limit  int
 	sentAt time.Time
+	// takenAt is guarded by the session's mu.
+	takenAt time.Time
 }
 
 type doubtfulBatch struct {
@@ -66,10 +70,24 @@ func (s *publishSession) stream(id streamID) *stream {
 	defer s.mu.Unlock()
 	st := s.streams[id]
 	if st == nil {
-		st = &stream{spent: true, limit: maxBatchBytes}
+		st = &stream{identity: s.forgotten, spent: true, limit: maxBatchBytes}
 		s.streams[id] = st
 	}
+	st.takenAt = time.Now()
 	return st
+}
+
+// forgetStreams drops the streams last used before a time. The broker still knows their sequence
+// numbers, so a stream that is made afterwards starts with a newer identity.
+func (s *publishSession) forgetStreams(before time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, st := range s.streams {
+		if st.takenAt.Before(before) {
+			delete(s.streams, id)
+			s.forgotten, _ = s.producer.identity()
+		}
+	}
 }
 
 var errLeftOut = errors.New("the broker left the partition out of its answer")

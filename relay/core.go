@@ -19,6 +19,11 @@ type limits struct {
 	// laneBytes is the batch that each lane should gather from a backlog. For that, many lanes widen the
 	// window up to wide: a broker spends as long on a batch as on fifty messages.
 	laneBytes, wide int
+	// unwrittenBytes bounds the pages that are freed and whose rows are not yet deleted or moved,
+	// so that one write stays short with large messages too.
+	unwrittenBytes int
+	// maxTopics bounds the topics that are remembered with no message in memory. Beyond it, see shelve.
+	maxTopics int
 	// probeRows is the first page of a queue whose messages failed last time.
 	probeRows int
 	// refused bounds a topic's refused messages. At it, the whole topic is held.
@@ -31,7 +36,7 @@ type limits struct {
 
 var defaultLimits = limits{
 	window: 10 << 20, unwritten: 1 << 16, pageRows: 4096, pageBytes: 2 << 20, probeRows: 16,
-	laneBytes: 64 << 10, wide: 18 << 20,
+	laneBytes: 64 << 10, wide: 18 << 20, unwrittenBytes: 64 << 20, maxTopics: 10_000,
 	refused: 10_000, holdAfter: 2 * time.Second, retryHeld: time.Second,
 }
 
@@ -60,7 +65,9 @@ type core struct {
 	spare []*page
 
 	bytes, unremoved int
-	pages            int // read so far; keyless messages change lane with each
+	// freed is the bytes of pages that await a write's end.
+	freed int
+	pages int // read so far; keyless messages change lane with each
 	// admitted is the bytes read from the outbox so far, and backlog means that more are there.
 	admitted int64
 	backlog  bool
@@ -71,7 +78,9 @@ type core struct {
 	reachedAt time.Time
 	// unknown means that a topic awaits its first route, and doubt that a route may be stale.
 	unknown, doubt bool
-	draining       bool
+	// shelved means that a topic that is not in memory may have a queue at its gate.
+	shelved  bool
+	draining bool
 }
 
 // A row is a message in memory.
@@ -117,8 +126,8 @@ type problem struct {
 	since time.Time
 }
 
-func newCore(l limits, queues []relaystore.Queue, newestHeld int64) *core {
-	c := &core{limits: l, topics: map[string]*topic{}, sending: map[channel]int{}, newestHeld: newestHeld}
+func newCore(l limits, queues []relaystore.Queue, shelved bool, newestHeld int64) *core {
+	c := &core{limits: l, topics: map[string]*topic{}, sending: map[channel]int{}, shelved: shelved, newestHeld: newestHeld}
 	for _, id := range queues {
 		q := c.queue(c.topic(id.Topic), id.Gate, id.Slot)
 		q.stored, q.next = true, minSeq
@@ -132,12 +141,18 @@ func (c *core) topic(name string) *topic {
 	if t == nil {
 		t = &topic{name: name, paused: c.paused[name], partitions: map[int64]*queue{}, keys: map[int64]*queue{}}
 		c.topics[name], c.unknown = t, true
+		if c.shelved {
+			q := c.queue(t, relaystore.TopicGate, 0)
+			q.stored, q.next = true, minSeq
+		}
 	}
 	return t
 }
 
 // hasRoom reports whether another page of the outbox may be read.
-func (c *core) hasRoom() bool { return c.bytes < c.room() && c.unremoved < c.unwritten }
+func (c *core) hasRoom() bool {
+	return c.bytes < c.room() && c.unremoved < c.unwritten && c.freed < c.unwrittenBytes
+}
 
 func (c *core) room() int { return max(c.window, c.gather()) }
 
@@ -177,6 +192,10 @@ func (c *core) keep(p *page) {
 func (c *core) free(r *row) {
 	if r.page.left--; r.page.left == 0 {
 		c.bytes -= r.page.bytes
+		if r.from == nil {
+			c.freed += r.page.bytes
+			c.work.freed += r.page.bytes
+		}
 		if r.from == nil && r.page.end == relaystore.AtLimit {
 			c.spare = append(c.spare, r.page)
 		}

@@ -99,6 +99,7 @@ type work struct {
 	sent, sentHeld []relaystore.Receipt
 	moves          []relaystore.Move
 	places         map[destination]int // in moves
+	freed          int                 // its share of core.freed
 }
 
 type destination struct {
@@ -183,8 +184,13 @@ func (c *core) wantsWrite() bool {
 	return len(c.work.moves) > 0 || !c.work.empty() && !scattered
 }
 
-// written takes the number of rows that a write removed from the outbox.
-func (c *core) written(removed int) { c.unremoved -= removed }
+// written takes work that was committed.
+func (c *core) written(w *work) {
+	c.unremoved, c.freed = c.unremoved-len(w.sent), c.freed-w.freed
+	for _, m := range w.moves {
+		c.unremoved -= len(m.Outbox)
+	}
+}
 
 // nextQueue returns a queue whose rows may go on now, and makes it the one whose turn it is.
 func (c *core) nextQueue(now time.Time) *queue {

@@ -21,11 +21,38 @@ func (c *core) lookup(now time.Time) []string {
 	maps.DeleteFunc(c.topics, func(_ string, t *topic) bool {
 		return t.unused() && now.Sub(t.usedAt) > forgetAfter
 	})
+	if len(c.topics) > c.maxTopics {
+		c.shelve()
+	}
 	return slices.Sorted(maps.Keys(c.topics))
 }
 
-func (t *topic) unused() bool {
-	return len(t.unrouted) == 0 && t.whole == nil && len(t.partitions)+len(t.keys) == 0 &&
+// shelve forgets topics down to the limit: first those that wait, whole, at their shut gate, and then
+// unused ones. A message brings its topic back, and so does recall, in turn.
+func (c *core) shelve() {
+	for name, t := range c.topics {
+		q := t.whole
+		if len(c.topics) > c.maxTopics && t.known && t.shut() != "" && q != nil && q.out == 0 && (c.fetch == nil || c.fetch.queue != q) && t.bare() {
+			q.stored, c.shelved = false, true
+			delete(c.topics, name)
+		}
+	}
+	c.dropEmptyQueues()
+	maps.DeleteFunc(c.topics, func(_ string, t *topic) bool { return len(c.topics) > c.maxTopics && t.unused() })
+}
+
+// recall takes topics that have held messages, once some are shelved.
+func (c *core) recall(queues []relaystore.Queue) {
+	for _, q := range queues {
+		c.topic(q.Topic)
+	}
+}
+
+func (t *topic) unused() bool { return t.whole == nil && t.bare() }
+
+// bare reports whether a topic has no messages, except perhaps at its own gate.
+func (t *topic) bare() bool {
+	return len(t.unrouted) == 0 && len(t.partitions)+len(t.keys) == 0 &&
 		!slices.ContainsFunc(t.lanes, func(l *lane) bool { return len(l.rows) > 0 })
 }
 

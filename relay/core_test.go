@@ -69,9 +69,9 @@ func (m *model) crash() {
 	m.flying, m.pending, m.fetch, m.result = nil, nil, nil, nil
 	m.core = newCore(limits{
 		window: 10 + int(m.seed%30), unwritten: 60, pageRows: 1 + int(m.seed%7), pageBytes: 8, probeRows: 2,
-		laneBytes: int(m.seed % 4 * 5), wide: 45,
+		laneBytes: int(m.seed % 4 * 5), wide: 45, unwrittenBytes: 50, maxTopics: int(m.seed % 3),
 		refused: 3, holdAfter: 200 * time.Millisecond, retryHeld: 50 * time.Millisecond,
-	}, queues, newest)
+	}, queues, false, newest)
 	m.survey()
 }
 
@@ -88,6 +88,11 @@ func (m *model) survey() {
 		}
 	}
 	m.core.sawShut(shut)
+	for _, seq := range m.seqs() {
+		if q := m.stored[seq].queue; m.core.shelved && q.Gate != "" {
+			m.core.recall([]relaystore.Queue{q})
+		}
+	}
 }
 
 func (m *model) enqueue() {
@@ -233,12 +238,11 @@ func (m *model) commit(w *work) {
 			delete(m.stored, seqs[j])
 		}
 	}
-	m.core.written(len(w.sent))
+	m.core.written(w)
 	for _, move := range w.moves {
 		for _, s := range append(take(move.Outbox, false), take(move.Held, true)...) {
 			s.queue, s.refused = relaystore.Queue{Topic: s.topic, Gate: move.Gate, Slot: move.Slot}, move.Error != ""
 		}
-		m.core.written(len(move.Outbox))
 	}
 }
 
@@ -343,7 +347,7 @@ func TestKeyOrder_CoreModel(t *testing.T) {
 				m.fatalf("NoStall: %d messages and %d queues stay after every fault has ended", len(m.stored), len(m.core.queues))
 			}
 		}
-		if c := m.core; c.bytes != 0 || c.unremoved != 0 || len(c.sending) > 0 {
+		if c := m.core; c.bytes != 0 || c.freed != 0 || c.unremoved != 0 || len(c.sending) > 0 {
 			m.fatalf("the core still counts %d bytes, %d rows and the requests %v", c.bytes, c.unremoved, c.sending)
 		}
 	}
@@ -384,7 +388,7 @@ func TestKeyOrder_PartitionFailsDuringAFetch(t *testing.T) {
 func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 	t.Parallel()
 	const partitions, pages, pageRows = 1200, 40, 3400
-	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, 0)
+	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, false, 0)
 	c.topic("a").usedAt = now
 	c.routed(c.lookup(now), []Route{{
 		Leaders:   slices.Repeat([]string{"broker"}, partitions),
@@ -418,11 +422,29 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 			flying, sent, batches = flying[1:], sent+req.rows, batches+len(req.batches)
 			c.answered(req, now)
 			w, _ := c.takeWork(now)
-			c.written(len(w.sent))
+			c.written(&w)
 		}
 		flying = append(flying, c.requests(now)...)
 	}
 	if sent/batches < 20 {
 		t.Errorf("a batch has %d messages on average", sent/batches)
+	}
+}
+
+// Holding frees a page at once. Were reading not to wait, one write would have gigabytes to move.
+func TestNoStall_LargeMessagesAreHeldInBoundedWrites(t *testing.T) {
+	t.Parallel()
+	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, false, 0)
+	c.topic("a").usedAt = now
+	c.routed(c.lookup(now), []Route{{Err: errors.New("missing")}}, now, now)
+	var megabytes int64
+	for ; c.hasRoom(); megabytes++ {
+		p := &page{bytes: 1 << 20, end: relaystore.AtLimit}
+		p.rows = []row{{seq: megabytes, page: p, Message: Message{Topic: "a"}}}
+		c.admit(p, now)
+	}
+	w, _ := c.takeWork(now)
+	if c.written(&w); megabytes > 100 || !c.hasRoom() {
+		t.Errorf("one write moves %d MB, and then there is room: %t", megabytes, c.hasRoom())
 	}
 }

@@ -31,3 +31,19 @@ func (r *Relay) Holes() int {
 
 // Unhurry undoes Hurry.
 func (r *Relay) Unhurry() { r.pace, r.limits = defaultPace, defaultLimits }
+
+func (r *Relay) SetMaxTopics(n int) { r.limits.maxTopics = n }
+
+// Topics returns the number of topics in memory, or -1 outside a term.
+func (r *Relay) Topics() int {
+	t := r.term.Load()
+	if t == nil {
+		return -1
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.core.topics)
+}
+
+// OnePageAndNoChores keeps the relay away from the database while a page is in flight.
+func (r *Relay) OnePageAndNoChores() { r.limits.window, r.limits.wide, r.pace.chores = 1, 1, time.Hour }

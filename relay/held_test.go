@@ -204,3 +204,31 @@ func TestKeyOrder_HeldAcrossRestartedNumbers(t *testing.T) {
 		})
 	}
 }
+
+// An application that puts an id into the topic's name makes missing topics without end.
+func TestNoStall_MoreMissingTopicsThanAreRemembered(t *testing.T) {
+	t.Parallel()
+	const missing, remembered = 200, 40
+	w := newWorld(t)
+	w.tune = func(r *relay.Relay) { r.SetMaxTopics(remembered) }
+	healthy, prefix := w.topic(1), testenv.Name("missing")
+	var msgs []outbox.Message
+	for i := range missing {
+		msgs = append(msgs, msg(prefix+strconv.Itoa(i), "k", 0))
+	}
+	w.enqueue(msgs...)
+	for n := range 2 { // the second relay finds them held
+		r := w.start()
+		w.until(missing-n*2, "held")
+		w.enqueue(msg(healthy, "k", n))
+		w.expect(healthy, n+1)
+		testenv.Eventually(t, "few topics are in memory", func() bool { return r.Topics() > 0 && r.Topics() <= remembered+remembered/5 })
+		quiet, busy := prefix+strconv.Itoa(90+n), prefix+strconv.Itoa(80+n)
+		w.create(quiet, 1, nil)
+		w.create(busy, 1, nil)
+		w.enqueue(msg(busy, "k", 1))
+		w.expect(busy, 2)
+		w.expect(quiet, 1)
+		r.stop()
+	}
+}

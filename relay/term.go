@@ -130,7 +130,7 @@ func (t *term) begin(timeout time.Duration) (err error) {
 		t.cfg.Logger.Warn("relay: the brokers will not refuse this relay's predecessors, so after a takeover a stale copy may land last; " +
 			"allow it the transactional ids that start with postroom-")
 	}
-	queues, err := t.store.Queues(t.ctx, t.db)
+	queues, more, err := t.store.Queues(t.ctx, t.db, t.limits.maxTopics)
 	if err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (t *term) begin(timeout time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
-	t.core = newCore(t.limits, queues, t.store.NewestHeld)
+	t.core = newCore(t.limits, queues, more, t.store.NewestHeld)
 	t.core.sawShut(shut)
 	t.health.set(termPart, nil)
 	return nil

@@ -79,7 +79,7 @@ func (t *term) commit(ctx context.Context, conn relaystore.Conn, w work) error {
 	gone := sent.plus(runsOf(moved))
 	t.decide(func(time.Time) {
 		t.unread.removed(gone)
-		t.core.written(len(w.sent) + len(moved))
+		t.core.written(&w)
 	})
 	t.announce(w.moves)
 	return nil
@@ -119,6 +119,7 @@ func (t *term) chores(ctx context.Context) error {
 	// A log that was turned off still runs out.
 	keepSent := cmp.Or(t.cfg.SentLog, 24*time.Hour)
 	var lookAt, tidyAt time.Time
+	recalled := ""
 	for {
 		due, err := t.store.Promote(ctx, t.db, promoteRows)
 		if err != nil {
@@ -132,6 +133,9 @@ func (t *term) chores(ctx context.Context) error {
 			t.decide(func(time.Time) { t.core.sawShut(shut) })
 			lookAt = now.Add(t.pace.chores * time.Duration(1+len(shut)/2000)) // a long list is costly
 		}
+		if recalled, err = t.recall(ctx, recalled); err != nil {
+			return err
+		}
 		if now := time.Now(); !now.Before(tidyAt) {
 			// Publishing does not depend on this.
 			if err := t.store.Tidy(ctx, t.db, keepSent); err != nil && ctx.Err() == nil && !relaystore.TermEnded(err) {
@@ -143,4 +147,25 @@ func (t *term) chores(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// recall brings back the next few shelved topics, and returns where to go on.
+func (t *term) recall(ctx context.Context, after string) (string, error) {
+	t.mu.Lock()
+	// Topics are shelved only once they have been looked up, so in an outage recalled ones would pile up.
+	wanted := t.core.shelved && len(t.core.topics) < 2*t.limits.maxTopics
+	t.mu.Unlock()
+	if !wanted {
+		return after, nil
+	}
+	n := max(t.limits.maxTopics/10, 1)
+	queues, err := t.store.HeldTopics(ctx, t.db, after, n)
+	if err != nil {
+		return "", err
+	}
+	t.decide(func(time.Time) { t.core.recall(queues) })
+	if len(queues) < n {
+		return "", nil
+	}
+	return queues[n-1].Topic, nil
 }

@@ -3,6 +3,7 @@ package relaystore
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lib/pq"
@@ -16,11 +17,34 @@ WITH RECURSIVE q AS (
 	SELECT next.* FROM q, LATERAL (
 		SELECT topic, gate, slot FROM postroom.held WHERE (topic, gate, slot) > (q.topic, q.gate, q.slot)
 		ORDER BY topic, gate, slot LIMIT 1) next)
-SELECT topic, gate, slot FROM q`
+SELECT topic, gate, slot FROM q WHERE gate <> 'topic'
+UNION ALL
+(SELECT topic, gate, slot FROM q WHERE gate = 'topic' LIMIT %d)`
 
-// Queues lists the queues that have messages.
-func (t *Term) Queues(ctx context.Context, db Conn) ([]Queue, error) {
-	return t.queues(ctx, db, queuesSQL)
+// Queues lists the queues that have messages. Of those at topics' gates, whose number nothing bounds,
+// it lists at most topics, and reports whether it left some out.
+func (t *Term) Queues(ctx context.Context, db Conn, topics int) (queues []Queue, more bool, err error) {
+	queues, err = t.queues(ctx, db, queuesSQL, topics+1)
+	n := 0
+	queues = slices.DeleteFunc(queues, func(q Queue) bool {
+		if q.Gate == TopicGate {
+			n++
+		}
+		return q.Gate == TopicGate && n > topics
+	})
+	return queues, n > topics, err
+}
+
+const heldTopicsSQL = `SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;
+WITH RECURSIVE q AS (
+	(SELECT topic FROM postroom.held WHERE topic > %s ORDER BY topic LIMIT 1)
+	UNION ALL
+	SELECT next.* FROM q, LATERAL (SELECT topic FROM postroom.held WHERE topic > q.topic ORDER BY topic LIMIT 1) next)
+SELECT topic, 'topic', 0::bigint FROM q LIMIT %d`
+
+// HeldTopics lists the gates of the next n topics, after the one named, that have held messages.
+func (t *Term) HeldTopics(ctx context.Context, db Conn, after string, n int) ([]Queue, error) {
+	return t.queues(ctx, db, heldTopicsSQL, pq.QuoteLiteral(after), n)
 }
 
 const shutSQL = `SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
@@ -33,7 +57,7 @@ func (t *Term) Shut(ctx context.Context, db Conn) ([]Queue, error) {
 	return t.queues(ctx, db, shutSQL)
 }
 
-func (t *Term) queues(ctx context.Context, db Conn, stmt string) (queues []Queue, err error) {
+func (t *Term) queues(ctx context.Context, db Conn, stmt string, literals ...any) (queues []Queue, err error) {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	defer func() {
@@ -41,7 +65,7 @@ func (t *Term) queues(ctx context.Context, db Conn, stmt string) (queues []Queue
 			err = fmt.Errorf("list held messages: %w", timedOut(ctx, err))
 		}
 	}()
-	rows, err := db.QueryContext(ctx, t.prefix+t.schema.SQL(stmt))
+	rows, err := db.QueryContext(ctx, t.prefix+fmt.Sprintf(t.schema.SQL(stmt), literals...))
 	if err != nil {
 		return nil, err
 	}

@@ -140,6 +140,39 @@ func TestAtLeastOnce_StaleTermChangesNothing(t *testing.T) {
 	}
 }
 
+// A restore from a dump gives the sequence another file, and the same numbers.
+func TestKeyOrder_RestoreKeepsHeldBehindTheOutbox(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`SELECT postroom.enqueue('t', 'p', 'k') FROM generate_series(1, 2)`)
+	move := relaystore.Move{Gate: relaystore.TopicGate, Outbox: []int64{2}}
+	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{move}}))
+	for _, step := range []struct{ stmt, want string }{
+		{`ALTER TABLE postroom.outbox ALTER seq RESTART 3`, "[2] end"},
+		{`TRUNCATE postroom.outbox RESTART IDENTITY; SELECT postroom.enqueue('t', 'p', 'k')`, "[0] end"},
+	} {
+		db.Do(step.stmt)
+		p, err := begin(t, db).ReadHeld(t.Context(), db, relaystore.Queue{Topic: "t", Gate: relaystore.TopicGate}, -9, 9, 1<<20)
+		if got := summary(t, p, err); got != step.want {
+			t.Errorf("after %s, with number 1 in the outbox, held has %s, want %s", step.stmt, got, step.want)
+		}
+	}
+}
+
+// A restart renames prepared transactions in pg_locks, so the holes that they keep would seem settled.
+func TestAtLeastOnce_CleanRestartEndsTheTerm(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t, nil)
+	db := testenv.DBAt(t, server.URL())
+	db.SetMaxIdleConns(0) // as a pooler would, hide the restart
+	term := begin(t, db)
+	server.Stop()
+	testenv.Must(t, server.Start(t.Context()))
+	if _, err := term.Read(t.Context(), db, relaystore.Read{Rows: 1, Bytes: 1}); !relaystore.TermEnded(err) {
+		t.Errorf("a read after a restart gave %v", err)
+	}
+}
+
 func TestEraseLeavesNoContent(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)

@@ -34,7 +34,9 @@ CREATE UNLOGGED TABLE postroom.relay_token (
     token     uuid PRIMARY KEY,
     holder    uuid NOT NULL,
     files     oid[] NOT NULL,
-    held_base bigint NOT NULL
+    held_base bigint NOT NULL,
+    -- A clean restart keeps the row, but renames the prepared transactions that the relay waits for.
+    server_started_at timestamptz NOT NULL DEFAULT pg_postmaster_start_time()
 );
 
 -- Topics whose messages a person has told the relay to hold.
@@ -156,14 +158,19 @@ BEGIN
     END IF;
     files := postroom.relay_files();
     newest := coalesce((SELECT id FROM postroom.held ORDER BY id DESC LIMIT 1), 0);
-    -- The second test finds a sequence that setval moved back.
-    IF lease.sequence_file IS DISTINCT FROM files[2] OR EXISTS (
+    -- A new file means new numbers, unless the outbox's head is older than the newest held message, as after
+    -- a restore: it must stay ahead of that. The second test finds a sequence that setval moved back.
+    IF lease.sequence_file IS DISTINCT FROM files[2] AND NOT EXISTS (
+        SELECT FROM (SELECT seq, enqueued_at FROM postroom.outbox ORDER BY seq LIMIT 1) o, postroom.held h
+        WHERE h.id = newest AND o.seq + lease.held_base < h.id AND o.enqueued_at < h.held_at
+    ) OR EXISTS (
         SELECT FROM (SELECT seq FROM postroom.outbox WHERE seq <= newest - lease.held_base ORDER BY seq LIMIT 100000) o,
             LATERAL (SELECT FROM postroom.held h WHERE h.id = o.seq + lease.held_base LIMIT 1) clash
     ) THEN
         lease.held_base := newest;
-        UPDATE postroom.relay_lease SET held_base = newest, sequence_file = files[2] WHERE one;
     END IF;
+    UPDATE postroom.relay_lease SET held_base = lease.held_base, sequence_file = files[2]
+    WHERE one AND (held_base, sequence_file) IS DISTINCT FROM (lease.held_base, files[2]);
     DELETE FROM postroom.relay_token;
     INSERT INTO postroom.relay_token VALUES (p_token, p_holder, files, lease.held_base);
     RETURN greatest(newest - lease.held_base, 0);
@@ -179,9 +186,10 @@ BEGIN
         PERFORM pg_advisory_xact_lock_shared(1886352244, 'postroom.relay_token'::regclass::oid::integer);
     END IF;
     PERFORM FROM postroom.outbox WHERE false; -- its lock keeps TRUNCATE out
-    SELECT * INTO term FROM postroom.relay_token WHERE token = p_token AND files = postroom.relay_files();
+    SELECT * INTO term FROM postroom.relay_token
+    WHERE token = p_token AND files = postroom.relay_files() AND server_started_at = pg_postmaster_start_time();
     IF NOT FOUND THEN
-        RAISE EXCEPTION 'the database crashed or failed over, the outbox was rewritten, or another relay took over'
+        RAISE EXCEPTION 'the database crashed, restarted or failed over, the outbox was rewritten, or another relay took over'
             USING ERRCODE = 'PR001';
     END IF;
     IF p_writing THEN
