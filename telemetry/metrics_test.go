@@ -122,7 +122,7 @@ func TestLabelsAreBounded(t *testing.T) {
 		r.Relay().Held(relay.Held{Topic: name, Cause: relay.Cause(name), Count: 1})
 		r.Inbox().Settled(inbox.Outcome{Consumer: name, Result: inbox.Dead, Reason: name})
 		r.Once().Changed(once.Change{Operation: name, NeedsPerson: name})
-		budget, err := retry.NewBudget(retry.BudgetConfig{Name: strings.Trim(name, "\xff")})
+		budget, err := retry.NewBudget(retry.BudgetConfig{Name: strings.ToValidUTF8(name, "")})
 		testenv.Must(t, err)
 		r.Inbox().Settled(inbox.Outcome{Consumer: name, Budget: budget})
 	}
