@@ -18,6 +18,7 @@ import (
 	"github.com/postroom/postroom/internal/pgschema"
 	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/internal/stats"
+	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/outbox"
 )
 
@@ -231,8 +232,17 @@ func (in *Inbox) retentions() (shortest, longest time.Duration) {
 	return shortest, longest
 }
 
+// stepGrace lets a step that has begun finish during a stop. Cancelling it would cost its connection
+// and send a cancel request, and PgBouncer 1.18 can crash if a process exits with one in flight.
+const stepGrace = 250 * time.Millisecond
+
 // inTx runs one of the inbox's own steps.
 func (in *Inbox) inTx(ctx context.Context, step func(context.Context, *sqlx.Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, release := wait.Grace(ctx, stepGrace)
+	defer release()
 	ctx, cancel := context.WithTimeout(ctx, in.cfg.DatabaseTimeout)
 	defer cancel()
 	return pgtx.Run(ctx, in.db, func(tx *sqlx.Tx) error { return step(ctx, tx) })
