@@ -76,7 +76,7 @@ type Operation struct {
 	NextAt    *time.Time `json:"next_at"`
 	// InFlightUntil is set while a request may still take effect. Until then it cannot be resent, nor resolved as failed.
 	InFlightUntil *time.Time `json:"in_flight_until"`
-	// DedupUntil is when the target stops dropping repeats of the key.
+	// DedupUntil is set while the target drops repeats of the key.
 	DedupUntil *time.Time `json:"dedup_until"`
 	Deadline   *time.Time `json:"deadline"`
 }
@@ -326,7 +326,7 @@ func heldHeaders(stored string) []Header {
 var operationSQL = `
 SELECT input, result, local, sent, in_doubt, consumer, created_at, ` + inRange("next_at") + ` AS next_at,
     CASE WHEN in_doubt AND now() < quiet_at THEN quiet_at END AS in_flight_until,
-    ` + inRange("dedup_until") + ` AS dedup_until, ` + inRange("deadline") + ` AS deadline
+    CASE WHEN dedup_until > now() THEN ` + inRange("dedup_until") + ` END AS dedup_until, ` + inRange("deadline") + ` AS deadline
 FROM postroom.operation WHERE name = $1 AND key = $2`
 
 const conflictSQL = `

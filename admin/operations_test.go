@@ -20,6 +20,7 @@ func TestNoBlindRetry_ResolveLetsTheMessageGoOn(t *testing.T) {
 	op := d.detail(d.await(1, admin.Filter{})[0].Ref)
 	equal(t, "case", []any{op.Ref, op.State, op.Source, op.BehindCount, op.Actions, op.Operation.InFlightUntil != nil},
 		[]any{"operation:charge@order@1", "unknown", "m1", 2, "[resolve]", true})
+	equal(t, "deduplicated, at a target that does not", op.Operation.DedupUntil != nil, false)
 	equal(t, "what the message waits for", d.detail(op.Behind[0].Ref).WaitsFor[0].Ref, op.Ref)
 	equal(t, "status", d.status().Operations[0].Unknown, 1)
 

@@ -237,8 +237,14 @@ func parkedIn(state string) string {
 	return counted("postroom.parked p WHERE p.consumer = c.name AND p.closed_at IS NULL AND p.state = '" + state + "'")
 }
 
+// Consumers' dead letters share pages, so one pass counts them all. Only if that reaches the cap
+// is each consumer counted by itself, since none may be left out.
+var deadLettersSQL = fmt.Sprintf(`CASE WHEN (SELECT sum(n) FROM dead) >= %d THEN %s
+    ELSE coalesce((SELECT n FROM dead WHERE consumer = c.name), 0) END`, maxCounted, parkedIn("dead"))
+
 var consumersSQL = fmt.Sprintf(`
-WITH blocked AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postroom.inbox_key LIMIT %d) k GROUP BY consumer),
+WITH blocked AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postroom.inbox_key LIMIT %[1]d) k GROUP BY consumer),
+dead AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postroom.parked WHERE state = 'dead' LIMIT %[1]d) d GROUP BY consumer),
 worker AS (SELECT *, seen_at > now() - interval '15 seconds' AS alive FROM postroom.inbox_worker)
 SELECT c.name, c.paused_at IS NOT NULL AS paused, w.*,
     ARRAY(SELECT unnest(topics) FROM worker WHERE consumer = c.name
@@ -255,7 +261,7 @@ FROM postroom.consumer c, LATERAL (
         coalesce((array_agg(group_id ORDER BY seen_at DESC) FILTER (WHERE group_id <> ''))[1], '') AS "group",
         coalesce(array_agg(DISTINCT fault) FILTER (WHERE alive AND fault <> ''), '{}') AS fault_texts
     FROM worker WHERE consumer = c.name) w
-ORDER BY c.name`, maxCounted, parkedIn("dead"), parkedIn("retrying"), parkedIn("waiting"), parkedIn("queued"),
+ORDER BY c.name`, maxCounted, deadLettersSQL, parkedIn("retrying"), parkedIn("waiting"), parkedIn("queued"),
 	secondsSince("(SELECT due_at FROM postroom.parked p WHERE p.consumer = c.name AND p.state IN ('retrying', 'waiting') ORDER BY due_at LIMIT 1)"))
 
 func (r *statusReader) consumers(s *session) error {

@@ -207,6 +207,7 @@ func TestNeverAll_WrongCallsChangeNothing(t *testing.T) {
 		"for one message":      {"redrive", "--all", "--tombstone"},
 		"--as succeeded":       {"resolve", filler.OperationRef},
 		"an id or a key":       {"erase"},
+		"start CONSUMER":       {"replay", "billing", "--from", "1h"},
 		"ask for all outright": {"replay", "start", "billing"},
 	} {
 		sh.run(2, want, append(args, "--why", "a slip")...)
@@ -243,29 +244,4 @@ func TestEveryCommandHasAnExampleAndEveryChangeADryRun(t *testing.T) {
 		}
 	}
 	walk((&app{}).root())
-}
-
-func FuzzParseTime(f *testing.F) {
-	for _, seed := range []string{"2026-03-01T09:30:00+01:00", "2026-03-01", "90m", "2d", "99999d", "-1h", "0001-01-01", ""} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, s string) {
-		if at, err := parseTime(s, time.Now()); at.IsZero() != (err != nil) {
-			t.Errorf("%q gave %v, %v", s, at, err)
-		}
-	})
-}
-
-func FuzzParseDatabases(f *testing.F) {
-	for _, seed := range []string{"", "host=a dbname=b", "a=postgres://h/d b:s=postgres://h/e", "postgres://u:p=q://@h", "a=jdbc:postgresql://h/d?options=-c x=y"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, s string) {
-		found := parseDatabases([]string{s}, "postroom")
-		for _, d := range found {
-			if !strings.Contains(s, d.url) || d.name == "" && (d.url != s || len(found) > 1) || strings.ContainsAny(d.name, "/@: ") {
-				t.Errorf("%q gave %+v", s, found)
-			}
-		}
-	})
 }

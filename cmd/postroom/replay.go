@@ -17,7 +17,14 @@ import (
 )
 
 func (a *app) replayCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "replay", Short: "Have a consumer read old records again"}
+	cmd := &cobra.Command{
+		Use: "replay", Short: "Have a consumer read old records again", Args: cobra.ArbitraryArgs,
+		// Whoever leaves out "start" should hear of that, and not of its flags.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE: func(*cobra.Command, []string) error {
+			return usagef("replay needs one of: start CONSUMER, list, wait REPLAY, cancel REPLAY")
+		},
+	}
 	cmd.AddCommand(a.replayStart(), a.replayList(), a.replayWait(), a.replayCancel())
 	return cmd
 }

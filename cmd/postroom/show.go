@@ -210,7 +210,7 @@ func (p *page) timeline(events []admin.Event, withPlace bool) {
 		if note := e.Why + e.Error; note != "" {
 			what += ": " + clip(note, 100)
 		}
-		rows[i] = []string{stamp(e.At), when(withPlace, e.Place+" "+e.Name), when(several, clip(e.ID, 40)), what}
+		rows[i] = []string{stamp(e.At), when(withPlace, e.Place+when(e.Place == "person", " on")+" "+e.Name), when(several, clip(e.ID, 40)), what}
 	}
 	p.table("TIME,WHERE,ID,EVENT", rows)
 }
