@@ -57,7 +57,7 @@ func (a *app) tracerProvider(ctx context.Context, service string) (_ trace.Trace
 		return nil, func() {}, nil
 	} else if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		a.log.Warn("no spans are exported; OTEL_EXPORTER_OTLP_ENDPOINT must look like http://host:4318")
-		return nil, func() {}, nil
+		return nil, func() {}, nil //nolint:nilerr // the relay runs without spans
 	}
 	if exact == "" {
 		endpoint = endpoint.JoinPath("v1/traces")
