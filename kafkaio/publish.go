@@ -82,7 +82,7 @@ func newPublisher(c *Client, cfg PublisherConfig) (*publisher, error) {
 }
 
 func (p *publisher) Open() relay.Session {
-	return &publishSession{publisher: p, pool: p.client.newPool(), creations: map[string]creation{}, encoders: make(chan *batchEncoder, 2)}
+	return &publishSession{publisher: p, pool: p.client.newPool(), creations: map[string]creation{}, encoders: make(chan *batchEncoder, 4)}
 }
 
 type publishSession struct {

@@ -202,7 +202,7 @@ BEGIN
 END $$;
 
 -- A page is one string: a count of rows, a head of 40 bytes for each, then all their topics, all their
--- ids, types, headers, keys and payloads. Joining columns costs half of what encoding rows does.
+-- ids, types, headers, keys and payloads. Joining columns costs less than encoding rows.
 -- A head has the number, the time and the six lengths, each plus one so that 0 is NULL.
 -- The planner inlines these three. utf8 says that the database's text needs no conversion.
 CREATE FUNCTION postroom.relay_length(value text, utf8 boolean) RETURNS integer
@@ -221,6 +221,22 @@ LANGUAGE sql STABLE AS $$
         || postroom.relay_pair(postroom.relay_length(type, utf8), postroom.relay_length(headers, utf8))
         || postroom.relay_pair(octet_length(key), octet_length(payload))
 $$;
+
+-- How many rows make a page of p_bytes. Being STABLE, it has the snapshot of relay_read's statement.
+CREATE FUNCTION postroom.relay_fit(p_from bigint[], p_to bigint[], p_rows integer, p_bytes integer) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT count(*) FILTER (WHERE upto - size < p_bytes)
+        FROM (
+            SELECT size, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS upto
+            FROM (
+                SELECT size FROM unnest(p_from, p_to) r (lo, hi), LATERAL (
+                    SELECT coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)
+                        + coalesce(octet_length(headers::text), 0) + 160 AS size
+                    FROM postroom.outbox WHERE seq BETWEEN r.lo AND r.hi ORDER BY seq LIMIT p_rows) o
+                LIMIT p_rows) candidates) measured);
+END $$;
 
 -- Reads the rows in ascending ranges of numbers, with one snapshot, as a page.
 -- more is 1 if a limit cut the page short. Before the read, p_bell 1 tries the doorbell's lock and
@@ -269,16 +285,7 @@ BEGIN
             FROM unnest(p_from, p_to) r (lo, hi), LATERAL (
                 SELECT seq, enqueued_at, topic, message_id, type, headers::text, key, payload
                 FROM postroom.outbox WHERE seq BETWEEN r.lo AND r.hi ORDER BY seq LIMIT p_rows) o
-            LIMIT CASE WHEN NOT p_measure THEN p_rows ELSE (
-                SELECT count(*) FILTER (WHERE upto - size < p_bytes)
-                FROM (
-                    SELECT size, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS upto
-                    FROM (
-                        SELECT size FROM unnest(p_from, p_to) r (lo, hi), LATERAL (
-                            SELECT coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)
-                                + coalesce(octet_length(headers::text), 0) + 160 AS size
-                            FROM postroom.outbox WHERE seq BETWEEN r.lo AND r.hi ORDER BY seq LIMIT p_rows) o
-                        LIMIT p_rows) candidates) measured) END) taken;
+            LIMIT CASE WHEN p_measure THEN (SELECT postroom.relay_fit(p_from, p_to, p_rows, p_bytes)) ELSE p_rows END) taken;
         EXIT WHEN p_measure OR uneven = 0;
         p_measure := true;
     END LOOP;
