@@ -127,7 +127,7 @@ func (r *rig) storedRates(ctx context.Context, s *report.Sheet, ids idKind) erro
 }
 
 // One in expiredShare of the stored ids is past its retention.
-const expiredShare = 4
+const expiredShare = 2
 
 // storeIDs replaces the claims with n older ones, and empties the effects. The indexes are built
 // afterwards, which is many times quicker, and no tighter than if they had grown.
