@@ -10,6 +10,7 @@ import (
 
 	"github.com/postroom/postroom/internal/oncestore"
 	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/task"
 	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
@@ -29,6 +30,10 @@ func (o *op) direct(ctx context.Context) error {
 func (o *op) do(ctx context.Context, in oncestore.Intent) (*row, error) {
 	if err := o.direct(ctx); err != nil {
 		return nil, o.wrap(in.Key, err)
+	}
+	if task.Wrote(ctx, o.name, in.Key) { // waiting would roll that write back, on every run
+		return nil, retry.NeedsPerson(o.wrap(in.Key, errors.New(
+			"this handler has submitted or settled the key, which Do cannot see before the commit; drop one of the two calls, or use OnResult")))
 	}
 	var last *row
 	return o.poll(ctx, func() (*row, error) {
@@ -139,7 +144,9 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 func (o *op) submit(ctx context.Context, tx outbox.Tx, in oncestore.Intent) error {
 	for {
 		done, err := o.s.sql.Insert(ctx, tx, in)
-		if err == nil && !done {
+		if done {
+			task.NoteWrite(ctx, o.name, in.Key)
+		} else if err == nil {
 			done, err = o.s.sql.Same(ctx, tx, in)
 		}
 		switch {
@@ -185,8 +192,11 @@ func (o *op) webhook(ctx context.Context, tx *sqlx.Tx, key Key, re reply) error 
 		return retry.Permanent(o.wrap(string(key), re.err))
 	}
 	r, before, err := o.changeIn(ctx, tx, string(key), true, func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+		wasFinal := r.State.Final()
 		_, err := o.weighReports(ctx, tx, r)
-		o.told(r, re, re.event(oncestore.Webhook), r.Attempts)
+		if o.told(r, re, re.event(oncestore.Webhook), r.Attempts); !wasFinal && r.State.Final() {
+			task.NoteWrite(ctx, o.name, r.Key)
+		}
 		return true, err
 	})
 	if err != nil {

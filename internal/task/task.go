@@ -5,6 +5,7 @@ package task
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -20,15 +21,39 @@ type Info struct {
 
 type infoKey struct{}
 
+// A run is one call of a handler.
+type run struct {
+	info    Info
+	written sync.Map // operation and key -> true
+}
+
 // With returns a context for a handler of the message.
 func With(ctx context.Context, info Info) context.Context {
-	return context.WithValue(ctx, infoKey{}, info)
+	return context.WithValue(ctx, infoKey{}, &run{info: info})
 }
 
 // From reports which message ctx was made for, if any.
 func From(ctx context.Context) (Info, bool) {
-	info, ok := ctx.Value(infoKey{}).(Info)
-	return info, ok
+	r, ok := ctx.Value(infoKey{}).(*run)
+	if !ok {
+		return Info{}, false
+	}
+	return r.info, true
+}
+
+// NoteWrite records that the handler of ctx, if there is one, has an uncommitted write to an operation.
+func NoteWrite(ctx context.Context, operation, key string) {
+	if r, ok := ctx.Value(infoKey{}).(*run); ok {
+		r.written.Store([2]string{operation, key}, true)
+	}
+}
+
+// Wrote reports whether [NoteWrite] was called in this run of the handler.
+func Wrote(ctx context.Context, operation, key string) (wrote bool) {
+	if r, ok := ctx.Value(infoKey{}).(*run); ok {
+		_, wrote = r.written.Load([2]string{operation, key})
+	}
+	return wrote
 }
 
 // Waiting is in the chain of the error that once returns for an unresolved operation.
