@@ -121,6 +121,9 @@ func (in *Inbox) admitted(j *job, ds []*delivery, p protocol) ([]*delivery, *fai
 		defer func() { <-p.places }()
 		return in.transact(j, ds[0].route.Timeout, p)
 	}
+	if due, err := in.rehearse(j, p); err != nil || !due {
+		return nil, nil, err
+	}
 	leave, ok := in.gate.enterAlone(j.stop)
 	if !ok {
 		return nil, nil, j.stop.Err()
@@ -136,6 +139,23 @@ func (in *Inbox) admitted(j *job, ds []*delivery, p protocol) ([]*delivery, *fai
 	}
 	defer in.tidy(j.stop, alone(false))
 	return in.transact(j, ds[0].route.Timeout, p)
+}
+
+// rehearse reports whether a suspect is still to be run, and keeps nothing. Its mark may be that of a live
+// process which is running it now, and the other handlers must not be stopped to wait for that.
+func (in *Inbox) rehearse(j *job, p protocol) (bool, error) {
+	var ran []*delivery
+	undo := errors.New("undo")
+	err := in.inTx(j.stop, func(ctx context.Context, tx *sqlx.Tx) (err error) {
+		if ran, err = p.open(ctx, tx, in.cfg.DatabaseTimeout); err != nil {
+			return err
+		}
+		return undo
+	})
+	if !errors.Is(err, undo) {
+		return false, err
+	}
+	return len(ran) > 0, nil
 }
 
 var (

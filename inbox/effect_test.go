@@ -217,7 +217,7 @@ func TestEffectOnce_ConnectionLostAroundTheCommit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, 1)
-			w.work(w.bare(inbox.Config{}))
+			w.work(w.inbox(inbox.Config{}, nil))
 			var armed atomic.Bool
 			var runs, cuts atomic.Int32
 			in, proxy := w.through(inbox.Config{Retry: once}, func(context.Context, *sqlx.Tx, inbox.Message) error {
@@ -426,7 +426,7 @@ func TestContention_IsRetriedAtOnce(t *testing.T) {
 func TestTransaction_SettingsAreLocal(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
-	w.work(w.bare(inbox.Config{}))
+	w.work(w.inbox(inbox.Config{}, nil))
 	w.await(1, `SELECT count(*) FROM postroom.inbox_worker`)
 	db := w.Connector.Open()
 	defer db.Close()

@@ -19,7 +19,7 @@ import (
 
 // ErrNoWorker means that no replica of the consumer is in [Inbox.Run] or [Inbox.Work],
 // so that a parked message would never be retried.
-var ErrNoWorker = errors.New("nothing is working the parked messages: call Work in a goroutine")
+var ErrNoWorker = errors.New("nothing is working the parked messages: call Work in a goroutine, on an Inbox that has the handlers")
 
 // Process handles one record, for a consume loop of your own. Nil means "commit the offset": the
 // message was applied, was a duplicate, was ignored or is safely parked. After an error, neither commit

@@ -18,13 +18,22 @@ func (in *Inbox) purge(ctx context.Context) error {
 	if err := in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Sweep(ctx, tx, in.name) }); err != nil {
 		return err
 	}
+	// A replica without handlers must not put its own retention in place of theirs.
+	decides := len(in.routes) > 0
+	if !decides {
+		others, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (bool, error) { return in.store.HasHandlers(ctx, tx, in.name) })
+		if err != nil {
+			return err
+		}
+		decides = !others
+	}
 	for {
 		scopes, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Scope, error) {
 			return in.store.Scopes(ctx, tx, in.name)
 		})
 		more := false
 		for _, s := range scopes {
-			again, scopeErr := in.purgeScope(ctx, s)
+			again, scopeErr := in.purgeScope(ctx, s, decides)
 			more, err = more || again, errors.Join(err, scopeErr)
 			if ctx.Err() != nil {
 				break
@@ -37,11 +46,11 @@ func (in *Inbox) purge(ctx context.Context) error {
 }
 
 // purgeScope first brings the stored retention in line with the handler's. It reports whether to come back at once.
-func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope) (more bool, err error) {
+func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope, decides bool) (more bool, err error) {
 	if s.Retention == 0 {
 		s.Retention = Forever
 	}
-	if want, known := in.retentionOfScope(s); known && want != s.Retention {
+	if want, known := in.retentionOfScope(s); decides && known && want != s.Retention {
 		// Purging waits for the next round, so that two replicas that disagree do not keep each other busy.
 		return false, in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.SetRetention(ctx, tx, s.ID, want) })
 	}

@@ -31,8 +31,8 @@ func (in *Inbox) Run(ctx context.Context, source Source) error {
 }
 
 // Work is [Inbox.Run] without a source: it runs retries and redrives, purges expired ids and keeps
-// the heartbeat. Some replica must be in Run or Work while [Inbox.Process] or [Inbox.Deliver] is used,
-// and for the ids of [Inbox.Claim] to be purged.
+// the heartbeat. Some replica with the handlers must be in Run or Work while [Inbox.Process] or
+// [Inbox.Deliver] is used. One without handlers only purges, as the ids of [Inbox.Claim] need.
 func (in *Inbox) Work(ctx context.Context) error {
 	if err := in.freeze(); err != nil {
 		return err

@@ -96,7 +96,7 @@ type Taker struct {
 
 // A lease passes to another process only once its holder's heartbeat has stopped too. So a handler that
 // outlasts the lease can still record its failure, and a dead process's retries are taken up in seconds.
-// A message that only other replicas can handle is left to them.
+// A message that only other replicas can handle is left to them, unless the taker has yet to give back its lease.
 const takeSQL = `UPDATE postroom.parked p SET lease = $2, due_at = now() + $3::interval
 FROM (
 	SELECT d.id, coalesce(d.lease <> $2, false) AS abandoned
@@ -105,7 +105,7 @@ FROM (
 	  AND NOT EXISTS (SELECT FROM postroom.consumer WHERE name = $1 AND paused_at IS NOT NULL)
 	  AND (d.lease IS NULL OR d.lease = $2 OR NOT EXISTS (
 		SELECT FROM postroom.inbox_worker w WHERE w.id = d.lease AND w.seen_at > now() - 3 * $3::interval))
-	  AND (r.routes && $4::text[] OR NOT r.routes && ARRAY(` + routesSQL + `))
+	  AND (d.lease = $2 OR r.routes && $4::text[] OR NOT r.routes && ARRAY(` + routesSQL + `))
 	ORDER BY d.due_at LIMIT $6 FOR UPDATE OF d SKIP LOCKED
 ) due WHERE p.id = due.id
 RETURNING due.abandoned, ` + parkedColumns

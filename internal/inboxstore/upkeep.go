@@ -33,8 +33,8 @@ type Position struct {
 }
 
 const beatSQL = `INSERT INTO postroom.inbox_worker
-	(id, consumer, host, pid, owner, group_id, topics, retention, can_replay, partitions, fault)
-VALUES ($1, $2, $3, $4, $5, $6, $7::text[], $8::interval, $9, $10::text::jsonb, $11)
+	(id, consumer, host, pid, owner, group_id, topics, retention, can_replay, partitions, fault, can_retry)
+VALUES ($1, $2, $3, $4, $5, $6, $7::text[], $8::interval, $9, $10::text::jsonb, $11, $12)
 ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, topics = excluded.topics, can_replay = excluded.can_replay,
 	partitions = excluded.partitions, fault = excluded.fault, seen_at = now()`
 
@@ -45,7 +45,7 @@ func (s *Store) Beat(ctx context.Context, tx *sqlx.Tx, h Heartbeat) error {
 		return err
 	}
 	_, err = s.exec(ctx, tx, beatSQL, h.ID, h.Consumer, Name(h.Host), h.PID, h.Owner, Name(h.Group), texts(h.Topics),
-		interval(h.Retention), h.CanReplay, string(partitions), text.Storable(h.Fault, 2000))
+		interval(h.Retention), h.CanReplay, string(partitions), text.Storable(h.Fault, 2000), len(h.Routes) > 0)
 	return err
 }
 
@@ -58,7 +58,7 @@ func (s *Store) Leave(ctx context.Context, tx *sqlx.Tx, t Taker) error {
 // Worked reports whether any process is working a consumer's parked messages.
 func (s *Store) Worked(ctx context.Context, tx *sqlx.Tx, consumer string) (bool, error) {
 	return get[bool](ctx, s, tx, `SELECT EXISTS (SELECT FROM postroom.inbox_worker
-		WHERE consumer = $1 AND seen_at > now() - interval '15 seconds')`, consumer)
+		WHERE consumer = $1 AND can_retry AND seen_at > now() - interval '15 seconds')`, consumer)
 }
 
 // Rows that are fresh are not touched, so replicas seldom wait for each other here.
@@ -78,6 +78,11 @@ const routesSQL = `SELECT route FROM postroom.inbox_route WHERE consumer = $1 AN
 // Routes returns what a consumer's replicas handle, or lately did.
 func (s *Store) Routes(ctx context.Context, tx *sqlx.Tx, consumer string) ([]string, error) {
 	return list[string](ctx, s, tx, routesSQL, consumer)
+}
+
+// HasHandlers reports whether any replica of a consumer has ever registered a handler. [Store.Sweep] keeps the newest routes.
+func (s *Store) HasHandlers(ctx context.Context, tx *sqlx.Tx, consumer string) (bool, error) {
+	return get[bool](ctx, s, tx, `SELECT EXISTS (SELECT FROM postroom.inbox_route WHERE consumer = $1)`, consumer)
 }
 
 // RecordGap notes that lost offsets before offset were never read.
@@ -153,7 +158,8 @@ func (s *Store) Purge(ctx context.Context, tx *sqlx.Tx, scope int32, n int) (int
 
 const sweepSQL = `WITH
 workers AS (DELETE FROM postroom.inbox_worker WHERE consumer = $1 AND seen_at < now() - interval '1 day'),
-routes AS (DELETE FROM postroom.inbox_route WHERE consumer = $1 AND seen_at < now() - interval '1 day'),
+routes AS (DELETE FROM postroom.inbox_route WHERE consumer = $1
+	AND seen_at < (SELECT max(seen_at) FROM postroom.inbox_route WHERE consumer = $1) - interval '1 day'),
 marks AS (DELETE FROM postroom.inbox_running WHERE consumer = $1 AND at < now() - interval '7 days'),
 floods AS (DELETE FROM postroom.inbox_flood WHERE consumer = $1 AND used_at < now() - interval '1 hour'),
 gaps AS (DELETE FROM postroom.inbox_gap WHERE consumer = $1 AND at < now() - interval '30 days')

@@ -161,6 +161,7 @@ CREATE TABLE postroom.inbox_worker (
     topics     text[] NOT NULL,
     retention  interval,       -- the shortest of its handlers'; NULL is for ever
     can_replay boolean NOT NULL,
+    can_retry  boolean NOT NULL DEFAULT true, -- false without handlers
     partitions jsonb NOT NULL, -- [{"topic", "partition", "next", "end"}]; the lag is end - next
     fault      text NOT NULL,  -- what is stuck and the next step, or empty; never a handler's error text
     started_at timestamptz NOT NULL DEFAULT now(),
