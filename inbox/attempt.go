@@ -80,7 +80,7 @@ func (in *Inbox) try(j *job, ds []*delivery, p protocol) ([]*delivery, *failure,
 		}
 		switch v := retry.Classify(f.err, ran[max(f.culprit, 0)].route.Retry.Classifiers...); v.Class {
 		case retry.ClassOutage:
-			return nil, nil, &holdup{kind: "a handler", text: "a handler cannot work until the deployment is mended, as by a migration or a grant: " +
+			return nil, nil, &holdup{kind: faultHandler, text: "a handler cannot work until the deployment is mended, as by a migration or a grant: " +
 				describeOutage(v.Code, f.err)}
 		case retry.ClassContention:
 			// A batch is split instead, since the same rows would collide again.
@@ -90,6 +90,27 @@ func (in *Inbox) try(j *job, ds []*delivery, p protocol) ([]*delivery, *failure,
 		}
 		return ran, f, nil
 	}
+}
+
+const faultHandler = "a handler"
+
+// stalled reports whether err is a fault of the deployment that a handler met.
+func stalled(err error) bool {
+	h, ok := errors.AsType[*holdup](err)
+	return ok && h.kind == faultHandler
+}
+
+// overtaken notes that ds have stalled, and reports whether a handler of theirs has applied another
+// message since they first did. The fault is then not every message's: a row that a policy forbids, say.
+func overtaken(ds []*delivery) (yes bool) {
+	for _, d := range ds {
+		applied := d.route.applied.Load()
+		if d.stalledAt == nil {
+			d.stalledAt = &applied
+		}
+		yes = yes || applied > *d.stalledAt
+	}
+	return yes
 }
 
 // describeOutage keeps the server's words for a missing table or privilege, which name objects and not data.

@@ -114,6 +114,8 @@ type route struct {
 	Route
 	one  Handler
 	many BatchHandler
+	// applied counts the messages that it has applied.
+	applied atomic.Int64
 }
 
 // shares reports whether messages of two routes may be in one transaction.

@@ -88,6 +88,8 @@ type delivery struct {
 	untimed bool
 	// suspect is set if a process died while running it. It then runs alone.
 	suspect bool
+	// stalledAt is its route's count of applied messages when it first met a fault of the deployment, or nil.
+	stalledAt *int64
 	// done is set once its offset may be committed.
 	done bool
 

@@ -93,6 +93,7 @@ func (in *Inbox) settled(j *job, d *delivery, result Result, b *inboxstore.Setba
 		first, later := stats.FirstFailure, stats.RetryFailure
 		if result == Applied {
 			first, later = stats.FirstSuccess, stats.RetrySuccess
+			d.route.applied.Add(1)
 		}
 		if d.Attempt == 1 {
 			o.Budget.Deposit()

@@ -178,6 +178,8 @@ func (in *Inbox) rerun(j *job, p *inboxstore.Parked) (*inboxstore.Parked, error)
 	for {
 		next, ran, f, err := in.runParked(j, ps, ds)
 		switch {
+		case stalled(err) && len(ds) > 1: // it may be a follower's alone
+			ps, ds = ps[:len(ps)/2], ds[:len(ds)/2]
 		case err != nil:
 			return nil, err
 		case ran && f == nil:

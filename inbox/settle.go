@@ -173,7 +173,13 @@ func (in *Inbox) apply(j *job, ds []*delivery) (parts [][]*delivery, err error) 
 			return in.claim(ctx, tx, j, inboxstore.Batch{Consumer: consumer, Replay: j.replay, Idle: idle, Inline: in.inline}, unfinished(ds))
 		},
 	})
-	switch {
+	switch left := unfinished(ds); {
+	case stalled(err) && overtaken(left):
+		// Invariant NoStall: it waits in the database, still at no cost, and not in its partition's way.
+		if len(left) > 1 {
+			return [][]*delivery{left[:len(left)/2], left[len(left)/2:]}, nil
+		}
+		left[0].setback = &inboxstore.Setback{Error: err.Error()}
 	case err != nil || len(ran) == 0:
 		return nil, err
 	case f == nil:
