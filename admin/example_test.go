@@ -31,7 +31,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	out, err := a.Act(ctx, admin.Redrive, group, admin.Intent{Who: "ada", Why: "fixed in release 41", Seen: preview.At})
+	out, err := a.Act(ctx, admin.Redrive, group, admin.Intent{Who: "oncall", Why: "fixed in release 41", Seen: preview.At})
 	// snippet: end
 	fmt.Println(out.Changed, "of", preview.Changed, "redriven", err)
 }

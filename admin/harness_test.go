@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 var (
-	because = admin.Intent{Who: "ada", Why: "a test"}
+	because = admin.Intent{Who: "oncall", Why: "a test"}
 	dryRun  = admin.Intent{DryRun: true}
 )
 

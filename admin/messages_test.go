@@ -49,7 +49,7 @@ func TestKeyOrder_RedriveReleasesWhatWaits(t *testing.T) {
 	d.act(0, admin.Redrive, refs(dead.Ref))
 	equal(t, "timeline", story(d.detail(dead.Ref).Timeline), "failed parked dead redrive applied")
 	entry := must(d.reader.Audit(t.Context(), admin.AuditFilter{Subject: "m1"}, admin.Page{}))(t).Entries
-	equal(t, "audit", []any{len(entry), entry[0].Who, entry[0].Why, entry[0].Ref, entry[0].Detail["was"]}, []any{1, "ada", "a test", dead.Ref, "dead"})
+	equal(t, "audit", []any{len(entry), entry[0].Who, entry[0].Why, entry[0].Ref, entry[0].Detail["was"]}, []any{1, "oncall", "a test", dead.Ref, "dead"})
 	d.Await(0, "inbox_key")
 }
 

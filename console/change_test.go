@@ -31,7 +31,7 @@ func TestBulk_ChangesWhatWasPreviewedAndNoMore(t *testing.T) {
 	s := open(t, console.Config{}, shop)
 
 	preview := s.get("/queue").want(200, "14 cases Every attempt failed").click("Redrive").
-		want(200, "Redrive: 13 cases", "the first 10 of 13", "1 case left alone", "under the name ada")
+		want(200, "Redrive: 13 cases", "the first 10 of 13", "1 case left alone", "under the name oncall")
 	preview.submit("why", "  ").want(400, "Say why", "Redrive: 13 cases")
 	expect(t, db, "20", `SELECT count(*) FROM postroom.parked WHERE state = 'dead'`)
 
@@ -39,7 +39,7 @@ func TestBulk_ChangesWhatWasPreviewedAndNoMore(t *testing.T) {
 	preview.submit("why", "rates are loaded").want(200, "Redriven: 13 of 15 cases", "changed since you looked").
 		click("Audit log").want(200, "rates are loaded")
 	expect(t, db, "14 15 16 17 18 19 20", dead)
-	expect(t, db, "ada redrive rates are loaded", lastEntry)
+	expect(t, db, "oncall redrive rates are loaded", lastEntry)
 
 	s.get("/confirm?action=discard&ref=parked:16&ref=parked:18").want(200, "Discard: 2 cases", "cannot be undone").
 		submit("why", "test orders").want(200, "Discarded: 2 cases.")
@@ -125,7 +125,7 @@ func TestForms(t *testing.T) {
 		gone, cancel := context.WithCancel(t.Context())
 		cancel()
 		s.do(request(http.MethodPost, "/confirm", strings.NewReader(form.Encode()), "Content-Type", "application/x-www-form-urlencoded").WithContext(gone)).want(303)
-		expect(t, db, "ada discard tab closed", lastEntry)
+		expect(t, db, "oncall discard tab closed", lastEntry)
 	})
 
 	t.Run("a nameless user is the database's role", func(t *testing.T) {
@@ -186,7 +186,7 @@ func TestAPI(t *testing.T) {
 		if out.Changed != 1 {
 			t.Errorf("%s: %+v", body, out)
 		}
-		expect(t, db, "ada "+string(out.Action)+" by script", lastEntry)
+		expect(t, db, "oncall "+string(out.Action)+" by script", lastEntry)
 	}
 	expect(t, db, "true", `SELECT payload IS NULL AND corrected FROM postroom.parked WHERE id = 2`)
 	expect(t, db, "permanent_failed declined", `SELECT state || ' ' || response FROM postroom.operation WHERE key = 'order:1'`)

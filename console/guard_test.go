@@ -35,7 +35,7 @@ func TestGuards(t *testing.T) {
 	discard := open(t, console.Config{}, shop).get(deadPage).click("Discard").form("why", "x")
 
 	t.Run("New refuses what is unsafe or unclear", func(t *testing.T) {
-		auth := as(ada)
+		auth := as(oncall)
 		for want, c := range map[string]struct {
 			cfg      console.Config
 			services []*admin.Admin
@@ -60,10 +60,10 @@ func TestGuards(t *testing.T) {
 				http.Redirect(w, r, "/login", http.StatusFound)
 			}
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			return ada, false
+			return oncall, false
 		}}, shop)
 		for _, target := range append([]string{"/", "/queue", deadPage, "/console.css", "/nowhere"}, apiReads...) {
-			if r := s.get(target).want(401, "Sign in").lacks("shop", "ada"); r.Header().Get("WWW-Authenticate") != "Bearer" {
+			if r := s.get(target).want(401, "Sign in").lacks("shop", "oncall"); r.Header().Get("WWW-Authenticate") != "Bearer" {
 				t.Errorf("%s lost the hook's header", target)
 			}
 		}
@@ -73,7 +73,7 @@ func TestGuards(t *testing.T) {
 	})
 
 	t.Run("Loopback serves only its own machine", func(t *testing.T) {
-		s := open(t, console.Config{Auth: console.Loopback(ada)}, shop)
+		s := open(t, console.Config{Auth: console.Loopback(oncall)}, shop)
 		for from, status := range map[string]int{"127.0.0.1:1": 200, "[::1]:1": 200, "[::ffff:127.0.0.1]:1": 200, "192.0.2.1:1": 403, "@": 403, "": 403} {
 			r := request("GET", "/api/services", nil)
 			r.RemoteAddr = from

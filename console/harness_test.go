@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-var ada = console.User{Name: "ada", Role: console.Operator}
+var oncall = console.User{Name: "oncall", Role: console.Operator}
 
 func as(user console.User) console.Auth {
 	return func(http.ResponseWriter, *http.Request) (console.User, bool) { return user, true }
@@ -46,7 +46,7 @@ type site struct {
 
 func open(t testing.TB, cfg console.Config, services ...*admin.Admin) site {
 	if cfg.Auth == nil {
-		cfg.Auth = as(ada)
+		cfg.Auth = as(oncall)
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = testenv.Logger(t)

@@ -50,7 +50,7 @@ func TestPages(t *testing.T) {
 
 	t.Run("a message shows its history and what waits", func(t *testing.T) {
 		open(t, console.Config{}, shop).get(deadPage).want(200, filler.DeadID, "Dead letter", "trying again would not help", "has no row for order 1", "Waiting behind it 30",
-			"queued-1", "the first 20", `"order_id": "ORD-1"`, "Attempt 3 failed", "chose to wait 1 s", "Redrive by ada", "ce_type order.placed", filler.DeadKey, "order:1").
+			"queued-1", "the first 20", `"order_id": "ORD-1"`, "Attempt 3 failed", "chose to wait 1 s", "Redrive by oncall", "ce_type order.placed", filler.DeadKey, "order:1").
 			click("queued-2").want(200, "It waits for", filler.DeadID).lacks("action=redrive")
 	})
 
@@ -150,7 +150,7 @@ func TestPages(t *testing.T) {
 		testenv.Must(t, closed.Close())
 		away := service(t, &testenv.Database{DB: closed, Schema: db.Schema}, "away")
 		s := open(t, console.Config{}, away, shop)
-		for target, want := range map[string]string{"/": "Needs a person 73", "/queue": "73 cases", "/audit": "ada", "/search?q=order:1": "Unknown"} {
+		for target, want := range map[string]string{"/": "Needs a person 73", "/queue": "73 cases", "/audit": "oncall", "/search?q=order:1": "Unknown"} {
 			s.get(target).want(200, "Service away did not answer", want)
 		}
 		s.get("/queue?service=away").want(503, "database is closed")

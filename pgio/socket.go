@@ -3,6 +3,7 @@ package pgio
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -14,8 +15,10 @@ const (
 	// tick is how often a blocked read or write looks at its context. A call is given one whole
 	// tick after its context ends, in which lib/pq's polite cancellation usually arrives.
 	tick = 500 * time.Millisecond
-	// cancelTimeout bounds the extra connection on which lib/pq asks the server to cancel.
+	// cancelTimeout is how long lib/pq waits on the extra connection that asks the server to cancel.
 	cancelTimeout = time.Second
+	// cancelLinger is how long that connection stays open for a slow answer.
+	cancelLinger = 30 * time.Second
 )
 
 // A dialer makes the sockets of one connection: first the attempts to connect, then cancellations.
@@ -51,11 +54,10 @@ func (d *dialer) DialContext(ctx context.Context, network, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	s := &socket{Conn: raw, silence: d.silence}
 	if d.done {
-		s.serve(context.Background())
-		return s, s.SetDeadline(time.Now().Add(cancelTimeout))
+		return cancelSocket{raw}, raw.SetDeadline(time.Now().Add(cancelTimeout))
 	}
+	s := &socket{Conn: raw, silence: d.silence}
 	s.serve(d.ctx)
 	d.last = s
 	return s, nil
@@ -67,6 +69,22 @@ func (d *dialer) established() *socket {
 	defer d.mu.Unlock()
 	d.done = true
 	return d.last
+}
+
+// A cancelSocket leaves it to the server to close first, since PgBouncer 1.18 crashes
+// when a client hangs up on a cancellation that is still under way.
+type cancelSocket struct{ net.Conn }
+
+// SetDeadline keeps lib/pq from raising the timeout to that for connecting.
+func (cancelSocket) SetDeadline(time.Time) error { return nil }
+
+func (c cancelSocket) Close() error {
+	go func() {
+		_ = c.SetReadDeadline(time.Now().Add(cancelLinger))
+		_, _ = io.Copy(io.Discard, c.Conn)
+		_ = c.Conn.Close()
+	}()
+	return nil
 }
 
 // A socket gives up on a read or write when the call that it serves is over, or has heard nothing for too long.

@@ -59,7 +59,7 @@ To serve others, give --users-file, or --auth-header with --trusted-proxy.`,
 		Example: `  postroom console --database-url postgres://localhost/shop
   postroom console --database-url orders=postgres://db1/orders --database-url billing=postgres://db2/billing
   postroom console --listen :8443 --host ops.example.com --users-file users --tls-cert ops.pem --tls-key ops.key
-  postroom console --listen :8081 --host ops.example.com --auth-header X-Forwarded-Email --trusted-proxy 10.0.4.7 --operator ada@example.com`,
+  postroom console --listen :8081 --host ops.example.com --auth-header X-Forwarded-Email --trusted-proxy 10.0.4.7 --operator oncall@example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.runConsole(cmd.Context(), &f) },
 	}

@@ -61,11 +61,11 @@ func TestConsole_RefusesUnsafeSettingsBeforeItListens(t *testing.T) {
 	}
 	sh.run(2, "host:port", "console", "--listen", "8081")
 	sh.run(2, "--trusted-proxy", "console", "--auth-header", "X-User")
-	sh.run(2, "need --auth-header", "console", "--operator", "ada")
+	sh.run(2, "need --auth-header", "console", "--operator", "oncall")
 	sh.run(2, "not both", "console", "--auth-header", "X-User", "--users-file", "users")
 	sh.run(2, "read the users file", "console", "--users-file", filepath.Join(t.TempDir(), "missing"))
 	sh.run(2, "go together", "console", "--tls-cert", "cert.pem")
-	sh.run(2, "viewer or operator", "console", "user", "ada", "--role", "admin")
+	sh.run(2, "viewer or operator", "console", "user", "oncall", "--role", "admin")
 	sh.env["POSTROOM_LISTEN"] = ":8080"
 	sh.run(2, "needs authentication", "console")
 }
@@ -81,12 +81,12 @@ func TestConsole_ServesLoopbackAndAProxy(t *testing.T) {
 	askConsole(t, client, url+"api/changes", pauseOrders, nil, 403, "read-only")
 
 	as := func(name string) func(*http.Request) { return func(r *http.Request) { r.Header.Set("X-User", name) } }
-	url = sh.console("--auth-header", "X-User", "--trusted-proxy", "127.0.0.1", "--operator", "ada")
+	url = sh.console("--auth-header", "X-User", "--trusted-proxy", "127.0.0.1", "--operator", "oncall")
 	askConsole(t, client, url+"readyz", "", nil, 200, "ok")
 	askConsole(t, client, url, "", nil, 401, "X-User")
 	askConsole(t, client, url+"api/changes", pauseOrders, as("bo"), 403, "read-only")
-	askConsole(t, client, url+"api/changes", pauseOrders, as("ada"), 200, `"changed": 1`)
-	askConsole(t, client, url+"api/audit-log", "", as("bo"), 200, `"who": "ada"`)
+	askConsole(t, client, url+"api/changes", pauseOrders, as("oncall"), 200, `"changed": 1`)
+	askConsole(t, client, url+"api/audit-log", "", as("bo"), 200, `"who": "oncall"`)
 }
 
 func TestConsole_ServesUsersOfAFileOverTLS(t *testing.T) {
@@ -94,7 +94,7 @@ func TestConsole_ServesUsersOfAFileOverTLS(t *testing.T) {
 	var line strings.Builder
 	root := (&app{stdout: &line, stderr: t.Output(), getenv: func(string) string { return "" }}).root()
 	root.SetIn(strings.NewReader("hunter2\r\n"))
-	root.SetArgs([]string{"console", "user", "ada", "--role", "operator"})
+	root.SetArgs([]string{"console", "user", "oncall", "--role", "operator"})
 	testenv.Must(t, root.Execute())
 
 	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it
@@ -113,10 +113,10 @@ func TestConsole_ServesUsersOfAFileOverTLS(t *testing.T) {
 	}
 	url, client := newShell(t, testenv.DB(t)).console(args...), lender.Client()
 	with := func(password string) func(*http.Request) {
-		return func(r *http.Request) { r.SetBasicAuth("ada", password) }
+		return func(r *http.Request) { r.SetBasicAuth("oncall", password) }
 	}
 	askConsole(t, client, url, "", nil, 401, "Sign in")
 	askConsole(t, client, url+"api/changes", pauseOrders, with("hunter3"), 401, "Sign in")
 	askConsole(t, client, url+"api/changes", pauseOrders, with("hunter2"), 200, `"changed": 1`)
-	askConsole(t, client, url+"api/audit-log", "", with("hunter2"), 200, `"who": "ada"`)
+	askConsole(t, client, url+"api/audit-log", "", with("hunter2"), 200, `"who": "oncall"`)
 }

@@ -23,7 +23,7 @@ func (a *app) consoleUserCommand() *cobra.Command {
 		Use:   "user NAME",
 		Short: "Print a line for the console's --users-file",
 		Long:  "Print a line for the console's --users-file. It asks for the password, or reads it from standard input.",
-		Example: `  postroom console user ada --role operator >> users
+		Example: `  postroom console user oncall --role operator >> users
   postroom console user support --hide-payloads < password.txt >> users`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

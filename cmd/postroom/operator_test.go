@@ -24,7 +24,7 @@ import (
 )
 
 func operatorShell(t *testing.T, r *rig.Rig) shell {
-	return shell{t, map[string]string{"POSTROOM_DATABASE_URL": r.URLAs("operator"), "POSTROOM_SCHEMA": r.Schema, "POSTROOM_WHO": "ada"}}
+	return shell{t, map[string]string{"POSTROOM_DATABASE_URL": r.URLAs("operator"), "POSTROOM_SCHEMA": r.Schema, "POSTROOM_WHO": "oncall"}}
 }
 
 func decode[T any](t *testing.T, out string) (v T) {
@@ -80,7 +80,7 @@ func TestOperatorMendsADeadLetterAndAnUnknownPayment(t *testing.T) {
 	sh.run(1, "resolve it first", "erase", "--key", "ORD-1", "--why", "asked")
 	sh.run(0, "1 of 1 case resolved", "resolve", "order:1", "--as", "succeeded", "--result", `"found"`, "--reference", "ch_9", "--why", "on the statement")
 	r.AwaitEffects("good", "paid order:1 found", "ship")
-	sh.run(0, "resolve by ada: on the statement", "trace", "ORD-1")
+	sh.run(0, "resolve by oncall: on the statement", "trace", "ORD-1")
 	sh.run(1, "no record", "trace", "ORD-2")
 
 	sh.run(0, "is paused", "pause", "consumer", rig.Consumer, "--why", "upkeep")

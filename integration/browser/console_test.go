@@ -12,8 +12,8 @@ import (
 
 func (b *browser) seesBothEntries() {
 	b.t.Helper()
-	b.sees("main tbody", "Resolve", "order:ORD-1038", "the provider shows the charge", "ada@example.com",
-		"Redrive", "order.placed:ORD-1042", "rates are loaded", "ada@example.com")
+	b.sees("main tbody", "Resolve", "order:ORD-1038", "the provider shows the charge", "oncall@example.com",
+		"Redrive", "order.placed:ORD-1042", "rates are loaded", "oncall@example.com")
 }
 
 func TestNoSilence_AnOperatorMendsBothWithoutJavaScript(t *testing.T) {
@@ -55,7 +55,7 @@ func TestNoSilence_AnOperatorMendsBothWithoutJavaScript(t *testing.T) {
 	w.awaitMended()
 	b.open(deadLetter)
 	b.sees(".head", "Applied")
-	b.sees("#timeline", "Redrive by ada@example.com", "rates are loaded", "Applied")
+	b.sees("#timeline", "Redrive by oncall@example.com", "rates are loaded", "Applied")
 	b.click("Needs a person")
 	b.sees("main", "Nothing needs a person")
 	b.click("Audit log")

@@ -58,7 +58,7 @@ func startWorld(t *testing.T, topic string) *world {
 
 	service, err := admin.New(w.db.DB, admin.Config{Name: "shop", Schema: w.db.Schema})
 	testenv.Must(t, err)
-	pages, err := console.New(console.Config{Auth: console.Loopback(console.User{Name: "ada@example.com", Role: console.Operator}), Logger: testenv.Logger(t)}, service)
+	pages, err := console.New(console.Config{Auth: console.Loopback(console.User{Name: "oncall@example.com", Role: console.Operator}), Logger: testenv.Logger(t)}, service)
 	testenv.Must(t, err)
 	mux := http.NewServeMux()
 	mux.Handle("/ops/postroom/", pages)

@@ -87,7 +87,7 @@ SELECT 'charge', 'order:' || n, CASE n % 50 WHEN 1 THEN 'unknown' ELSE 'succeede
 	{1000, `INSERT INTO postroom.operation_conflict (name, key, fingerprint, input) SELECT 'charge', 'order:' || n, 'other', '{}'` + series},
 
 	{100, `INSERT INTO postroom.audit (actor, action, kind, name, subject, ref, why, detail, part_of)
-SELECT 'ada', 'redrive', 'consumer', 'billing', ` + messageID + `, 'parked:' || n, 'fixed', '{"was": "dead"}', nullif(1, n)` + series},
+SELECT 'oncall', 'redrive', 'consumer', 'billing', ` + messageID + `, 'parked:' || n, 'fixed', '{"was": "dead"}', nullif(1, n)` + series},
 	// At the full size, a week of 20 series.
 	{50, `INSERT INTO postroom.stat (minute, kind, name, metric, count)
 SELECT date_trunc('minute', now()) - (n / 20) * interval '1 minute', 'consumer', ` + consumer + `,

@@ -3,6 +3,8 @@
 package netfault
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -153,6 +155,11 @@ func (p *Proxy) requests(l *link) {
 			if rule := p.rule.Load(); rule != nil && *rule != nil {
 				action = (*rule)(buf[:n])
 			}
+			if action == Pass && bytes.HasPrefix(buf[:n], cancelRequest) {
+				p.cancel(buf[:n])
+				_, _ = l.client.Close(), l.server.Close()
+				return
+			}
 			if action != Pass {
 				l.deaf.Store(true)
 			}
@@ -170,6 +177,23 @@ func (p *Proxy) requests(l *link) {
 			}
 			return
 		}
+	}
+}
+
+// cancelRequest starts PostgreSQL's request to cancel a statement.
+var cancelRequest = []byte{0, 0, 0, 16, 4, 210, 22, 46}
+
+// cancel sends a cancel request on a connection that no fault breaks.
+// PgBouncer 1.18 crashes if that connection closes before the server has answered.
+func (p *Proxy) cancel(request []byte) {
+	server, err := net.DialTimeout("tcp", *p.target.Load(), 5*time.Second)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	_ = server.SetDeadline(time.Now().Add(15 * time.Second))
+	if _, err := server.Write(request); err == nil {
+		_, _ = io.Copy(io.Discard, server)
 	}
 }
 

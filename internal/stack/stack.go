@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/postroom/postroom/internal/netfault"
 )
 
 // A Stack gives the servers named by POSTROOM_DATABASE_URL and POSTROOM_BROKERS, and starts
@@ -42,7 +44,13 @@ func (s *Stack) DatabaseURL(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		s.closers, url = append(s.closers, pooler.Close), pooler.URL()
+		s.closers = append(s.closers, pooler.Close)
+		// Tests kill processes in the middle of a cancellation, which would crash PgBouncer 1.18.
+		shield, err := netfault.Start(pooler.Addr())
+		if err != nil {
+			return "", err
+		}
+		s.closers, url = append(s.closers, shield.Close), URLAt(shield.Addr())
 	}
 	s.url = url
 	return url, nil
