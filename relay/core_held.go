@@ -100,6 +100,7 @@ type work struct {
 	moves          []relaystore.Move
 	places         map[destination]int // in moves
 	freed          int                 // its share of core.freed
+	lowest         int64               // in sent
 }
 
 type destination struct {
@@ -165,8 +166,17 @@ func (c *core) spoil() {
 // takeWork returns the next write, and perhaps a fetch to run after it. Call written and fetched
 // before calling it again.
 func (c *core) takeWork(now time.Time) (work, *fetch) {
-	w := c.work
+	w, frontier := c.work, c.frontier()
 	c.work = work{}
+	w.sent = slices.DeleteFunc(w.sent, func(r relaystore.Receipt) bool {
+		if r.Seq >= frontier {
+			c.work.delete(r)
+		}
+		return r.Seq >= frontier
+	})
+	if len(c.work.sent) > 0 && len(w.sent) == 0 {
+		c.work.freed, w.freed = w.freed, 0
+	}
 	if q := c.nextQueue(now); q != nil {
 		c.turn++
 		c.fetch = &fetch{queue: q, from: q.next, rows: c.pageRows, bytes: c.pageBytes}
@@ -177,11 +187,33 @@ func (c *core) takeWork(now time.Time) (work, *fetch) {
 	return w, c.fetch
 }
 
-// wantsWrite reports whether there is work that should not wait. While a full window goes out to many
-// lanes, the acknowledged rows are scattered; by its end they are long runs, which cost a third to delete.
+// frontier is the number from which deletes wait. Partitions take turns at a backlog, so the rows beyond
+// the oldest unsent one are scattered; later they are long runs, which cost half as much to delete.
+// A key's rows go in order of number, so its deletes stay in order, unless it has held ones.
+func (c *core) frontier() int64 {
+	seq := int64(maxSeq)
+	if !c.backlog || c.draining || len(c.queues) > 0 || len(c.work.moves)+len(c.work.sentHeld) > 0 ||
+		len(c.work.sent) > c.unwritten/2 || c.work.freed > c.unwrittenBytes/2 {
+		return seq
+	}
+	for _, l := range c.ready {
+		if len(l.rows) > 0 && l.problem.err == nil {
+			seq = min(seq, l.rows[0].seq)
+		}
+	}
+	return seq
+}
+
+// wantsWrite reports whether takeWork has a write to give.
 func (c *core) wantsWrite() bool {
-	scattered := c.backlog && c.bytes >= c.room() && len(c.ready) > fullLanes && len(c.sending) > 0
-	return len(c.work.moves) > 0 || !c.work.empty() && !scattered
+	return !c.work.empty() && (len(c.work.sent) == 0 || c.work.lowest < c.frontier())
+}
+
+func (w *work) delete(r relaystore.Receipt) {
+	if len(w.sent) == 0 || r.Seq < w.lowest {
+		w.lowest = r.Seq
+	}
+	w.sent = append(w.sent, r)
 }
 
 // written takes work that was committed.

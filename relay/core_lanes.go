@@ -155,7 +155,7 @@ func (c *core) acknowledged(l *lane, n int, offset int64) {
 			offset++
 		}
 		if r.from == nil {
-			c.work.sent = append(c.work.sent, receipt)
+			c.work.delete(receipt)
 		} else {
 			c.work.sentHeld = append(c.work.sentHeld, receipt)
 		}

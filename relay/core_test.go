@@ -238,6 +238,13 @@ func (m *model) commit(w *work) {
 			delete(m.stored, seqs[j])
 		}
 	}
+	for _, seq := range append(seqsOf(w.sent), seqsOf(w.sentHeld)...) {
+		for earlier, e := range m.stored {
+			if s := m.all[seq]; earlier < seq && s.key != nil && e.key != nil && e.topic == s.topic && e.key[0] == s.key[0] {
+				m.fatalf("KeyOrder: message %d is deleted before %d", seq, earlier)
+			}
+		}
+	}
 	m.core.written(w)
 	for _, move := range w.moves {
 		for _, s := range append(take(move.Outbox, false), take(move.Held, true)...) {
@@ -395,8 +402,8 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 		Partition: func(key []byte) int { return int(key[0])<<8 | int(key[1]) },
 	}}, now, now)
 	var (
-		flying              []*request
-		read, sent, batches int
+		flying                    []*request
+		read, sent, batches, runs int
 	)
 	for sent < pages*pageRows {
 		switch {
@@ -422,12 +429,13 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 			flying, sent, batches = flying[1:], sent+req.rows, batches+len(req.batches)
 			c.answered(req, now)
 			w, _ := c.takeWork(now)
+			runs += len(runsOf(seqsOf(w.sent)))
 			c.written(&w)
 		}
 		flying = append(flying, c.requests(now)...)
 	}
-	if sent/batches < 20 {
-		t.Errorf("a batch has %d messages on average", sent/batches)
+	if sent/batches < 20 || sent/runs < 20 || c.unremoved > 0 {
+		t.Errorf("on average a batch has %d messages and a deleted run %d; %d stay", sent/batches, sent/runs, c.unremoved)
 	}
 }
 

@@ -274,6 +274,9 @@ func (t *term) route(ctx context.Context) error {
 	}
 }
 
+// maxLogged bounds the waits logged for one heartbeat, since one broker may lead hundreds of partitions.
+const maxLogged = 10
+
 // describe adds the term to a heartbeat, and logs the waits that are new.
 func (t *term) describe(in *relaystore.Instance) {
 	now := time.Now()
@@ -285,13 +288,20 @@ func (t *term) describe(in *relaystore.Instance) {
 		return // it explains them all
 	}
 	announced := make(map[relaystore.Wait]time.Time, len(in.Waiting))
+	fresh := 0
 	for _, w := range in.Waiting {
 		id := relaystore.Wait{Topic: w.Topic, Partition: w.Partition, Cause: w.Cause}
 		if announced[id] = t.announced[id]; now.Sub(announced[id]) > 5*time.Minute {
 			announced[id] = now
+			if fresh++; fresh > maxLogged {
+				continue
+			}
 			t.cfg.Logger.Warn("relay: messages wait, and will go on in order once the cause is mended",
 				"topic", w.Topic, "partition", w.Partition, "cause", w.Cause, "error", w.Error)
 		}
+	}
+	if fresh > maxLogged {
+		t.cfg.Logger.Warn("relay: more topics or partitions wait; postroom status lists them", "count", fresh-maxLogged)
 	}
 	t.announced = announced
 }

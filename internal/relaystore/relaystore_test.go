@@ -173,6 +173,31 @@ func TestAtLeastOnce_CleanRestartEndsTheTerm(t *testing.T) {
 	}
 }
 
+func TestNoStall_ShortQueueIsReadWithoutPassingALongOne(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`INSERT INTO postroom.held (id, gate, slot, enqueued_at, refusals, refused, cause, topic, message_id)
+		SELECT n, CASE n WHEN 9000 THEN 'key' ELSE 'topic' END, 0, now(), 0, false, 'flood', 't', 'm' FROM generate_series(1, 10000) n`)
+	term := begin(t, db)
+	db.InTx(func(tx *sqlx.Tx) error {
+		blocks := func() (n int) {
+			testenv.Must(t, tx.GetContext(t.Context(), &n, db.SQL(`SELECT sum(pg_stat_get_xact_blocks_fetched(indexrelid))
+				FROM pg_index WHERE indrelid = 'postroom.held'::regclass`)))
+			return n
+		}
+		for gate, want := range map[relaystore.Gate]string{relaystore.KeyGate: "[0] end", relaystore.TopicGate: "[999 1000] end"} {
+			before, from := blocks(), map[relaystore.Gate]int64{relaystore.KeyGate: -9000, relaystore.TopicGate: 999}[gate]
+			_, err := tx.ExecContext(t.Context(), db.SQL(`CLOSE ALL; UPDATE postroom.relay_token SET held_base = 9000`))
+			testenv.Must(t, err)
+			p, err := term.ReadHeld(t.Context(), tx, relaystore.Queue{Topic: "t", Gate: gate}, from, 9, 1<<20)
+			if got, n := summary(t, p, err), blocks()-before; got != want || n > 15 {
+				t.Errorf("the %s gate gave %s from %d blocks of indexes, want %s", gate, got, n, want)
+			}
+		}
+		return nil
+	})
+}
+
 func TestEraseLeavesNoContent(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)

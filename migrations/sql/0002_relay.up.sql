@@ -318,11 +318,11 @@ BEGIN
             SELECT id, refused, enqueued_at, topic, message_id, type, headers::text, key, payload,
                 coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)
                     + coalesce(octet_length(headers::text), 0) + 160 AS size
-            -- As a range of the queue's index, which the primary key cannot serve.
+            -- With slot as a range, only the queue's index gives the order. A row comparison would do
+            -- that too, but its scan runs on to the topic's end.
             FROM postroom.held
-            WHERE (topic, gate, slot, id) >= (p_topic, p_gate, p_slot, p_from + base)
-                AND (topic, gate, slot) <= (p_topic, p_gate, p_slot)
-            ORDER BY topic, gate, slot, id LIMIT p_rows) candidates
+            WHERE topic = p_topic AND gate = p_gate AND slot BETWEEN p_slot AND p_slot AND id >= p_from + base
+            ORDER BY slot, id LIMIT p_rows) candidates
         WINDOW w AS (ROWS UNBOUNDED PRECEDING)) sized,
         LATERAL (SELECT upto - size < p_bytes AND NOT stopped AS taken) choice;
 END $$;
