@@ -84,6 +84,10 @@ func (r *rig) drain(ctx context.Context, t drainTask) (d drained, err error) {
 func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int, bound time.Duration) (d drained, err error) {
 	const walSQL = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
 	wait.Sleep(ctx, 100*time.Millisecond) // lets the relay finish with its warm-up
+	// Settling here as well keeps the freeze as short as the backlog allows.
+	if err := r.settle(ctx, p.db); err != nil {
+		return d, err
+	}
 	p.process.Signal(syscall.SIGSTOP)
 	walBefore, err := p.db.number(ctx, walSQL)
 	if err != nil {
