@@ -17,8 +17,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/inbox/inboxtest"
 	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/fixture"
 	"github.com/postroom/postroom/internal/rig"
 	"github.com/postroom/postroom/internal/testenv"
 )
@@ -57,11 +58,13 @@ func TestOperatorMendsADeadLetterAndAnUnknownPayment(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "case.json")
 	sh.run(0, "", "export", "parked:1", "-o", file, "--expect", "dead", "--reason", "permanent")
 	sh.run(1, "exists", "export", "parked:1", "-o", file)
-	data, err := os.ReadFile(file)
-	testenv.Must(t, err)
-	if f, err := fixture.Parse(data); err != nil || f.Expect.Reason != "permanent" || string(f.Payload) != "poison 1" {
-		t.Errorf("the fixture is %+v, %v", f, err)
-	}
+	t.Run("the fixture replays", func(t *testing.T) {
+		elsewhere := rig.New(t, time.Hour)
+		elsewhere.Topic = r.Topic
+		if got := inboxtest.New(t, elsewhere.Inbox(rig.Consumer, inbox.Config{})).Replay(file); got.MessageID != "m1" || got.Reason != "permanent" {
+			t.Errorf("the outcome is %+v", got)
+		}
+	})
 
 	sh.run(0, "Dry run: 1 of 1 case would be discarded", "discard", "--group", group, "--dry-run")
 	sh.run(1, "it is queued", "redrive", "m2", "--why", "too soon")
