@@ -55,7 +55,7 @@ const (
 	maxCause = 200
 )
 
-var particulars = regexp.MustCompile(`"[^"]*"?|\B'[^']*'?|\S*@\S*|[\w.:-]*\d[\w-]*`)
+var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.?)*"?|\B'[^']*'?|\S*@\S*|[\w.:-]*\d[\w-]*`)
 
 // Cause returns the first line of an error without what varies from one message to the next:
 // quoted values, addresses and words with digits. The code, such as sql:23505, goes in front.
