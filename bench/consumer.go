@@ -162,14 +162,15 @@ func (c *consumer) rate(ctx context.Context, form string, total int) (rate float
 		if err != nil {
 			return err
 		}
-		took := time.Since(start)
-		last, err := c.committed(ctx)
-		rate = float64(last-first) / took.Seconds()
+		// On a busy machine a short run can end before its first commit.
+		err = until(ctx, "a commit while the clock runs", func() (bool, error) {
+			took := time.Since(start)
+			last, err := c.committed(ctx)
+			rate = float64(last-first) / took.Seconds()
+			return last > first, err
+		})
 		if err == nil && exhausted {
 			err = c.awaitCommitted(ctx, total)
-		}
-		if err == nil && last == first {
-			err = errors.New("no effect was committed while the clock ran")
 		}
 		return err
 	}

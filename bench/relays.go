@@ -170,7 +170,11 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 	p.log = func() string { return stack.LogTail(log.Name()) }
 	p.undo.add(func() {
 		p.process.Signal(syscall.SIGCONT)
-		_ = p.process.Stop(syscall.SIGTERM, 2*time.Second)
+		grace := 2 * time.Second
+		if p.name == postroom && r.profiles != "" {
+			grace = 20 * time.Second // the profile is written as it ends
+		}
+		_ = p.process.Stop(syscall.SIGTERM, grace)
 	})
 	return nil
 }
