@@ -25,7 +25,7 @@ func (c *Connector) Listen(ctx context.Context, channel string, notify func(payl
 	// Without its deadline, so that the socket's silence timeout applies.
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { end(nil) })()
-	d := &dialer{ctx: life, silence: 3 * listenPing}
+	d := &dialer{ctx: life, silence: 3 * listenPing, single: true}
 	// The listener's own reconnection would use an old password, so any failure ends it instead.
 	l := pq.NewDialListener(d, dsn, time.Millisecond, time.Millisecond, func(_ pq.ListenerEventType, err error) {
 		if err != nil {

@@ -25,6 +25,8 @@ const (
 type dialer struct {
 	ctx     context.Context
 	silence time.Duration
+	// single refuses every dial after the connection's own. A listener cancels nothing, but reconnects.
+	single bool
 
 	mu   sync.Mutex
 	last *socket
@@ -45,7 +47,9 @@ func (d *dialer) DialContext(ctx context.Context, network, address string) (net.
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	nd := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}
-	if d.done {
+	if d.done && d.single {
+		return nil, net.ErrClosed
+	} else if d.done {
 		nd.Timeout = cancelTimeout
 	} else if d.last != nil {
 		_ = d.last.Close() // lib/pq leaks the socket on which TLS was declined
