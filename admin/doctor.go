@@ -108,6 +108,7 @@ func (d *doctor) checkProcesses() {
 	}
 	from := len(d.findings)
 	d.findings = append(d.findings, r.Problems...)
+	d.passed(from, "processes", "Nothing is stuck.")
 	for _, relay := range r.Relays {
 		if relay.State != "active" {
 			continue
@@ -121,5 +122,4 @@ func (d *doctor) checkProcesses() {
 				"Relay %s is not fenced: after a takeover, a frozen predecessor's late copy can land last on a compacted topic.", relay.Name)
 		}
 	}
-	d.passed(from, "processes", "Nothing is stuck.")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/postroom/postroom/examples/shop/payments"
 	"github.com/postroom/postroom/examples/shop/provider"
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/outbox"
@@ -202,6 +203,9 @@ func (b *backOffice) makeTrouble(ctx context.Context, round int) error {
 			break
 		}
 	}
-	_, err = b.db.ExecContext(ctx, `INSERT INTO `+b.billingSchema+`.products VALUES ($1)`, product)
-	return err
+	// Behind a pooler, lib/pq needs a transaction around a statement that has arguments.
+	return pgtx.Run(ctx, b.db, func(tx *sqlx.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO `+b.billingSchema+`.products VALUES ($1)`, product)
+		return err
+	})
 }
