@@ -11,12 +11,13 @@ import (
 )
 
 var (
-	faultCount   = flag.Int("faults", 12, "inflict at least this many faults")
+	faultCount   = flag.Int("faults", 20, "inflict at least this many faults")
 	messageCount = flag.Int("messages", 10_000, "commit at least this many messages")
+	overlap      = flag.Int("overlap", 4, "the most faults at a time")
 	messageRate  = flag.Int("rate", 300, "messages a second")
 )
 
-// The product runs with its default settings here.
+// The product runs with its default settings here, but that one consumer shares its commits.
 func TestGuarantees_EveryFault(t *testing.T) {
 	source, sink, kafka := newServer(t, "the outbox's database"), newServer(t, "the inbox's database"), newCluster(t)
 	w := newWorld(t, setup{source: source.db, sink: sink.db, brokers: kafka.Brokers(), direct: kafka.DirectBrokers(), rate: *messageRate})
@@ -24,7 +25,7 @@ func TestGuarantees_EveryFault(t *testing.T) {
 	lagging := fault{"promotion of a lagging replica of " + source.name, source.name, time.Second, func() func() { return source.failOver(w, true) }}
 	kinds := slices.Concat(w.processFaults(), source.faults(w), sink.faults(w), kafka.faults(w), []fault{lagging})
 
-	dealt := w.inflict(kinds, *faultCount, *messageCount)
+	dealt := w.inflict(kinds, *overlap, *faultCount, *messageCount)
 	total := 0
 	for _, name := range slices.Sorted(maps.Keys(dealt)) {
 		t.Logf("%3d × %s", dealt[name], name)

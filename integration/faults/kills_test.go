@@ -12,7 +12,7 @@ import (
 func TestGuarantees_RelaysAndConsumersKilledAtRandom(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, onSharedServers(t))
-	w.inflict(w.killFaults(), 8, 3000)
+	w.inflict(w.killFaults(), 2, 8, 3000)
 	w.requireSound()
 }
 

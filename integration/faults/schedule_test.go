@@ -67,21 +67,18 @@ func (w *world) activeRelay() *member {
 	return w.relays[0]
 }
 
-// inflict deals faults from shuffled decks, so that each kind comes up, alone or in pairs,
+// inflict deals faults from shuffled decks, so that each kind comes up, up to overlap at a time,
 // until there have been enough faults and messages. It returns how many there were of each.
-func (w *world) inflict(kinds []fault, faults, messages int) map[string]int {
+func (w *world) inflict(kinds []fault, overlap, faults, messages int) map[string]int {
 	dealt, total := map[string]int{}, 0
 	for deck := []fault(nil); total < faults || int(w.writers.committed.Load()) < messages; {
 		if len(deck) == 0 {
 			deck = slices.Clone(kinds)
 			w.rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		n := 1
-		if len(deck) > 1 && deck[0].target != deck[1].target && w.rng.IntN(3) > 0 {
-			n = 2
-		}
-		hand := deck[:n]
-		deck, total = deck[n:], total+n
+		var hand []fault
+		hand, deck = deal(deck, 1+min(w.rng.IntN(2*overlap), overlap-1))
+		total += len(hand)
 		// A frozen relay's healing waits for a recovery, so it comes last.
 		slices.SortStableFunc(hand, func(a, b fault) int { return boolInt(b.target == "relay") - boolInt(a.target == "relay") })
 
@@ -101,6 +98,18 @@ func (w *world) inflict(kinds []fault, faults, messages int) map[string]int {
 		w.recover(strings.Join(names, " and "))
 	}
 	return dealt
+}
+
+// deal takes the first n faults that have different targets.
+func deal(deck []fault, n int) (hand, rest []fault) {
+	for _, f := range deck {
+		if len(hand) < n && !slices.ContainsFunc(hand, func(g fault) bool { return g.target == f.target }) {
+			hand = append(hand, f)
+		} else {
+			rest = append(rest, f)
+		}
+	}
+	return hand, rest
 }
 
 func boolInt(b bool) int {

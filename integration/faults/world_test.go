@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -106,7 +107,7 @@ func newWorld(t *testing.T, s setup) *world {
 	}
 	for i := range 2 {
 		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
-		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, consumer))
+		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), fmt.Sprint("-shared=", i == 1))))
 	}
 	w.writers = startWriters(w, seed)
 	testenv.Go(t, w.operate)

@@ -52,7 +52,9 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 		return misbehave(p, m.Attempt)
 	}
 
-	in, err := inbox.New(db, "bank", inbox.Config{Schema: schema, Extract: extractor(), Retry: retry.Policy{BaseWait: 100 * time.Millisecond}})
+	in, err := inbox.New(db, "bank", inbox.Config{
+		Schema: schema, Extract: extractor(), SharedCommit: *shared, Retry: retry.Policy{BaseWait: 100 * time.Millisecond},
+	})
 	if err != nil {
 		return err
 	}

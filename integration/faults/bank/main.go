@@ -22,6 +22,7 @@ var (
 	providerURL = flag.String("provider", "", "where payouts go")
 	mendedFile  = flag.String("mended", "", "a file whose existence lets stuck postings through")
 	hasty       = flag.Bool("hasty", false, "use a short session timeout")
+	shared      = flag.Bool("shared", false, "handle several messages in one transaction")
 	schema      = os.Getenv("POSTROOM_SCHEMA")
 )
 
