@@ -68,7 +68,7 @@ func (c *Connector) Listen(ctx context.Context, channel string, notify func(payl
 	}
 	wg.Wait()
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // the end of ctx is the clean way to stop
+		return nil
 	}
 	return fmt.Errorf("listen on %s: %w", c.name, context.Cause(life))
 }

@@ -19,8 +19,10 @@ import (
 
 // A gauge is something that must not grow.
 type gauge struct {
-	name string
-	read func() float64
+	// floor takes the lowest reading for the level, where work in flight comes and goes but a leak stays.
+	floor bool
+	name  string
+	read  func() float64
 	// slack is the growth that is noise, on top of a quarter of the early level.
 	slack   float64
 	samples []float64
@@ -31,6 +33,9 @@ type gauge struct {
 func (g *gauge) levels() (early, late float64, grew bool) {
 	level := func(from, to int) float64 {
 		part := slices.Sorted(slices.Values(g.samples[len(g.samples)*from/100 : len(g.samples)*to/100]))
+		if g.floor {
+			return part[0]
+		}
 		return part[len(part)*3/4]
 	}
 	early, late = level(25, 50), level(75, 100)
@@ -70,7 +75,8 @@ func (s subject) gauges(t *testing.T, db *testenv.Database) []*gauge {
 			testenv.Must(t, err)
 			return numberAfter(t, status, "RssAnon:") / 1024
 		}},
-		{name: s.name + " goroutines", slack: 10, read: func() float64 {
+		// Each message in flight has four goroutines, and every sample of a part may meet one commit's messages.
+		{name: s.name + " goroutines", floor: true, slack: 4 * perCommit, read: func() float64 {
 			metrics, err := s.metrics()
 			testenv.Must(t, err)
 			return numberAfter(t, metrics, "go_goroutines")

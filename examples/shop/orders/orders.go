@@ -52,7 +52,7 @@ func (s *Service) Checkout(store *once.Store) (http.Handler, error) {
 		var order events.OrderPlaced
 		if json.NewDecoder(r.Body).Decode(&order) != nil || order.Validate() != nil {
 			http.Error(w, `send {"total_cents": N}, with N above 0`, http.StatusBadRequest)
-			return nil
+			return nil //nolint:nilerr // the 400 is the answer, and is stored like any other
 		}
 		order.OrderID = "ORD-" + rand.Text()[:8]
 		if err := s.Place(r.Context(), tx, order.OrderID, order.TotalCents); err != nil {
