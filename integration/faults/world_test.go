@@ -46,8 +46,10 @@ type setup struct {
 	source, sink *testenv.Database
 	// The product uses brokers. The test's own clients use direct, which no fault touches.
 	brokers, direct []string
-	// rate is messages a second.
-	rate int
+	// rate is messages a second, and size the most in a transaction.
+	rate, size int
+	// forms are those of the two consumers; see package bank.
+	forms [2]string
 	// hasty shortens the lease and the group's session, to keep a test quick.
 	hasty bool
 	// flaw names a deliberately broken variant; see package bank.
@@ -56,7 +58,8 @@ type setup struct {
 
 func onSharedServers(t *testing.T) setup {
 	brokers := testenv.Brokers(t)
-	return setup{source: testenv.DB(t), sink: testenv.DB(t), brokers: brokers, direct: brokers, rate: 300, hasty: true}
+	return setup{source: testenv.DB(t), sink: testenv.DB(t), brokers: brokers, direct: brokers,
+		rate: 300, size: 16, forms: [2]string{"single", "shared"}, hasty: true}
 }
 
 // A world is a running bank: writers, two relays, two consumers, a payment provider and an operator.
@@ -107,7 +110,7 @@ func newWorld(t *testing.T, s setup) *world {
 	}
 	for i := range 2 {
 		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
-		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), fmt.Sprint("-shared=", i == 1))))
+		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", s.forms[i])))
 	}
 	w.writers = startWriters(w, seed)
 	testenv.Go(t, w.operate)

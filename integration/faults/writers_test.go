@@ -77,11 +77,11 @@ func startWriters(w *world, seed uint64) *writers {
 func (ws *writers) transfer(ctx context.Context, rng *rand.Rand) {
 	for due := time.Now(); wait.Sleep(ctx, time.Until(due)); {
 		var batch []posting.Posting
-		for range 2 + rng.IntN(15) {
+		for range 2 + rng.IntN(ws.w.size-1) {
 			// Cubing makes a few accounts hot, so that their order is really at stake.
 			x := rng.Float64()
 			p := posting.Posting{Account: fmt.Sprint("account-", int(x*x*x*accounts)), Delta: rng.IntN(2001) - 1000}
-			switch roll := rng.IntN(2000); {
+			switch roll := rng.IntN(125 * ws.w.size); { // as many mishaps in a transaction, whatever its size
 			case roll < 4:
 				p.Failures = 1 + roll%2
 			case roll < 5:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/inbox"
@@ -22,10 +24,14 @@ import (
 
 // The balance's row lock numbers an account's effects in the order of their commits.
 // No constraint stands in the way of a second effect.
-const applySQL = `WITH balance AS (
-	INSERT INTO postroom.bank_balance AS b VALUES ($2, $3, 1)
-	ON CONFLICT (account) DO UPDATE SET balance = b.balance + excluded.balance, entries = b.entries + 1 RETURNING entries)
-INSERT INTO postroom.bank_effect SELECT $1, $2, entries FROM balance`
+const applySQL = `WITH entry AS (
+	SELECT *, count(*) OVER (PARTITION BY account ORDER BY n DESC) - 1 AS later
+	FROM unnest($1::text[], $2::text[], $3::int[]) WITH ORDINALITY AS e (id, account, delta, n)
+), balance AS (
+	INSERT INTO postroom.bank_balance AS b SELECT account, sum(delta), count(*) FROM entry GROUP BY account ORDER BY account
+	ON CONFLICT (account) DO UPDATE SET balance = b.balance + excluded.balance, entries = b.entries + excluded.entries
+	RETURNING account, entries)
+INSERT INTO postroom.bank_effect SELECT id, account, entries - later FROM entry JOIN balance USING (account)`
 
 func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 	store, err := once.New(db, once.Config{Schema: schema, Lease: 3 * time.Second})
@@ -37,29 +43,50 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 		return err
 	}
 	apply := strings.ReplaceAll(applySQL, "postroom.", schema+".")
-	handle := func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
-		var p posting.Posting
-		if err := json.Unmarshal(m.Payload, &p); err != nil {
+	many := func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Message) error {
+		var (
+			ids, accounts pq.StringArray
+			deltas        pq.Int64Array
+			failure       error
+		)
+		for _, m := range batch {
+			var p posting.Posting
+			if err := json.Unmarshal(m.Payload, &p); err != nil {
+				return err
+			}
+			id := m.Header("message_id")
+			ids, accounts, deltas = append(ids, id), append(accounts, p.Account), append(deltas, int64(p.Delta))
+			if p.Payout {
+				if err := payout.Submit(ctx, tx, once.NewKey(id), id); err != nil {
+					return err
+				}
+			}
+			failure = cmp.Or(failure, scriptedFailure(p, m.Attempt))
+		}
+		if _, err := tx.ExecContext(ctx, apply, ids, accounts, deltas); err != nil {
 			return err
 		}
-		id := m.Header("message_id")
-		if _, err := tx.ExecContext(ctx, apply, id, p.Account, p.Delta); err != nil {
-			return err
+		if errors.Is(failure, errPanic) {
+			panic(failure)
 		}
-		if p.Payout {
-			return payout.Submit(ctx, tx, once.NewKey(id), id)
-		}
-		return misbehave(p, m.Attempt)
+		return failure
+	}
+	one := func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
+		return many(ctx, tx, []inbox.Message{m})
 	}
 
 	in, err := inbox.New(db, "bank", inbox.Config{
-		Schema: schema, Extract: extractor(), SharedCommit: *shared, Retry: retry.Policy{BaseWait: 100 * time.Millisecond},
+		Schema: schema, Extract: extractor(), SharedCommit: *form == "shared", Retry: retry.Policy{BaseWait: 100 * time.Millisecond},
 	})
 	if err != nil {
 		return err
 	}
-	in.Handle(inbox.Route{Topic: *topic, Type: posting.Lasting}, handle)
-	in.Handle(inbox.Route{Topic: *topic, Type: posting.Brief, Retention: time.Second, Retry: retry.Policy{MaxElapsed: 500 * time.Millisecond}}, handle)
+	if lasting := (inbox.Route{Topic: *topic, Type: posting.Lasting}); *form == "batch" {
+		in.HandleBatch(lasting, many)
+	} else {
+		in.Handle(lasting, one)
+	}
+	in.Handle(inbox.Route{Topic: *topic, Type: posting.Brief, Retention: time.Second, Retry: retry.Policy{MaxElapsed: 500 * time.Millisecond}}, one)
 	cfg := kafkaio.SourceConfig{Group: *group}
 	if *hasty {
 		cfg.SessionTimeout, cfg.Refresh = 2*time.Second, 200*time.Millisecond
@@ -71,8 +98,10 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 	return g.Wait()
 }
 
-// misbehave fails after the handler's writes, which must then be undone.
-func misbehave(p posting.Posting, attempt int) error {
+var errPanic = errors.New("a scripted panic")
+
+// scriptedFailure comes after the handler's writes, which must then be undone.
+func scriptedFailure(p posting.Posting, attempt int) error {
 	if p.Stuck {
 		if _, err := os.Stat(*mendedFile); err != nil {
 			return retry.Permanent(errors.New("stuck until mended"))
@@ -84,7 +113,7 @@ func misbehave(p posting.Posting, attempt int) error {
 	case attempt == 1 && p.Failures > 0:
 		return errors.New("a scripted failure")
 	case attempt <= p.Failures:
-		panic("a scripted panic")
+		return errPanic
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ var (
 	providerURL = flag.String("provider", "", "where payouts go")
 	mendedFile  = flag.String("mended", "", "a file whose existence lets stuck postings through")
 	hasty       = flag.Bool("hasty", false, "use a short session timeout")
-	shared      = flag.Bool("shared", false, "handle several messages in one transaction")
+	form        = flag.String("form", "single", "single, shared or batch: how many messages a transaction and a handler take")
 	schema      = os.Getenv("POSTROOM_SCHEMA")
 )
 
