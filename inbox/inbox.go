@@ -247,7 +247,7 @@ func (in *Inbox) inTx(ctx context.Context, step func(context.Context, *sqlx.Tx) 
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, in.cfg.DatabaseTimeout)
 	defer cancel()
-	return pgtx.Run(ctx, in.db, func(tx *sqlx.Tx) error { return step(ctx, tx) })
+	return pgtx.Step(ctx, in.db, in.cfg.DatabaseTimeout, func(tx *sqlx.Tx) error { return step(ctx, tx) })
 }
 
 // ask is inTx for a step with a result.

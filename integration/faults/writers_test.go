@@ -36,7 +36,8 @@ INSERT INTO postroom.bank_ledger SELECT id, account, version, delta, payout, fla
 
 const (
 	writerCount = 4
-	accounts    = 500
+	// There are this many accounts for each posting of the largest transaction.
+	accountsPerPosting = 30
 	// stuckAccount has a dead letter from the start to the end of the run.
 	stuckAccount = "stuck"
 )
@@ -80,7 +81,7 @@ func (ws *writers) transfer(ctx context.Context, rng *rand.Rand) {
 		for range 2 + rng.IntN(ws.w.size-1) {
 			// Cubing makes a few accounts hot, so that their order is really at stake.
 			x := rng.Float64()
-			p := posting.Posting{Account: fmt.Sprint("account-", int(x*x*x*accounts)), Delta: rng.IntN(2001) - 1000}
+			p := posting.Posting{Account: fmt.Sprint("account-", int(x*x*x*float64(accountsPerPosting*ws.w.size))), Delta: rng.IntN(2001) - 1000}
 			switch roll := rng.IntN(125 * ws.w.size); { // as many mishaps in a transaction, whatever its size
 			case roll < 4:
 				p.Failures = 1 + roll%2

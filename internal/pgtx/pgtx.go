@@ -8,6 +8,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -21,6 +23,17 @@ type Beginner interface {
 // and commits if it returns nil. After an error from the commit, the outcome is unknown.
 func Run(ctx context.Context, db Beginner, fn func(*sqlx.Tx) error) error {
 	return RunWith(ctx, db, sql.TxOptions{Isolation: sql.LevelReadCommitted}, fn)
+}
+
+// Step is [Run] for one of Postroom's own steps, which the caller gives up after timeout. The server ends it
+// too, a second later: after a frozen process or a silent network, its row locks would otherwise stay for good.
+func Step(ctx context.Context, db Beginner, timeout time.Duration, fn func(*sqlx.Tx) error) error {
+	return Run(ctx, db, func(tx *sqlx.Tx) error {
+		if _, err := tx.ExecContext(ctx, fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", (timeout+time.Second).Milliseconds())); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
 }
 
 // RunWith is [Run] with the caller's options.

@@ -122,7 +122,7 @@ func (r *Recorder) Flush(ctx context.Context, db pgtx.Beginner) error {
 	if len(names) == 0 {
 		return nil
 	}
-	err := pgtx.Run(ctx, db, func(tx *sqlx.Tx) error {
+	err := pgtx.Step(ctx, db, flushTimeout, func(tx *sqlx.Tx) error {
 		if _, err := tx.ExecContext(ctx, `SET LOCAL synchronous_commit = off`); err != nil {
 			return err
 		}
