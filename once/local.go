@@ -60,7 +60,8 @@ func DeclareLocal[In, Out any](s *Store, spec LocalSpec[In]) (*Local[In, Out], e
 //
 // If work returns a [Rejected] error, its writes are undone, and the failure is stored and returned as a
 // [*FailedError]. Any other error is returned as it is, and a panic passes through; then nothing is stored and the
-// key stays free. Work must not commit or roll back tx.
+// key stays free. Work must not commit or roll back tx. Give ctx a deadline: the server then frees the key
+// after it, even if this process freezes or is cut off.
 //
 // Do also returns [ErrInProgress], [ErrConflict], [ErrInvalidKey], [ErrErased], and an [*UnresolvedError] for
 // a task older than the retention. After an error from the database, call again with the same key: the commit
@@ -104,6 +105,11 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 		workErr            error
 	)
 	err := pgtx.RunWith(ctx, o.s.db, sql.TxOptions{Isolation: l.spec.Isolation}, func(tx *sqlx.Tx) error {
+		if deadline, ok := ctx.Deadline(); ok {
+			if err := pgtx.Bound(ctx, tx, time.Until(deadline)); err != nil {
+				return err
+			}
+		}
 		mine, err := o.s.sql.TryKey(ctx, tx, in.Name, in.Key)
 		if err != nil {
 			return err

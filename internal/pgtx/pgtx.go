@@ -9,6 +9,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -25,15 +26,22 @@ func Run(ctx context.Context, db Beginner, fn func(*sqlx.Tx) error) error {
 	return RunWith(ctx, db, sql.TxOptions{Isolation: sql.LevelReadCommitted}, fn)
 }
 
-// Step is [Run] for one of Postroom's own steps, which the caller gives up after timeout. The server ends it
-// too, a second later: after a frozen process or a silent network, its row locks would otherwise stay for good.
+// Step is [Run] with [Bound], for one of Postroom's own steps.
 func Step(ctx context.Context, db Beginner, timeout time.Duration, fn func(*sqlx.Tx) error) error {
 	return Run(ctx, db, func(tx *sqlx.Tx) error {
-		if _, err := tx.ExecContext(ctx, fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", (timeout+time.Second).Milliseconds())); err != nil {
+		if err := Bound(ctx, tx, timeout); err != nil {
 			return err
 		}
 		return fn(tx)
 	})
+}
+
+// Bound has the server end tx a second after timeout, when the caller gives it up.
+// After a frozen process or a silent network, its locks would otherwise stay for good.
+func Bound(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
+	ms := min(max(timeout.Milliseconds(), 0)+1000, math.MaxInt32)
+	_, err := tx.ExecContext(ctx, fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", ms))
+	return err
 }
 
 // RunWith is [Run] with the caller's options.
