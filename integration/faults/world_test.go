@@ -138,6 +138,10 @@ type member struct {
 
 func (w *world) newMember(name string, db *testenv.Database, command []string) *member {
 	m := &member{t: w.t, name: name, command: command, env: w.env(db), log: filepath.Join(w.dir, name+".log")}
+	// lib/pq sends arguments in two ways, so each pair has one member for each.
+	if strings.HasSuffix(name, "1") && strings.Contains(db.URL, "?") {
+		m.env = append(m.env, "POSTROOM_DATABASE_URL="+db.URL+"&binary_parameters=yes")
+	}
 	m.start()
 	w.t.Cleanup(func() {
 		m.process.Kill()
