@@ -36,10 +36,7 @@ func BenchmarkDrain(b *testing.B) {
 			}
 			n := max(b.N/shape.fewer, 1)
 			w.Do(`ALTER TABLE postroom.outbox ALTER payload SET STORAGE EXTERNAL, SET (autovacuum_enabled = off)`)
-			w.Do(`INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload)
-				SELECT ($1::text[])[1 + i % $2], gen_random_uuid(), 'order.placed', '{"content-type":"application/json"}',
-					(i % $3)::text::bytea, repeat('x', $4)::bytea
-				FROM generate_series(1, $5) i`, pq.Array(topics), shape.topics, shape.keys, shape.payload, n)
+			w.fill(topics, shape.keys, shape.payload, n)
 			w.setPaused(topics[0], shape.held)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
@@ -60,6 +57,50 @@ func BenchmarkDrain(b *testing.B) {
 			runtime.ReadMemStats(&after)
 			b.ReportMetric(float64(n)/b.Elapsed().Seconds(), "msg/s")
 			b.ReportMetric(float64(after.Mallocs-before.Mallocs)/float64(n), "allocs/msg")
+		})
+	}
+}
+
+func (w *world) fill(topics []string, keys, payload, n int) {
+	w.Do(`INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload)
+		SELECT ($1::text[])[1 + i % $2], gen_random_uuid(), 'order.placed', '{"content-type":"application/json"}',
+			(i % $3)::text::bytea, repeat('x', $4)::bytea
+		FROM generate_series(1, $5) i`, pq.Array(topics), len(topics), keys, payload, n)
+}
+
+// BenchmarkBurdened reports the share of its drain rate that a topic keeps beside b.N rows that are
+// held for a missing topic, or that passed while a snapshot kept them from vacuum. Use -benchtime 1000000x.
+func BenchmarkBurdened(b *testing.B) {
+	const batch = 200_000
+	for _, burden := range []string{"held", "snapshot"} {
+		b.Run(burden, func(b *testing.B) {
+			if b.N == 1 {
+				return // the framework's trial run
+			}
+			w := newWorld(b)
+			w.cfg.Logger, w.tune = slog.New(slog.DiscardHandler), (*relay.Relay).Unhurry
+			healthy, r := []string{w.topic(6)}, w.start()
+			drain := func(n int) float64 {
+				want := r.sent.Load() + int64(n)
+				w.fill(healthy, 1000, 256, n)
+				start := time.Now()
+				testenv.Eventually(b, "all are published", func() bool { return r.sent.Load() >= want })
+				return float64(n) / time.Since(start).Seconds()
+			}
+			drain(batch)
+			before := drain(batch)
+			if burden == "held" {
+				w.fill([]string{testenv.Name("missing")}, 1000, 256, b.N)
+				testenv.Eventually(b, "all are held", func() bool { return r.held.Load() >= int64(b.N) })
+			} else {
+				snapshot := w.MustBegin()
+				defer snapshot.Rollback()
+				snapshot.MustExec(`SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1`)
+				drain(b.N)
+			}
+			after := drain(batch)
+			b.ReportMetric(after, "msg/s")
+			b.ReportMetric(after/before, "kept")
 		})
 	}
 }
