@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/lib/pq"
-	"golang.org/x/sync/errgroup"
 )
 
 // Status is how one database stands.
@@ -135,26 +134,13 @@ const (
 // does not answer is one of the Problems, and is left alone for the next 10 seconds.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}}}
-	// The three share no table, and are counted side by side since unvacuumed tables make that slow.
-	var (
-		inbox, once statusReader
-		g           errgroup.Group
-	)
-	clock := func(s *session) error {
+	err := a.read(ctx, "read the status", func(s *session) error {
 		r.At = s.now
-		return nil
-	}
-	for _, steps := range [][]func(*session) error{{clock, r.outbox, r.relays, r.topics, r.rest}, {inbox.consumers}, {once.operations}} {
-		g.Go(func() error {
-			return a.read(ctx, "read the status", func(s *session) error { return each(s, steps...) })
-		})
-	}
-	if err := g.Wait(); err != nil {
+		return each(s, r.outbox, r.relays, r.topics, r.consumers, r.operations, r.rest)
+	})
+	if err != nil {
 		return Status{}, err
 	}
-	r.Consumers, r.Operations = inbox.Consumers, once.Operations
-	r.NeedsPerson += inbox.NeedsPerson + once.NeedsPerson
-	r.Capped = r.Capped || inbox.Capped || once.Capped
 	if err := a.addLag(ctx, r.Consumers); err != nil {
 		r.Problems = append(r.Problems, Finding{"kafka", Warning, "", "Kafka did not give the lag: " + err.Error(), "Run `postroom doctor`."})
 	}
