@@ -129,14 +129,18 @@ func (w *world) recover(after string) {
 	}
 	ids := pq.StringArray(w.writers.mustPost(probes...))
 	r := judge.Recovery{Faults: after}
-	for !r.Complete && time.Since(start) < testenv.Patience {
+	for posted := start; !r.Complete && time.Since(start) < testenv.Patience; {
 		time.Sleep(50 * time.Millisecond)
+		// A broken variant may lose the probes themselves, as in its first rebalance.
+		if w.flaw != "" && time.Since(posted) > 3*time.Second {
+			ids, posted = append(ids, w.writers.mustPost(probes...)...), time.Now()
+		}
 		for _, m := range slices.Concat(w.relays, w.consumers) {
 			m.requireAlive()
 		}
 		var n int
 		err := w.peek(w.sink, &n, `SELECT count(DISTINCT id) FROM postroom.bank_effect WHERE account LIKE 'probe%' AND id = ANY ($1)`, ids)
-		r.Complete = err == nil && n == len(ids)
+		r.Complete = err == nil && n >= len(probes)
 	}
 	r.Took = time.Since(start).Round(100 * time.Millisecond)
 	w.recoveries = append(w.recoveries, r)
