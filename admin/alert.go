@@ -165,7 +165,7 @@ func (w *Alerter) link(page string, query url.Values) string {
 	if w.console == nil {
 		return ""
 	}
-	query.Set("service", w.admin.name)
+	query.Set("database", w.admin.name)
 	u := w.console.JoinPath(page)
 	u.RawQuery = query.Encode()
 	return u.String()

@@ -120,7 +120,7 @@ func TestNoSilence_EachKindOfCaseIsAlerted(t *testing.T) {
 			c, a := cases[filler.OperationRef], byRef[filler.OperationRef]
 			if c.IdempotencyKey != "order:1" || c.Source != filler.DeadID || c.Attempts != 1 || (c.LastResponse == "timeout") == redact ||
 				c.Reference != "ch_1" || !slices.Equal(c.Actions, []admin.Action{admin.Resolve, admin.Resend}) || a.Owner != "treasury" ||
-				a.Link != "https://ops.test/postroom/item?ref=operation%3Acharge%40order%3A1&service=shop" {
+				a.Link != "https://ops.test/postroom/item?database=shop&ref=operation%3Acharge%40order%3A1" {
 				t.Errorf("the unknown payment is %+v", a)
 			}
 			if c := cases[filler.ConflictRef]; c.Reference != "ch_1" || c.Attempts != 1 {
@@ -147,7 +147,7 @@ func TestAlerts_TenThousandAtOnceMakeAFewAcrossReplicas(t *testing.T) {
 	p.pass(time.Hour)
 	alerts, cases := p.settle()
 	last := alerts[len(alerts)-1]
-	if len(alerts) > 3 || cases != 10_000 || last.Open != 10_000 || len(last.Cases) != 20 || last.Link != "https://ops.test/list?group="+last.Group+"&service=shop" {
+	if len(alerts) > 3 || cases != 10_000 || last.Open != 10_000 || len(last.Cases) != 20 || last.Link != "https://ops.test/list?database=shop&group="+last.Group {
 		t.Errorf("%d alerts count %d cases; the last is %+v", len(alerts), cases, last)
 	}
 }
@@ -184,7 +184,7 @@ func TestAlerts_ACauseEachStillMakesAFew(t *testing.T) {
 
 func TestAlerts_MendedCasesAreLeftOut(t *testing.T) {
 	p := newPager(t)
-	p.run(p.Database, p.take, admin.AlertConfig{Quiet: time.Hour})
+	p.run(p.Database, p.take, admin.AlertConfig{QuietTime: time.Hour})
 	p.kill(1, "'no row'")
 	p.settle()
 	mend := func(upTo int) []admin.Alert {

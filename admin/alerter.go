@@ -27,9 +27,9 @@ type AlertConfig struct {
 	ConsoleURL string
 	// Redact leaves the text of errors and responses out of alerts, as it may quote users' data.
 	Redact bool
-	// Quiet is how long a cause's further cases are gathered after its first alert. Each alert makes
-	// that four times as long, up to 30 times Quiet; a silence of that length starts it again. Zero means a minute.
-	Quiet time.Duration
+	// QuietTime is how long a cause's further cases are gathered after its first alert. Each alert makes
+	// that four times as long, up to 30 times QuietTime; a silence of that length starts it again. Zero means a minute.
+	QuietTime time.Duration
 	// Timeout bounds one call of the hook. Zero means 15s.
 	Timeout time.Duration
 	// PollInterval is how often to look for new cases. It is also the first wait after a
@@ -57,7 +57,7 @@ type Alerter struct {
 
 const (
 	quietGrowth   = 4
-	longestQuiet  = 30 // times Quiet
+	longestQuiet  = 30 // times QuietTime
 	maxAlertWait  = 5 * time.Minute
 	maxAskedWait  = time.Hour
 	alertStepTime = 20 * time.Second
@@ -73,12 +73,12 @@ func NewAlerter(a *Admin, hook AlertHook, cfg AlertConfig) (*Alerter, error) {
 	if a == nil || hook == nil {
 		return nil, errors.New("admin: an Alerter needs an Admin and a hook")
 	}
-	for name, d := range map[string]time.Duration{"Quiet": cfg.Quiet, "Timeout": cfg.Timeout, "PollInterval": cfg.PollInterval} {
+	for name, d := range map[string]time.Duration{"QuietTime": cfg.QuietTime, "Timeout": cfg.Timeout, "PollInterval": cfg.PollInterval} {
 		if d != 0 && (d < time.Millisecond || d > time.Hour) {
 			return nil, fmt.Errorf("admin: the alerts' %s is %v; use 1ms to 1h, or zero for the default", name, d)
 		}
 	}
-	cfg.Quiet = cmp.Or(cfg.Quiet, time.Minute)
+	cfg.QuietTime = cmp.Or(cfg.QuietTime, time.Minute)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 15*time.Second)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 2*time.Second)
 	w := &Alerter{admin: a, hook: hook, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()).With("database", a.name)}
@@ -142,7 +142,7 @@ func (w *Alerter) step(ctx context.Context, what string, fn func(*session) error
 func (w *Alerter) round(ctx context.Context) error {
 	for n, more := 0, true; more && n < maxGatherBatches; n++ {
 		if err := w.step(ctx, "gather new cases", func(s *session) (err error) {
-			more, err = gatherAlerts(s, longestQuiet*w.cfg.Quiet)
+			more, err = gatherAlerts(s, longestQuiet*w.cfg.QuietTime)
 			return err
 		}); err != nil {
 			return err
@@ -189,7 +189,7 @@ func (w *Alerter) deliver(stop context.Context, row alertRow) error {
 		return record(postponeAlertSQL, row.Tries, pause)
 	}
 	log.InfoContext(ctx, "alert delivered")
-	return record(finishAlertSQL, 1, grown(w.cfg.Quiet, quietGrowth, row.Sent, longestQuiet*w.cfg.Quiet))
+	return record(finishAlertSQL, 1, grown(w.cfg.QuietTime, quietGrowth, row.Sent, longestQuiet*w.cfg.QuietTime))
 }
 
 func (w *Alerter) call(ctx context.Context, alert Alert) (err error) {

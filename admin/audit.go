@@ -55,7 +55,7 @@ type AuditList struct {
 }
 
 const auditSQL = `
-SELECT id, at, actor AS who, role, action, kind, name, subject, ref, why, coalesce(part_of, 0) AS part_of,
+SELECT id, at, who, role, action, kind, name, subject, ref, why, coalesce(part_of, 0) AS part_of,
     (SELECT coalesce(jsonb_object_agg(key, value), '{}')::text
      FROM jsonb_each_text(CASE jsonb_typeof(detail) WHEN 'object' THEN detail END)) AS stored_detail,
     (SELECT count(*) FROM postroom.audit p WHERE p.part_of = c.id) AS more
@@ -68,7 +68,7 @@ func (a *Admin) Audit(ctx context.Context, f AuditFilter, p Page) (AuditList, er
 		return list, err
 	}
 	q := &selection{table: &table{from: "postroom.audit c"}, conditions: []string{"true"}}
-	for column, value := range map[string]string{"subject": f.Subject, "ref": f.Ref, "actor": f.Who, "name": f.Name, "action": string(f.Action)} {
+	for column, value := range map[string]string{"subject": f.Subject, "ref": f.Ref, "who": f.Who, "name": f.Name, "action": string(f.Action)} {
 		if value != "" {
 			q.and("c."+column+" = %s AND c."+column+" <> ''", value)
 		}
@@ -138,7 +138,7 @@ func recordOf(c Case, detail map[string]string) record {
 
 const addEntriesSQL = `
 WITH added AS (
-    INSERT INTO postroom.audit (actor, action, why, part_of, kind, name, subject, ref, detail)
+    INSERT INTO postroom.audit (who, action, why, part_of, kind, name, subject, ref, detail)
     SELECT coalesce(nullif($1, ''), session_user), $2, $3, nullif($4::bigint, 0), kind, name, subject, ref, detail::jsonb
     FROM unnest($5::text[], $6::text[], $7::text[], $8::text[], $9::text[]) AS r (kind, name, subject, ref, detail)
     RETURNING id)

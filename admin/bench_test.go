@@ -41,8 +41,8 @@ func reads(t testing.TB, a *admin.Admin) []namedRead {
 	}
 	return []namedRead{
 		{"status", func() (any, error) { return a.Status(ctx) }},
-		{"counts_hour", func() (any, error) { return a.Counts(ctx, admin.Span{}) }},
-		{"counts_week", func() (any, error) { return a.Counts(ctx, admin.Span{Last: 7 * 24 * time.Hour}) }},
+		{"counts_hour", func() (any, error) { return a.Counts(ctx, admin.Period{}) }},
+		{"counts_week", func() (any, error) { return a.Counts(ctx, admin.Period{Last: 7 * 24 * time.Hour}) }},
 		{"groups", func() (any, error) { return a.Groups(ctx, admin.Filter{}, first) }},
 		{"group", func() (any, error) { return a.Groups(ctx, group, first) }},
 		{"cases", cases(admin.Filter{}, first)},

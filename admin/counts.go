@@ -8,13 +8,13 @@ import (
 	"github.com/postroom/postroom/internal/stats"
 )
 
-// A Span asks for counts over time. The zero value is the last hour, by the minute, of everything.
-type Span struct {
+// A Period asks for counts over time. The zero value is the last hour, by the minute, of everything.
+type Period struct {
 	// Last is how far back to go, up to the 7 days that are kept. Zero means an hour.
 	Last time.Duration
 	// Step is rounded up to whole minutes, and so that there are at most 500 counts. Zero means Last / 60.
 	Step time.Duration
-	// Kind is "relay", "consumer" or "operation", and Name a topic, consumer or operation. Empty means all.
+	// Kind is "topic", "consumer" or "operation", and Name says which. Empty means all.
 	Kind, Name string
 }
 
@@ -39,15 +39,15 @@ SELECT date_bin(make_interval(secs => $2), minute, $1) AS at, metric, sum(count)
 WHERE minute >= $1 AND ($3 = '' OR kind = $3) AND ($4 = '' OR name = $4) GROUP BY 1, 2`
 
 // Counts returns a count for each step, the oldest first, with no gaps. The last is still growing.
-func (a *Admin) Counts(ctx context.Context, span Span) ([]Count, error) {
-	if err := requireText(span.Kind, span.Name); err != nil {
+func (a *Admin) Counts(ctx context.Context, period Period) ([]Count, error) {
+	if err := requireText(period.Kind, period.Name); err != nil {
 		return nil, err
 	}
-	if span.Last < 0 || span.Step < 0 {
-		return nil, invalidf("a span of time cannot be negative")
+	if period.Last < 0 || period.Step < 0 {
+		return nil, invalidf("a period of time cannot be negative")
 	}
-	last := min(cmp.Or(span.Last, time.Hour), 7*24*time.Hour)
-	step := min(max(cmp.Or(span.Step, last/60), last/500, 1), last)
+	last := min(cmp.Or(period.Last, time.Hour), 7*24*time.Hour)
+	step := min(max(cmp.Or(period.Step, last/60), last/500, 1), last)
 	step = (step + time.Minute - 1).Truncate(time.Minute)
 	counts := make([]Count, (last+step-1)/step)
 	err := a.read(ctx, "read counts", func(s *session) error {
@@ -59,7 +59,7 @@ func (a *Admin) Counts(ctx context.Context, span Span) ([]Count, error) {
 			At     time.Time
 			Metric string
 			Count  int64
-		}](s, countsSQL, first, step.Seconds(), span.Kind, span.Name)
+		}](s, countsSQL, first, step.Seconds(), period.Kind, period.Name)
 		for _, r := range rows {
 			c := &counts[min(int(r.At.Sub(first)/step), len(counts)-1)]
 			if field := c.field(r.Metric); field != nil {

@@ -121,7 +121,7 @@ func checkPrivileges(t *testing.T, db *testenv.Database) {
 		"once":     `SELECT FROM postroom.outbox`,
 		"alerter":  `UPDATE postroom.parked SET state = 'queued'`,
 		"reader":   `INSERT INTO postroom.paused_topic VALUES ('t')`,
-		"operator": `INSERT INTO postroom.audit (actor, role, action, kind, name, why) VALUES ('', 'another', '', '', '', '')`,
+		"operator": `INSERT INTO postroom.audit (who, role, action, kind, name, why) VALUES ('', 'another', '', '', '', '')`,
 	} {
 		if err := run(job, stmt); pgtx.State(err) != "42501" {
 			t.Errorf("as %s, %s: %v", job, stmt, err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// Export returns a parked message as a JSON file that package inboxtest replays. The file expects the
+// Export returns a parked message as a JSON file for inboxtest's DeliverFixture. The file expects the
 // message to be applied, and holds its key, headers, payload and last error.
 func (a *Admin) Export(ctx context.Context, ref string) (file []byte, err error) {
 	err = a.read(ctx, "export "+ref, func(s *session) error {

@@ -72,7 +72,7 @@ func (m meter) outbox(s *Status) {
 	for _, t := range s.Topics {
 		m.count(gauge.Held, max(t.Held-t.Refused, 0), t.Name, "waiting")
 		m.count(gauge.Held, t.Refused, t.Name, "refused")
-		m.flag(gauge.TopicWaiting, t.Cause != "" && t.Cause != "paused" && !t.Paused, t.Name)
+		m.flag(gauge.TopicWaiting, t.Reason != "" && t.Reason != "paused" && !t.Paused, t.Name)
 		m.flag(gauge.Paused, t.Paused, "topic", t.Name)
 	}
 }

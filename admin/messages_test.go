@@ -297,7 +297,7 @@ func TestAudited_NoEntryNoChange(t *testing.T) {
 	all := admin.Filter{Kind: admin.KindParked, All: true}
 	out, err := a.Act(t.Context(), admin.Discard, all, admin.Intent{Why: "spring"})
 	count := func() []int {
-		return []int{db.Int(`SELECT count(*) FROM postroom.parked WHERE state = 'discarded'`), db.Int(`SELECT count(*) FROM postroom.audit WHERE why = 'spring' AND actor = session_user`)}
+		return []int{db.Int(`SELECT count(*) FROM postroom.parked WHERE state = 'discarded'`), db.Int(`SELECT count(*) FROM postroom.audit WHERE why = 'spring' AND who = session_user`)}
 	}
 	equal(t, "after the second batch failed", []any{err != nil, out.Changed, count()}, []any{true, 200, "[200 200]"})
 	db.Do(`ALTER TABLE postroom.audit DROP CONSTRAINT audit_ref_check`)

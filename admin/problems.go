@@ -101,14 +101,14 @@ func (r *statusReader) diagnoseRelay() {
 		switch {
 		case t.Paused:
 			r.report("paused", Warning, t.Name, fmt.Sprintf("Run `postroom resume topic %s`.", t.Name), "Topic %s is paused, with %s held.", t.Name, plural(t.Held, "message"))
-		case t.Cause != "" && t.Cause != "paused":
+		case t.Reason != "" && t.Reason != "paused":
 			fix := map[string]string{
 				"missing_topic": "Create the topic; its messages then follow by themselves, in order.",
 				"forbidden":     "Give the relay's Kafka user the Write and Describe permissions on the topic.",
 				"flood":         "Mend what Kafka refuses, then redrive or discard the refused messages.",
-			}[t.Cause]
+			}[t.Reason]
 			r.report("topic", Fault, t.Name, cmp.Or(fix, "Check the topic's leaders and in-sync replicas; the relay resumes by itself."),
-				"The relay waits for topic %s (%s), with %s held: %s", t.Name, t.Cause, plural(t.Held, "message"), t.Error)
+				"The relay waits for topic %s (%s), with %s held: %s", t.Name, t.Reason, plural(t.Held, "message"), t.Error)
 		}
 		if t.Refused > 0 {
 			r.report("refused", Warning, t.Name, seeQueue, "Kafka refused %s for topic %s.", plural(t.Refused, "message"), t.Name)

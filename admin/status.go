@@ -70,9 +70,9 @@ type TopicStatus struct {
 	Partitions int   `json:"partitions"`
 	Held       int64 `json:"held"`
 	Refused    int64 `json:"refused"`
-	// Cause and Error say why the active relay waits for the topic or one of its partitions, if it does.
-	Cause string `json:"cause"`
-	Error string `json:"error"`
+	// Reason and Error say why the active relay waits for the topic or one of its partitions, if it does.
+	Reason string `json:"reason"`
+	Error  string `json:"error"`
 }
 
 // ConsumerStatus is one consumer, over all its replicas.
@@ -210,8 +210,8 @@ relay AS (
         CASE jsonb_typeof(i.waiting) WHEN 'array' THEN i.waiting ELSE '[]' END AS waiting
     FROM postroom.relay_instance i JOIN postroom.relay_lease l ON l.holder = i.id AND l.expires_at > now()),
 waiting AS (
-    SELECT DISTINCT ON (w.topic) w.topic AS name, w.cause, w.error
-    FROM relay, jsonb_to_recordset(relay.waiting) w (topic text, partition integer, cause text, error text) ORDER BY w.topic, w.partition),
+    SELECT DISTINCT ON (w.topic) w.topic AS name, w.reason, w.error
+    FROM relay, jsonb_to_recordset(relay.waiting) w (topic text, partition integer, reason text, error text) ORDER BY w.topic, w.partition),
 refused AS (SELECT topic AS name, count(*) AS n FROM postroom.held WHERE refused GROUP BY topic),
 topic AS (
     SELECT name FROM held_topic WHERE name IS NOT NULL UNION SELECT topic FROM postroom.paused_topic
@@ -219,7 +219,7 @@ topic AS (
 SELECT t.name, EXISTS (SELECT FROM postroom.paused_topic p WHERE p.topic = t.name) AS paused,
     coalesce((SELECT (partitions->>t.name)::integer FROM relay), 0) AS partitions,
     ` + counted("postroom.held h WHERE h.topic = t.name ORDER BY h.topic, h.gate, h.slot") + ` AS held,
-    coalesce(refused.n, 0) AS refused, coalesce(waiting.cause, '') AS cause, coalesce(waiting.error, '') AS error
+    coalesce(refused.n, 0) AS refused, coalesce(waiting.reason, '') AS reason, coalesce(waiting.error, '') AS error
 FROM topic t LEFT JOIN waiting USING (name) LEFT JOIN refused USING (name) ORDER BY t.name`
 
 func (r *statusReader) topics(s *session) (err error) {

@@ -75,7 +75,7 @@ var heldTable = &table{
 	needsPerson: "c.refused", open: "true", states: []string{"refused", "waiting"},
 	name: "c.topic", topic: "c.topic", id: "c.message_id", key: "c.key", eventType: "c.type",
 	state:  "CASE WHEN c.refused THEN 'refused' ELSE 'waiting' END",
-	reason: "c.cause", errorText: "c.error", attempts: "c.refusals", owner: "c.owner", traceID: heldTraceID,
+	reason: "c.reason", errorText: "c.error", attempts: "c.refusals", owner: "c.owner", traceID: heldTraceID,
 	since: "c.held_at", keyIs: heldKeyIs,
 }
 
@@ -87,7 +87,7 @@ var formerlyHeldTable = &table{
 	primary: []column{{"c.held_id", 64}}, needsPerson: "false", open: "false", states: []string{"published", "discarded"},
 	name: "c.topic", topic: "c.topic", id: "c.message_id", key: "c.key", eventType: "c.type",
 	state:  "CASE c.action WHEN 'discarded' THEN 'discarded' ELSE 'published' END",
-	reason: "c.cause", errorText: "c.error", traceID: heldTraceID, flags: flag(flagErased, "c.erased"),
+	reason: "c.reason", errorText: "c.error", traceID: heldTraceID, flags: flag(flagErased, "c.erased"),
 	since: "c.at", keyIs: heldKeyIs,
 }
 

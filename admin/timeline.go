@@ -56,7 +56,7 @@ SELECT at, 'relay' AS place, topic AS name, message_id AS id, 'held:' || held_id
     SELECT c.topic, c.message_id, c.id AS held_id, e.* FROM postroom.held c, LATERAL (VALUES
         (c.enqueued_at, 'enqueued', 'enqueued', '', 0),
         (c.held_at, CASE WHEN c.refused THEN 'refused' ELSE 'held' END,
-         format(CASE WHEN c.refused THEN 'refused by Kafka (%s)' ELSE 'held (%s)' END, c.cause), coalesce(c.error, ''), 1)
+         format(CASE WHEN c.refused THEN 'refused by Kafka (%s)' ELSE 'held (%s)' END, c.reason), coalesce(c.error, ''), 1)
     ) e (at, what, summary, error, step) WHERE c.id = ANY ($1::bigint[])
     UNION
     SELECT o.topic, o.message_id, o.held_id, o.enqueued_at, 'enqueued', 'enqueued', '', 0
@@ -75,7 +75,7 @@ FROM unnest($1::text[], $2::text[]) o (name, key), LATERAL (
 WHERE e.actor <> 'operator' OR e.from_state <> e.to_state`
 
 const auditEventsSQL = `
-SELECT at, 'person' AS place, name, subject AS id, ref, action AS what, action || ' by ' || actor AS summary, actor AS who, why, id AS step
+SELECT at, 'person' AS place, name, subject AS id, ref, action AS what, action || ' by ' || who AS summary, who, why, id AS step
 FROM (SELECT * FROM postroom.audit WHERE %s OFFSET 0) a`
 
 // timeline returns the events of cases, and the entries of the audit log that match a condition.

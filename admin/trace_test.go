@@ -79,8 +79,8 @@ func TestCountsKeepFailuresApart(t *testing.T) {
 	d.AwaitEffects("fine")
 	defer stopRelay()
 	defer stopConsumer()
-	sum := func(span admin.Span) (total admin.Count, n int) {
-		counts := must(d.reader.Counts(t.Context(), span))(t)
+	sum := func(period admin.Period) (total admin.Count, n int) {
+		counts := must(d.reader.Counts(t.Context(), period))(t)
 		for _, c := range counts {
 			total.Published += c.Published
 			total.FirstSuccess += c.FirstSuccess
@@ -90,9 +90,9 @@ func TestCountsKeepFailuresApart(t *testing.T) {
 		return total, len(counts)
 	}
 	testenv.Eventually(t, "the counts are stored", func() bool {
-		total, _ := sum(admin.Span{})
+		total, _ := sum(admin.Period{})
 		return total == admin.Count{Published: 3, FirstSuccess: 1, FirstFailure: 2, DeadLetter: 1}
 	})
-	total, n := sum(admin.Span{Last: 365 * 24 * time.Hour, Step: time.Second, Kind: "relay"})
+	total, n := sum(admin.Period{Last: 365 * 24 * time.Hour, Step: time.Second, Kind: "topic"})
 	equal(t, "a week of the relay", []any{total, n}, []any{admin.Count{Published: 3}, 480})
 }

@@ -14,12 +14,12 @@ import (
 
 // The API answers with package admin's JSON, as the commands do.
 var apiRoutes = map[string]route{
-	"services": {get: func(r *request) error {
-		r.writeJSON(http.StatusOK, map[string][]string{"services": r.h.names()})
+	"databases": {get: func(r *request) error {
+		r.writeJSON(http.StatusOK, map[string][]string{"databases": r.h.names()})
 		return nil
 	}},
 	"status": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Status, error) { return s.Status(r.Context()) }),
-	"counts": apiRead(readSpan, func(r *request, s *admin.Admin, over admin.Span) (map[string][]admin.Count, error) {
+	"counts": apiRead(readPeriod, func(r *request, s *admin.Admin, over admin.Period) (map[string][]admin.Count, error) {
 		counts, err := s.Counts(r.Context(), over)
 		return map[string][]admin.Count{"counts": counts}, err
 	}),
@@ -47,10 +47,10 @@ var apiRoutes = map[string]route{
 	"changes": {post: apiChange},
 }
 
-// apiRead makes a route that reads its parameters, and then asks one service.
+// apiRead makes a route that reads its parameters, and then asks one database.
 func apiRead[In, Out any](read func(*reader) In, ask func(*request, *admin.Admin, In) (Out, error)) route {
 	return route{get: func(r *request) error {
-		s, err := r.service()
+		s, err := r.database()
 		parameters := reader{r: r}
 		in := read(&parameters)
 		if err = cmp.Or(err, parameters.err); err != nil {
@@ -66,8 +66,8 @@ func apiRead[In, Out any](read func(*reader) In, ask func(*request, *admin.Admin
 
 func noParameters(*reader) struct{} { return struct{}{} }
 
-func readSpan(p *reader) admin.Span {
-	return admin.Span{Last: p.duration("last"), Step: p.duration("step"), Kind: p.get("kind"), Name: p.get("name")}
+func readPeriod(p *reader) admin.Period {
+	return admin.Period{Last: p.duration("last"), Step: p.duration("step"), Kind: p.get("kind"), Name: p.get("name")}
 }
 
 type query[F any] struct {
@@ -80,12 +80,12 @@ func paged[F any](read func(*reader) F) func(*reader) query[F] {
 }
 
 type changeJSON struct {
-	Service string       `json:"service"`
-	Action  admin.Action `json:"action"`
-	Why     string       `json:"why"`
-	DryRun  bool         `json:"dry_run"`
-	Seen    time.Time    `json:"seen"`
-	Filter  filterJSON   `json:"filter"`
+	Database string       `json:"database"`
+	Action   admin.Action `json:"action"`
+	Why      string       `json:"why"`
+	DryRun   bool         `json:"dry_run"`
+	Seen     time.Time    `json:"seen"`
+	Filter   filterJSON   `json:"filter"`
 
 	Topic    string `json:"topic"`
 	Consumer string `json:"consumer"`
@@ -118,7 +118,7 @@ type filterJSON struct {
 
 // parseChange is strict, since a field that was misspelt or misplaced, and so ignored, could widen a
 // change or turn a dry run into a real one.
-func parseChange(body io.Reader) (service string, c change, err error) {
+func parseChange(body io.Reader) (database string, c change, err error) {
 	var in changeJSON
 	dec := json.NewDecoder(body)
 	dec.DisallowUnknownFields()
@@ -152,7 +152,7 @@ func parseChange(body io.Reader) (service string, c change, err error) {
 	case in.Payload != nil && json.Unmarshal(in.Payload, (*admin.Bytes)(&c.payload)) != nil:
 		err = refusef(http.StatusBadRequest, `"payload" is {"text": "..."}, {"base64": "..."}, or null for a tombstone.`)
 	}
-	return in.Service, c, err
+	return in.Database, c, err
 }
 
 func apiChange(r *request) error {
@@ -167,7 +167,7 @@ func apiChange(r *request) error {
 	if err != nil {
 		return err
 	}
-	s, err := r.h.service(name)
+	s, err := r.h.database(name)
 	if err != nil {
 		return err
 	}

@@ -10,21 +10,21 @@ import (
 )
 
 type auditView struct {
-	Services []tab
-	Filter   admin.AuditFilter
-	Actions  []tab
-	Filtered bool
-	Entries  []answer[admin.Entry]
-	Older    []tab // a link to the next page of each service that has one
+	Databases []tab
+	Filter    admin.AuditFilter
+	Actions   []tab
+	Filtered  bool
+	Entries   []answer[admin.Entry]
+	Older     []tab // a link to the next page of each database that has one
 }
 
 func auditPage(r *request) error {
-	services, in := r.scope(), reader{r: r}
+	databases, in := r.scope(), reader{r: r}
 	filter, part := in.auditFilter(), in.page()
 	if in.err != nil {
 		return in.err
 	}
-	answers, err := gather(r, services, func(ctx context.Context, s *admin.Admin) (admin.AuditList, error) {
+	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (admin.AuditList, error) {
 		return s.Audit(ctx, filter, part)
 	})
 	if err != nil {
@@ -36,15 +36,15 @@ func auditPage(r *request) error {
 		actions = append(actions, a, sentence(a))
 	}
 	v := auditView{
-		Services: r.serviceTabs("audit", true), Filter: filter, Actions: choices(string(filter.Action), actions...),
+		Databases: r.databaseTabs("audit", true), Filter: filter, Actions: choices(string(filter.Action), actions...),
 		Filtered: filter != admin.AuditFilter{} || part.After != "",
 	}
 	for _, a := range answers {
 		for _, e := range a.Value.Entries {
-			v.Entries = append(v.Entries, answer[admin.Entry]{a.Service, e})
+			v.Entries = append(v.Entries, answer[admin.Entry]{a.Database, e})
 		}
 		if a.Value.Next != "" {
-			v.Older = append(v.Older, tab{Label: a.Service, Link: r.with("audit", "service", a.Service, "after", a.Value.Next)})
+			v.Older = append(v.Older, tab{Label: a.Database, Link: r.with("audit", "database", a.Database, "after", a.Value.Next)})
 		}
 	}
 	slices.SortStableFunc(v.Entries, func(a, b answer[admin.Entry]) int { return b.Value.At.Compare(a.Value.At) })
@@ -55,7 +55,7 @@ func auditPage(r *request) error {
 // so it cannot be made to say what did not happen.
 func (r *request) noteDone() {
 	id, _ := strconv.ParseInt(r.Form.Get("done"), 10, 64)
-	s, err := r.service()
+	s, err := r.database()
 	if id <= 0 || err != nil {
 		return
 	}
@@ -70,6 +70,6 @@ func (r *request) noteDone() {
 	}
 	r.notices = append(r.notices, notice{
 		Tone: "good", Title: cmp.Or(wordings[e.Action].Done, actionName(e.Action)) + ": " + what + ".",
-		Link: link("audit", "service", s.Name(), "part_of", strconv.FormatInt(id, 10)),
+		Link: link("audit", "database", s.Name(), "part_of", strconv.FormatInt(id, 10)),
 	})
 }

@@ -52,7 +52,7 @@ func (r *request) apply(s *admin.Admin, c change) (out admin.Outcome, err error)
 	}
 	r.redact(&out)
 	if !c.intent.DryRun && out.Changed > 0 {
-		r.h.cfg.Logger.Info("console: a person made a change", "service", s.Name(), "action", c.action, "who", r.user.Name,
+		r.h.cfg.Logger.Info("console: a person made a change", "database", s.Name(), "action", c.action, "who", r.user.Name,
 			"changed", out.Changed, "audit_entry", out.Entry)
 	}
 	return out, err

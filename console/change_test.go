@@ -20,7 +20,7 @@ func expect(t *testing.T, db *testenv.Database, want, query string, args ...any)
 	}
 }
 
-const lastEntry = `SELECT concat_ws(' ', actor, action, why) FROM postroom.audit ORDER BY id DESC LIMIT 1`
+const lastEntry = `SELECT concat_ws(' ', who, action, why) FROM postroom.audit ORDER BY id DESC LIMIT 1`
 
 func TestBulk_ChangesWhatWasPreviewedAndNoMore(t *testing.T) {
 	t.Parallel()
@@ -131,7 +131,7 @@ func TestForms(t *testing.T) {
 	t.Run("a nameless user is the database's role", func(t *testing.T) {
 		s := open(t, console.Config{Auth: console.Loopback(console.User{Role: console.Operator})}, shop)
 		s.get("/item?ref=parked:3").click("Discard").submit("why", "x", "who", "mallory").want(200)
-		expect(t, db, "true", `SELECT actor = session_user FROM postroom.audit WHERE ref = 'parked:3' AND action = 'discard'`)
+		expect(t, db, "true", `SELECT who = session_user FROM postroom.audit WHERE ref = 'parked:3' AND action = 'discard'`)
 		s.get("/queue?done=999999").want(200).lacks("See it in the audit log")
 	})
 }
@@ -143,7 +143,7 @@ func TestAPI(t *testing.T) {
 	for _, target := range apiReads {
 		decode[map[string]any](s.get(target))
 	}
-	if got := decode[admin.Status](s.get("/api/status?service=shop")); got.Database != "shop" || got.NeedsPerson != 13 {
+	if got := decode[admin.Status](s.get("/api/status?database=shop")); got.Database != "shop" || got.NeedsPerson != 13 {
 		t.Errorf("status: %+v", got)
 	}
 	if got := decode[map[string][]admin.Count](s.get("/api/counts?last=2h&step=10m")); len(got["counts"]) != 12 {
@@ -180,7 +180,7 @@ func TestAPI(t *testing.T) {
 		`{"action": "redrive", "filter": {"key": {"text": "account-3"}}`,
 		`{"action": "correct", "filter": {"refs": ["parked:2"]}, "payload": null`,
 		`{"action": "resolve", "filter": {"name": "charge", "id": "order:1"}, "as": "failed", "response": "declined"`,
-		`{"action": "pause", "consumer": "mail", "service": "shop"`,
+		`{"action": "pause", "consumer": "mail", "database": "shop"`,
 	} {
 		out := decode[admin.Outcome](s.change(body + `, "why": "by script"}`))
 		if out.Changed != 1 {

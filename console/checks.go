@@ -7,8 +7,8 @@ import (
 )
 
 type checksView struct {
-	Services []tab
-	Reports  []answer[admin.Report]
+	Databases []tab
+	Reports   []answer[admin.Report]
 }
 
 func checksPage(r *request) error {
@@ -18,5 +18,5 @@ func checksPage(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.show("checks", page{Title: "Checks of the setup", Section: "overview", Data: checksView{r.serviceTabs("checks", true), reports}})
+	return r.show("checks", page{Title: "Checks of the setup", Section: "overview", Data: checksView{r.databaseTabs("checks", true), reports}})
 }

@@ -14,13 +14,13 @@ import (
 
 type confirmView struct {
 	wording
-	Action  admin.Action
-	Service string
-	Object  string // what it acts on, in words
-	Preview admin.Outcome
-	Single  bool
-	Fields  []field // all that the form sends without the person's typing
-	Back    string
+	Action   admin.Action
+	Database string
+	Object   string // what it acts on, in words
+	Preview  admin.Outcome
+	Single   bool
+	Fields   []field // all that the form sends without the person's typing
+	Back     string
 
 	// What the person has typed so far.
 	Why, Result, Reference, Response, As, Payload string
@@ -31,7 +31,7 @@ type confirmView struct {
 
 // readChange reads what both the link to the form and the form itself say.
 func (r *request) readChange() (*admin.Admin, change, error) {
-	s, err := r.service()
+	s, err := r.database()
 	in := reader{r: r}
 	c := change{
 		action: admin.Action(in.get("action")), filter: in.filter(), replay: in.number("replay"),
@@ -59,7 +59,7 @@ func (r *request) confirm(status int) error {
 		return err
 	}
 	v := confirmView{
-		wording: wordings[c.action], Action: c.action, Service: s.Name(), Preview: preview, Back: r.after(s, c),
+		wording: wordings[c.action], Action: c.action, Database: s.Name(), Preview: preview, Back: r.after(s, c),
 		Why: r.Form.Get("why"), As: r.Form.Get("as"), Result: r.Form.Get("result"), Reference: r.Form.Get("reference"), Response: r.Form.Get("response"),
 	}
 	pairs := r.filterPairs()
@@ -75,7 +75,7 @@ func (r *request) confirm(status int) error {
 	default:
 		v.Object = count(preview.Changed, "case")
 	}
-	v.Fields = fields(append(pairs, "service", s.Name(), "action", string(c.action), "seen", iso(cmp.Or(c.intent.Seen, preview.At)))...)
+	v.Fields = fields(append(pairs, "database", s.Name(), "action", string(c.action), "seen", iso(cmp.Or(c.intent.Seen, preview.At)))...)
 	if c.action == admin.Correct && v.Single {
 		if err := r.offerPayload(s, &v); err != nil {
 			return err
@@ -94,13 +94,13 @@ func (r *request) offerPayload(s *admin.Admin, v *confirmView) error {
 		v.Payload = string(payload)
 	}
 	v.Payload = cmp.Or(r.Form.Get("payload"), v.Payload)
-	v.Download = link("download", "service", s.Name(), "ref", d.Ref, "part", "payload")
+	v.Download = link("download", "database", s.Name(), "ref", d.Ref, "part", "payload")
 	return nil
 }
 
 // after returns the page to go on to, whether the change is made or not.
 func (r *request) after(s *admin.Admin, c change, pairs ...string) string {
-	pairs = append([]string{"service", s.Name()}, pairs...)
+	pairs = append([]string{"database", s.Name()}, pairs...)
 	switch {
 	case !c.onCases():
 		return link("", pairs...)
@@ -112,7 +112,7 @@ func (r *request) after(s *admin.Admin, c change, pairs ...string) string {
 
 type outcomeView struct {
 	admin.Outcome
-	Service, Back string
+	Database, Back string
 }
 
 func submitChange(r *request) error {

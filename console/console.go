@@ -37,28 +37,28 @@ type Config struct {
 }
 
 type handler struct {
-	cfg      Config
-	services []*admin.Admin
-	hosts    hostSet
-	origins  http.CrossOriginProtection
+	cfg       Config
+	databases []*admin.Admin
+	hosts     hostSet
+	origins   http.CrossOriginProtection
 }
 
-// New returns a console for services, each of which needs a name of its own. It does not touch them.
+// New returns a console for databases, each of which needs a name of its own. It does not touch them.
 //
 // The handler works under any prefix that ends in a slash, whether or not the prefix is stripped.
-func New(cfg Config, services ...*admin.Admin) (http.Handler, error) {
+func New(cfg Config, databases ...*admin.Admin) (http.Handler, error) {
 	switch {
 	case cfg.Auth == nil:
 		return nil, errors.New("console: choose how users are authenticated: set Config.Auth to your own function, or to console.Loopback")
-	case len(services) == 0 || slices.Contains(services, nil):
-		return nil, errors.New("console: give at least one service, and none that is nil")
+	case len(databases) == 0 || slices.Contains(databases, nil):
+		return nil, errors.New("console: give at least one database, and none that is nil")
 	case cfg.Timeout < 0 || cfg.ChangeTimeout < 0:
 		return nil, errors.New("console: a timeout cannot be negative")
 	}
 	names := map[string]bool{}
-	for _, s := range services {
+	for _, s := range databases {
 		if names[s.Name()] {
-			return nil, fmt.Errorf("console: two services are named %q; give each its own admin.Config.Name", s.Name())
+			return nil, fmt.Errorf("console: two databases are named %q; give each its own admin.Config.Name", s.Name())
 		}
 		names[s.Name()] = true
 	}
@@ -69,7 +69,7 @@ func New(cfg Config, services ...*admin.Admin) (http.Handler, error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)
 	cfg.ChangeTimeout = cmp.Or(cfg.ChangeTimeout, 10*time.Minute)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	return &handler{cfg: cfg, services: slices.Clone(services), hosts: hosts}, nil
+	return &handler{cfg: cfg, databases: slices.Clone(databases), hosts: hosts}, nil
 }
 
 type route struct{ get, post func(*request) error }

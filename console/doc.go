@@ -1,5 +1,5 @@
 // Package console serves the operator's pages and JSON API as an [http.Handler]: what is stuck in
-// one or more services' databases, why, and the actions that mend it.
+// one or more databases, why, and the actions that mend it.
 //
 // It keeps no state, and reaches the databases only through package admin, so any number of copies
 // can run. An action only records a decision: the application's workers carry it out.
@@ -17,7 +17,7 @@
 //
 // # Limits
 //
-// A role covers all of a console's services. Hiding payloads does not hide ids, names, references or
+// A role covers all of a console's databases. Hiding payloads does not hide ids, names, references or
 // people's reasons. The handler does not encrypt: serve it over TLS. Other pages of the same origin
 // can do whatever their visitor can do here.
 package console

@@ -9,7 +9,7 @@ import (
 
 // download sends a content's exact bytes.
 func download(r *request) error {
-	s, err := r.service()
+	s, err := r.database()
 	if err = cmp.Or(r.requireContent(), err); err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func download(r *request) error {
 
 // downloadFixture sends a parked message in the form that package inboxtest replays.
 func downloadFixture(r *request) error {
-	s, err := r.service()
+	s, err := r.database()
 	if err = cmp.Or(r.requireContent(), err); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ const (
 )
 
 var apiReads = []string{
-	"/api/services", "/api/status", "/api/counts", "/api/groups", "/api/cases?state=any", "/api/audit-log", "/api/replays", "/api/doctor",
+	"/api/databases", "/api/status", "/api/counts", "/api/groups", "/api/cases?state=any", "/api/audit-log", "/api/replays", "/api/doctor",
 	"/api/case?ref=" + filler.DeadRef, "/api/case?ref=" + filler.HeldRef, "/api/case?ref=" + filler.OperationRef,
 	"/api/case?ref=" + filler.ConflictRef, "/api/trace?q=" + filler.DeadID,
 }
@@ -37,8 +37,8 @@ func TestGuards(t *testing.T) {
 	t.Run("New refuses what is unsafe or unclear", func(t *testing.T) {
 		auth := as(oncall)
 		for want, c := range map[string]struct {
-			cfg      console.Config
-			services []*admin.Admin
+			cfg       console.Config
+			databases []*admin.Admin
 		}{
 			"Config.Auth":       {console.Config{}, []*admin.Admin{shop}},
 			"at least one":      {console.Config{Auth: auth}, nil},
@@ -48,7 +48,7 @@ func TestGuards(t *testing.T) {
 			`"https://example"`: {console.Config{Auth: auth, Hosts: []string{"https://example"}}, []*admin.Admin{shop}},
 			`"*.example"`:       {console.Config{Auth: auth, Hosts: []string{"*.example"}}, []*admin.Admin{shop}},
 		} {
-			if _, err := console.New(c.cfg, c.services...); err == nil || !strings.Contains(err.Error(), want) {
+			if _, err := console.New(c.cfg, c.databases...); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		}
@@ -75,12 +75,12 @@ func TestGuards(t *testing.T) {
 	t.Run("Loopback serves only its own machine", func(t *testing.T) {
 		s := open(t, console.Config{Auth: console.Loopback(oncall)}, shop)
 		for from, status := range map[string]int{"127.0.0.1:1": 200, "[::1]:1": 200, "[::ffff:127.0.0.1]:1": 200, "192.0.2.1:1": 403, "@": 403, "": 403} {
-			r := request("GET", "/api/services", nil)
+			r := request("GET", "/api/databases", nil)
 			r.RemoteAddr = from
 			s.do(r).want(status)
 		}
 		for _, header := range []string{"Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"} {
-			s.do(request("GET", "/api/services", nil, header, "127.0.0.1")).want(403, "no proxy")
+			s.do(request("GET", "/api/databases", nil, header, "127.0.0.1")).want(403, "no proxy")
 		}
 	})
 
@@ -90,11 +90,11 @@ func TestGuards(t *testing.T) {
 			"localhost": 200, "127.0.0.1:9": 200, "[::1]:9": 200, "[::1]": 200, "192.0.2.1": 200, "ops.example": 200, "OPS.example.:8443": 200,
 			"other.example": 421, "ops.example.other.example": 421, "localhost.example": 421, "127.0.0.1.example:9": 421, "": 421,
 		} {
-			r := request("GET", "/api/services", nil, "X-Forwarded-Host", "localhost")
+			r := request("GET", "/api/databases", nil, "X-Forwarded-Host", "localhost")
 			r.Host = host
 			s.do(r).want(status)
 		}
-		r := request("GET", "/api/services", nil)
+		r := request("GET", "/api/databases", nil)
 		r.Host = "other.example"
 		open(t, console.Config{Hosts: []string{"*"}}, shop).do(r).want(200)
 	})
@@ -157,7 +157,7 @@ func TestGuards(t *testing.T) {
 		} {
 			s.get(target).want(400, want)
 		}
-		for _, target := range []string{"/nowhere", "/api/nowhere", "/item?ref=parked:999999", "/item?service=other&ref=parked:1", "/download?ref=parked:1&part=x"} {
+		for _, target := range []string{"/nowhere", "/api/nowhere", "/item?ref=parked:999999", "/item?database=other&ref=parked:1", "/download?ref=parked:1&part=x"} {
 			s.get(target).want(404)
 		}
 		s.post("/confirm", url.Values{"action": {"discard"}, "ref": {filler.DeadRef}, "why": {"x"}}).want(400, "preview")
@@ -242,12 +242,12 @@ func TestUsersTextStaysText(t *testing.T) {
 		`UPDATE postroom.consumer SET name = $1 WHERE name = 'billing'`,
 		`UPDATE postroom.operation SET reference = $1, source = $1, cause = $1, owner = $1, consumer = $1, attention = $1 WHERE attention IS NOT NULL`,
 		`UPDATE postroom.operation_event SET who = $1, cause = $1`,
-		`UPDATE postroom.held SET message_id = $1, cause = $1`,
-		`INSERT INTO postroom.audit (actor, action, kind, name, subject, ref, why, detail) VALUES ($1, $1, $1, $1, $1 || 1, 'parked:1', $1, jsonb_build_object($1::text, $1::text))`,
+		`UPDATE postroom.held SET message_id = $1, reason = $1`,
+		`INSERT INTO postroom.audit (who, action, kind, name, subject, ref, why, detail) VALUES ($1, $1, $1, $1, $1 || 1, 'parked:1', $1, jsonb_build_object($1::text, $1::text))`,
 	} {
 		db.Do(stmt, odd)
 	}
-	s := open(t, console.Config{Auth: as(console.User{Name: odd, Role: console.Operator})}, shop, service(t, db, "twin"))
+	s := open(t, console.Config{Auth: as(console.User{Name: odd, Role: console.Operator})}, shop, database(t, db, "twin"))
 	check := func(r reply) {
 		if r.want(200); r.url.Path == "/download" || r.url.Path == "/fixture" {
 			if h := r.Header(); !strings.HasPrefix(h.Get("Content-Disposition"), "attachment") || strings.HasPrefix(h.Get("Content-Type"), "text/") {
@@ -266,5 +266,5 @@ func TestUsersTextStaysText(t *testing.T) {
 	if n := s.crawl("/", check); n < 30 {
 		t.Errorf("the crawl reached only %d pages", n)
 	}
-	s.get("/item?service=twin&ref="+filler.DeadRef).want(200, markup+`\u202e\x1b[2J`)
+	s.get("/item?database=twin&ref="+filler.DeadRef).want(200, markup+`\u202e\x1b[2J`)
 }

@@ -25,14 +25,14 @@ func as(user console.User) console.Auth {
 	return func(http.ResponseWriter, *http.Request) (console.User, bool) { return user, true }
 }
 
-// filled returns a service with, among much else, rows/100 dead letters and rows/1000 unknown operations.
+// filled returns a database with, among much else, rows/100 dead letters and rows/1000 unknown operations.
 func filled(t testing.TB, name string, rows int) (*testenv.Database, *admin.Admin) {
 	db := testenv.DB(t)
 	testenv.Must(t, filler.Fill(t.Context(), db.DB, db.Name, rows))
-	return db, service(t, db, name)
+	return db, database(t, db, name)
 }
 
-func service(t testing.TB, db *testenv.Database, name string) *admin.Admin {
+func database(t testing.TB, db *testenv.Database, name string) *admin.Admin {
 	a, err := admin.New(db.DB, admin.Config{Name: name, Schema: db.Schema})
 	testenv.Must(t, err)
 	return a
@@ -44,7 +44,7 @@ type site struct {
 	handler http.Handler
 }
 
-func open(t testing.TB, cfg console.Config, services ...*admin.Admin) site {
+func open(t testing.TB, cfg console.Config, databases ...*admin.Admin) site {
 	if cfg.Auth == nil {
 		cfg.Auth = as(oncall)
 	}
@@ -54,7 +54,7 @@ func open(t testing.TB, cfg console.Config, services ...*admin.Admin) site {
 	if cfg.Timeout == 0 {
 		cfg.Timeout = testenv.Patience
 	}
-	h, err := console.New(cfg, services...)
+	h, err := console.New(cfg, databases...)
 	testenv.Must(t, err)
 	return site{t, h}
 }

@@ -12,9 +12,9 @@ import (
 
 type itemView struct {
 	admin.Detail
-	Service string
-	Notice  notice
-	Buttons []button
+	Database string
+	Notice   notice
+	Buttons  []button
 	// Sides are two contents to compare, and Contents the rest.
 	Sides, Contents []contentView
 	Headers         []admin.Header
@@ -70,7 +70,7 @@ func parts(d admin.Detail) (sides, rest []part) {
 	return sides, rest
 }
 
-func (r *request) contentView(service string, d admin.Detail, p part) contentView {
+func (r *request) contentView(database string, d admin.Detail, p part) contentView {
 	v := contentView{Title: p.title}
 	switch {
 	case r.hidden():
@@ -83,17 +83,17 @@ func (r *request) contentView(service string, d admin.Detail, p part) contentVie
 		v.Absent = "Empty: 0 bytes."
 	default:
 		v.rendering = render(p.data, form(r.Form.Get("as")))
-		v.Download = link("download", "service", service, "ref", d.Ref, "part", p.name)
+		v.Download = link("download", "database", database, "ref", d.Ref, "part", p.name)
 		for _, f := range v.Forms {
 			label := map[form]string{formJSON: "JSON", formText: "Text", formHex: "Hex"}[f]
-			v.Tabs = append(v.Tabs, tab{label, link("item", "service", service, "ref", d.Ref, "as", string(f)) + "#content", f == v.Form})
+			v.Tabs = append(v.Tabs, tab{label, link("item", "database", database, "ref", d.Ref, "as", string(f)) + "#content", f == v.Form})
 		}
 	}
 	return v
 }
 
 func itemPage(r *request) error {
-	s, err := r.service()
+	s, err := r.database()
 	if err != nil {
 		return err
 	}
@@ -101,12 +101,12 @@ func itemPage(r *request) error {
 	d, err := r.detail(r.Context(), s, r.Form.Get("ref"))
 	if errors.Is(err, admin.ErrNotFound) && r.Form.Has("done") {
 		// A held message that is published leaves nothing behind, and nor does a gap.
-		return r.redirect(link("queue", "service", s.Name(), "done", r.Form.Get("done")))
+		return r.redirect(link("queue", "database", s.Name(), "done", r.Form.Get("done")))
 	}
 	if err != nil {
 		return err
 	}
-	v := itemView{Detail: d, Service: s.Name(), Buttons: r.buttons(d.Actions, "service", s.Name(), "ref", d.Ref, "seen", iso(d.At))}
+	v := itemView{Detail: d, Database: s.Name(), Buttons: r.buttons(d.Actions, "database", s.Name(), "ref", d.Ref, "seen", iso(d.At))}
 	v.Notice = notice{Tone: "info", Text: d.Advice}
 	if d.NeedsPerson {
 		what, next, _ := strings.Cut(cmp.Or(d.Advice, headline(d.Kind, d.Reason)), ". ")
@@ -161,7 +161,7 @@ func (r *request) goToCase(text string, f admin.Filter) error {
 	var found []string
 	for _, a := range answers {
 		for _, c := range a.Value.Cases {
-			found = append(found, link("item", "service", a.Service, "ref", c.Ref))
+			found = append(found, link("item", "database", a.Database, "ref", c.Ref))
 		}
 	}
 	if len(found) == 1 {

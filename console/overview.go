@@ -24,11 +24,11 @@ var periods = []period{
 }
 
 type overviewView struct {
-	Services, Periods []tab
-	Statuses          []admin.Status
-	Problems          []answer[admin.Finding]
-	Partial           bool // some service did not answer
-	Totals            totals
+	Databases, Periods []tab
+	Statuses           []admin.Status
+	Problems           []answer[admin.Finding]
+	Partial            bool // some database did not answer
+	Totals             totals
 
 	// Of is what the charts are narrowed to, and Everything the link that undoes that.
 	Of, Everything string
@@ -49,14 +49,14 @@ type health struct {
 }
 
 func overviewPage(r *request) error {
-	services := r.scope()
+	databases := r.scope()
 	at := slices.IndexFunc(periods, func(p period) bool { return p.label == cmp.Or(r.Form.Get("last"), "1h") })
 	if at < 0 {
 		return refusef(http.StatusBadRequest, "The parameter last must be 1h, 6h, 24h or 7d.")
 	}
-	over := admin.Span{Last: periods[at].last, Step: periods[at].step}
+	over := admin.Period{Last: periods[at].last, Step: periods[at].step}
 	over.Kind, over.Name, _ = strings.Cut(r.Form.Get("of"), ":")
-	answers, err := gather(r, services, func(ctx context.Context, s *admin.Admin) (h health, err error) {
+	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (h health, err error) {
 		var g errgroup.Group
 		g.Go(func() (err error) { h.status, err = s.Status(ctx); return err })
 		g.Go(func() (err error) { h.counts, err = s.Counts(ctx, over); return err })
@@ -68,8 +68,8 @@ func overviewPage(r *request) error {
 	}
 	r.noteDone()
 	v := overviewView{
-		Services: r.serviceTabs("", true), Partial: len(answers) < len(services), Period: r.Form.Get("last"), Step: span(over.Step),
-		Of: strings.TrimSpace(strings.Replace(over.Kind, "relay", "topic", 1) + " " + over.Name), Everything: r.with("", "of", ""),
+		Databases: r.databaseTabs("", true), Partial: len(answers) < len(databases), Period: r.Form.Get("last"), Step: span(over.Step),
+		Of: strings.TrimSpace(over.Kind + " " + over.Name), Everything: r.with("", "of", ""),
 	}
 	for i, p := range periods {
 		v.Periods = append(v.Periods, tab{p.label, r.with("", "last", p.label), i == at})

@@ -30,7 +30,7 @@ type page struct {
 	Data    any
 
 	// show fills in the rest.
-	Service        string // the one chosen, if there are several
+	Database       string // the one chosen, if there are several
 	Several        bool
 	User           User
 	CanAct, Hidden bool
@@ -50,33 +50,33 @@ type tab struct {
 	Current     bool
 }
 
-// serviceTabs lead to the same page for each service. One service needs none.
-func (r *request) serviceTabs(page string, withAll bool) (tabs []tab) {
-	if len(r.h.services) == 1 {
+// databaseTabs lead to the same page for each database. One database needs none.
+func (r *request) databaseTabs(page string, withAll bool) (tabs []tab) {
+	if len(r.h.databases) == 1 {
 		return nil
 	}
-	chosen := r.Form.Get("service")
+	chosen := r.Form.Get("database")
 	if withAll {
-		tabs = append(tabs, tab{"All services", r.with(page, "service", "", "after", "", "of", ""), chosen == ""})
+		tabs = append(tabs, tab{"All databases", r.with(page, "database", "", "after", "", "of", ""), chosen == ""})
 	}
 	for _, name := range r.h.names() {
-		tabs = append(tabs, tab{name, r.with(page, "service", name, "after", "", "of", "", "part_of", ""), chosen == name})
+		tabs = append(tabs, tab{name, r.with(page, "database", name, "after", "", "of", "", "part_of", ""), chosen == name})
 	}
 	return tabs
 }
 
 // A caseTable is what the template "cases" draws.
 type caseTable struct {
-	Service string
-	Cases   []admin.Case
-	Pick    bool // with checkboxes
+	Database string
+	Cases    []admin.Case
+	Pick     bool // with checkboxes
 }
 
 // An eventList is what the template "timeline" draws.
 type eventList struct {
-	Service string
-	Events  []admin.Event
-	Linked  bool // the events are of several things, so each says which
+	Database string
+	Events   []admin.Event
+	Linked   bool // the events are of several things, so each says which
 }
 
 var templates = sync.OnceValue(func() map[string]*template.Template {
@@ -94,9 +94,11 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"ago":     func(t time.Time) string { return relative(t, time.Now()) },
 		"iso":     iso,
 		"state":   stateBadge, "tone": eventTone, "headline": headline, "kindName": kindName, "placeOf": placeOf, "actionName": actionName,
-		"caseTable": func(service string, cases []admin.Case) caseTable { return caseTable{Service: service, Cases: cases} },
-		"eventList": func(service string, events []admin.Event, linked bool) eventList {
-			return eventList{service, events, linked}
+		"caseTable": func(database string, cases []admin.Case) caseTable {
+			return caseTable{Database: database, Cases: cases}
+		},
+		"eventList": func(database string, events []admin.Event, linked bool) eventList {
+			return eventList{database, events, linked}
 		},
 		"notice": func(tone, title, text string) notice { return notice{Tone: tone, Title: title, Text: text} },
 	}).ParseFS(templateFiles, "templates/layout.html", "templates/parts.html"))
@@ -109,10 +111,10 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 
 // show sends the whole page or nothing.
 func (r *request) show(name string, p page) error {
-	p.Several, p.User, p.CanAct, p.Hidden = len(r.h.services) > 1, r.user, r.canAct(), r.hidden()
+	p.Several, p.User, p.CanAct, p.Hidden = len(r.h.databases) > 1, r.user, r.canAct(), r.hidden()
 	p.Notices, p.Now = r.notices, time.Now()
-	if s, err := r.service(); err == nil && p.Several {
-		p.Service = s.Name()
+	if s, err := r.database(); err == nil && p.Several {
+		p.Database = s.Name()
 	}
 	var html bytes.Buffer
 	if err := templates()[name].ExecuteTemplate(&html, "layout", p); err != nil {

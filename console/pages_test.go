@@ -17,7 +17,7 @@ import (
 func TestOverview_KeepsTheThreeSortsOfFailureApart(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
-	s := open(t, console.Config{}, service(t, db, "shop"))
+	s := open(t, console.Config{}, database(t, db, "shop"))
 	s.get("/").want(200, "Nothing to mend", "Dead letters 0")
 	s.get("/queue").want(200, "Nothing needs a person")
 	s.get("/audit").want(200, "No decisions yet")
@@ -26,7 +26,7 @@ func TestOverview_KeepsTheThreeSortsOfFailureApart(t *testing.T) {
 
 	db.Do(`INSERT INTO postroom.stat SELECT date_trunc('minute', now()) - ago * interval '1 minute', kind, name, metric, n FROM (VALUES
 		(5, 'consumer', 'billing', 'first_failure', 1200), (6, 'operation', 'charge', 'first_failure', 34), (5, 'consumer', 'billing', 'retry_failure', 56),
-		(5, 'consumer', 'billing', 'dead_letter', 7), (200, 'consumer', 'billing', 'dead_letter', 1), (5, 'relay', 'orders', 'published', 9000),
+		(5, 'consumer', 'billing', 'dead_letter', 7), (200, 'consumer', 'billing', 'dead_letter', 1), (5, 'topic', 'orders', 'published', 9000),
 		(5, 'consumer', 'billing', 'first_success', 80), (5, 'consumer', 'billing', 'retry_success', 8)) v (ago, kind, name, metric, n)`)
 	hour := s.get("/").want(200, "Published 9,000", "Succeeded 88", "First-attempt failures 1,234", "Failures after retry 56", "Dead letters 7")
 	if !strings.Contains(hour.Body.String(), `role="img" aria-label="First-attempt failures: 1,234 in this period. The most was 1,200, in the 1 min from`) {
@@ -34,7 +34,7 @@ func TestOverview_KeepsTheThreeSortsOfFailureApart(t *testing.T) {
 	}
 	hour.click("6h").want(200, "Dead letters 8")
 	s.get("/?of=operation:charge").want(200, "Activity of operation charge", "First-attempt failures 34", "Dead letters 0")
-	open(t, console.Config{}, service(t, db, "a"), service(t, db, "b")).get("/").want(200, "First-attempt failures 2,468").
+	open(t, console.Config{}, database(t, db, "a"), database(t, db, "b")).get("/").want(200, "First-attempt failures 2,468").
 		click("b").want(200, "First-attempt failures 1,234")
 }
 
@@ -96,7 +96,7 @@ func TestPages(t *testing.T) {
 
 	t.Run("lists page and filter", func(t *testing.T) {
 		s := open(t, console.Config{}, shop)
-		first := s.get("/list?kind=parked").want(200, filler.DeadID).lacks("action=discard&amp;service")
+		first := s.get("/list?kind=parked").want(200, filler.DeadID).lacks("action=discard&amp;database")
 		second := first.click("Next page").want(200).lacks(filler.DeadID, "Next page")
 		if n := strings.Count(first.Body.String()+second.Body.String(), `name="ref"`); n != 60 {
 			t.Errorf("two pages list %d of 60", n)
@@ -114,10 +114,10 @@ func TestPages(t *testing.T) {
 			s.get("/search?q="+url.QueryEscape(q)).want(200, filler.DeadID, "Dead letter", "Operations", "Timeline")
 		}
 		s.get("/search?q=%ff%00").want(200, "Nothing found")
-		for _, service := range []string{"service=shop&", "service=renamed&", ""} {
-			s.get("/message?"+service+"id="+filler.DeadID).follow().want(200, "Waiting behind it")
-			s.get("/operation?"+service+"name=charge&key=order:1").follow().want(200, "Resolve")
-			s.get("/queue?"+service).want(200, "73 cases")
+		for _, database := range []string{"database=shop&", "database=renamed&", ""} {
+			s.get("/message?"+database+"id="+filler.DeadID).follow().want(200, "Waiting behind it")
+			s.get("/operation?"+database+"name=charge&key=order:1").follow().want(200, "Resolve")
+			s.get("/queue?"+database).want(200, "73 cases")
 		}
 		s.get("/message?id=00000000-0000-7000-8000-000000000fff").follow().want(200, "Applied")
 		s.get("/operation?name=charge&key=gone").follow().want(200, "Nothing found")
@@ -138,7 +138,7 @@ func TestPages(t *testing.T) {
 			if h := s.get(r.resolve(sheet)).want(200).Header(); !strings.HasPrefix(h.Get("Content-Type"), "text/css") || !strings.Contains(h.Get("Cache-Control"), "immutable") {
 				t.Errorf("the style sheet under %s has %v", prefix, h)
 			}
-			s.get(prefix+"api/services").want(200, "shop")
+			s.get(prefix+"api/databases").want(200, "shop")
 		}
 		if r := s.get("/stripped?last=6h").follow().want(200, "Overview"); r.url.String() != "/stripped/?last=6h" {
 			t.Errorf("without its slash, the prefix leads to %s", r.url)
@@ -148,12 +148,12 @@ func TestPages(t *testing.T) {
 	t.Run("NoSilence: a database that is away hides no other", func(t *testing.T) {
 		closed := db.Connector.Open()
 		testenv.Must(t, closed.Close())
-		away := service(t, &testenv.Database{DB: closed, Schema: db.Schema}, "away")
+		away := database(t, &testenv.Database{DB: closed, Schema: db.Schema}, "away")
 		s := open(t, console.Config{}, away, shop)
 		for target, want := range map[string]string{"/": "Needs a person 73", "/queue": "73 cases", "/audit": "oncall", "/search?q=order:1": "Unknown"} {
-			s.get(target).want(200, "Service away did not answer", want)
+			s.get(target).want(200, "Database away did not answer", want)
 		}
-		s.get("/queue?service=away").want(503, "database is closed")
+		s.get("/queue?database=away").want(503, "database is closed")
 		s.get("/api/status").want(400, "away, shop")
 		s.get("/message?id="+filler.DeadID).follow().want(200, "Waiting behind it")
 	})

@@ -9,28 +9,28 @@ import (
 )
 
 type queueView struct {
-	Services      []tab
+	Databases     []tab
 	Kind, Name    string
 	Filtered      bool
 	Partial       bool
 	Cases, Causes int64
 	Groups        []groupView
-	More          []tab // a link to the next page of each service that has one
+	More          []tab // a link to the next page of each database that has one
 }
 
 type groupView struct {
 	admin.Group
-	Service, Link string
-	Buttons       []button
+	Database, Link string
+	Buttons        []button
 }
 
 func queuePage(r *request) error {
-	services, in := r.scope(), reader{r: r}
+	databases, in := r.scope(), reader{r: r}
 	filter, part := in.filter(), in.page()
 	if in.err != nil {
 		return in.err
 	}
-	answers, err := gather(r, services, func(ctx context.Context, s *admin.Admin) (admin.GroupList, error) {
+	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (admin.GroupList, error) {
 		return r.groups(ctx, s, filter, part)
 	})
 	if err != nil {
@@ -38,19 +38,19 @@ func queuePage(r *request) error {
 	}
 	r.noteDone()
 	v := queueView{
-		Services: r.serviceTabs("queue", true), Kind: string(filter.Kind), Name: filter.Name,
-		Filtered: len(r.filterPairs()) > 0 || part.After != "", Partial: len(answers) < len(services),
+		Databases: r.databaseTabs("queue", true), Kind: string(filter.Kind), Name: filter.Name,
+		Filtered: len(r.filterPairs()) > 0 || part.After != "", Partial: len(answers) < len(databases),
 	}
 	for _, a := range answers {
 		v.Cases += a.Value.TotalCases
 		v.Causes += a.Value.TotalGroups
 		for _, g := range a.Value.Groups {
 			// The filter goes along, so that a button acts on the cases that its row counts.
-			pairs := append([]string{"service", a.Service, "group", g.ID}, r.filterPairs("group")...)
-			v.Groups = append(v.Groups, groupView{g, a.Service, link("list", append(pairs, "open", "one")...), r.buttons(g.Actions, pairs...)})
+			pairs := append([]string{"database", a.Database, "group", g.ID}, r.filterPairs("group")...)
+			v.Groups = append(v.Groups, groupView{g, a.Database, link("list", append(pairs, "open", "one")...), r.buttons(g.Actions, pairs...)})
 		}
 		if a.Value.Next != "" {
-			v.More = append(v.More, tab{Label: a.Service, Link: r.with("queue", "service", a.Service, "after", a.Value.Next)})
+			v.More = append(v.More, tab{Label: a.Database, Link: r.with("queue", "database", a.Database, "after", a.Value.Next)})
 		}
 	}
 	slices.SortStableFunc(v.Groups, func(a, b groupView) int { return cmp.Compare(b.Count, a.Count) })
@@ -58,7 +58,7 @@ func queuePage(r *request) error {
 }
 
 type listView struct {
-	Services      []tab
+	Databases     []tab
 	Table         caseTable
 	Filter        admin.Filter
 	Group         *groupView // if the list is of one
@@ -81,10 +81,10 @@ func fields(pairs ...string) (fields []field) {
 }
 
 func listPage(r *request) error {
-	if r.Form.Get("service") == "" {
-		r.Form.Set("service", r.h.services[0].Name())
+	if r.Form.Get("database") == "" {
+		r.Form.Set("database", r.h.databases[0].Name())
 	}
-	s, err := r.service()
+	s, err := r.database()
 	in := reader{r: r}
 	filter, part := in.filter(), in.page()
 	if err = cmp.Or(err, in.err); err != nil {
@@ -95,11 +95,11 @@ func listPage(r *request) error {
 		return err
 	}
 	if r.Form.Has("open") && len(list.Cases) == 1 { // a list of one is only a step in the way
-		return r.redirect(link("item", "service", s.Name(), "ref", list.Cases[0].Ref))
+		return r.redirect(link("item", "database", s.Name(), "ref", list.Cases[0].Ref))
 	}
 	r.Form.Del("open")
 	v := listView{
-		Table: caseTable{Service: s.Name(), Cases: list.Cases}, Filter: filter,
+		Table: caseTable{Database: s.Name(), Cases: list.Cases}, Filter: filter,
 		Kinds:  choices(string(filter.Kind), "", "Every kind", "parked", "Parked messages", "held", "Held messages", "operation", "Operations", "conflict", "Conflicts"),
 		States: choices(filter.State, "", "Needs a person", "open", "Unfinished", "any", "Any state"),
 	}
@@ -110,21 +110,21 @@ func listPage(r *request) error {
 	v.Kept, v.Others = fields(r.filterPairs(controls...)...), fields(r.filterPairs(append(controls, "group")...)...)
 	title := "Cases"
 	if filter.Group == "" {
-		v.Services = r.serviceTabs("list", false)
+		v.Databases = r.databaseTabs("list", false)
 	} else if len(list.Cases) > 0 {
 		groups, err := r.groups(r.Context(), s, filter, admin.Page{Limit: 1})
 		if err != nil {
 			return err
 		}
 		for _, g := range groups.Groups {
-			v.Group, title = &groupView{Group: g, Service: s.Name()}, headline(g.Kind, g.Reason)
+			v.Group, title = &groupView{Group: g, Database: s.Name()}, headline(g.Kind, g.Reason)
 		}
 	}
 	actions := bulkActions(list.Cases)
 	v.Selected = r.buttons(actions)
 	v.Table.Pick = len(v.Selected) > 0
 	if len(r.filterPairs("kind", "state", "all")) > 0 { // an empty filter never means all
-		v.Matching = r.buttons(actions, append([]string{"service", s.Name()}, r.filterPairs()...)...)
+		v.Matching = r.buttons(actions, append([]string{"database", s.Name()}, r.filterPairs()...)...)
 	}
 	if part.After != "" {
 		v.First = r.with("list", "after", "")

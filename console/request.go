@@ -47,55 +47,55 @@ func (r *request) requireContent() error {
 	return nil
 }
 
-// service returns the one service that the request is about. The name is optional if there is only one.
-func (r *request) service() (*admin.Admin, error) { return r.h.service(r.Form.Get("service")) }
+// database returns the one database that the request is about. The name is optional if there is only one.
+func (r *request) database() (*admin.Admin, error) { return r.h.database(r.Form.Get("database")) }
 
-func (h *handler) service(name string) (*admin.Admin, error) {
-	if i := slices.IndexFunc(h.services, func(s *admin.Admin) bool { return s.Name() == name }); i >= 0 {
-		return h.services[i], nil
+func (h *handler) database(name string) (*admin.Admin, error) {
+	if i := slices.IndexFunc(h.databases, func(s *admin.Admin) bool { return s.Name() == name }); i >= 0 {
+		return h.databases[i], nil
 	}
-	if name == "" && len(h.services) == 1 {
-		return h.services[0], nil
+	if name == "" && len(h.databases) == 1 {
+		return h.databases[0], nil
 	}
 	known := strings.Join(h.names(), ", ")
 	if name == "" {
-		return nil, refusef(http.StatusBadRequest, "Name a service: one of %s.", known)
+		return nil, refusef(http.StatusBadRequest, "Name a database: one of %s.", known)
 	}
-	return nil, refusef(http.StatusNotFound, "There is no service %q here, only %s.", name, known)
+	return nil, refusef(http.StatusNotFound, "There is no database %q here, only %s.", name, known)
 }
 
 func (h *handler) names() (names []string) {
-	for _, s := range h.services {
+	for _, s := range h.databases {
 		names = append(names, s.Name())
 	}
 	return names
 }
 
-// scope returns the service that the request names, or else all. An alert may know a service by
+// scope returns the database that the request names, or else all. An alert may know a database by
 // another name, and its link should still lead somewhere.
 func (r *request) scope() []*admin.Admin {
-	if s, err := r.service(); err == nil {
+	if s, err := r.database(); err == nil {
 		return []*admin.Admin{s}
 	}
-	if r.Form.Get("service") != "" {
-		r.notify("info", "This console has no service by the name in the link, so it shows all that it has.", "")
-		r.Form.Del("service")
+	if r.Form.Get("database") != "" {
+		r.notify("info", "This console has no database by the name in the link, so it shows all that it has.", "")
+		r.Form.Del("database")
 	}
-	return r.h.services
+	return r.h.databases
 }
 
-// An answer is what one service said.
+// An answer is what one database said.
 type answer[T any] struct {
-	Service string
-	Value   T
+	Database string
+	Value    T
 }
 
-// gather asks services at once. One that fails becomes a notice, so that it hides no other; the
+// gather asks databases at once. One that fails becomes a notice, so that it hides no other; the
 // error is for when all fail.
-func gather[T any](r *request, services []*admin.Admin, ask func(context.Context, *admin.Admin) (T, error)) ([]answer[T], error) {
-	values, errs := make([]T, len(services)), make([]error, len(services))
+func gather[T any](r *request, databases []*admin.Admin, ask func(context.Context, *admin.Admin) (T, error)) ([]answer[T], error) {
+	values, errs := make([]T, len(databases)), make([]error, len(databases))
 	var wg sync.WaitGroup
-	for i, s := range services {
+	for i, s := range databases {
 		wg.Go(func() {
 			defer func() { // net/http would do this, but only on its own goroutine
 				if p := recover(); p != nil {
@@ -110,13 +110,13 @@ func gather[T any](r *request, services []*admin.Admin, ask func(context.Context
 		return nil, errs[0]
 	}
 	var answers []answer[T]
-	for i, s := range services {
+	for i, s := range databases {
 		if errs[i] == nil {
 			answers = append(answers, answer[T]{s.Name(), values[i]})
 			continue
 		}
 		_, why := r.explain(errs[i])
-		r.notify("bad", "Service "+s.Name()+" did not answer, and is missing from this page.", why)
+		r.notify("bad", "Database "+s.Name()+" did not answer, and is missing from this page.", why)
 	}
 	return answers, nil
 }

@@ -9,18 +9,18 @@ import (
 )
 
 type searchView struct {
-	Stories []answer[admin.Story] // of the services that know something
+	Stories []answer[admin.Story] // of the databases that know something
 	Notes   []string
 }
 
-// searchPage asks every service, since a message leaves one and takes effect in others.
+// searchPage asks every database, since a message leaves one and takes effect in others.
 func searchPage(r *request) error {
 	var v searchView
 	query := r.Form.Get("q")
 	if query == "" {
 		return r.show("search", page{Title: "Search", Data: v})
 	}
-	answers, err := gather(r, r.h.services, func(ctx context.Context, s *admin.Admin) (admin.Story, error) {
+	answers, err := gather(r, r.h.databases, func(ctx context.Context, s *admin.Admin) (admin.Story, error) {
 		story, err := r.trace(ctx, s, query)
 		// A key may begin or end with a space, but more often a paste does.
 		if trimmed := strings.TrimSpace(query); err == nil && !story.Found() && trimmed != query && trimmed != "" {

@@ -44,6 +44,23 @@ const (
 	Dead      Result = "dead"     // parked for a person
 )
 
+// A Reason is why a message is a dead letter. The values are stable, and fit for labels.
+type Reason string
+
+// The reasons.
+const (
+	ReasonPermanent   Reason = "permanent"   // its error is permanent, or is one for a person
+	ReasonAttempts    Reason = "attempts"    // the policy's attempts are used up
+	ReasonTimeLimit   Reason = "time_limit"  // the policy's time is used up
+	ReasonDeadline    Reason = "deadline"    // its business deadline has passed
+	ReasonBudget      Reason = "budget"      // the retry budget is empty
+	ReasonUndecodable Reason = "undecodable" // see [ErrUndecodable]
+	ReasonNoID        Reason = "no_id"       // see [ErrNoID]
+	ReasonConflict    Reason = "conflict"    // see [ErrConflict]
+	ReasonTooOld      Reason = "too_old"     // see [ErrTooOld]
+	ReasonCrashed     Reason = "crashed"     // see [Config.MaxCrashes]
+)
+
 // An Outcome is one step in a message's story. A parked message has several.
 type Outcome struct {
 	Consumer  string
@@ -52,9 +69,8 @@ type Outcome struct {
 	// Type is that of the handler's route, so it has few values. It is empty for a catch-all or no handler.
 	Type   string
 	Result Result
-	// Reason is why the message is dead: permanent, attempts, time_limit, deadline, budget,
-	// undecodable, no_id, conflict, too_old or crashed.
-	Reason string
+	// Reason is empty unless Result is [Dead].
+	Reason Reason
 	// Attempt is the number of the attempt that succeeded or failed, or zero if there was none.
 	Attempt int
 	// Time is the message's own time, or zero.
@@ -86,7 +102,7 @@ func (in *Inbox) settled(j *job, d *delivery, result Result, b *inboxstore.Setba
 		o.Type, o.Budget = d.route.Type, d.route.Retry.Budget
 	}
 	if b != nil {
-		o.Reason = string(b.Reason)
+		o.Reason = Reason(b.Reason)
 	}
 	if result == Applied || b != nil && b.Attempted {
 		o.Attempt = d.Attempt

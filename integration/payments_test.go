@@ -71,7 +71,7 @@ func (s paymentSetup) declare(db *sqlx.DB) (*once.Store, map[string]*chargeOpera
 				}
 				return box.Enqueue(ctx, tx, outbox.Message{Topic: topic, Key: []byte(o.Input.OrderID)})
 			},
-			Policy:  retry.Policy{BaseWait: 10 * time.Millisecond, MaxWait: 100 * time.Millisecond},
+			Retry:   retry.Policy{BaseWait: 10 * time.Millisecond, MaxWait: 100 * time.Millisecond},
 			Timeout: time.Second, Allowance: 2 * time.Second, LookupWait: 500 * time.Millisecond, ResultTimeout: 3 * time.Second,
 		}
 		if name == byLookup {

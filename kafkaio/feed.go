@@ -197,7 +197,7 @@ func (f *feed) hasRoom() bool {
 	if f.halted {
 		return false
 	}
-	return f.waiting || f.queued < f.x.share && f.x.queued < f.x.g.source.cfg.BufferBytes
+	return f.waiting || f.queued < f.x.share && f.x.queued < f.x.g.source.cfg.MaxBufferedBytes
 }
 
 // accept queues what a fetch gave, and reports whether that was anything.

@@ -46,7 +46,7 @@ type fetcher struct {
 func newFetcher(ctx context.Context, g *generation) *fetcher {
 	return &fetcher{
 		ctx: ctx, g: g,
-		share:   min(max(g.source.cfg.BufferBytes/max(1, len(g.assigned)), minShare), maxShare),
+		share:   min(max(g.source.cfg.MaxBufferedBytes/max(1, len(g.assigned)), minShare), maxShare),
 		doubt:   make(chan struct{}, 1),
 		seeking: make(chan struct{}, 1),
 		feeds:   map[topicPartition]*feed{},
@@ -109,7 +109,7 @@ func (x *fetcher) routeFeed(f *feed) {
 
 // lane fetches from one broker for as long as it leads any of our partitions.
 func (x *fetcher) lane(addr string, wake <-chan struct{}) {
-	req := fetchRequest{maxBytes: min(max(x.g.source.cfg.BufferBytes/4, maxShare), maxFetchBytes)}
+	req := fetchRequest{maxBytes: min(max(x.g.source.cfg.MaxBufferedBytes/4, maxShare), maxFetchBytes)}
 	var res fetchResponse
 	var asked []*feed
 	failing, fruitless := newBackoff(), wait.Backoff{Min: time.Millisecond, Max: longPoll}

@@ -121,7 +121,7 @@ func (g *generation) consume(owned context.Context, f *feed) {
 // generation: the group may well outlast it, and the inbox is safe if two owners overlap.
 func (g *generation) beat(ctx context.Context) {
 	session, timeout := g.source.cfg.SessionTimeout, g.pool.client.timeout
-	every := min(session/8, g.source.cfg.Refresh)
+	every := min(session/8, g.source.cfg.RefreshInterval)
 	limit := min(max(session/3, time.Second), timeout) // leaves time to try a new connection
 	req := &heartbeat.Request{GroupID: g.group, GenerationID: g.number, MemberID: g.id}
 	pause := newBackoff()
@@ -176,8 +176,8 @@ func (g *generation) watch(ctx context.Context) {
 				}
 			}
 		}
-		due := time.Now().Add(g.source.cfg.Refresh)
-		if !wait.Sleep(ctx, min(pause.Next(), g.source.cfg.Refresh)) { // so that doubts cannot flood the brokers
+		due := time.Now().Add(g.source.cfg.RefreshInterval)
+		if !wait.Sleep(ctx, min(pause.Next(), g.source.cfg.RefreshInterval)) { // so that doubts cannot flood the brokers
 			return
 		}
 		if err != nil {

@@ -172,8 +172,8 @@ func (s *site) read(cfg kafkaio.SourceConfig, topics ...string) *reader {
 
 // readWith calls work, if set, in place of reader.drain.
 func (s *site) readWith(cfg kafkaio.SourceConfig, work func(*reader, context.Context, inbox.Partition), topics ...string) *reader {
-	if cfg.Refresh == 0 {
-		cfg.Refresh = 50 * time.Millisecond
+	if cfg.RefreshInterval == 0 {
+		cfg.RefreshInterval = 50 * time.Millisecond
 	}
 	if work == nil {
 		work = (*reader).drain

@@ -168,13 +168,13 @@ func (s *publishSession) topicError(topic string, err error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if failed := s.creations[topic].err; failed != nil {
-			return &relay.HoldError{Cause: relay.MissingTopic, Err: failed}
+			return &relay.HoldError{Reason: relay.MissingTopic, Err: failed}
 		}
-		return &relay.HoldError{Cause: relay.MissingTopic, Err: fmt.Errorf("topic %q does not exist; create it", topic)}
+		return &relay.HoldError{Reason: relay.MissingTopic, Err: fmt.Errorf("topic %q does not exist; create it", topic)}
 	case errors.Is(err, kafka.InvalidTopic):
-		return &relay.HoldError{Cause: relay.Forbidden, Err: fmt.Errorf("topic %q is internal or its name is not allowed; discard its messages", topic)}
+		return &relay.HoldError{Reason: relay.Forbidden, Err: fmt.Errorf("topic %q is internal or its name is not allowed; discard its messages", topic)}
 	case errors.Is(err, kafka.TopicAuthorizationFailed):
-		return &relay.HoldError{Cause: relay.Forbidden, Err: fmt.Errorf("the relay may not write to topic %q; grant it Write", topic)}
+		return &relay.HoldError{Reason: relay.Forbidden, Err: fmt.Errorf("the relay may not write to topic %q; grant it Write", topic)}
 	}
 	return err
 }

@@ -79,7 +79,7 @@ func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, seq
 		count, err := e.encodeHeaders(m)
 		if err != nil && b.count == 0 {
 			e.out = e.out[:b.start]
-			return b, &relay.HoldError{Cause: relay.Invalid, Err: err}
+			return b, &relay.HoldError{Reason: relay.Invalid, Err: err}
 		}
 		// Attributes and the timestamp's delta take a byte each.
 		size := 2 + varintSize(b.count) + sizedLen(m.Key) + sizedLen(m.Payload) + varintSize(count) + len(e.headers)

@@ -239,7 +239,7 @@ func (s *publishSession) settle(a attempt, answer *produce.ResponsePartition, en
 
 // refused takes the refusal of a whole batch, and halves the next until the culprit is alone.
 // This attempt stored nothing, so its sequence number is free unless an earlier one is in doubt.
-func (a *attempt) refused(cause relay.Cause, err error) {
+func (a *attempt) refused(reason relay.Reason, err error) {
 	st := a.stream
 	if st.doubt != nil {
 		st.doubt, st.spent = nil, true
@@ -248,7 +248,7 @@ func (a *attempt) refused(cause relay.Cause, err error) {
 		st.limit = a.plain / 2
 		return
 	}
-	a.Err = &relay.HoldError{Cause: cause, Err: err}
+	a.Err = &relay.HoldError{Reason: reason, Err: err}
 }
 
 func describe(answer *produce.ResponsePartition) string {

@@ -190,7 +190,7 @@ func TestRealKafka_BrokersKilledFrozenAndRestarted(t *testing.T) {
 	s.witness = s.producer(kgo.ProduceRequestTimeout(2*time.Second), kgo.RequestTimeoutOverhead(2*time.Second))
 	const partitions = 3
 	topic := s.topic(partitions)
-	r := s.read(kafkaio.SourceConfig{Refresh: time.Second}, topic)
+	r := s.read(kafkaio.SourceConfig{RefreshInterval: time.Second}, topic)
 	var want []string
 	round := func(name string) {
 		began := time.Now()

@@ -36,12 +36,12 @@ type SourceConfig struct {
 	// SessionTimeout is how long the group waits for a silent member before it moves that member's
 	// partitions. Brokers refuse less than group.min.session.timeout.ms, 6s by default. Zero means 8s.
 	SessionTimeout time.Duration
-	// Refresh is how often to look for new topics and partitions. Heartbeats, which bring word of
+	// RefreshInterval is how often to look for new topics and partitions. Heartbeats, which bring word of
 	// a rebalance, go that often or eight times in a session, whichever is more. Zero means 3s.
-	Refresh time.Duration
-	// BufferBytes bounds the records that are fetched ahead, for all partitions together. At the
+	RefreshInterval time.Duration
+	// MaxBufferedBytes bounds the records that are fetched ahead, for all partitions together. At the
 	// bound, only partitions whose worker is waiting are fetched. Zero means 32 MiB.
-	BufferBytes int
+	MaxBufferedBytes int
 	// MaxBatchBytes bounds the memory that one batch takes when unpacked. A larger batch is not
 	// skipped: its partition waits, and the fault is reported. Zero means 64 MiB.
 	MaxBatchBytes int
@@ -64,8 +64,8 @@ var (
 func (c *Client) Source(cfg SourceConfig) *Source {
 	cfg.Topics = slices.Clone(cfg.Topics)
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 8*time.Second)
-	cfg.Refresh = cmp.Or(cfg.Refresh, 3*time.Second)
-	cfg.BufferBytes = cmp.Or(cfg.BufferBytes, 32<<20)
+	cfg.RefreshInterval = cmp.Or(cfg.RefreshInterval, 3*time.Second)
+	cfg.MaxBufferedBytes = cmp.Or(cfg.MaxBufferedBytes, 32<<20)
 	cfg.MaxBatchBytes = cmp.Or(cfg.MaxBatchBytes, 64<<20)
 	return &Source{client: c, cfg: cfg, unpacking: make(chan struct{}, min(4, runtime.GOMAXPROCS(0)))}
 }
@@ -109,10 +109,10 @@ func (cfg *SourceConfig) check(group string, topics []string) error {
 		return errors.New("set only one of StartAtLatest, StartAtTime and StartFromGroup")
 	case cfg.StartFromGroup == group:
 		return errors.New("StartFromGroup names the group itself; leave it empty")
-	case cfg.SessionTimeout < 100*time.Millisecond || cfg.Refresh < time.Millisecond:
-		return errors.New("SessionTimeout must be at least 100ms and Refresh at least 1ms, or zero for the default")
-	case cfg.BufferBytes < 0 || cfg.MaxBatchBytes < 0:
-		return errors.New("BufferBytes and MaxBatchBytes cannot be negative")
+	case cfg.SessionTimeout < 100*time.Millisecond || cfg.RefreshInterval < time.Millisecond:
+		return errors.New("SessionTimeout must be at least 100ms and RefreshInterval at least 1ms, or zero for the default")
+	case cfg.MaxBufferedBytes < 0 || cfg.MaxBatchBytes < 0:
+		return errors.New("MaxBufferedBytes and MaxBatchBytes cannot be negative")
 	}
 	odd := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)

@@ -102,7 +102,7 @@ func TestKeyOrder_LeadersAndCoordinatorMove(t *testing.T) {
 	t.Parallel()
 	s, fake := fakeSite(t, kfake.NumBrokers(3))
 	topic := s.topic(1)
-	r := s.read(kafkaio.SourceConfig{Refresh: time.Hour}, topic) // only errors can tell it of a move
+	r := s.read(kafkaio.SourceConfig{RefreshInterval: time.Hour}, topic) // only errors can tell it of a move
 	values := series("", 6)
 	for i, value := range values {
 		testenv.Must(t, fake.MoveTopicPartition(topic, 0, int32(i%3)))
@@ -189,7 +189,7 @@ func TestSource_ReadsAheadOnlyUpToTheBuffer(t *testing.T) {
 		return nil, nil, false
 	})
 	release := make(chan struct{})
-	r := s.readWith(kafkaio.SourceConfig{BufferBytes: 100 << 10}, func(r *reader, ctx context.Context, p inbox.Partition) {
+	r := s.readWith(kafkaio.SourceConfig{MaxBufferedBytes: 100 << 10}, func(r *reader, ctx context.Context, p inbox.Partition) {
 		if p.Number() == 0 {
 			select {
 			case <-release:

@@ -109,7 +109,7 @@ func TestEffectOnce_AbortedRecordsAndMarkersAreNotDelivered(t *testing.T) {
 	for _, buffer := range []int{0, 1} {
 		s.group = testenv.Name("group")
 		s.setOffset(s.group, topic, 0, 1)
-		late := s.read(kafkaio.SourceConfig{BufferBytes: buffer}, topic)
+		late := s.read(kafkaio.SourceConfig{MaxBufferedBytes: buffer}, topic)
 		s.awaitOffset(topic, 0, end)
 		late.expect("b", "plain", "a")
 	}
@@ -383,7 +383,7 @@ func TestNoStall_ManyPartitionsWithOneStuckAndLargeBatches(t *testing.T) {
 		records = append(records, recordsOf(topic, p, values...)...)
 	}
 	s.send(s.producer(kgo.ProducerBatchCompression(kgo.NoCompression())), records...)
-	r := s.readWith(kafkaio.SourceConfig{BufferBytes: 64 << 10, Refresh: time.Second}, func(r *reader, ctx context.Context, p inbox.Partition) {
+	r := s.readWith(kafkaio.SourceConfig{MaxBufferedBytes: 64 << 10, RefreshInterval: time.Second}, func(r *reader, ctx context.Context, p inbox.Partition) {
 		if p.Number() == 0 {
 			<-ctx.Done() // its queue alone fills the buffer
 			return
@@ -476,7 +476,7 @@ func TestSource_RefusesSettingsThatCanNeverWork(t *testing.T) {
 		"not a topic's name":           {Topics: []string{"a b"}},
 		"only one of":                  {Topics: one, StartAtLatest: true, StartFromGroup: "g"},
 		"the group itself":             {Topics: one, StartFromGroup: s.group},
-		"cannot be negative":           {Topics: one, BufferBytes: -1},
+		"cannot be negative":           {Topics: one, MaxBufferedBytes: -1},
 		"at least 100ms":               {Topics: one, SessionTimeout: 10},
 		"group.max.session.timeout.ms": {Topics: one, SessionTimeout: 24 * time.Hour},
 	} {

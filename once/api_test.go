@@ -36,7 +36,7 @@ func TestDeclare_RefusesWhatCannotWork(t *testing.T) {
 		"Workers is -1":     {Name: "a", Call: call, Workers: -1},
 		"covers no attempt": {Name: "a", Call: call, DedupWindow: time.Minute},
 		"Retention 1h":      {Name: "a", Call: call, Retention: time.Hour},
-		"MaxAttempts":       {Name: "a", Call: call, Policy: retry.Policy{MaxAttempts: -1}},
+		"MaxAttempts":       {Name: "a", Call: call, Retry: retry.Policy{MaxAttempts: -1}},
 	} {
 		if _, err := once.Declare(store, s); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -116,7 +116,7 @@ func (r *recorder) Begin(ctx context.Context, s once.Step) (context.Context, fun
 	return ctx, func(err error) { r.add(fmt.Sprintln(s.Kind, s.Attempt, s.TraceParent == traceParent, err != nil)) }
 }
 
-func (r *recorder) Changed(c once.Change) { r.add(fmt.Sprintln(c.To, c.Cause, c.NeedsPerson)) }
+func (r *recorder) Changed(c once.Change) { r.add(fmt.Sprintln(c.To, c.Cause, c.Reason)) }
 
 func TestObserverAndLog(t *testing.T) {
 	w := newWorld(t, faults())

@@ -78,7 +78,7 @@ func TestLostLease_LateSendStopsTheRetry(t *testing.T) {
 			w := newWorld(t, faults(fault))
 			resume := w.paused(false, spec{})
 			w.pass(pastLease)
-			w.process(spec{Lookup: w.lookup, Policy: retry.Policy{BaseWait: time.Hour, MaxWait: time.Hour}}).run()
+			w.process(spec{Lookup: w.lookup, Retry: retry.Policy{BaseWait: time.Hour, MaxWait: time.Hour}}).run()
 			w.becomes(facts{State: "retryable_failed"})
 			_ = resume()
 			w.pass(2 * time.Hour)
@@ -178,7 +178,7 @@ func TestAmbiguousCommit(t *testing.T) {
 		t.Run("claim "+name, func(t *testing.T) {
 			w := newWorld(t, faults())
 			db, proxy := w.db.Proxied()
-			s := spec{Policy: retry.Policy{MaxAttempts: 1}}
+			s := spec{Retry: retry.Policy{MaxAttempts: 1}}
 			p := w.processOn(db, once.Config{}, s)
 			p.submit(key, pay)
 			cutCommit(proxy, 1, how)
@@ -204,7 +204,7 @@ func TestOutage_DuringTheCallLosesNothing(t *testing.T) {
 	w := newWorld(t, faults())
 	db, proxy := w.db.Proxied()
 	var cut atomic.Int32
-	p := w.processOn(db, once.Config{}, spec{Policy: retry.Policy{MaxAttempts: 1}, Call: func(ctx context.Context, r request) (result, error) {
+	p := w.processOn(db, once.Config{}, spec{Retry: retry.Policy{MaxAttempts: 1}, Call: func(ctx context.Context, r request) (result, error) {
 		proxy.SetRule(func([]byte) netfault.Action {
 			cut.Add(1)
 			return netfault.Reset
@@ -237,7 +237,7 @@ func TestNoBlindRetry_ClaimSurvivesADatabaseCrash(t *testing.T) {
 
 func TestShutdown(t *testing.T) {
 	start := func(w *world, drain time.Duration, call func(context.Context, request) (result, error)) (cancel, wait func()) {
-		p := w.processOn(w.db, once.Config{Drain: drain}, spec{Policy: retry.Policy{MaxAttempts: 1}, Call: call})
+		p := w.processOn(w.db, once.Config{DrainTimeout: drain}, spec{Retry: retry.Policy{MaxAttempts: 1}, Call: call})
 		p.submit(key, pay)
 		ctx, cancel := context.WithCancel(w.t.Context())
 		errs := make(chan error, 1)
@@ -270,7 +270,7 @@ func TestShutdown(t *testing.T) {
 		testenv.Receive(t, "the call", began)
 		cancel()
 		wait()
-		w.process(spec{Policy: retry.Policy{MaxAttempts: 1}}).run()
+		w.process(spec{Retry: retry.Policy{MaxAttempts: 1}}).run()
 		w.rests(paidOnce)
 	})
 	t.Run("leaves a call that it cut unknown", func(t *testing.T) {

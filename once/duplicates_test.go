@@ -243,7 +243,7 @@ func TestRetention_PurgeTakesOnlyWhatIsDone(t *testing.T) {
 	w := newWorld(t, provider.Config{Faults: func(k string, _ int) provider.Fault {
 		return map[string]provider.Fault{"a-unknown": provider.DropAfter, "b-limit": provider.Unavailable}[k]
 	}})
-	p := w.process(spec{Policy: retry.Policy{MaxAttempts: 1}})
+	p := w.process(spec{Retry: retry.Policy{MaxAttempts: 1}})
 	for _, k := range []once.Key{"a-unknown", "b-limit", "c-conflict", "d-done"} {
 		_, _ = p.Do(t.Context(), k, pay)
 	}

@@ -49,7 +49,8 @@ func (r *rejection) Unwrap() error { return r.error }
 
 // A FailedError is a stored permanent failure. The first caller and later ones get the same.
 type FailedError struct {
-	Operation, Key string
+	Operation string
+	Key       Key
 	// Reason is the text of the error that ended it, or what a person gave.
 	Reason    string
 	Reference string
@@ -65,8 +66,9 @@ func (e *FailedError) Error() string {
 // An inbox handler returns it, wrapped or not. The message then waits at no cost in attempts,
 // and is handled again when the operation has its result.
 type UnresolvedError struct {
-	Operation, Key string
-	State          State
+	Operation string
+	Key       Key
+	State     State
 	// RetryAfter is how soon there may be news, or zero if that is not known.
 	RetryAfter time.Duration
 	// NeedsPerson is whether it has been listed for a person.
@@ -88,5 +90,5 @@ func (e *UnresolvedError) Is(target error) bool {
 
 // Unwrap gives the inbox what it needs to hold the message.
 func (e *UnresolvedError) Unwrap() error {
-	return &task.Waiting{Operation: e.Operation, Key: e.Key, After: e.RetryAfter}
+	return &task.Waiting{Operation: e.Operation, Key: string(e.Key), After: e.RetryAfter}
 }

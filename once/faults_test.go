@@ -209,7 +209,7 @@ func TestNoBlindRetry_DoubtOutlivesLaterRefusals(t *testing.T) {
 	for name, second := range map[string]provider.Fault{"permanent": provider.Unauthorized, "last attempt": provider.Unavailable} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, deduplicating(provider.DropAfter, second))
-			p := w.process(spec{DedupWindow: time.Hour, Policy: retry.Policy{MaxAttempts: 2}})
+			p := w.process(spec{DedupWindow: time.Hour, Retry: retry.Policy{MaxAttempts: 2}})
 			p.run()
 			p.submit(key, pay)
 			w.rests(facts{Requests: 2, Charges: 1, State: "unknown", Person: "unknown"})
@@ -256,9 +256,9 @@ func TestLimitsStopForAPerson(t *testing.T) {
 		spec  spec
 		cause string
 	}{
-		"attempts":        {spec{Policy: retry.Policy{MaxAttempts: 1}}, "attempts"},
-		"time":            {spec{Policy: retry.Policy{MaxElapsed: time.Hour}}, "time_limit"},
-		"policy deadline": {spec{Policy: retry.Policy{Deadline: time.Hour}}, "deadline"},
+		"attempts":        {spec{Retry: retry.Policy{MaxAttempts: 1}}, "attempts"},
+		"time":            {spec{Retry: retry.Policy{MaxElapsed: time.Hour}}, "time_limit"},
+		"policy deadline": {spec{Retry: retry.Policy{Deadline: time.Hour}}, "deadline"},
 		"own deadline":    {spec{Deadline: func(payment) time.Time { return time.Now().Add(time.Hour) }}, "deadline"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -279,7 +279,7 @@ func TestLimitsStopForAPerson(t *testing.T) {
 
 func TestDeadlinePassesInTheQueue(t *testing.T) {
 	w := newWorld(t, faults())
-	p := w.process(spec{Policy: retry.Policy{Deadline: time.Hour}})
+	p := w.process(spec{Retry: retry.Policy{Deadline: time.Hour}})
 	p.submit(key, pay)
 	w.pass(2 * time.Hour)
 	p.run()
@@ -296,7 +296,7 @@ func TestBudget_RetryStorm(t *testing.T) {
 	var calls atomic.Int64
 	s := spec{
 		Workers: 4,
-		Policy:  retry.Policy{Budget: budget, StopOnEmptyBudget: true},
+		Retry:   retry.Policy{Budget: budget, StopOnEmptyBudget: true},
 		Call: func(context.Context, request) (result, error) {
 			calls.Add(1)
 			return result{}, &retry.HTTPError{Status: http.StatusServiceUnavailable}
@@ -326,14 +326,14 @@ func TestBudget_WaitingCostsNoAttempt(t *testing.T) {
 	budget, err := retry.NewBudget(retry.BudgetConfig{Name: "provider", Ratio: -1, PerSecond: 1e-6, Burst: 1})
 	testenv.Must(t, err)
 	budget.Withdraw(t.Context())
-	p := w.process(spec{Policy: retry.Policy{Budget: budget, MaxAttempts: 2}})
+	p := w.process(spec{Retry: retry.Policy{Budget: budget, MaxAttempts: 2}})
 	stop := p.run()
 	p.submit(key, pay)
 	w.until(`SELECT count(*) FROM postroom.operation WHERE cause = 'budget'`)
 	stop()
 	w.is(facts{Requests: 1, State: "retryable_failed"})
 	w.pass(2 * time.Hour)
-	w.process(spec{Policy: retry.Policy{MaxAttempts: 2}}).run()
+	w.process(spec{Retry: retry.Policy{MaxAttempts: 2}}).run()
 	w.rests(paidOnRetry)
 }
 

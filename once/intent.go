@@ -124,7 +124,7 @@ func (o *op) wrap(key string, err error) error {
 func (o *op) conflict(ctx context.Context, in oncestore.Intent, first bool) error {
 	c := Change{Operation: o.name, Actor: string(oncestore.Caller), Cause: causeConflict}
 	if first {
-		c.NeedsPerson = causeConflict
+		c.Reason = causeConflict
 		o.s.log.WarnContext(ctx, "a key came with another input, which was refused", "operation", o.name, "key", in.Key,
 			"source", in.Source, "owner", o.owner, "trace_id", in.TraceID, "next", "Compare the two inputs, and decide the conflict.")
 	}
@@ -158,11 +158,11 @@ func answer[Out any](o *op, r *row) (Result[Out], error) {
 }
 
 func failure(r *row) *FailedError {
-	return &FailedError{Operation: r.Name, Key: r.Key, Reason: r.Response, Reference: r.Reference}
+	return &FailedError{Operation: r.Name, Key: Key(r.Key), Reason: r.Response, Reference: r.Reference}
 }
 
 func (o *op) unresolved(r *row) error {
-	e := &UnresolvedError{Operation: o.name, Key: r.Key, State: State(r.State), NeedsPerson: r.Attention != ""}
+	e := &UnresolvedError{Operation: o.name, Key: Key(r.Key), State: State(r.State), NeedsPerson: r.Attention != ""}
 	switch {
 	case r.Calling():
 		e.RetryAfter = time.Second

@@ -47,8 +47,8 @@ type Change struct {
 	// Attempts is how many there have been, and Age the time since the operation was first asked for.
 	Attempts int
 	Age      time.Duration
-	// NeedsPerson is why the operation has just come to need one, or empty.
-	NeedsPerson string
+	// Reason is why the operation has just come to need a person, or empty.
+	Reason string
 }
 
 const (
@@ -93,7 +93,7 @@ func (s *Store) announce(ctx context.Context, r *row, before oncestore.Attention
 	}
 	if r.Attention != "" && r.Attention != before {
 		change.From, change.To, change.Actor, change.Cause = State(r.State), State(r.State), string(oncestore.Reconciler), r.Cause
-		change.NeedsPerson = string(r.Attention)
+		change.Reason = string(r.Attention)
 		s.changed(change)
 		s.stats.Add(r.Name, stats.DeadLetter, 1)
 		s.log.WarnContext(ctx, "operation needs a person", "operation", r.Name, "key", r.Key, "state", r.State, "why", r.Attention,

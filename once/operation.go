@@ -44,7 +44,7 @@ const defaultRetention = 30 * 24 * time.Hour
 
 // Declare checks spec and adds the operation to s. Declare every operation before calling [Store.Run].
 func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], error) {
-	policy := spec.Policy.Or(retry.Background())
+	policy := spec.Retry.Or(retry.Background())
 	o := &op{
 		rules: rules{
 			owner:         spec.Owner,
@@ -80,7 +80,7 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 		return spec.OnResult(holding(ctx), tx, outcome)
 	}
 
-	err := errors.Join(spec.Policy.Validate(), checkType[In]("input"), checkType[Out]("result"),
+	err := errors.Join(spec.Retry.Validate(), checkType[In]("input"), checkType[Out]("result"),
 		checkDuration("Timeout", spec.Timeout), checkDuration("Allowance", spec.Allowance),
 		checkDuration("DedupWindow", spec.DedupWindow), checkDuration("ResultTimeout", spec.ResultTimeout),
 		checkDuration("LookupWait", spec.LookupWait), checkDuration("EscalateAfter", spec.EscalateAfter),
@@ -122,7 +122,7 @@ func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (onc
 	if o.spec.Deadline != nil {
 		in.Deadline = storableTime(o.spec.Deadline(input))
 	}
-	if d := o.spec.Policy.Deadline; d > 0 {
+	if d := o.spec.Retry.Deadline; d > 0 {
 		created := in.TaskCreated
 		if created.IsZero() {
 			created = time.Now()

@@ -24,7 +24,7 @@ const (
 // looks up what is unknown, runs hooks and purges expired keys. Any number of processes may run it.
 //
 // It waits out a database that cannot be reached, and returns an error if the schema's version does not fit.
-// When ctx ends it takes no more work, gives running calls [Config.Drain] to finish, and returns nil.
+// When ctx ends it takes no more work, gives running calls [Config.DrainTimeout] to finish, and returns nil.
 func (s *Store) Run(ctx context.Context) error {
 	if !s.setRunning(true) {
 		return errors.New("once: the store is already running")

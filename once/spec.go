@@ -59,8 +59,8 @@ type Spec[In, Out any] struct {
 	// It must not commit or roll back tx.
 	OnResult func(ctx context.Context, tx *sqlx.Tx, o Outcome[In, Out]) error
 
-	// Policy paces and limits the attempts. The zero value is retry.Background().
-	Policy retry.Policy
+	// Retry paces and limits the attempts. The zero value is retry.Background().
+	Retry retry.Policy
 	// Deadline, if set, returns the time after which no attempt for this input may begin, or the zero time.
 	Deadline func(In) time.Time
 	// Timeout bounds each run of Call, Lookup and OnResult. Zero means 30s.

@@ -38,9 +38,9 @@ type Config struct {
 	PollInterval time.Duration
 	// PurgeInterval is how often expired keys are deleted. Zero means a minute.
 	PurgeInterval time.Duration
-	// Drain is how long running calls may go on after Run's context ends. A call that is then
+	// DrainTimeout is how long running calls may go on after Run's context ends. A call that is then
 	// cut short may be left unknown. Zero means 20s.
-	Drain time.Duration
+	DrainTimeout time.Duration
 	// Logger gets keys, states and causes, but no inputs, results or responses. Nil means slog.Default().
 	Logger *slog.Logger
 	// Observer, if set, measures and traces. Package telemetry has one.
@@ -82,7 +82,7 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 	}
 	schema, err := pgschema.Parse(cfg.Schema)
 	err = errors.Join(err, checkDuration("Lease", cfg.Lease), checkDuration("PollInterval", cfg.PollInterval),
-		checkDuration("PurgeInterval", cfg.PurgeInterval), checkDuration("Drain", cfg.Drain))
+		checkDuration("PurgeInterval", cfg.PurgeInterval), checkDuration("DrainTimeout", cfg.DrainTimeout))
 	if err != nil {
 		return nil, fmt.Errorf("once: %w", err)
 	}
@@ -95,7 +95,7 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 		lease:    cmp.Or(cfg.Lease, 30*time.Second),
 		poll:     cmp.Or(cfg.PollInterval, 250*time.Millisecond),
 		purge:    cmp.Or(cfg.PurgeInterval, time.Minute),
-		drain:    cmp.Or(cfg.Drain, 20*time.Second),
+		drain:    cmp.Or(cfg.DrainTimeout, 20*time.Second),
 		log:      cmp.Or(cfg.Logger, slog.Default()),
 		observer: cfg.Observer,
 		stats:    stats.New(schema, stats.Operation),

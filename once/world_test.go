@@ -136,7 +136,7 @@ func (w *world) processOn(db *testenv.Database, cfg once.Config, s spec) *proces
 	store, err := once.New(db.DB, cfg)
 	testenv.Must(w.t, err)
 	s.Name, s.Owner, s.LookupWait = "charge", "payments", 5*time.Millisecond
-	s.Policy = s.Policy.Or(retry.Policy{BaseWait: time.Millisecond, MaxWait: 10 * time.Millisecond})
+	s.Retry = s.Retry.Or(retry.Policy{BaseWait: time.Millisecond, MaxWait: 10 * time.Millisecond})
 	if s.Call == nil {
 		s.Call = w.call
 	}

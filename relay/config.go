@@ -82,11 +82,11 @@ type Published struct {
 	Start, End time.Time
 }
 
-// Held counts messages of one topic that were held for one cause.
+// Held counts messages of one topic that were held for one reason.
 type Held struct {
-	Topic string
-	Cause Cause
-	Count int
+	Topic  string
+	Reason Reason
+	Count  int
 }
 
 // Status is how a relay stands.

@@ -121,9 +121,9 @@ type topic struct {
 }
 
 type problem struct {
-	cause Cause
-	err   error
-	since time.Time
+	reason Reason
+	err    error
+	since  time.Time
 }
 
 func newCore(l limits, queues []relaystore.Queue, shelved bool, newestHeld int64) *core {
@@ -217,22 +217,22 @@ func (c *core) takeSpare() *page {
 }
 
 // shut returns why none of a topic's messages may be sent, or "".
-func (t *topic) shut() Cause {
+func (t *topic) shut() Reason {
 	if t.paused {
 		return Paused
 	}
-	return t.problem.cause
+	return t.problem.reason
 }
 
 func (c *core) flooded(t *topic) bool { return t.blocked >= c.refused }
 
 // enter brings a row to its topic's gate.
 func (c *core) enter(t *topic, r *row) {
-	switch cause := t.shut(); {
+	switch reason := t.shut(); {
 	case !t.known:
 		t.unrouted = append(t.unrouted, r)
-	case cause != "":
-		c.hold(r, c.queue(t, relaystore.TopicGate, 0), cause)
+	case reason != "":
+		c.hold(r, c.queue(t, relaystore.TopicGate, 0), reason)
 	case c.flooded(t):
 		c.hold(r, c.queue(t, relaystore.TopicGate, 0), Flood)
 	case !c.stops(t.whole, r):
@@ -264,7 +264,7 @@ func (c *core) stops(q *queue, r *row) bool {
 		// The fetch may find the queue's end. If every newcomer went to the table it never would.
 		c.fetch.tail = append(c.fetch.tail, r)
 	default:
-		c.hold(r, q, q.cause)
+		c.hold(r, q, q.reason)
 	}
 	return true
 }

@@ -11,8 +11,8 @@ import (
 // A queue stands for the held rows at one gate.
 type queue struct {
 	relaystore.Queue
-	topic *topic
-	cause Cause
+	topic  *topic
+	reason Reason
 	// stored means that the table may have rows that are not in memory. None is numbered below next.
 	stored bool
 	next   int64
@@ -35,18 +35,18 @@ func (q *queue) block(blocked bool) {
 
 // queue finds or makes a queue.
 func (c *core) queue(t *topic, gate relaystore.Gate, slot int64) *queue {
-	q, index, cause := t.whole, t.keys, Unavailable
+	q, index, reason := t.whole, t.keys, Unavailable
 	switch gate {
 	case relaystore.PartitionGate:
 		q, index = t.partitions[slot], t.partitions
 	case relaystore.KeyGate:
-		q, cause = t.keys[slot], Behind
+		q, reason = t.keys[slot], Behind
 	case relaystore.TopicGate:
 	}
 	if q != nil {
 		return q
 	}
-	q = &queue{Queue: relaystore.Queue{Topic: t.name, Gate: gate, Slot: slot}, topic: t, cause: cause, next: maxSeq}
+	q = &queue{Queue: relaystore.Queue{Topic: t.name, Gate: gate, Slot: slot}, topic: t, reason: reason, next: maxSeq}
 	if gate == relaystore.TopicGate {
 		t.whole = q
 	} else {
@@ -75,12 +75,12 @@ func (c *core) dropEmptyQueues() {
 }
 
 // hold puts a row from memory into q.
-func (c *core) hold(r *row, q *queue, cause Cause) {
+func (c *core) hold(r *row, q *queue, reason Reason) {
 	if q.Gate != relaystore.KeyGate {
-		q.cause = cause
+		q.reason = reason
 	}
 	if r.from != q {
-		c.work.move(r, q, cause)
+		c.work.move(r, q, reason)
 	}
 	c.store(r, q)
 }
@@ -104,21 +104,21 @@ type work struct {
 }
 
 type destination struct {
-	queue *queue
-	cause Cause
+	queue  *queue
+	reason Reason
 }
 
 func (w *work) empty() bool { return len(w.sent)+len(w.sentHeld)+len(w.moves) == 0 }
 
-func (w *work) move(r *row, q *queue, cause Cause) {
-	i, ok := w.places[destination{q, cause}]
+func (w *work) move(r *row, q *queue, reason Reason) {
+	i, ok := w.places[destination{q, reason}]
 	if !ok {
 		if w.places == nil {
 			w.places = map[destination]int{}
 		}
 		i = len(w.moves)
-		w.places[destination{q, cause}] = i
-		w.moves = append(w.moves, relaystore.Move{Topic: q.Topic, Gate: q.Gate, Slot: q.Slot, Cause: string(cause)})
+		w.places[destination{q, reason}] = i
+		w.moves = append(w.moves, relaystore.Move{Topic: q.Topic, Gate: q.Gate, Slot: q.Slot, Reason: string(reason)})
 	}
 	addTo(&w.moves[i], r)
 }
@@ -126,8 +126,8 @@ func (w *work) move(r *row, q *queue, cause Cause) {
 // maxError bounds stored error text, in bytes.
 const maxError = 1000
 
-func (w *work) refuse(r *row, q *queue, cause Cause, err error) {
-	m := relaystore.Move{Topic: q.Topic, Gate: q.Gate, Slot: q.Slot, Cause: string(cause)}
+func (w *work) refuse(r *row, q *queue, reason Reason, err error) {
+	m := relaystore.Move{Topic: q.Topic, Gate: q.Gate, Slot: q.Slot, Reason: string(reason)}
 	if m.Error = text.Storable(err.Error(), maxError); m.Error == "" {
 		m.Error = "refused"
 	}
@@ -159,7 +159,7 @@ func (c *core) spoil() {
 	tail := f.tail
 	f.tail, f.spoiled = nil, true
 	for _, r := range tail {
-		c.hold(r, f.queue, f.queue.cause)
+		c.hold(r, f.queue, f.queue.reason)
 	}
 }
 

@@ -118,11 +118,11 @@ func (c *core) answered(req *request, now time.Time) {
 	for i, l := range req.lanes {
 		b := &req.batches[i]
 		l.busy, l.batch = false, shortened(l.batch, len(l.batch))
-		switch cause := causeOf(b.Err); {
+		switch reason := reasonOf(b.Err); {
 		case b.Err == nil:
 			c.acknowledged(l, b.Sent, b.Offset)
-		case cause == TooLarge || cause == Invalid:
-			c.refuse(l, cause, b.Err)
+		case reason == TooLarge || reason == Invalid:
+			c.refuse(l, reason, b.Err)
 		default:
 			c.fail(l, b.Err, req.start, now)
 		}
@@ -137,9 +137,9 @@ func shortened[T any](s []*T, n int) []*T {
 	return slices.Delete(s, 0, n)
 }
 
-func causeOf(err error) Cause {
-	if e, ok := errors.AsType[*HoldError](err); ok && e.Cause != "" {
-		return e.Cause
+func reasonOf(err error) Reason {
+	if e, ok := errors.AsType[*HoldError](err); ok && e.Reason != "" {
+		return e.Reason
 	}
 	return Unavailable
 }
@@ -168,14 +168,14 @@ func (c *core) acknowledged(l *lane, n int, offset int64) {
 func (l *lane) heal() { l.problem, l.retryAt, l.pause = problem{}, time.Time{}, 0 }
 
 // refuse holds a lane's first row for a person, and its key's later rows behind it.
-func (c *core) refuse(l *lane, cause Cause, err error) {
+func (c *core) refuse(l *lane, reason Reason, err error) {
 	head := l.rows[0]
 	q := head.from
 	if q == nil || q.Gate != relaystore.KeyGate {
 		q = c.queue(l.topic, relaystore.KeyGate, slotOf(head))
 	}
 	q.block(true)
-	c.work.refuse(head, q, cause, err)
+	c.work.refuse(head, q, reason, err)
 	c.store(head, q)
 	l.rows = slices.DeleteFunc(l.rows, func(r *row) bool {
 		if r == head {
@@ -193,7 +193,7 @@ func (c *core) fail(l *lane, err error, start, now time.Time) {
 	if l.problem.err == nil {
 		l.problem.since, l.noticedAt = start, now
 	}
-	l.problem.cause, l.problem.err = causeOf(err), err
+	l.problem.reason, l.problem.err = reasonOf(err), err
 	// After a timeout the pause is long enough for a lookup, which may let the lane make way.
 	l.pause = min(max(2*l.pause, c.holdAfter/200, now.Sub(start)/4), c.holdAfter/4)
 	l.retryAt, c.doubt = now.Add(l.pause), true
@@ -219,7 +219,7 @@ func (c *core) makeWay(l *lane, now time.Time) {
 			q = c.queue(l.topic, relaystore.PartitionGate, int64(l.partition))
 		}
 		q.notBefore, q.probing = now.Add(c.retryHeld), true
-		c.hold(r, q, l.problem.cause)
+		c.hold(r, q, l.problem.reason)
 	}
 	l.rows = nil
 }

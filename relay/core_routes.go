@@ -81,7 +81,7 @@ func (c *core) routed(names []string, routes []Route, asked, now time.Time) (res
 			if t.problem.err == nil {
 				t.problem.since = now
 			}
-			t.route, t.problem.cause, t.problem.err = Route{}, causeOf(route.Err), route.Err
+			t.route, t.problem.reason, t.problem.err = Route{}, reasonOf(route.Err), route.Err
 		} else {
 			if len(was) > 0 && len(was) != len(route.Leaders) {
 				resized = append(resized, resize{name, len(was), len(route.Leaders)})
@@ -136,7 +136,7 @@ func (c *core) report(now time.Time) (partitions map[string]int, waits []relayst
 	add := func(t *topic, partition int, p problem) {
 		if len(waits) < maxListed {
 			waits = append(waits, relaystore.Wait{
-				Topic: t.name, Partition: partition, Cause: string(p.cause), Error: text.Storable(p.err.Error(), maxError), Since: p.since,
+				Topic: t.name, Partition: partition, Reason: string(p.reason), Error: text.Storable(p.err.Error(), maxError), Since: p.since,
 			})
 		}
 	}

@@ -65,7 +65,7 @@ func TestNoStall_MissingTopicWaitsAndResumesInOrder(t *testing.T) {
 	w.enqueue(series(healthy, 10, 0, 10)...)
 	r := w.start()
 	w.expect(healthy, 100)
-	w.until(2500, "held WHERE cause = 'missing_topic' AND NOT refused")
+	w.until(2500, "held WHERE reason = 'missing_topic' AND NOT refused")
 	w.until(1, "relay_instance WHERE waiting -> 0 ->> 'topic' = $1 AND waiting -> 0 ->> 'error' LIKE '%create it'", missing)
 	testenv.Eventually(t, "a missing topic fails no probe", r.ready)
 
@@ -101,7 +101,7 @@ func TestNoStall_OversizeHoldsOnlyItsKey(t *testing.T) {
 	w.expect(topic, 51)
 	w.expect(strict, 400)
 	w.until(0, "outbox")
-	const summary = `SELECT string_agg(message_id || ' ' || cause, ', ' ORDER BY id) FROM postroom.held WHERE owner = 'team''s'`
+	const summary = `SELECT string_agg(message_id || ' ' || reason, ', ' ORDER BY id) FROM postroom.held WHERE owner = 'team''s'`
 	if got, want := testenv.One[string](w.Database, summary), "big/1 too_large, big/2 behind, headers/0 too_large, headers/1 behind, mid/0 too_large"; got != want {
 		t.Fatalf("held: %s\nwant: %s", got, want)
 	}
@@ -113,7 +113,7 @@ func TestNoStall_OversizeHoldsOnlyItsKey(t *testing.T) {
 	w.enqueue(msg(topic, "big", 3))
 	w.redrive("big/1")
 	w.until(1, "held WHERE refused AND refusals = 2 AND alerted_at IS NULL AND error LIKE '%max.message.bytes%'")
-	w.until(2, "held WHERE key = 'big' AND cause = 'behind'")
+	w.until(2, "held WHERE key = 'big' AND reason = 'behind'")
 
 	w.correct("big/1", "small")
 	w.expect(topic, 54)
@@ -134,7 +134,7 @@ func TestNoStall_RowWithBrokenHeadersIsRefused(t *testing.T) {
 	w.enqueue(msg(topic, "k", 1))
 	w.start()
 	w.expect(topic, 2)
-	w.until(2, "held WHERE refused AND cause = 'invalid'")
+	w.until(2, "held WHERE refused AND reason = 'invalid'")
 }
 
 func TestKeyOrder_PauseAndResume(t *testing.T) {
@@ -146,7 +146,7 @@ func TestKeyOrder_PauseAndResume(t *testing.T) {
 	w.enqueue(msg(other, "k", 0))
 	w.start()
 	w.expect(other, 1)
-	w.until(50, "held WHERE cause = 'paused'")
+	w.until(50, "held WHERE reason = 'paused'")
 	w.setPaused(paused, false)
 	w.enqueue(series(paused, 5, 10, 20)...)
 	w.expect(paused, 100)
@@ -175,7 +175,7 @@ func TestNoStall_FailingPartitionMakesWay(t *testing.T) {
 	if sent := int(r.sent.Load()); held == 0 || sent == 0 || held+sent < 3000 {
 		t.Fatalf("%d messages are held and %d sent, of 3000", held, sent)
 	}
-	w.until(1, `relay_instance WHERE waiting @> '[{"partition": 0, "cause": "unavailable"}]'`)
+	w.until(1, `relay_instance WHERE waiting @> '[{"partition": 0, "reason": "unavailable"}]'`)
 	mended.Store(true)
 	w.enqueue(series(topic, 20, 150, 160)...)
 	w.expect(topic, 3200)

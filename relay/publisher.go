@@ -66,25 +66,25 @@ type Batch struct {
 	Err error
 }
 
-// A Cause is why a message is held.
-type Cause string
+// A Reason is why a message is held.
+type Reason string
 
-// The causes. Only the first two need a decision about the message itself.
+// The reasons. Only the first two need a decision about the message itself.
 const (
-	TooLarge     Cause = "too_large"     // the log refuses a message of its size
-	Invalid      Cause = "invalid"       // the log refuses it for another reason
-	Behind       Cause = "behind"        // an earlier message of its key was refused
-	MissingTopic Cause = "missing_topic" // its topic does not exist
-	Forbidden    Cause = "forbidden"     // the relay may not write to its topic
-	Unavailable  Cause = "unavailable"   // its partition takes no writes for now
-	Paused       Cause = "paused"        // a person paused its topic
-	Flood        Cause = "flood"         // 10,000 messages of its topic stand refused
+	TooLarge     Reason = "too_large"     // the log refuses a message of its size
+	Invalid      Reason = "invalid"       // the log refuses it for another reason
+	Behind       Reason = "behind"        // an earlier message of its key was refused
+	MissingTopic Reason = "missing_topic" // its topic does not exist
+	Forbidden    Reason = "forbidden"     // the relay may not write to its topic
+	Unavailable  Reason = "unavailable"   // its partition takes no writes for now
+	Paused       Reason = "paused"        // a person paused its topic
+	Flood        Reason = "flood"         // 10,000 messages of its topic stand refused
 )
 
-// A HoldError is a publisher's error with a known cause. Any other error counts as [Unavailable].
+// A HoldError is a publisher's error with a known reason. Any other error counts as [Unavailable].
 type HoldError struct {
-	Cause Cause
-	Err   error
+	Reason Reason
+	Err    error
 }
 
 func (e *HoldError) Error() string { return e.Err.Error() }

@@ -70,7 +70,7 @@ func New(db *pgio.Connector, publisher Publisher, cfg Config) (*Relay, error) {
 	}
 	return &Relay{
 		cfg: cfg, schema: schema, connector: db, publisher: publisher, limits: defaultLimits, pace: defaultPace,
-		health: newHealth(cfg), stats: stats.New(schema, stats.Relay),
+		health: newHealth(cfg), stats: stats.New(schema, stats.Topic),
 	}, nil
 }
 

@@ -290,14 +290,14 @@ func (t *term) describe(in *relaystore.Instance) {
 	announced := make(map[relaystore.Wait]time.Time, len(in.Waiting))
 	fresh := 0
 	for _, w := range in.Waiting {
-		id := relaystore.Wait{Topic: w.Topic, Partition: w.Partition, Cause: w.Cause}
+		id := relaystore.Wait{Topic: w.Topic, Partition: w.Partition, Reason: w.Reason}
 		if announced[id] = t.announced[id]; now.Sub(announced[id]) > 5*time.Minute {
 			announced[id] = now
 			if fresh++; fresh > maxLogged {
 				continue
 			}
 			t.cfg.Logger.Warn("relay: messages wait, and will go on in order once the cause is mended",
-				"topic", w.Topic, "partition", w.Partition, "cause", w.Cause, "error", w.Error)
+				"topic", w.Topic, "partition", w.Partition, "reason", w.Reason, "error", w.Error)
 		}
 	}
 	if fresh > maxLogged {

@@ -87,26 +87,26 @@ func (t *term) commit(ctx context.Context, conn relaystore.Conn, w work) error {
 
 // announce counts the messages that were newly held or refused, and logs a topic's refusals as one line.
 func (t *term) announce(moves []relaystore.Move) {
-	counts, reasons := map[Held]int{}, map[Held]string{}
+	counts, refusals := map[Held]int{}, map[Held]string{}
 	for _, m := range moves {
-		h := Held{Topic: m.Topic, Cause: Cause(m.Cause)}
+		h := Held{Topic: m.Topic, Reason: Reason(m.Reason)}
 		counts[h] += len(m.Outbox)
 		if m.Error != "" {
 			counts[h] += len(m.Held)
-			reasons[h] = m.Error
+			refusals[h] = m.Error
 		}
 	}
 	for h, n := range counts {
 		if n == 0 {
 			continue
 		}
-		if reason := reasons[h]; reason != "" {
+		if refusal := refusals[h]; refusal != "" {
 			t.cfg.Logger.Error("relay: messages were refused, and hold their keys until they are redriven or discarded",
-				"topic", h.Topic, "count", n, "cause", h.Cause, "error", reason)
+				"topic", h.Topic, "count", n, "reason", h.Reason, "error", refusal)
 		}
 		t.stats.Add(h.Topic, stats.Held, n)
 		if o := t.cfg.Observer; o != nil {
-			o.Held(Held{h.Topic, h.Cause, n})
+			o.Held(Held{h.Topic, h.Reason, n})
 		}
 	}
 }

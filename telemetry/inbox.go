@@ -13,7 +13,6 @@ import (
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/wire"
-	"github.com/postroom/postroom/retry"
 )
 
 type inboxMetrics struct {
@@ -134,9 +133,9 @@ func (o inboxObserver) Settled(out inbox.Outcome) {
 	case inbox.Queued:
 		c.queued.Inc()
 	case inbox.Dead:
-		c.deadLetters.add(out.Reason, 1)
+		c.deadLetters.add(string(out.Reason), 1)
 		c.gaveUp(out.Attempt)
-		if out.Reason == string(retry.StopAttempts) {
+		if out.Reason == inbox.ReasonAttempts {
 			c.exhausted.Inc()
 		}
 	case inbox.Retrying, inbox.Waiting:

@@ -119,9 +119,9 @@ func TestLabelsAreBounded(t *testing.T) {
 	use := func(name string) {
 		_, done := r.Outbox().Enqueue(t.Context(), []outbox.Message{{Topic: name}})
 		done(nil)
-		r.Relay().Held(relay.Held{Topic: name, Cause: relay.Cause(name), Count: 1})
-		r.Inbox().Settled(inbox.Outcome{Consumer: name, Result: inbox.Dead, Reason: name})
-		r.Once().Changed(once.Change{Operation: name, NeedsPerson: name})
+		r.Relay().Held(relay.Held{Topic: name, Reason: relay.Reason(name), Count: 1})
+		r.Inbox().Settled(inbox.Outcome{Consumer: name, Result: inbox.Dead, Reason: inbox.Reason(name)})
+		r.Once().Changed(once.Change{Operation: name, Reason: name})
 		budget, err := retry.NewBudget(retry.BudgetConfig{Name: strings.ToValidUTF8(name, "")})
 		testenv.Must(t, err)
 		r.Inbox().Settled(inbox.Outcome{Consumer: name, Budget: budget})

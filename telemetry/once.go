@@ -83,9 +83,9 @@ func (o onceObserver) Changed(c once.Change) {
 	if c.Cause == "conflict" {
 		op.conflicts.Inc()
 	}
-	if c.NeedsPerson != "" {
+	if c.Reason != "" {
 		// This repeats the cause of a change that has been counted.
-		op.deadLetters.add(c.NeedsPerson, 1)
+		op.deadLetters.add(c.Reason, 1)
 		return
 	}
 	moved := c.From != c.To && c.Cause != oncestore.CauseReleased

@@ -28,7 +28,7 @@ type relayTopic struct {
 	held      tally
 }
 
-var heldCauses = []string{
+var heldReasons = []string{
 	string(relay.TooLarge), string(relay.Invalid), string(relay.Behind), string(relay.MissingTopic),
 	string(relay.Forbidden), string(relay.Unavailable), string(relay.Paused), string(relay.Flood),
 }
@@ -36,10 +36,10 @@ var heldCauses = []string{
 func newRelayMetrics(m *metrics) *relayMetrics {
 	published := m.counter("postroom_relay_published_messages_total", "Messages that Kafka acknowledged.", "topic")
 	latency := m.histogram("postroom_relay_latency_seconds", "Time from enqueuing a message, or its falling due, to Kafka's acknowledgement.", waitBuckets, "topic")
-	held := m.counter("postroom_relay_held_messages_total", "Messages that the relay put aside.", "topic", "cause")
+	held := m.counter("postroom_relay_held_messages_total", "Messages that the relay put aside.", "topic", "reason")
 	return &relayMetrics{
 		topics: newFamily(m, func(topic string) *relayTopic {
-			return &relayTopic{published.WithLabelValues(topic), latency.WithLabelValues(topic), newTally(held, heldCauses, topic)}
+			return &relayTopic{published.WithLabelValues(topic), latency.WithLabelValues(topic), newTally(held, heldReasons, topic)}
 		}),
 		active:       m.gauge("postroom_relay_active", "Relays in this process that hold a lease."),
 		fault:        m.gauge("postroom_relay_fault", "Relays in this process that cannot work."),
@@ -151,7 +151,7 @@ func (o *relayObserver) span(p relay.Published, i int) {
 }
 
 func (o *relayObserver) Held(h relay.Held) {
-	o.t.relay.topics.of(h.Topic).held.add(string(h.Cause), h.Count)
+	o.t.relay.topics.of(h.Topic).held.add(string(h.Reason), h.Count)
 }
 
 // StatusChanged adds only the difference, since several relays may share the gauges.

@@ -31,7 +31,7 @@ var (
 func (r *rig) charging(db *testenv.Database) *once.Operation[int, int] {
 	store, err := once.New(db.DB, once.Config{Schema: db.Schema, PollInterval: 10 * time.Millisecond, Logger: testenv.Logger(r.t), Observer: r.Once("charge")})
 	testenv.Must(r.t, err)
-	charge, err := once.Declare(store, once.Spec[int, int]{Name: "charge", Policy: quickly,
+	charge, err := once.Declare(store, once.Spec[int, int]{Name: "charge", Retry: quickly,
 		Call: func(_ context.Context, req once.Request[int]) (res once.Result[int], err error) {
 			if req.Input < 0 {
 				err = errors.New("the line went dead")
@@ -71,7 +71,7 @@ func TestOneTraceFromRequestToRetriesAndOperations(t *testing.T) {
 		}
 		return charge.Submit(ctx, tx, once.NewKey("order", "1"), 1)
 	})
-	source := kafka.Source(kafkaio.SourceConfig{Group: testenv.Name("billing"), Refresh: 50 * time.Millisecond})
+	source := kafka.Source(kafkaio.SourceConfig{Group: testenv.Name("billing"), RefreshInterval: 50 * time.Millisecond})
 	testenv.Go(t, func(ctx context.Context) error {
 		ctx, span := r.provider.Tracer("").Start(ctx, "a span that outlives every message")
 		defer span.End()

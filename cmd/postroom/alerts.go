@@ -27,7 +27,7 @@ func (f *alertsFlags) register(flags *pflag.FlagSet) {
 	own.DurationVar(&f.alerts.Timeout, "webhook-timeout", 15*time.Second, "how long the receiver has to answer")
 	own.StringVar(&f.alerts.ConsoleURL, "console-url", "", "`URL` at which people reach the console, for links")
 	own.BoolVar(&f.alerts.Redact, "redact-alerts", false, "leave out the text of errors and responses")
-	own.DurationVar(&f.alerts.Quiet, "quiet-time", time.Minute, "how long to gather a cause's further cases after its first alert; it grows to 30 times this")
+	own.DurationVar(&f.alerts.QuietTime, "quiet-time", time.Minute, "how long to gather a cause's further cases after its first alert; it grows to 30 times this")
 	own.StringVar(&f.listen, "listen", "127.0.0.1:8082", "`address` for /healthz, /readyz and /metrics, or off")
 	own.VisitAll(func(flag *pflag.Flag) { fromEnv(own, flag.Name) })
 	flags.AddFlagSet(own)

@@ -63,7 +63,7 @@ func TestAlertsCommand_OneBrokenDatabaseHidesNoOther(t *testing.T) {
 	sh.run(2, "secret", "alerts")
 	testenv.Must(t, os.WriteFile(file, []byte(key+"\n"), 0o600))
 	sh.run(2, "console's URL", "alerts", "--console-url", "https://u:hunter2@ops.test")
-	sh.run(2, "Quiet", "alerts", "--quiet-time", "-1s")
+	sh.run(2, "QuietTime", "alerts", "--quiet-time", "-1s")
 
 	await, _ := sh.serve("alerts", "--console-url", "https://ops.test")
 	alert := testenv.Receive(t, "an alert", got)

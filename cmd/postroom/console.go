@@ -86,7 +86,7 @@ func (a *app) runConsole(ctx context.Context, f *consoleFlags) error {
 	if err != nil {
 		return err
 	}
-	services, closeAll, err := a.admins(kafka)
+	databases, closeAll, err := a.admins(kafka)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (a *app) runConsole(ctx context.Context, f *consoleFlags) error {
 		f.console.Hosts = append(f.console.Hosts, host)
 	}
 	f.console.Logger = a.log
-	handler, err := console.New(f.console, services...)
+	handler, err := console.New(f.console, databases...)
 	if err != nil {
 		return usageError{err}
 	}

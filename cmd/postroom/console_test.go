@@ -77,7 +77,7 @@ func TestConsole_ServesLoopbackAndAProxy(t *testing.T) {
 	url := sh.console("--read-only", "--hide-payloads", "--host", "ops.example", "--database-url", "orders="+db.URL, "--database-url", "billing="+db.URL)
 	askConsole(t, client, url+"queue", "", func(r *http.Request) { r.Host = "ops.example" }, 200, "are hidden")
 	askConsole(t, client, url+"queue", "", func(r *http.Request) { r.Host = "other.example" }, 421, "--host")
-	askConsole(t, client, url+"api/services", "", nil, 200, "billing")
+	askConsole(t, client, url+"api/databases", "", nil, 200, "billing")
 	askConsole(t, client, url+"api/changes", pauseOrders, nil, 403, "read-only")
 
 	as := func(name string) func(*http.Request) { return func(r *http.Request) { r.Header.Set("X-User", name) } }

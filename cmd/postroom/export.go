@@ -14,8 +14,8 @@ import (
 func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export CASE",
-		Short: "Write a parked message as a fixture that inboxtest replays",
-		Long: `Write a parked message as a JSON fixture, which package inboxtest replays against an expected
+		Short: "Write a parked message as a fixture for inboxtest",
+		Long: `Write a parked message as a JSON fixture, which package inboxtest delivers against an expected
 outcome. The file holds the message's key, headers, payload and last error: read it before you commit it.`,
 		Example: `  postroom export parked:12 --output testdata/no-currency.json
   postroom export parked:13 --expect dead --reason permanent`,

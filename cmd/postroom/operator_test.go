@@ -61,7 +61,7 @@ func TestOperatorMendsADeadLetterAndAnUnknownPayment(t *testing.T) {
 	t.Run("the fixture replays", func(t *testing.T) {
 		elsewhere := rig.New(t, time.Hour)
 		elsewhere.Topic = r.Topic
-		if got := inboxtest.New(t, elsewhere.Inbox(rig.Consumer, inbox.Config{})).Replay(file); got.MessageID != "m1" || got.Reason != "permanent" {
+		if got := inboxtest.New(t, elsewhere.Inbox(rig.Consumer, inbox.Config{})).DeliverFixture(file); got.MessageID != "m1" || got.Reason != "permanent" {
 			t.Errorf("the outcome is %+v", got)
 		}
 	})

@@ -100,8 +100,8 @@ func (p *page) status(s admin.Status) {
 
 	rows = nil
 	for _, t := range s.Topics {
-		if t.Paused || t.Held > 0 || t.Cause != "" {
-			rows = append(rows, []string{t.Name, cmp.Or(when(t.Paused, "paused"), t.Cause, when(o.ActiveRelay == "", "no relay"), "flowing"), number(t.Held), number(t.Refused)})
+		if t.Paused || t.Held > 0 || t.Reason != "" {
+			rows = append(rows, []string{t.Name, cmp.Or(when(t.Paused, "paused"), t.Reason, when(o.ActiveRelay == "", "no relay"), "flowing"), number(t.Held), number(t.Refused)})
 		}
 	}
 	p.table("TOPIC,STATE,HELD,REFUSED", rows)

@@ -31,7 +31,7 @@ func TestConsole_WhatItAsksToMendCanBeMended(t *testing.T) {
 		defer stop()
 		url := strings.Fields(strings.TrimPrefix(testenv.Receive(t, "the console's address", said), "The console is at "))[0]
 		for _, change := range []string{`"redrive"`, `"refuse"`, `"resolve", "as": "succeeded"`} {
-			body := `{"service": "billing", "why": "as told", "filter": {"all": true}, "action": ` + change + `}`
+			body := `{"database": "billing", "why": "as told", "filter": {"all": true}, "action": ` + change + `}`
 			resp, err := http.Post(url+"api/changes", "application/json", strings.NewReader(body))
 			testenv.Must(t, err)
 			var out admin.Outcome

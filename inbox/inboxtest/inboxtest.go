@@ -94,7 +94,7 @@ type Parked struct {
 	// State is Queued, Retrying, Waiting or Dead.
 	State inbox.Result
 	// Reason is why it is dead, or empty.
-	Reason   string
+	Reason   inbox.Reason
 	Attempts int
 	// Error is the text of its last error.
 	Error string
@@ -114,7 +114,7 @@ func (c *Consumer) Parked() []Parked {
 	for _, row := range c.parked() {
 		p := Parked{MessageID: row.MessageID, State: inbox.Result(row.State), Attempts: row.Attempts, Error: row.LastError}
 		if p.State == inbox.Dead {
-			p.Reason = string(row.Reason)
+			p.Reason = inbox.Reason(row.Reason)
 		}
 		all = append(all, p)
 	}
@@ -152,7 +152,7 @@ func (c *Consumer) describe(o inbox.Outcome) string {
 	c.t.Helper()
 	text := string(o.Result)
 	if o.Reason != "" {
-		text += " (" + o.Reason + ")"
+		text += " (" + string(o.Reason) + ")"
 	}
 	for _, p := range c.parked() {
 		if p.MessageID == o.MessageID && p.LastError != "" {
@@ -208,10 +208,10 @@ func (c *Consumer) Attack(m outbox.Message, effects func() int) {
 	}
 }
 
-// Replay delivers the fixture in the file at path, as exported from a parked message, and fails the
+// DeliverFixture delivers the fixture in the file at path, as exported from a parked message, and fails the
 // test unless the outcome is the one in its "expect". Deadlines are lifted, as by a
 // redrive. Each fixture should have a schema, or at least an id and a key, to itself.
-func (c *Consumer) Replay(path string) inbox.Outcome {
+func (c *Consumer) DeliverFixture(path string) inbox.Outcome {
 	c.t.Helper()
 	data, err := os.ReadFile(path)
 	c.must(err)
@@ -225,7 +225,7 @@ func (c *Consumer) Replay(path string) inbox.Outcome {
 	}
 	outcome, err := c.driver.ProcessUntimed(c.t.Context(), r)
 	c.must(err)
-	if want := f.Expect; string(outcome.Result) != want.Outcome || want.Reason != "" && outcome.Reason != want.Reason {
+	if want := f.Expect; string(outcome.Result) != want.Outcome || want.Reason != "" && string(outcome.Reason) != want.Reason {
 		if want.Reason != "" {
 			want.Outcome += " (" + want.Reason + ")"
 		}

@@ -151,7 +151,7 @@ func TestReplay_ExportedFixture(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "order.json")
 		testenv.Must(t, os.WriteFile(path, data, 0o600))
 		in, _ := newInbox(t, inbox.Config{}, h)
-		return fatal(t, func(t testing.TB) { inboxtest.New(t, in).Replay(path) })
+		return fatal(t, func(t testing.TB) { inboxtest.New(t, in).DeliverFixture(path) })
 	}
 	if got := replay(refuse); !strings.Contains(got, "expects applied, but the message was dead (permanent): no stock") {
 		t.Errorf("with the faulty handler: %q", got)

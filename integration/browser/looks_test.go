@@ -50,11 +50,11 @@ func (w *world) addVariety() {
 		w.t.Fatalf("got %v, want a conflict", err)
 	}
 	w.await("14", `SELECT count(*) FROM postroom.parked WHERE state = 'dead'`)
-	w.db.Do(`INSERT INTO postroom.audit (actor, action, kind, name, subject, ref, why, detail) VALUES
+	w.db.Do(`INSERT INTO postroom.audit (who, action, kind, name, subject, ref, why, detail) VALUES
 		('support@example.com', 'discard', 'consumer', 'billing', 'order.placed:ORD-0991', 'parked:0', 'A test order from staging', '{"was": "dead"}')`)
 	w.db.Do(`INSERT INTO postroom.stat SELECT date_trunc('minute', now()) - ago * interval '1 minute', kind, 'earlier', metric, n
 		FROM generate_series(0, 59) ago, LATERAL (SELECT (1500 + 380 * sin(ago / 9.0) + ago * 7919 % 170)::int, greatest(0, 7 - abs(ago - 14))) t (flow, trouble),
-		LATERAL (VALUES ('relay', 'published', flow), ('consumer', 'first_success', flow - 30 * trouble), ('consumer', 'first_failure', ago * 31 % 7 + 11 * trouble),
+		LATERAL (VALUES ('topic', 'published', flow), ('consumer', 'first_success', flow - 30 * trouble), ('consumer', 'first_failure', ago * 31 % 7 + 11 * trouble),
 			('consumer', 'retry_failure', ago * 13 % 5 / 4 + 4 * trouble), ('consumer', 'dead_letter', trouble / 3)) v (kind, metric, n)`)
 	w.await("1", `SELECT count(*) FROM postroom.relay_instance WHERE partitions ? 'store.orders'`) // the overview lists the topic
 }

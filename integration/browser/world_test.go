@@ -119,7 +119,7 @@ func (w *world) startMessaging() {
 	})
 	testenv.Must(w.t, err)
 	in.Handle(inbox.Route{Topic: w.topic}, w.bill)
-	source := kafka.Source(kafkaio.SourceConfig{Group: w.db.Schema, StartAtTime: time.Now(), Refresh: 100 * time.Millisecond})
+	source := kafka.Source(kafkaio.SourceConfig{Group: w.db.Schema, StartAtTime: time.Now(), RefreshInterval: 100 * time.Millisecond})
 	testenv.Go(w.t, func(ctx context.Context) error { return in.Run(ctx, source) })
 }
 

@@ -70,7 +70,7 @@ func (s *site) apply(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
 }
 
 func (s *site) run(in *inbox.Inbox, cfg kafkaio.SourceConfig) {
-	cfg.Refresh = 200 * time.Millisecond
+	cfg.RefreshInterval = 200 * time.Millisecond
 	source := s.client().Source(cfg)
 	testenv.Go(s.t, func(ctx context.Context) error { return in.Run(ctx, source) })
 }

@@ -75,7 +75,7 @@ SELECT n, a, CASE WHEN a < 3 THEN interval '1 second' END, '', '', 'no row for o
 
 	{10, `INSERT INTO postroom.outbox (topic, message_id, type, key, payload)
 SELECT 'orders', 'pending-' || n, 'order.placed', convert_to('buyer-' || n, 'UTF8'), ` + payload + series},
-	{200, `INSERT INTO postroom.held (id, slot, enqueued_at, refusals, refused, gate, cause, error, topic, message_id, key, payload)
+	{200, `INSERT INTO postroom.held (id, slot, enqueued_at, refusals, refused, gate, reason, error, topic, message_id, key, payload)
 SELECT n, 7, now(), (n = 1)::integer, n = 1, 'key', CASE n WHEN 1 THEN 'too_large' ELSE 'behind' END,
     CASE n WHEN 1 THEN 'the message is too large' END, 'images', 'image-' || n, 'album-1', ` + payload + series},
 
@@ -86,7 +86,7 @@ SELECT 'charge', 'order:' || n, CASE n % 50 WHEN 1 THEN 'unknown' ELSE 'succeede
 	{20, `INSERT INTO postroom.operation_event (name, key, from_state, to_state, actor) SELECT 'charge', 'order:' || n, '', 'received', 'caller'` + series},
 	{1000, `INSERT INTO postroom.operation_conflict (name, key, fingerprint, input) SELECT 'charge', 'order:' || n, 'other', '{}'` + series},
 
-	{100, `INSERT INTO postroom.audit (actor, action, kind, name, subject, ref, why, detail, part_of)
+	{100, `INSERT INTO postroom.audit (who, action, kind, name, subject, ref, why, detail, part_of)
 SELECT 'oncall', 'redrive', 'consumer', 'billing', ` + messageID + `, 'parked:' || n, 'fixed', '{"was": "dead"}', nullif(1, n)` + series},
 	// At the full size, a week of 20 series.
 	{50, `INSERT INTO postroom.stat (minute, kind, name, metric, count)

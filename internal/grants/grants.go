@@ -62,7 +62,7 @@ var needs = map[string][]Privilege{
 	"reader":  reader,
 	// It can add to the audit log, but not choose an entry's time or role.
 	"operator": slices.Concat(reader,
-		on("audit", "INSERT(actor,action,kind,name,subject,ref,why,detail,part_of)"),
+		on("audit", "INSERT(who,action,kind,name,subject,ref,why,detail,part_of)"),
 		on("held", "UPDATE DELETE"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
 		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap", "UPDATE(alerted_at) DELETE"),

@@ -26,7 +26,7 @@ type Instance struct {
 type Wait struct {
 	Topic     string    `json:"topic"`
 	Partition int       `json:"partition"` // -1 for the whole topic
-	Cause     string    `json:"cause"`
+	Reason    string    `json:"reason"`
 	Error     string    `json:"error"`
 	Since     time.Time `json:"since"`
 }

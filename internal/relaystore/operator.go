@@ -33,7 +33,7 @@ func change(ctx context.Context, tx Tx, what, stmt string, args ...any) (int64, 
 	return res.RowsAffected()
 }
 
-const redriveSQL = `UPDATE postroom.held SET refused = false, cause = 'redriven', error = NULL, alerted_at = NULL
+const redriveSQL = `UPDATE postroom.held SET refused = false, reason = 'redriven', error = NULL, alerted_at = NULL
 WHERE id = ANY ($1::bigint[]) AND refused`
 
 // Redrive has the relay try refused messages again, and then those behind them. ids are of
@@ -42,13 +42,13 @@ func Redrive(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) (in
 	return change(ctx, tx, "redrive held messages", schema.SQL(redriveSQL), pq.Array(ids))
 }
 
-const originalColumns = `enqueued_at, cause, error, topic, message_id, type, headers, key, payload`
+const originalColumns = `enqueued_at, reason, error, topic, message_id, type, headers, key, payload`
 
 const correctSQL = `WITH was AS (SELECT * FROM postroom.held WHERE id = $1 AND refused FOR UPDATE),
 kept AS (
 	INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
 	SELECT id, 'corrected', ` + originalColumns + ` FROM was)
-UPDATE postroom.held SET payload = $2, refused = false, cause = 'redriven', error = NULL, alerted_at = NULL
+UPDATE postroom.held SET payload = $2, refused = false, reason = 'redriven', error = NULL, alerted_at = NULL
 WHERE id = (SELECT id FROM was)`
 
 // RedriveWith is [Redrive] for one message with a corrected payload; nil makes it a tombstone.
@@ -107,8 +107,8 @@ const (
 WHERE NOT erased AND ` + subjectSQL
 
 	eraseHeldSQL = `WITH gone AS (DELETE FROM postroom.held WHERE ` + subjectSQL + ` RETURNING *)
-INSERT INTO postroom.held_original (held_id, action, erased, enqueued_at, cause, topic, message_id, type)
-SELECT id, 'discarded', true, enqueued_at, cause, topic, message_id, type FROM gone`
+INSERT INTO postroom.held_original (held_id, action, erased, enqueued_at, reason, topic, message_id, type)
+SELECT id, 'discarded', true, enqueued_at, reason, topic, message_id, type FROM gone`
 
 	eraseScheduledSQL = `DELETE FROM postroom.scheduled WHERE ` + subjectSQL
 )

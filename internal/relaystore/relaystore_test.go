@@ -176,7 +176,7 @@ func TestAtLeastOnce_CleanRestartEndsTheTerm(t *testing.T) {
 func TestNoStall_ShortQueueIsReadWithoutPassingALongOne(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
-	db.Do(`INSERT INTO postroom.held (id, gate, slot, enqueued_at, refusals, refused, cause, topic, message_id)
+	db.Do(`INSERT INTO postroom.held (id, gate, slot, enqueued_at, refusals, refused, reason, topic, message_id)
 		SELECT n, CASE n WHEN 9000 THEN 'key' ELSE 'topic' END, 0, now(), 0, false, 'flood', 't', 'm' FROM generate_series(1, 10000) n`)
 	term := begin(t, db)
 	db.InTx(func(tx *sqlx.Tx) error {

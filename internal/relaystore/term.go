@@ -225,11 +225,11 @@ type Receipt struct {
 
 // A Move puts messages from the outbox, and from other queues, into a queue. With an Error they are refused.
 type Move struct {
-	Topic        string
-	Gate         Gate
-	Slot         int64
-	Cause, Error string
-	Outbox, Held []int64
+	Topic         string
+	Gate          Gate
+	Slot          int64
+	Reason, Error string
+	Outbox, Held  []int64
 }
 
 // Write makes the changes.
@@ -247,7 +247,7 @@ func (t *Term) Write(ctx context.Context, db Conn, c Changes) error {
 	fmt.Fprintf(&b, "SELECT %s, %s, %s); ", t.call("relay_delete"), spanArrays(c.Sent), numbers(c.SentHeld))
 	for _, m := range c.Moves {
 		fmt.Fprintf(&b, "SELECT %s, %s, %s, '%s', '%d', %s, %s, %s); ", t.call("relay_hold"),
-			numbers(m.Outbox), numbers(m.Held), m.Gate, m.Slot, pq.QuoteLiteral(m.Cause), orNull(m.Error), orNull(c.Owner))
+			numbers(m.Outbox), numbers(m.Held), m.Gate, m.Slot, pq.QuoteLiteral(m.Reason), orNull(m.Error), orNull(c.Owner))
 	}
 	if err := t.exec(ctx, db, b.String()); err != nil {
 		return fmt.Errorf("delete or hold messages: %w", err)

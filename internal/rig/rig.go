@@ -184,7 +184,7 @@ func (r *Rig) StartConsumer(name string, cfg inbox.Config) (stop func()) {
 
 // Consume runs in, whose name is name.
 func (r *Rig) Consume(name string, in *inbox.Inbox) (stop func()) {
-	source := r.Kafka.Source(kafkaio.SourceConfig{Group: r.Schema + "-" + name, Refresh: 50 * time.Millisecond})
+	source := r.Kafka.Source(kafkaio.SourceConfig{Group: r.Schema + "-" + name, RefreshInterval: 50 * time.Millisecond})
 	return testenv.Go(r.t, func(ctx context.Context) error { return in.Run(ctx, source) })
 }
 

@@ -19,9 +19,9 @@ import (
 // Kind says what a count's name is.
 type Kind string
 
-// The kinds, whose names are a topic, a consumer and an operation.
+// The kinds.
 const (
-	Relay     Kind = "relay"
+	Topic     Kind = "topic"
 	Consumer  Kind = "consumer"
 	Operation Kind = "operation"
 )

@@ -25,7 +25,7 @@ CREATE TABLE postroom.relay_instance (
     sent_log   interval,         -- how long it keeps the sent log; NULL if it writes none
     fault      text,             -- why it cannot work now, with the next step
     partitions jsonb NOT NULL,   -- {topic: partition count}
-    waiting    jsonb NOT NULL    -- [{topic, partition (-1 for all), cause, error, since}]
+    waiting    jsonb NOT NULL    -- [{topic, partition (-1 for all), reason, error, since}]
 );
 
 -- The active relay's proof that the outbox's numbers mean what they meant when it read them.
@@ -57,7 +57,7 @@ CREATE TABLE postroom.held (
     gate        text NOT NULL CHECK (gate IN ('topic', 'partition', 'key')),
     -- Refused rows: too_large, invalid. Others, as it was when they were moved: behind (a refused
     -- message), redriven, missing_topic, forbidden, unavailable, paused, flood (of refusals).
-    cause       text NOT NULL,
+    reason       text NOT NULL,
     error       text, -- of refused rows
     owner       text,
     topic       text NOT NULL,
@@ -68,7 +68,7 @@ CREATE TABLE postroom.held (
     payload     bytea
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000, vacuum_truncate = false);
 CREATE INDEX held_queue ON postroom.held (topic, gate, slot, id);
-CREATE INDEX held_refused ON postroom.held (cause, topic, id) INCLUDE (slot) WHERE refused;
+CREATE INDEX held_refused ON postroom.held (reason, topic, id) INCLUDE (slot) WHERE refused;
 CREATE INDEX held_message_id ON postroom.held (message_id);
 -- A key can be too long for an index. Find one by: substring(key FOR 64) = substring($1 FOR 64) AND key = $1.
 CREATE INDEX held_key ON postroom.held (substring(key FOR 64));
@@ -81,7 +81,7 @@ CREATE TABLE postroom.held_original (
     action      text NOT NULL CHECK (action IN ('corrected', 'discarded')),
     erased      boolean NOT NULL DEFAULT false,
     enqueued_at timestamptz NOT NULL,
-    cause       text NOT NULL,
+    reason       text NOT NULL,
     error       text,
     topic       text NOT NULL,
     message_id  text NOT NULL,
@@ -360,7 +360,7 @@ END $$;
 -- Moves messages into one queue of held, from the outbox and from other queues.
 -- With an error, they are refused.
 CREATE FUNCTION postroom.relay_hold(
-    p_token uuid, p_outbox bigint[], p_held bigint[], p_gate text, p_slot bigint, p_cause text, p_error text, p_owner text)
+    p_token uuid, p_outbox bigint[], p_held bigint[], p_gate text, p_slot bigint, p_reason text, p_error text, p_owner text)
 RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -369,14 +369,14 @@ DECLARE
     is_refused boolean := p_error IS NOT NULL;
 BEGIN
     WITH moved AS (DELETE FROM postroom.outbox WHERE seq = ANY (p_outbox) RETURNING *)
-    INSERT INTO postroom.held (id, gate, slot, refused, refusals, cause, error, owner,
+    INSERT INTO postroom.held (id, gate, slot, refused, refusals, reason, error, owner,
         enqueued_at, topic, message_id, type, headers, key, payload)
-    SELECT seq + base, p_gate, p_slot, is_refused, is_refused::integer, p_cause, p_error, p_owner,
+    SELECT seq + base, p_gate, p_slot, is_refused, is_refused::integer, p_reason, p_error, p_owner,
         enqueued_at, topic, message_id, type, headers, key, payload
     FROM moved;
     IF p_held <> '{}' THEN
         UPDATE postroom.held SET gate = p_gate, slot = p_slot, refused = is_refused, refusals = refusals + is_refused::integer,
-            cause = p_cause, error = p_error, owner = p_owner, held_at = now(), alerted_at = NULL
+            reason = p_reason, error = p_error, owner = p_owner, held_at = now(), alerted_at = NULL
         WHERE id = ANY (ARRAY(SELECT n + base FROM unnest(p_held) n));
     END IF;
 END $$;

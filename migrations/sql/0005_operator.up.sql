@@ -1,8 +1,8 @@
 -- Counts by the minute, from which the console draws its charts. Old rows are purged by their writers.
 CREATE TABLE postroom.stat (
     minute timestamptz NOT NULL,
-    kind   text NOT NULL, -- relay, consumer or operation
-    name   text NOT NULL, -- the topic, consumer or operation
+    kind   text NOT NULL, -- topic, consumer or operation
+    name   text NOT NULL,
     metric text NOT NULL,
     count  bigint NOT NULL,
     PRIMARY KEY (minute, kind, name, metric)
@@ -36,7 +36,7 @@ CREATE INDEX operation_conflict_unalerted ON postroom.operation_conflict (id) WH
 CREATE TABLE postroom.audit (
     id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     at         timestamptz NOT NULL DEFAULT clock_timestamp(),
-    actor      text NOT NULL,
+    who        text NOT NULL,
     role       text NOT NULL DEFAULT session_user,
     action     text NOT NULL,
     kind       text NOT NULL, -- topic, consumer or operation

@@ -29,11 +29,11 @@ type TransportConfig struct {
 	// The remaining fields apply where the transport retries by itself.
 	// Inside an operation or an inbox handler it makes one attempt, and their policy decides.
 
-	// Deduplicates declares that the target carries out a key once, for longer than Policy.MaxElapsed.
+	// Deduplicates declares that the target carries out a key once, for longer than Retry.MaxElapsed.
 	// A keyed request that may have happened is then retried, and a POST or PATCH without a key is refused.
 	Deduplicates bool
-	// Policy has the limits and the budget. Zero fields are those of retry.Interactive.
-	Policy retry.Policy
+	// Retry has the limits and the budget. Zero fields are those of retry.Interactive.
+	Retry retry.Policy
 	// AttemptTimeout bounds each attempt until the response's header arrives. Zero means 30s.
 	AttemptTimeout time.Duration
 	// OnFailure, if set, is told of each failed attempt and what was decided.
@@ -68,8 +68,8 @@ func NewTransport(cfg TransportConfig) (http.RoundTripper, error) {
 	case cfg.AttemptTimeout < 0:
 		return nil, fmt.Errorf("oncehttp: AttemptTimeout is %v; use a positive duration, or 0 for the default", cfg.AttemptTimeout)
 	}
-	if err := cfg.Policy.Validate(); err != nil {
-		return nil, fmt.Errorf("oncehttp: Policy: %w", err)
+	if err := cfg.Retry.Validate(); err != nil {
+		return nil, fmt.Errorf("oncehttp: Retry: %w", err)
 	}
 	return &transport{cfg}, nil
 }
@@ -152,7 +152,7 @@ func (t *transport) retry(req *http.Request) (*http.Response, error) {
 		safe     = httpsem.Safe(req.Method)
 	)
 	cfg := retry.Config{
-		Policy:     t.cfg.Policy,
+		Policy:     t.cfg.Retry,
 		Repeatable: safe || t.cfg.Deduplicates && t.keyed(req),
 		OnFailure: func(f retry.Failure, d retry.Decision) {
 			if d.Stop == "" && resp != nil {

@@ -72,7 +72,7 @@ func (s *target) seen() []string {
 
 func newClient(t *testing.T, cfg oncehttp.TransportConfig) *http.Client {
 	t.Helper()
-	cfg.Policy = cfg.Policy.Or(retry.Policy{BaseWait: time.Millisecond, MaxElapsed: time.Hour})
+	cfg.Retry = cfg.Retry.Or(retry.Policy{BaseWait: time.Millisecond, MaxElapsed: time.Hour})
 	transport, err := oncehttp.NewTransport(cfg)
 	testenv.Must(t, err)
 	client := &http.Client{Transport: transport}
@@ -254,7 +254,7 @@ func TestTransport_Timing(t *testing.T) {
 			})}
 			if c.burst > 0 {
 				var err error
-				cfg.Policy.Budget, err = retry.NewBudget(retry.BudgetConfig{Name: "target", Burst: c.burst})
+				cfg.Retry.Budget, err = retry.NewBudget(retry.BudgetConfig{Name: "target", Burst: c.burst})
 				testenv.Must(t, err)
 			}
 			_, err := send(oncehttp.WithKey(t.Context(), "k"), newClient(t, cfg), "POST", "http://127.0.0.1/", "charge")
@@ -297,7 +297,7 @@ func TestNoBlindRetry_InsideAnOperation(t *testing.T) {
 		}
 	}
 	op, err := once.Declare(store, once.Spec[int, int]{
-		Name: "charge", Call: post("charge"), Lookup: post("search"), LookupWait: time.Millisecond, Policy: retry.Policy{BaseWait: time.Millisecond},
+		Name: "charge", Call: post("charge"), Lookup: post("search"), LookupWait: time.Millisecond, Retry: retry.Policy{BaseWait: time.Millisecond},
 	})
 	testenv.Must(t, err)
 	if _, err := op.Do(t.Context(), "order:1", 5); err == nil {

@@ -36,7 +36,7 @@ func New(store *once.Store, providerURL string, settled func(context.Context, *s
 		Call:       client.Charge,
 		Lookup:     client.Find,
 		OnResult:   settled,
-		Policy:     retry.Policy{MaxAttempts: 10, BaseWait: 50 * time.Millisecond},
+		Retry:      retry.Policy{MaxAttempts: 10, BaseWait: 50 * time.Millisecond},
 		Timeout:    time.Second,
 		Allowance:  2 * time.Second,
 		LookupWait: 200 * time.Millisecond,

@@ -89,7 +89,7 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 	in.Handle(inbox.Route{Topic: *topic, Type: posting.Brief, Retention: time.Second, Retry: retry.Policy{MaxElapsed: 500 * time.Millisecond}}, one)
 	cfg := kafkaio.SourceConfig{Group: *group}
 	if *hasty {
-		cfg.SessionTimeout, cfg.Refresh = 2*time.Second, 200*time.Millisecond
+		cfg.SessionTimeout, cfg.RefreshInterval = 2*time.Second, 200*time.Millisecond
 	}
 	source := kafka.Source(cfg)
 	g, ctx := errgroup.WithContext(ctx)
@@ -148,6 +148,6 @@ func declarePayout(store *once.Store) (*once.Operation[string, bool], error) {
 	return once.Declare(store, once.Spec[string, bool]{
 		Name: "payout", Call: ask(http.MethodPost), Lookup: ask(http.MethodGet),
 		Timeout: 2 * time.Second, Allowance: allowance, LookupWait: 200 * time.Millisecond,
-		Policy: retry.Policy{BaseWait: 100 * time.Millisecond},
+		Retry: retry.Policy{BaseWait: 100 * time.Millisecond},
 	})
 }

@@ -39,7 +39,7 @@ func TestWholePath_RecordsAreAsTheDocumentSays(t *testing.T) {
 	shop.RegisterOrdersHandler(c.Inbox, orders{c})
 	testenv.Go(t, r.Run)
 	testenv.Go(t, func(ctx context.Context) error {
-		return c.Run(ctx, client.Source(kafkaio.SourceConfig{Refresh: 50 * time.Millisecond}))
+		return c.Run(ctx, client.Source(kafkaio.SourceConfig{RefreshInterval: 50 * time.Millisecond}))
 	})
 	c.effects("n", "placed A tombstone=false &{A 1}", "placed A tombstone=true <nil>")
 
