@@ -136,7 +136,7 @@ func TestLabelsAreBounded(t *testing.T) {
 	if after := strings.Count(r.scrape(), "\n"); after != before {
 		t.Errorf("a scrape grew from %d lines to %d", before, after)
 	}
-	r.expect(`relay_held_messages_total{cause="(other)",topic="(other)"} 101`)
+	r.expect(`relay_held_messages_total{reason="(other)",topic="(other)"} 101`)
 }
 
 func TestNew(t *testing.T) {
