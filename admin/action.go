@@ -125,7 +125,7 @@ func refuseHeld(r request, f facts) string {
 	return ""
 }
 
-const mayBeInFlight = "a request may still be in flight; check the target again when its quiet time has passed"
+const mayBeInFlight = "a request may still be in flight; wait until the time that its case shows, then check the target again"
 
 func refuseOperation(r request, f facts) string {
 	allowed := oncestore.Allowed(&oncestore.Row{

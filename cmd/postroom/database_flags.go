@@ -63,7 +63,7 @@ func (a *app) connector() (*pgio.Connector, error) {
 		return nil, err
 	}
 	if len(found) > 1 {
-		return nil, usagef("this command takes one --database-url, not %d; pick one with --database", len(found))
+		return nil, errSeveral(found, func(d database) string { return d.name })
 	}
 	a.database.schema = found[0].schema
 	return a.connectorFor(found[0].url)

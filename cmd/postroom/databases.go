@@ -118,10 +118,18 @@ func (a *app) withAdmins(k *kafkaFlags, do func([]*admin.Admin) error) (err erro
 func (a *app) withAdmin(k *kafkaFlags, do func(*admin.Admin) error) error {
 	return a.withAdmins(k, func(admins []*admin.Admin) error {
 		if len(admins) > 1 {
-			return usagef("this command works on one database; pick it with --database")
+			return errSeveral(admins, (*admin.Admin).Name)
 		}
 		return do(admins[0])
 	})
+}
+
+func errSeveral[T any](databases []T, name func(T) string) error {
+	names := make([]string, len(databases))
+	for i, d := range databases {
+		names[i] = name(d)
+	}
+	return usagef("this command works on one database; pick it with --database %s", strings.Join(names, " or --database "))
 }
 
 // answers is the JSON of a command that asks every database.

@@ -150,7 +150,7 @@ func TestSeveralDatabases(t *testing.T) {
 		t.Errorf("the story stops at one database:\n%s", out)
 	}
 	sh.run(0, "postroom redrive billing/parked:1 ", "show", "billing/parked:1")
-	sh.run(2, "pick it with --database", "discard", "parked:1", "--why", "which?")
+	sh.run(2, "pick it with --database shop or --database billing", "discard", "parked:1", "--why", "which?")
 	sh.run(2, "one database at a time", "discard", "billing/parked:1", "shop/parked:1", "--why", "both")
 	sh.run(2, "no --database-url is named", "status", "--database", "shipping")
 	sh.run(0, "1 of 1 case refused", "decide", "refuse", "billing/conflict:1", "--why", "a repeat")

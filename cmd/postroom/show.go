@@ -163,7 +163,7 @@ func (p *page) detail(d admin.Detail) {
 	}
 	for _, action := range d.Actions {
 		command := map[admin.Action]string{
-			admin.Correct: "redrive %s --payload-file FILE", admin.Resolve: "resolve %s --as RESULT",
+			admin.Correct: "redrive %s --payload-file FILE", admin.Resolve: "resolve %s --as succeeded|failed",
 			admin.Run: "decide run %s", admin.Refuse: "decide refuse %s", admin.Apply: "decide apply %s", admin.Skip: "decide skip %s",
 		}[action]
 		if command == "" {
