@@ -3,79 +3,107 @@
 package integration_test
 
 import (
-	"context"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/postroom/postroom/internal/testenv"
 )
 
-// A step of the page is a code block under a line such as "<!-- install: run -->".
-var installStep = regexp.MustCompile("(?s)<!-- install: (\\S+) -->\n```\\w+\n(.*?)```")
+const module = "github.com/postroom/postroom"
 
-// TestInstall_GettingStarted does what the page says, outside the checkout. It needs the module proxy.
-func TestInstall_GettingStarted(t *testing.T) {
-	page, err := os.ReadFile("../docs/getting-started.md")
-	testenv.Must(t, err)
+// TestInstall does what the manual's first pages say, outside the checkout: once with the working tree
+// installed from a git URL, and once from a module zip. It needs the module proxy.
+func TestInstall(t *testing.T) {
+	clone := commitWorkingTree(t)
+	first, second := readPage(t, "getting-started.md"), readPage(t, "two-services.md")
+	var sums []string
+	install := func(t *testing.T, from string) *pageReader {
+		r := newPageReader(t, "REPO=file://"+clone, "CLONE="+clone)
+		// Dependencies stay in the user's module cache, where the build cache knows them. Postroom does not.
+		cache := r.run("go env GOMODCACHE")
+		version := "v0.0.0-20000101000000-" + r.run(`git -C "$CLONE" rev-parse HEAD`)[:12]
+		forget(t, cache, version)
+		t.Cleanup(func() { forget(t, cache, version) })
+
+		r.run(first.block(t, from))
+		r.run(first.block(t, "module"))
+		if got := r.run("postroom version"); !strings.Contains(got, version) {
+			t.Fatalf("installed %q, want %s", got, version)
+		}
+		sums = append(sums, r.run("grep -F '"+module+" ' go.sum"))
+		return r
+	}
+
+	t.Run("from git", func(t *testing.T) {
+		if n := ownLines(first.block(t, "main.go")); n > 25 {
+			t.Errorf("the first event takes %d lines, imports aside; the most is 25", n)
+		}
+		r := install(t, "from-git")
+		db := r.database("DATABASE_URL")
+		r.follow(first)
+
+		// The same order is a duplicate, and another is not.
+		script := r.last.script
+		r.restart(script)
+		testenv.Eventually(t, "the duplicate is counted", func() bool {
+			return db.Int(`SELECT count(*) FROM postroom.stat WHERE metric = 'duplicate'`) > 0
+		})
+		r.restart(strings.Replace(script, "ORD-1042", "ORD-1043", 1))
+		r.expect("billing ORD-1043")
+		r.expectOnce("billing ORD-1042")
+	})
+
+	t.Run("from a zip", func(t *testing.T) {
+		r := install(t, "from-zip")
+		r.database("ORDERS_URL")
+		billing := r.database("BILLING_URL")
+		r.follow(second)
+		testenv.Eventually(t, "all three orders are paid", func() bool {
+			return billing.Int(`SELECT count(*) FROM postroom.operation WHERE state = 'succeeded'`) == 3
+		})
+		r.expectOnce("cents for order:ORD-1", "cents for order:ORD-2", "cents for order:ORD-3")
+	})
+
+	if len(sums) == 2 && sums[0] != sums[1] {
+		t.Errorf("go.sum from git:\n%s\nfrom the zip:\n%s", sums[0], sums[1])
+	}
+}
+
+// commitWorkingTree returns a repository whose one commit is the working tree. The commit has a fixed
+// author and date, so its version names its content, and what a killed run leaves in a cache is never stale.
+func commitWorkingTree(t *testing.T) string {
 	checkout, err := filepath.Abs("..")
 	testenv.Must(t, err)
-	// The page fixes the names of its schema and topic, so the test has servers to itself.
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+	sh := newShell(t, "CHECKOUT="+checkout, "GIT_AUTHOR_DATE=2000-01-01T00:00:00Z", "GIT_COMMITTER_DATE=2000-01-01T00:00:00Z")
+	sh.run(`git init -q postroom && cd postroom
+git --work-tree="$CHECKOUT" add -A
+git -c user.name=test -c user.email= commit -qm "The working tree"
+git reset -q --hard`)
+	return sh.dir
+}
+
+// forget takes a version of Postroom, and the clone that it came from, out of the module cache.
+func forget(t *testing.T, cache, version string) {
+	downloads := filepath.Join(cache, "cache/download", module, "@v")
+	doomed, err := filepath.Glob(filepath.Join(downloads, version+".*"))
 	testenv.Must(t, err)
-	t.Cleanup(cluster.Close)
-	r := &pageReader{t: t, dir: t.TempDir(), logs: t.TempDir(), env: []string{
-		"DATABASE_URL=" + testenv.Postgres(t, nil).URL(), "POSTROOM_BROKERS=" + cluster.ListenAddrs()[0],
-		"POSTROOM_LISTEN=127.0.0.1:0", "GOWORK=off",
-	}}
-	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "POSTROOM_") && !strings.HasPrefix(variable, "DATABASE_URL=") && !strings.HasPrefix(variable, "GOWORK=") {
-			r.env = append(r.env, variable)
+	clones, err := filepath.Glob(filepath.Join(cache, "cache/vcs/*.info"))
+	testenv.Must(t, err)
+	for _, info := range clones {
+		if origin, _ := os.ReadFile(info); strings.HasSuffix(string(origin), module) {
+			clone := strings.TrimSuffix(info, ".info")
+			doomed = append(doomed, clone, clone+".info", clone+".lock")
 		}
 	}
-	testenv.Must(t, os.Symlink(checkout, filepath.Join(r.dir, "postroom")))
-
-	var last *pageProcess
-	var handled string
-	for _, step := range installStep.FindAllStringSubmatch(string(page), -1) {
-		switch action, block := step[1], step[2]; action {
-		case "run":
-			r.run(block)
-		case "start":
-			last = r.start(block)
-		case "expect":
-			handled = block
-			last.await(block)
-		default:
-			if n := ownLines(block); n > 25 {
-				t.Errorf("%s has %d lines of code, imports aside; the most is 25", action, n)
-			}
-			testenv.Must(t, os.WriteFile(filepath.Join(r.dir, action), []byte(block), 0o600))
-		}
+	for _, path := range append(doomed, filepath.Join(cache, module+"@"+version)) {
+		testenv.Must(t, os.RemoveAll(path)) // -modcacherw left it writable
 	}
-	if handled == "" {
-		t.Fatal("the page expects no output")
-	}
-	r.run("go vet ./...\ngo tool outboxgen check ./...\ntest -z \"$(gofmt -l .)\"")
-
-	// The page's last paragraph: the same order is a duplicate, and another is not.
-	last.stop()
-	again := r.start(last.script)
-	other := r.start(strings.Replace(last.script, "ORD-1042", "ORD-1043", 1))
-	db := testenv.Open(t, strings.TrimPrefix(r.env[0], "DATABASE_URL="), "postroom")
-	testenv.Eventually(t, "the duplicate and the new order", func() bool {
-		return strings.Contains(again.output()+other.output(), "billing ORD-1043\n") &&
-			db.Int(`SELECT count(*) FROM postroom.stat WHERE metric = 'duplicate'`) > 0
-	})
-	if strings.Contains(again.output()+other.output(), handled) {
-		t.Error("the first order was handled again")
+	if list, err := os.ReadFile(filepath.Join(downloads, "list")); err == nil {
+		rest := strings.ReplaceAll(string(list), version+"\n", "")
+		testenv.Must(t, os.WriteFile(filepath.Join(downloads, "list"), []byte(rest), 0o644))
 	}
 }
 
@@ -87,67 +115,4 @@ func ownLines(src string) (n int) {
 		}
 	}
 	return n
-}
-
-// A pageReader is a user at a shell.
-type pageReader struct {
-	t         *testing.T
-	dir, logs string
-	env       []string
-}
-
-func (r *pageReader) command(ctx context.Context, script string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "bash", "-ec", script)
-	cmd.Dir, cmd.Env = r.dir, r.env
-	// `go run` has a child, so the whole group is stopped.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	return cmd
-}
-
-// run keeps the folder that script ends in.
-func (r *pageReader) run(script string) {
-	r.t.Helper()
-	cwd := filepath.Join(r.logs, "cwd")
-	if out, err := r.command(r.t.Context(), fmt.Sprintf("%s\nprintf %%s \"$PWD\" >%q", script, cwd)).CombinedOutput(); err != nil {
-		r.t.Fatalf("%s%v\n%s", script, err, out)
-	}
-	dir, err := os.ReadFile(cwd)
-	testenv.Must(r.t, err)
-	r.dir = string(dir)
-}
-
-type pageProcess struct {
-	t           *testing.T
-	script, log string
-	stop        func()
-}
-
-func (r *pageReader) start(script string) *pageProcess {
-	log, err := os.CreateTemp(r.logs, "")
-	testenv.Must(r.t, err)
-	defer log.Close()
-	ctx, cancel := context.WithCancel(r.t.Context())
-	cmd := r.command(ctx, script)
-	cmd.Stdout, cmd.Stderr = log, log
-	p := &pageProcess{t: r.t, script: script, log: log.Name(), stop: func() {
-		cancel()
-		_ = cmd.Wait() // it was killed
-	}}
-	r.t.Cleanup(func() {
-		p.stop()
-		r.t.Logf("%s%s", script, p.output())
-	})
-	testenv.Must(r.t, cmd.Start())
-	return p
-}
-
-func (p *pageProcess) output() string {
-	out, err := os.ReadFile(p.log)
-	testenv.Must(p.t, err)
-	return string(out)
-}
-
-func (p *pageProcess) await(text string) {
-	testenv.Eventually(p.t, fmt.Sprintf("%q", text), func() bool { return strings.Contains(p.output(), text) })
 }
