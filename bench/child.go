@@ -3,11 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"runtime/pprof"
 
 	"github.com/postroom/postroom/bench/internal/peer"
 	"github.com/postroom/postroom/kafkaio"
@@ -56,28 +52,4 @@ func embeddedRelay(ctx context.Context, url, broker, schema string) error {
 		return err
 	}
 	return r.Run(ctx)
-}
-
-// profilePath returns a new path for a CPU profile, or nothing if none are wanted.
-func (r *rig) profilePath(what string) string {
-	if r.profiles == "" {
-		return ""
-	}
-	return filepath.Join(r.profiles, r.name(r.suite+"-"+what+"-")+".pprof")
-}
-
-// profiled runs do, and saves this process's CPU profile unless path is empty.
-func profiled(path string, do func() error) error {
-	if path == "" {
-		return do()
-	}
-	f, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	if err = pprof.StartCPUProfile(f); err == nil {
-		err = do()
-		pprof.StopCPUProfile()
-	}
-	return errors.Join(err, f.Close())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -140,10 +141,7 @@ func (c *consumer) rate(ctx context.Context, form string, total int) (rate float
 	if err := c.rig.settle(ctx, c.db); err != nil {
 		return 0, err
 	}
-	var profile string
-	if form != loopForm && form != unguardedForm {
-		profile = c.rig.profilePath(map[string]string{defaultForm: "default", sharedForm: "shared", batchForm: "batch"}[form])
-	}
+	name := strings.ToLower(strings.Fields(form)[0])
 	earlier := c.handled.Load()
 	measure := func(ctx context.Context) error {
 		if err := until(ctx, "the first effects", func() (bool, error) { return c.handled.Load() >= earlier+20, nil }); err != nil {
@@ -174,7 +172,9 @@ func (c *consumer) rate(ctx context.Context, form string, total int) (rate float
 		}
 		return err
 	}
-	if err := profiled(profile, func() error { return c.during(ctx, form, measure) }); err != nil {
+	if err := c.rig.sampled(name, func() error {
+		return profiled(c.rig.profilePath(name), func() error { return c.during(ctx, form, measure) })
+	}); err != nil {
 		return 0, err
 	}
 	return rate, c.check(ctx)

@@ -112,12 +112,18 @@ func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int
 	if err != nil {
 		return d, err
 	}
-	p.process.Signal(syscall.SIGCONT)
-	n, took, err := r.awaitPublished(ctx, p, l, backlog, bound)
-	if err != nil {
-		return d, err
-	}
-	after, err := p.usage()
+	var (
+		n     int
+		took  time.Duration
+		after usage
+	)
+	err = r.sampled(p.name, func() (err error) {
+		p.process.Signal(syscall.SIGCONT)
+		if n, took, err = r.awaitPublished(ctx, p, l, backlog, bound); err == nil {
+			after, err = p.usage()
+		}
+		return err
+	})
 	if err != nil {
 		return d, err
 	}
