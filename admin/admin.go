@@ -17,6 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/inboxstore"
 	"github.com/postroom/postroom/internal/pgschema"
 	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -94,18 +95,18 @@ var byJSONName = reflectx.NewMapperFunc("json", strings.ToLower)
 
 // These tables swing between empty and huge, so statistics mislead: every query is written for an index.
 // A frozen operator's process must not keep a key locked, nor hold back vacuum. A decision commits durably.
-const beginSQL = `
-SELECT now() FROM set_config('enable_seqscan', 'off', true) a, set_config('jit', 'off', true) b,
-    set_config('max_parallel_workers_per_gather', '0', true) c, set_config('TimeZone', 'UTC', true) d,
-    set_config('lock_timeout', '5s', true) e, set_config('idle_in_transaction_session_timeout', '30s', true) f,
-    set_config('work_mem', '32MB', true) g,
-    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true) h`
+var sessionSettings = pgtx.Settings{Idle: 30 * time.Second, LockWait: 5 * time.Second, Durable: true, Also: `
+SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;
+SET LOCAL TimeZone = 'UTC'; SET LOCAL work_mem = '32MB'`}
 
 func (a *Admin) transact(ctx context.Context, opts sql.TxOptions, fn func(*session) error) error {
 	return pgtx.RunWith(ctx, a.db, opts, func(tx *sqlx.Tx) error {
 		s := &session{ctx: ctx, tx: tx, named: *tx, schema: a.schema}
 		s.named.Mapper = byJSONName
-		if err := tx.GetContext(ctx, &s.now, beginSQL); err != nil {
+		if err := sessionSettings.Apply(ctx, tx); err != nil {
+			return err
+		}
+		if err := tx.GetContext(ctx, &s.now, `SELECT now()`); err != nil {
 			return err
 		}
 		s.now = s.now.UTC()
@@ -129,10 +130,10 @@ func (a *Admin) checked(ctx context.Context, opts sql.TxOptions, fn func(*sessio
 		}
 		return fn(s)
 	})
-	switch pgtx.State(err) {
-	case "42501":
+	switch {
+	case sqlstate.Of(err) == "42501":
 		return fmt.Errorf("%w (`postroom doctor --for operator` prints the GRANTs)", err)
-	case "42P01", "42703", "3F000":
+	case sqlstate.Unmigrated(err):
 		a.usable.Store(false)
 		return fmt.Errorf("%w (the schema has changed; see `postroom migrate status`)", err)
 	}

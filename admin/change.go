@@ -10,7 +10,7 @@ import (
 
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/wait"
 )
 
@@ -95,7 +95,7 @@ func (a *Admin) write(ctx context.Context, fn func(*session) error) error {
 	pause := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	for try := 1; ; try++ {
 		err := a.checked(ctx, changing, fn)
-		switch state := pgtx.State(err); {
+		switch state := sqlstate.Of(err); {
 		case state == "55P03" && try >= 3:
 			return fmt.Errorf("%w (a running handler or an open transaction holds the row; try again)", err)
 		case state != "40P01" && state != "40001" && state != "55P03", try == 5, !pause.Sleep(ctx):

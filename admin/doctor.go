@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/grants"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 )
 
 // A Checkup tunes [Admin.Doctor]. The zero value is ready to use.
@@ -87,7 +87,7 @@ func (d *doctor) try(check string, fn func(*session) error) {
 }
 
 func (d *doctor) failed(check string, err error) {
-	if pgtx.State(err) == "42501" {
+	if sqlstate.Of(err) == "42501" {
 		d.add(check, Skipped, "", "Run doctor as a role that has the job reader, and name this one with --role.", "This role may not read what the check needs.")
 	} else if err != nil {
 		d.add(check, Fault, "", "Run doctor again; if this stays, read the server's log.", "The check failed: %v", err)

@@ -14,8 +14,8 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/grants"
 	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/internal/rig"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/stack"
 	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/kafkaio"
@@ -123,7 +123,7 @@ func checkPrivileges(t *testing.T, db *testenv.Database) {
 		"reader":   `INSERT INTO postroom.paused_topic VALUES ('t')`,
 		"operator": `INSERT INTO postroom.audit (who, role, action, kind, name, why) VALUES ('', 'another', '', '', '', '')`,
 	} {
-		if err := run(job, stmt); pgtx.State(err) != "42501" {
+		if err := run(job, stmt); sqlstate.Of(err) != "42501" {
 			t.Errorf("as %s, %s: %v", job, stmt, err)
 		}
 	}

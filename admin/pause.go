@@ -3,9 +3,9 @@ package admin
 import (
 	"cmp"
 	"context"
-	"regexp"
 
 	"github.com/postroom/postroom/internal/relaystore"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // A Target is a topic or a consumer. Exactly one must be set.
@@ -24,11 +24,9 @@ func (a *Admin) Resume(ctx context.Context, target Target, in Intent) (Outcome, 
 	return a.setPaused(ctx, actionResume, target, in)
 }
 
-var validTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 func checkTopic(topic string) error {
-	if !validTopic.MatchString(topic) {
-		return invalidf(`%q is not a topic's name, which has 1 to 249 letters, digits, ".", "_" or "-"`, topic)
+	if err := wire.CheckTopic(topic); err != nil {
+		return invalidf("the topic's name %v", err)
 	}
 	return nil
 }

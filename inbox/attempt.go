@@ -12,7 +12,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/task"
 	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/retry"
@@ -115,11 +115,7 @@ func overtaken(ds []*delivery) (yes bool) {
 
 // describeOutage keeps the server's words for a missing table or privilege, which name objects and not data.
 func describeOutage(code string, err error) string {
-	var server interface {
-		error
-		SQLState() string
-	}
-	if state := pgtx.State(err); (state == "42P01" || state == "42703" || state == "42501" || state == "3F000") && errors.As(err, &server) {
+	if server, ok := errors.AsType[sqlstate.Error](err); ok && (sqlstate.Unmigrated(err) || server.SQLState() == "42501") {
 		return server.Error()
 	}
 	return inboxstore.Cause(code, err.Error())
@@ -243,7 +239,7 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 	}
 	if err := tx.Commit(); err != nil {
 		err = explain(err)
-		state := pgtx.State(err) // with one, the server refused: a deferred constraint, say
+		state := sqlstate.Of(err) // with one, the server refused: a deferred constraint, say
 		return ran, &failure{err: err, culprit: -1, lost: state == "" || state[:2] == "08" || state[:2] == "57"}, nil
 	}
 	return ran, nil, nil
@@ -251,7 +247,7 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 
 // judgeSeal returns the failure, if any, given the handlers' own and what came of unsealing.
 func judgeSeal(err error, f *failure) *failure {
-	state := pgtx.State(err)
+	state := sqlstate.Of(err)
 	switch {
 	case err == nil, state == inboxstore.StateAborted && f != nil:
 		return f

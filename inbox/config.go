@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"time"
 
 	"github.com/postroom/postroom/internal/inboxstore"
+	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -84,11 +84,10 @@ const (
 	maxTimeout    = 24 * time.Hour
 )
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
+// checkTopic lets an empty topic pass.
 func checkTopic(field, topic string) error {
-	if topic != "" && (!topicName.MatchString(topic) || topic == "." || topic == "..") {
-		return fmt.Errorf("%s is %q; use 1 to 249 letters, digits, '.', '_' or '-'", field, topic)
+	if err := wire.CheckTopic(topic); err != nil && topic != "" {
+		return fmt.Errorf("%s %w", field, err)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/testenv"
 )
 
@@ -182,7 +183,7 @@ func TestClaim_InTheCallersTransaction(t *testing.T) {
 		_, err = in.Claim(w.ctx, tx, m)
 		return err
 	})
-	if pgtx.State(err) != "40001" {
+	if sqlstate.Of(err) != "40001" {
 		t.Errorf("under an old snapshot: %v", err)
 	}
 	claim(m, true, false, inbox.ErrTooOld)

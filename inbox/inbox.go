@@ -17,6 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/inboxstore"
 	"github.com/postroom/postroom/internal/pgschema"
 	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/stats"
 	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/outbox"
@@ -206,7 +207,7 @@ func (in *Inbox) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	if state := pgtx.State(err); state == "42P01" || state == "3F000" || state == "42883" {
+	if sqlstate.Unmigrated(err) {
 		return fmt.Errorf("inbox: consumer %s (run `postroom migrate up`, and check Config.Schema): %w", in.name, err)
 	}
 	return fmt.Errorf("inbox: consumer %s: %w", in.name, err)

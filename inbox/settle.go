@@ -10,7 +10,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/retry"
 )
@@ -45,7 +45,7 @@ func holdupOf(err error) *holdup {
 		return h
 	}
 	text := "the inbox's own statements fail: " + err.Error()
-	if state := pgtx.State(err); state == "42P01" || state == "3F000" || state == "42883" {
+	if sqlstate.Unmigrated(err) {
 		text += " (run `postroom migrate up`)"
 	}
 	return &holdup{kind: "a statement", text: text}

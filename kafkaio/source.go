@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/postroom/postroom/inbox"
@@ -114,12 +113,9 @@ func (cfg *SourceConfig) check(group string, topics []string) error {
 	case cfg.MaxBufferedBytes < 0 || cfg.MaxBatchBytes < 0:
 		return errors.New("MaxBufferedBytes and MaxBatchBytes cannot be negative")
 	}
-	odd := func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
-	}
 	for _, topic := range topics {
-		if topic == "" || topic == "." || topic == ".." || len(topic) > wire.MaxTopic || strings.ContainsFunc(topic, odd) {
-			return fmt.Errorf("%q is not a topic's name; use 1 to %d letters, digits, dots, dashes and underscores", topic, wire.MaxTopic)
+		if err := wire.CheckTopic(topic); err != nil {
+			return fmt.Errorf("a topic's name %w", err)
 		}
 	}
 	return nil

@@ -473,7 +473,7 @@ func TestSource_RefusesSettingsThatCanNeverWork(t *testing.T) {
 	one := []string{"t"}
 	for want, cfg := range map[string]kafkaio.SourceConfig{
 		"no topics":                    {},
-		"not a topic's name":           {Topics: []string{"a b"}},
+		"Kafka allows letters":         {Topics: []string{"a b"}},
 		"only one of":                  {Topics: one, StartAtLatest: true, StartFromGroup: "g"},
 		"the group itself":             {Topics: one, StartFromGroup: s.group},
 		"cannot be negative":           {Topics: one, MaxBufferedBytes: -1},

@@ -18,6 +18,7 @@ import (
 
 	"github.com/postroom/postroom/internal/pgschema"
 	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/wait"
 )
 
@@ -82,7 +83,7 @@ func (r *runner) up(ctx context.Context, latest int) error {
 
 // Writers queue behind a waiting lock request, so it waits only briefly. The idle timeout
 // frees the locks of a migrator that has frozen.
-const beginSQL = `SET LOCAL lock_timeout = '100ms'; SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL statement_timeout = 0`
+var settings = pgtx.Settings{Idle: 30 * time.Second, LockWait: 100 * time.Millisecond, Also: `SET LOCAL statement_timeout = 0`}
 
 const lockSQL = `SELECT pg_advisory_xact_lock(hashtextextended('postroom migrations ' || $1::text, 0))`
 
@@ -96,7 +97,7 @@ func (r *runner) transact(ctx context.Context, do step) error {
 		if err == nil {
 			return nil
 		}
-		if state := pgtx.State(err); state != "55P03" && state != "40P01" {
+		if state := sqlstate.Of(err); state != "55P03" && state != "40P01" {
 			return fmt.Errorf("migrations: schema %s: %w", r.schema, err)
 		}
 		if time.Since(start) > 3*time.Second && !told {
@@ -115,7 +116,7 @@ func (r *runner) attempt(ctx context.Context, do step) error {
 		return err
 	}
 	defer tx.Rollback()
-	if _, err := tx.ExecContext(ctx, beginSQL); err != nil {
+	if err := settings.Apply(ctx, tx); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, lockSQL, r.schema.String()); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/task"
 	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/outbox"
@@ -124,8 +124,8 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 		return o.takeRow(ctx, tx, t, r)
 	}))
 	switch {
-	case pgtx.State(err) == lockNotAvailable && t.row != nil && t.row.State.Final():
-	case pgtx.State(err) == lockNotAvailable:
+	case sqlstate.Of(err) == lockNotAvailable && t.row != nil && t.row.State.Final():
+	case sqlstate.Of(err) == lockNotAvailable:
 		return busy(in.Key), nil
 	case err != nil:
 		return nil, o.wrap(in.Key, err)

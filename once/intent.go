@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/task"
 	"github.com/postroom/postroom/internal/text"
 	"github.com/postroom/postroom/retry"
@@ -114,7 +114,7 @@ func (o *op) wrap(key string, err error) error {
 		err = ErrNoRecord
 	}
 	hint := ""
-	if state := pgtx.State(err); state == "42P01" || state == "3F000" {
+	if sqlstate.Unmigrated(err) {
 		hint = " (run `postroom migrate up`, and check Config.Schema)"
 	}
 	return fmt.Errorf("once: operation %s, key %q%s: %w", o.name, key, hint, err)

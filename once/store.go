@@ -157,7 +157,9 @@ func (s *Store) transact(ctx context.Context, db *sqlx.DB, timeout, lockWait tim
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return pgtx.Run(ctx, db, func(tx *sqlx.Tx) error {
-		if err := s.sql.Prepare(ctx, tx, lockWait, timeout); err != nil {
+		// A claim that a crash or a failover could take back would let the call be made twice.
+		settings := pgtx.Settings{Idle: timeout, LockWait: max(lockWait, time.Millisecond), Durable: true}
+		if err := settings.Apply(ctx, tx); err != nil {
 			return err
 		}
 		return fn(ctx, tx)

@@ -75,8 +75,8 @@ func (m *Message) allHeaders(defaults map[string]string) map[string]string {
 
 // checkFields returns the first faulty field and why. postroom.enqueue applies the same rules.
 func (m *Message) checkFields() (field, reason string) {
-	if reason := checkTopic(m.Topic); reason != "" {
-		return "Topic", reason
+	if err := wire.CheckTopic(m.Topic); err != nil {
+		return "Topic", err.Error()
 	}
 	for _, f := range [...]struct{ name, value string }{{"ID", m.ID}, {"Type", m.Type}, {"ContentType", m.ContentType}} {
 		if reason := checkName(f.value); reason != "" {
@@ -99,23 +99,6 @@ const maxVersion = 999_999_999
 func writable(t time.Time) bool {
 	year := t.UTC().Year()
 	return year >= 1 && year <= 9999
-}
-
-func checkTopic(topic string) string {
-	switch {
-	case topic == "":
-		return "is empty"
-	case len(topic) > wire.MaxTopic:
-		return fmt.Sprintf("has %d bytes; Kafka allows %d", len(topic), wire.MaxTopic)
-	case topic == "." || topic == "..":
-		return fmt.Sprintf("is %q, which Kafka forbids", topic)
-	}
-	for _, c := range topic {
-		if (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-' {
-			return fmt.Sprintf("%q contains %q; Kafka allows letters, digits, '.', '_' and '-'", topic, c)
-		}
-	}
-	return ""
 }
 
 func checkName(s string) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/wire"
 )
 
@@ -163,8 +164,7 @@ func (o *Outbox) Cancel(ctx context.Context, tx Tx, id string) (bool, error) {
 
 // explain adds the next step to the two mistakes that a new user makes.
 func explain(op string, tx Tx, err error) error {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) && (coded.SQLState() == "42P01" || coded.SQLState() == "3F000") {
+	if sqlstate.Unmigrated(err) {
 		return fmt.Errorf("outbox: %s (run `postroom migrate up`, and check Config.Schema): %w", op, err)
 	}
 	if t := fmt.Sprintf("%T", tx); t == "bun.Tx" || t == "*bun.Tx" {

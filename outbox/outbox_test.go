@@ -18,6 +18,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
@@ -207,7 +208,7 @@ func TestBadMessagesAreRefusedBeforeAnySQL(t *testing.T) {
 				t.Errorf("case %d: got %v after %d statements, want a refusal of %s", i, err, counter.statements, c.field)
 			}
 			if c.inSQL != "" {
-				if _, err := f.fromSQL(c.m); pgtx.State(err) != "22023" || !strings.Contains(err.Error(), "enqueue: "+c.inSQL) {
+				if _, err := f.fromSQL(c.m); sqlstate.Of(err) != "22023" || !strings.Contains(err.Error(), "enqueue: "+c.inSQL) {
 					t.Errorf("case %d from SQL: got %v, want a refusal of %s", i, err, c.inSQL)
 				}
 			}

@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+
+	"github.com/postroom/postroom/internal/sqlstate"
 )
 
 // SQL classifies an error of any PostgreSQL driver by its method SQLState() string, and
@@ -12,11 +14,8 @@ import (
 // It cannot know which statement failed. A caller that sent COMMIT must treat ClassOutage as an
 // unknown outcome, as [Policy.Next] does for work that is not repeatable.
 func SQL(err error) Verdict {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		if state := coded.SQLState(); isSQLState(state) {
-			return Verdict{Class: classOfSQLState(state), Code: "sql:" + state}
-		}
+	if state := sqlstate.Of(err); isSQLState(state) {
+		return Verdict{Class: classOfSQLState(state), Code: "sql:" + state}
 	}
 	if errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) {
 		return Verdict{Class: ClassOutage, Code: "sql:connection"}

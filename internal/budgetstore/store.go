@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -29,8 +31,7 @@ func New(db *sql.DB, schema pgschema.Name, log *slog.Logger) *Store {
 
 // A crash may forget the last few withdrawals, which is cheaper than an fsync under the row's lock.
 // A replica that freezes while holding the lock is cut off, so that the others can go on sharing.
-const settingsSQL = `SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '2s';
-SET LOCAL idle_in_transaction_session_timeout = '5s'`
+var settings = pgtx.Settings{Idle: 5 * time.Second, LockWait: 2 * time.Second, Also: `SET LOCAL synchronous_commit = off`}
 
 // The upsert locks the row until the transaction ends. settled_at is set even if the clock went
 // back, as after a failover, or nothing would accrue until it had caught up.
@@ -67,7 +68,7 @@ func (s *Store) settle(ctx context.Context, cfg retry.BudgetConfig, earned float
 		return 0, 0, err
 	}
 	defer tx.Rollback()
-	if _, err := tx.ExecContext(ctx, settingsSQL); err != nil {
+	if err := settings.Apply(ctx, tx); err != nil {
 		return 0, 0, err
 	}
 	if err := tx.QueryRowContext(ctx, s.accrue, cfg.Name, cfg.Burst, cfg.PerSecond, earned).Scan(&balance); err != nil {

@@ -6,8 +6,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -57,23 +55,6 @@ func (s *Store) count(ctx context.Context, tx Execer, stmt string, args ...any) 
 		return 0, err
 	}
 	return res.RowsAffected()
-}
-
-// A claim that a crash or a failover could take back would let the call be made twice, so a session
-// that commits asynchronously is overruled. Stricter settings are left alone.
-const prepareSQL = `
-SELECT set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true),
-       CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) END`
-
-// Prepare makes tx commit durably, and wait at most lockWait for any one lock.
-// The server ends tx if it is idle for longer than idle, so a frozen process cannot keep a row locked.
-func (s *Store) Prepare(ctx context.Context, tx Tx, lockWait, idle time.Duration) error {
-	_, err := tx.ExecContext(ctx, prepareSQL, setting(lockWait), setting(idle))
-	return err
-}
-
-func setting(d time.Duration) string {
-	return fmt.Sprintf("%dms", min(max(d.Milliseconds(), 1), math.MaxInt32))
 }
 
 const selectRow = `

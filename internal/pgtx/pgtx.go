@@ -7,9 +7,6 @@ package pgtx
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -39,9 +36,7 @@ func Step(ctx context.Context, db Beginner, timeout time.Duration, fn func(*sqlx
 // Bound has the server end tx a second after timeout, when the caller gives it up.
 // After a frozen process or a silent network, its locks would otherwise stay for good.
 func Bound(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
-	ms := min(max(timeout.Milliseconds(), 0)+1000, math.MaxInt32)
-	_, err := tx.ExecContext(ctx, fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", ms))
-	return err
+	return Settings{Idle: max(timeout, timeout+time.Second, time.Second)}.Apply(ctx, tx)
 }
 
 // RunWith is [Run] with the caller's options.
@@ -55,13 +50,4 @@ func RunWith(ctx context.Context, db Beginner, opts sql.TxOptions, fn func(*sqlx
 		return err
 	}
 	return tx.Commit()
-}
-
-// State returns the SQLSTATE in err's chain, from any driver, or "".
-func State(err error) string {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
 }

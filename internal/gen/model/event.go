@@ -18,7 +18,7 @@ const (
 	maxVersion = 999_999_999
 )
 
-// Kafka's rule for topics. It keeps ':' out of names, so that two events never make the same id.
+// The rule for events' names. It keeps ':' out of names, so that two events never make the same id.
 var validName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // IsJSON reports whether encoding/json writes the payload.
@@ -53,7 +53,7 @@ func (b *builder) event(site directive.Site) *Event {
 	e.Topic = topic.Text
 	if !ok && !site.Faulty {
 		b.problems.Errorf(site.Pos, "the event has no topic; add topic=NAME")
-	} else if ok && (!validName.MatchString(e.Topic) || len(e.Topic) > wire.MaxTopic || e.Topic == "." || e.Topic == "..") {
+	} else if ok && wire.CheckTopic(e.Topic) != nil {
 		b.problems.Errorf(topic.Pos, "%q cannot be a topic; Kafka allows up to %d of a-z, A-Z, 0-9, '.', '_' and '-'", e.Topic, wire.MaxTopic)
 	}
 	if v, ok := site.Options["content-type"]; ok {

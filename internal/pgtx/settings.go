@@ -1,0 +1,48 @@
+package pgtx
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"time"
+)
+
+// An Execer is a transaction.
+type Execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// Settings hold until a transaction ends.
+type Settings struct {
+	// Idle is how long the transaction may wait for its client before the server ends it, so that
+	// a frozen process or a silent network keeps no lock for good. It is required.
+	Idle time.Duration
+	// LockWait bounds the wait for any one lock. Zero keeps the session's setting.
+	LockWait time.Duration
+	// Durable overrules a session whose commits a crash or a failover could take back.
+	// A stricter setting is left alone.
+	Durable bool
+	// Also is further SET LOCAL statements.
+	Also string
+}
+
+const durableSQL = `SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')`
+
+// Apply sets s in one round trip. Unless s is Durable, it takes no snapshot.
+func (s Settings) Apply(ctx context.Context, tx Execer) error {
+	stmt := setLocal("idle_in_transaction_session_timeout", s.Idle) + s.Also
+	if s.LockWait != 0 {
+		stmt = setLocal("lock_timeout", s.LockWait) + stmt
+	}
+	if s.Durable {
+		stmt += ";" + durableSQL
+	}
+	_, err := tx.ExecContext(ctx, stmt)
+	return err
+}
+
+// setLocal never rounds down to 0, which would mean no limit.
+func setLocal(name string, d time.Duration) string {
+	return fmt.Sprintf("SET LOCAL %s = %d;", name, min(max(d.Milliseconds(), 1), math.MaxInt32))
+}
