@@ -10,6 +10,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/pgio"
 )
@@ -52,6 +53,9 @@ type Mail struct{ To, Subject string }
 func sendMail(context.Context, once.Key, Mail) (id string, err error) { return "msg_1", nil }
 
 func Example() {
+	env := testenv.NewExample() // a migrated PostgreSQL at DATABASE_URL
+	defer env.Close()
+
 	ctx, store := context.Background(), openStore()
 	send, err := once.Declare(store, once.Spec[Mail, struct{}]{
 		Name:         "send-invoice",
@@ -66,11 +70,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	go func() {
-		if err := store.Run(ctx); err != nil {
-			log.Fatal(err)
-		}
-	}()
+	defer testenv.Go(env, store.Run)() // goes on with whatever Do leaves unresolved
 
 	// snippet: do
 	key := once.NewKey("invoice", "INV-7").Step("send", "v1")
@@ -90,9 +90,13 @@ func Example() {
 		log.Fatal(err)
 	}
 	// snippet: end
+
+	// Output: sent as msg_1
 }
 
 func ExampleLocal_Do() {
+	defer testenv.NewExample(`CREATE TABLE account AS SELECT 'A-1' AS id, 100::bigint AS cents`).Close()
+
 	ctx, store := context.Background(), openStore()
 	type Deposit struct {
 		Account string
@@ -112,4 +116,5 @@ func ExampleLocal_Do() {
 		})
 	// snippet: end
 	fmt.Println(balance, replayed, err)
+	// Output: 600 false <nil>
 }

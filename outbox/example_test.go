@@ -3,18 +3,49 @@ package outbox_test
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"log"
 	"os"
 
+	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/outbox"
 )
 
+// The first event. `postroom relay` publishes it, once it is committed.
+func Example() {
+	defer testenv.NewExample().Close() // a migrated PostgreSQL at DATABASE_URL
+
+	db, err := sql.Open("postgres", os.Getenv("DATABASE_URL"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+	box, err := outbox.New(outbox.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	tx, err := db.Begin()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer tx.Rollback()
+	msg := outbox.Message{Topic: "orders", Key: []byte("ORD-1042"), Type: "order.placed", Payload: []byte(`{"total_cents":1999}`)}
+	if err := box.Enqueue(context.Background(), tx, msg); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("committed:", tx.Commit() == nil)
+	// Output: committed: true
+}
+
 func ExampleOutbox_Enqueue() {
+	defer testenv.NewExample(`CREATE TABLE orders AS SELECT 'ORD-1042' AS id, false AS shipped`).Close()
+
 	ctx := context.Background()
 	db, err := sql.Open("postgres", os.Getenv("DATABASE_URL"))
 	if err != nil {
 		log.Fatal(err)
 	}
+	defer db.Close()
 	box, err := outbox.New(outbox.Config{Source: "/shop/orders"})
 	if err != nil {
 		log.Fatal(err)
@@ -40,4 +71,8 @@ func ExampleOutbox_Enqueue() {
 	if err := ship("ORD-1042"); err != nil {
 		log.Fatal(err)
 	}
+	var pending string
+	err = db.QueryRow(`SELECT type FROM postroom.outbox`).Scan(&pending)
+	fmt.Println(pending, err)
+	// Output: order.shipped <nil>
 }

@@ -2,23 +2,32 @@ package relay_test
 
 import (
 	"context"
-	"log"
+	"fmt"
 	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay"
 )
 
 func Example() {
+	env := testenv.NewExample(`SELECT postroom.enqueue('orders', '{"total_cents":1999}', key => 'ORD-1042')`).WithKafka("orders")
+	defer env.Close()
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if err := runRelay(ctx, http.NewServeMux()); err != nil {
-		log.Print(err)
-	}
+	stopped := make(chan error)
+	go func() { stopped <- runRelay(ctx, http.NewServeMux()) }()
+
+	records := testenv.Read(env, []string{os.Getenv("KAFKA_BROKERS")}, "orders", func(r []*kgo.Record) bool { return len(r) > 0 })
+	stop()
+	fmt.Printf("%s %s %v\n", records[0].Key, records[0].Value, <-stopped)
+	// Output: ORD-1042 {"total_cents":1999} <nil>
 }
 
 func runRelay(ctx context.Context, mux *http.ServeMux) error {
@@ -27,7 +36,7 @@ func runRelay(ctx context.Context, mux *http.ServeMux) error {
 	if err != nil {
 		return err
 	}
-	kafka, err := kafkaio.New(kafkaio.Config{Brokers: []string{"localhost:9092"}})
+	kafka, err := kafkaio.New(kafkaio.Config{Brokers: []string{os.Getenv("KAFKA_BROKERS")}})
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,12 @@
 package telemetry_test
 
 import (
+	"fmt"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/pgio"
@@ -21,13 +25,26 @@ import (
 )
 
 func Example() {
+	defer testenv.NewExample(`SELECT postroom.enqueue('orders', '{}')`).Close() // a migrated PostgreSQL at DATABASE_URL
+
 	db, err := pgio.Open(os.Getenv("DATABASE_URL"), pgio.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := setUp(db, http.NewServeMux(), sdktrace.NewTracerProvider()); err != nil {
+	defer db.Close()
+	mux := http.NewServeMux()
+	if err := setUp(db, mux, sdktrace.NewTracerProvider()); err != nil {
 		log.Fatal(err)
 	}
+
+	scrape := httptest.NewRecorder()
+	mux.ServeHTTP(scrape, httptest.NewRequest("GET", "/metrics", nil))
+	for line := range strings.Lines(scrape.Body.String()) {
+		if strings.HasPrefix(line, "postroom_outbox_backlog") {
+			fmt.Print(line)
+		}
+	}
+	// Output: postroom_outbox_backlog_messages{database="shop"} 1
 }
 
 func setUp(db *sqlx.DB, mux *http.ServeMux, provider trace.TracerProvider) error {

@@ -1,24 +1,45 @@
 package inboxtest_test
 
 import (
-	"testing"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/inboxtest"
+	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/outbox/outboxtest"
 )
 
 func Example() {
-	var (
-		t  *testing.T   // the test's
-		in *inbox.Inbox // with a handler that fails once
-	)
+	t := testenv.EmptyExample() // stands for your *testing.T
+	defer t.Close()
+	db := t.DB().DB
+
+	in, err := inbox.New(db, "billing", inbox.Config{Schema: outboxtest.New(t, db.DB).Schema})
+	if err != nil {
+		t.Fatal(err)
+	}
+	in.Handle(inbox.Route{Topic: "orders"}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
+		if m.ID == "placed" && m.Attempt == 1 {
+			return errors.New("the price list is away")
+		}
+		return nil
+	})
+
 	billing := inboxtest.New(t, in)
-	if got := billing.Deliver(outbox.Message{Topic: "orders", Key: []byte("ORD-1042")}); got.Result != inbox.Retrying {
-		t.Fatalf("the first attempt was %s", got.Result)
+	for _, id := range []string{"placed", "shipped"} {
+		fmt.Println(id, billing.Deliver(outbox.Message{Topic: "orders", Key: []byte("ORD-1042"), ID: id}).Result)
 	}
-	billing.Retry()
-	if parked := billing.Parked(); len(parked) > 0 {
-		t.Fatalf("still parked: %+v", parked)
+	for _, outcome := range billing.Retry() {
+		fmt.Println(outcome.MessageID, outcome.Result)
 	}
+	// Output:
+	// placed retrying
+	// shipped queued
+	// placed applied
+	// shipped applied
 }

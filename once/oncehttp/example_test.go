@@ -2,6 +2,8 @@ package oncehttp_test
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"log"
@@ -12,7 +14,10 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/once/oncehttp"
 	"github.com/postroom/postroom/outbox"
@@ -20,11 +25,13 @@ import (
 )
 
 func ExampleIdempotent() {
-	var ( // made at start-up
-		store     *once.Store
-		box       *outbox.Outbox
-		accountOf func(*http.Request) string
-	)
+	env := testenv.NewExample(`CREATE TABLE orders (id serial, cart text)`)
+	defer env.Close()
+	store, err := once.New(env.DB().DB, once.Config{})
+	testenv.Must(env, err)
+	box, err := outbox.New(outbox.Config{})
+	testenv.Must(env, err)
+	accountOf := func(*http.Request) string { return "account-7" }
 	mux := http.NewServeMux()
 
 	// snippet: server
@@ -47,6 +54,16 @@ func ExampleIdempotent() {
 	}
 	mux.Handle("POST /carts/{cart}/checkout", checkout)
 	// snippet: end
+
+	for range 2 {
+		req, answer := httptest.NewRequest("POST", "/carts/17/checkout", nil), httptest.NewRecorder()
+		req.Header.Set("Idempotency-Key", "cart-17")
+		mux.ServeHTTP(answer, req)
+		fmt.Println(answer.Code, answer.Header().Get("Location"), answer.Header().Get("Idempotent-Replayed") == "true")
+	}
+	// Output:
+	// 201 /orders/1 false
+	// 201 /orders/1 true
 }
 
 func ExampleNewTransport() {
@@ -86,7 +103,17 @@ func ExampleNewTransport() {
 }
 
 func ExampleNewWebhookReceiver() {
-	var in oncehttp.Inbox // an *inbox.Inbox, with a handler for each type of webhook
+	env := testenv.NewExample()
+	defer env.Close()
+	secret := "whsec_" + base64.StdEncoding.EncodeToString([]byte(rand.Text()))
+	env.Setenv("PSP_WEBHOOK_SECRETS", secret)
+	in, err := inbox.New(env.DB().DB, "payments", inbox.Config{})
+	testenv.Must(env, err)
+	in.Handle(inbox.Route{Type: "charge.succeeded"}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
+		fmt.Printf("%s is paid\n", m.Key)
+		return nil
+	})
+	defer testenv.Go(env, in.Work)()
 	mux := http.NewServeMux()
 
 	// snippet: webhook
@@ -109,4 +136,23 @@ func ExampleNewWebhookReceiver() {
 	}
 	mux.Handle("POST /webhooks/psp", receiver)
 	// snippet: end
+
+	// The provider sends one webhook twice.
+	signer, err := standardwebhooks.NewWebhook(secret)
+	testenv.Must(env, err)
+	body, now := `{"type": "charge.succeeded", "data": {"order": "ORD-1042"}}`, time.Now()
+	signature, err := signer.Sign("evt_1", now, []byte(body))
+	testenv.Must(env, err)
+	for range 2 {
+		req, answer := httptest.NewRequest("POST", "/webhooks/psp", strings.NewReader(body)), httptest.NewRecorder()
+		req.Header.Set("Webhook-Id", "evt_1")
+		req.Header.Set("Webhook-Timestamp", fmt.Sprint(now.Unix()))
+		req.Header.Set("Webhook-Signature", signature)
+		mux.ServeHTTP(answer, req)
+		fmt.Println(answer.Code)
+	}
+	// Output:
+	// ORD-1042 is paid
+	// 204
+	// 204
 }

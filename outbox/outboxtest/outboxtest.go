@@ -1,4 +1,7 @@
 // Package outboxtest helps to test code that enqueues, on real PostgreSQL and without Kafka.
+//
+// Messages take the outbox's own path, so Atomic holds here as it does in production: a test sees only
+// what was committed. For a unit test without a database, use [outbox.Recorder].
 package outboxtest
 
 import (
