@@ -428,4 +428,33 @@ EXCEPTION WHEN lock_not_available THEN
     RETURN; -- someone is reading the log; the next call tries again
 END $$;
 
+-- Each topic's partition count as relays have reported it. A change moves keys, and the heartbeat
+-- alone would forget it.
+CREATE TABLE postroom.topic_size (
+    topic      text PRIMARY KEY,
+    partitions integer NOT NULL,
+    previous   integer,
+    changed_at timestamptz
+);
+
+CREATE FUNCTION postroom.note_topic_sizes() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO postroom.topic_size AS t (topic, partitions)
+    SELECT key, value::integer FROM jsonb_each_text(CASE jsonb_typeof(NEW.partitions) WHEN 'object' THEN NEW.partitions END)
+    WHERE value <> '0' AND OLD.partitions->>key IS DISTINCT FROM value ORDER BY key
+    ON CONFLICT (topic) DO UPDATE SET partitions = excluded.partitions, previous = t.partitions, changed_at = now()
+    WHERE t.partitions <> excluded.partitions;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER first_sizes AFTER INSERT ON postroom.relay_instance
+    FOR EACH ROW EXECUTE FUNCTION postroom.note_topic_sizes();
+CREATE TRIGGER new_sizes AFTER UPDATE ON postroom.relay_instance
+    FOR EACH ROW WHEN (OLD.partitions <> NEW.partitions) EXECUTE FUNCTION postroom.note_topic_sizes();
+
+-- For alerts, and for the operator's lists and pages.
+CREATE INDEX held_unalerted ON postroom.held (id) WHERE refused AND alerted_at IS NULL;
+CREATE INDEX held_needs_person ON postroom.held (id) WHERE refused;
+CREATE INDEX held_original_held_id ON postroom.held_original (held_id);
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (2, 1);

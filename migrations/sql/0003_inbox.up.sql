@@ -624,4 +624,8 @@ BEGIN
     END IF;
 END $$;
 
+-- For the operator's list of dead letters, and of what waits for an operation.
+CREATE INDEX parked_needs_person ON postroom.parked (id) WHERE state = 'dead';
+CREATE INDEX parked_operation ON postroom.parked (operation_key) WHERE state = 'waiting';
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (3, 1);

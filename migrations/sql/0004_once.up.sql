@@ -59,6 +59,7 @@ CREATE INDEX operation_expiry ON postroom.operation (expires_at) WHERE expires_a
 CREATE INDEX operation_open ON postroom.operation (name, state, created_at) WHERE state NOT IN ('succeeded', 'permanent_failed');
 CREATE INDEX operation_attention ON postroom.operation (name, attention, cause, attention_at) WHERE attention IS NOT NULL;
 CREATE INDEX operation_unalerted ON postroom.operation (attention_at) WHERE attention IS NOT NULL AND alerted_at IS NULL;
+CREATE INDEX operation_needs_person ON postroom.operation (name, key) WHERE attention IS NOT NULL;
 CREATE INDEX operation_key ON postroom.operation (key);
 CREATE INDEX operation_source ON postroom.operation (source) WHERE source <> '';
 CREATE INDEX operation_reference ON postroom.operation (reference) WHERE reference <> '';
@@ -108,6 +109,8 @@ CREATE TABLE postroom.operation_conflict (
     FOREIGN KEY (name, key) REFERENCES postroom.operation ON DELETE CASCADE
 );
 CREATE INDEX operation_conflict_open ON postroom.operation_conflict (name, created_at) WHERE decision IS NULL;
+CREATE INDEX operation_conflict_needs_person ON postroom.operation_conflict (id) WHERE decision IS NULL;
+CREATE INDEX operation_conflict_unalerted ON postroom.operation_conflict (id) WHERE decision IS NULL AND alerted_at IS NULL;
 CREATE INDEX operation_conflict_source ON postroom.operation_conflict (source) WHERE source <> '';
 
 -- The newest task whose record has been purged. A task as old as that cannot be told from a repeat,

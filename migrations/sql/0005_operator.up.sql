@@ -29,8 +29,6 @@ CREATE TABLE postroom.alert (
     tries     integer NOT NULL DEFAULT 0,
     PRIMARY KEY (kind, name, reason, owner, group_id)
 );
-CREATE INDEX held_unalerted ON postroom.held (id) WHERE refused AND alerted_at IS NULL;
-CREATE INDEX operation_conflict_unalerted ON postroom.operation_conflict (id) WHERE decision IS NULL AND alerted_at IS NULL;
 
 -- What people decided. Rows are only ever added.
 CREATE TABLE postroom.audit (
@@ -59,38 +57,5 @@ BEGIN
 END $$;
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON postroom.audit
     FOR EACH STATEMENT EXECUTE FUNCTION postroom.audit_refuse_change();
-
--- Each topic's partition count as relays have reported it. A change moves keys, and the heartbeat
--- alone would forget it.
-CREATE TABLE postroom.topic_size (
-    topic      text PRIMARY KEY,
-    partitions integer NOT NULL,
-    previous   integer,
-    changed_at timestamptz
-);
-
-CREATE FUNCTION postroom.note_topic_sizes() RETURNS trigger
-LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO postroom.topic_size AS t (topic, partitions)
-    SELECT key, value::integer FROM jsonb_each_text(CASE jsonb_typeof(NEW.partitions) WHEN 'object' THEN NEW.partitions END)
-    WHERE value <> '0' AND OLD.partitions->>key IS DISTINCT FROM value ORDER BY key
-    ON CONFLICT (topic) DO UPDATE SET partitions = excluded.partitions, previous = t.partitions, changed_at = now()
-    WHERE t.partitions <> excluded.partitions;
-    RETURN NULL;
-END $$;
-CREATE TRIGGER first_sizes AFTER INSERT ON postroom.relay_instance
-    FOR EACH ROW EXECUTE FUNCTION postroom.note_topic_sizes();
-CREATE TRIGGER new_sizes AFTER UPDATE ON postroom.relay_instance
-    FOR EACH ROW WHEN (OLD.partitions <> NEW.partitions) EXECUTE FUNCTION postroom.note_topic_sizes();
-
--- The operator's lists page through what needs a person in the order of these.
-CREATE INDEX parked_needs_person ON postroom.parked (id) WHERE state = 'dead';
-CREATE INDEX held_needs_person ON postroom.held (id) WHERE refused;
-CREATE INDEX operation_needs_person ON postroom.operation (name, key) WHERE attention IS NOT NULL;
-CREATE INDEX operation_conflict_needs_person ON postroom.operation_conflict (id) WHERE decision IS NULL;
--- For the page of a held message, and for what waits for an operation.
-CREATE INDEX held_original_held_id ON postroom.held_original (held_id);
-CREATE INDEX parked_operation ON postroom.parked (operation_key) WHERE state = 'waiting';
 
 INSERT INTO postroom.migration (version, oldest_client) VALUES (5, 1);
