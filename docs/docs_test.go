@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -126,5 +127,26 @@ func TestNamedTestsExist(t *testing.T) {
 				t.Errorf("%s names %s, which does not exist", page, m[1])
 			}
 		}
+	}
+}
+
+func TestSchemaPageNamesEveryTable(t *testing.T) {
+	files, err := filepath.Glob("../migrations/sql/*.up.sql")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no migrations: %v", err)
+	}
+	var created, named []string
+	for _, file := range files {
+		for _, m := range regexp.MustCompile(`CREATE (?:UNLOGGED )?TABLE postroom\.(\w+) \(`).FindAllStringSubmatch(read(t, file), -1) {
+			created = append(created, "`"+m[1]+"`")
+		}
+	}
+	for _, m := range regexp.MustCompile("(?m)^\\| \\w+ \\| (`.*`) \\| ").FindAllStringSubmatch(read(t, "schema.md"), -1) {
+		named = append(named, strings.Split(m[1], ", ")...)
+	}
+	slices.Sort(created)
+	slices.Sort(named)
+	if !slices.Equal(created, named) {
+		t.Errorf("the migrations create\n%s\nand schema.md names\n%s", created, named)
 	}
 }

@@ -3,13 +3,12 @@ package oncestore
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 )
 
-func TestManualHasTheTables(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/outside-effects.md")
+func TestManualHasTheTransitions(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/operation-states.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,15 +27,8 @@ func TestManualHasTheTables(t *testing.T) {
 		}
 		transitions += fmt.Sprintf("| %s | `%s` | %s | %s |\n", from, tr.To, strings.Join(who, ", "), tr.When)
 	}
-	var reasons []string
-	for why, text := range advice {
-		reasons = append(reasons, fmt.Sprintf("| `%s` | %s |\n", why, text))
-	}
-	slices.Sort(reasons)
-	for _, table := range []string{transitions, "| Reason | What to do |\n|---|---|\n" + strings.Join(reasons, "")} {
-		if !strings.Contains(string(manual), "\n"+table+"\n") {
-			t.Errorf("docs/outside-effects.md must have this table:\n%s", table)
-		}
+	if !strings.Contains(string(manual), "\n"+transitions+"\n") {
+		t.Errorf("docs/operation-states.md must have this table:\n%s", transitions)
 	}
 }
 
