@@ -135,7 +135,20 @@ func (c *consumer) check(ctx context.Context) error {
 		GROUP BY n %% %d HAVING count(*) <> count(DISTINCT n) OR count(*) <> max(n) / %[2]d + 1) wrong`, c.schema, c.load.keys))
 }
 
-// rate measures committed effects a second, from soon after the first until the time is up or the
+// leadIn is how many effects come before the clock starts. It covers the first transactions
+// on each partition, which an inbox marks beforehand in case the last process died of one.
+func (c *consumer) leadIn(form string) int64 {
+	const transactions = 250
+	switch {
+	case c.rig.short:
+		return 20
+	case form == loopForm || form == defaultForm:
+		return transactions
+	}
+	return transactions * 100
+}
+
+// rate measures committed effects a second, from the end of the lead-in until the time is up or the
 // topic's messages, of which there are total, run out.
 func (c *consumer) rate(ctx context.Context, form string, total int) (rate float64, err error) {
 	if err := c.rig.settle(ctx, c.db); err != nil {
@@ -144,7 +157,7 @@ func (c *consumer) rate(ctx context.Context, form string, total int) (rate float
 	name := strings.ToLower(strings.Fields(form)[0])
 	earlier := c.handled.Load()
 	measure := func(ctx context.Context) error {
-		if err := until(ctx, "the first effects", func() (bool, error) { return c.handled.Load() >= earlier+20, nil }); err != nil {
+		if err := until(ctx, "the first effects", func() (bool, error) { return c.handled.Load() >= earlier+c.leadIn(form), nil }); err != nil {
 			return err
 		}
 		start := time.Now()

@@ -56,6 +56,13 @@ type drainTask struct {
 }
 
 func (r *rig) drain(ctx context.Context, t drainTask) (d drained, err error) {
+	if !r.short && !r.rehearsed[t.relay] && t.relay != watermill {
+		// Untimed, since the JVMs compile anew for each producer's records and each kind of load.
+		r.rehearsed[t.relay] = true
+		if _, err := r.drain(ctx, drainTask{relay: t.relay, shape: standard, backlog: r.backlog}); err != nil {
+			return d, err
+		}
+	}
 	var bound time.Duration
 	switch t.relay {
 	case watermill:
@@ -105,8 +112,11 @@ func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int
 	if err != nil {
 		return d, err
 	}
-	if err := r.settle(ctx, p.db); err != nil {
-		return d, err
+	r.awaitCalm(ctx, time.Second)
+	if !r.short {
+		if err := touchMemory(); err != nil {
+			return d, err
+		}
 	}
 	before, err := p.usage()
 	if err != nil {

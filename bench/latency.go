@@ -66,8 +66,8 @@ func (r *rig) latency(ctx context.Context, name string, via route) (slow, fast d
 			return err
 		}
 		lead := r.leadIn
-		if name == debezium {
-			lead *= 3 // single messages take paths that a backlog has not compiled
+		if name != watermill { // which cannot keep up
+			lead = r.jitSpan
 		}
 		count := func(rate float64, d time.Duration) int { return int(rate * d.Seconds()) }
 		fastFrom := count(1000, lead)

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/internal/wire"
 )
@@ -46,11 +48,19 @@ func (r *rig) produce(ctx context.Context, n int, ids idKind) (*load, error) {
 	return l, err
 }
 
-// warmBroker has the broker's JVM compile its paths for large and small requests, once.
+// warmBroker has the broker's JVM compile its paths for large and small requests and for offsets, once.
+// The second round meets the code that the first round's end made it throw away.
 func (r *rig) warmBroker(ctx context.Context) error {
-	if r.brokerWarm {
-		return nil
+	for ; r.brokerRounds < 2; r.brokerRounds++ {
+		if err := r.exerciseBroker(ctx); err != nil {
+			return err
+		}
+		r.awaitCalm(ctx, 15*time.Second)
 	}
+	return nil
+}
+
+func (r *rig) exerciseBroker(ctx context.Context) error {
 	l, err := r.produce(ctx, r.jvmWarmUp, timeOrdered)
 	if err != nil {
 		return err
@@ -61,17 +71,27 @@ func (r *rig) warmBroker(ctx context.Context) error {
 		return err
 	}
 	defer single.Close()
-	total, read := r.jvmWarmUp+r.jvmWarmUp/20, make(chan error, 1)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() { read <- r.read(ctx, l.checker(total, true), total, nil) }()
-	for n := r.jvmWarmUp; n < total; n++ {
-		m := l.message(n)
-		if err := single.ProduceSync(ctx, &kgo.Record{Topic: m.Topic, Key: m.Key, Value: m.Payload}).FirstErr(); err != nil {
-			return err
+	total := r.jvmWarmUp + r.jvmWarmUp/40
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.read(ctx, l.checker(total, true), total, nil) })
+	group.Go(func() error {
+		for n := r.jvmWarmUp; n < total; n++ {
+			m := l.message(n)
+			if err := single.ProduceSync(ctx, &kgo.Record{Topic: m.Topic, Key: m.Key, Value: m.Payload}).FirstErr(); err != nil {
+				return err
+			}
 		}
-	}
-	err = <-read
-	r.brokerWarm = err == nil
-	return err
+		return nil
+	})
+	group.Go(func() error {
+		for n := range int64(total - r.jvmWarmUp) {
+			var offsets kadm.Offsets
+			offsets.AddOffset(l.names[0], 0, n, -1)
+			if err := r.admin.CommitAllOffsets(ctx, "warm-up", offsets); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return group.Wait()
 }

@@ -13,7 +13,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -44,16 +43,17 @@ type rig struct {
 	profiles string // the folder for CPU profiles, or empty
 	suite    string // the one that is running
 
-	dir        string
-	pg         *database
-	kafka      *stack.Kafka
-	kafkaProxy *netfault.Proxy
-	client     *kgo.Client
-	admin      *kadm.Client
-	debezium   *relayProcess // started on first use, and frozen between uses
-	brokerWarm bool
-	names      int
-	closers    closers
+	dir          string
+	pg           *database
+	kafka        *stack.Kafka
+	kafkaProxy   *netfault.Proxy
+	client       *kgo.Client
+	admin        *kadm.Client
+	debezium     *relayProcess   // started on first use, and frozen between uses
+	brokerRounds int             // of warming up
+	rehearsed    map[string]bool // relays
+	names        int
+	closers      closers
 }
 
 // closers undoes things in the reverse of the order in which they were added.
@@ -88,7 +88,7 @@ func (r *rig) start(ctx context.Context) (err error) {
 	starting.Go(func() (err error) {
 		r.kafka, err = stack.StartKafka(startCtx, stack.KafkaConfig{
 			Optimize: !r.short,
-			Settings: map[string]string{"log.segment.delete.delay.ms": "0", "log.initial.task.delay.ms": "0", "log.cleaner.backoff.ms": "15000"},
+			Settings: map[string]string{"log.segment.delete.delay.ms": "500", "log.initial.task.delay.ms": "0", "log.cleaner.backoff.ms": "15000"},
 			Advertise: func(addr string) (_ string, err error) {
 				if r.kafkaProxy, err = delayingProxy(addr); err != nil {
 					return "", err
@@ -261,15 +261,4 @@ func (r *rig) newSchema(ctx context.Context, d *database, migrated bool, undo *c
 		return schema, migrations.Up(ctx, d.DB.DB, migrations.Config{Schema: schema, Logger: quiet})
 	}
 	return schema, d.run(ctx, `CREATE SCHEMA `+schema)
-}
-
-// settle writes out what earlier work left dirty, so that the next measurement does not pay for it.
-func (r *rig) settle(ctx context.Context, d *database) error {
-	if r.short {
-		return nil
-	}
-	err := d.run(ctx, `CHECKPOINT`)
-	syscall.Sync()
-	runtime.GC()
-	return err
 }

@@ -62,6 +62,7 @@ type scale struct {
 
 	slowDrain                      time.Duration // cuts off a slow peer's drain
 	leadIn                         time.Duration // goes before a measurement
+	jitSpan                        time.Duration // the same, where single messages take paths that the JVMs have not compiled
 	slowLatency, fastLatency       time.Duration
 	idle, enqueueSpan, consumeSpan time.Duration
 	estimateSpan, holdSpan         time.Duration
@@ -70,13 +71,13 @@ type scale struct {
 var (
 	fullScale = scale{
 		backlog: 400_000, records: 400_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
-		slowDrain: 4 * time.Second, leadIn: time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
+		slowDrain: 4 * time.Second, leadIn: time.Second, jitSpan: 8 * time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
 		idle: 10 * time.Second, enqueueSpan: 2500 * time.Millisecond, consumeSpan: 3 * time.Second,
 		estimateSpan: 4 * time.Second, holdSpan: time.Minute,
 	}
 	shortScale = scale{
 		short: true, backlog: 10_000, records: 40_000, storedIDs: 100_000, jvmWarmUp: 2000,
-		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
+		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, jitSpan: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
 		idle: time.Second, enqueueSpan: 200 * time.Millisecond, consumeSpan: 400 * time.Millisecond,
 		estimateSpan: 400 * time.Millisecond, holdSpan: time.Second,
 	}
