@@ -18,10 +18,12 @@ var errMalformed = errors.New("a page of messages is malformed; were the relay's
 // PostgreSQL counts microseconds from the year 2000.
 const postgresEpoch = 946684800
 
-// A page's head has a row's number, its time and the lengths of its columns.
+// A page is a count of rows, and then the rows as record_send writes them: the number of columns,
+// and for each its type, its length or -1, and its bytes. Text is in the connection's encoding, UTF-8.
 const (
-	columns  = 6
-	headSize = 16 + 4*columns
+	columns    = 8
+	columnHead = 8
+	leastRow   = 4 + columns*columnHead + 16
 )
 
 // Count returns the number of rows in a page's data, or 0 if that cannot be right.
@@ -29,14 +31,13 @@ func Count(data []byte) int {
 	if len(data) < 4 {
 		return 0
 	}
-	if n := uint64(binary.BigEndian.Uint32(data)); n <= uint64(len(data)-4)/headSize {
+	if n := uint64(binary.BigEndian.Uint32(data)); n <= uint64(len(data)-4)/leastRow {
 		return int(n)
 	}
 	return 0
 }
 
-// Records calls each for the rows of a page, whose format the migration describes at relay_length.
-// The Record is reused.
+// Records calls each for the rows of a page. The Record is reused.
 func Records(data []byte, each func(*Record)) error {
 	if len(data) == 0 {
 		return nil
@@ -45,37 +46,39 @@ func Records(data []byte, each func(*Record)) error {
 	if n == 0 {
 		return errMalformed
 	}
-	be, heads, rest := binary.BigEndian, data[4:4+n*headSize], data[4+n*headSize:]
-	var sizes [columns]uint64
-	for h := heads; len(h) > 0; h = h[headSize:] {
-		for i := range sizes {
-			sizes[i] += uint64(max(be.Uint32(h[16+4*i:]), 1) - 1)
-		}
-	}
-	var joined [columns][]byte
-	for i, size := range sizes {
-		if size > uint64(len(rest)) {
+	var (
+		be, rest = binary.BigEndian, data[4:]
+		r        Record
+		seq, at  []byte
+	)
+	for i := range n {
+		if len(rest) < 4 || be.Uint32(rest) != columns {
 			return errMalformed
 		}
-		joined[i], rest = rest[:size], rest[size:]
-	}
-	if len(rest) > 0 {
-		return errMalformed
-	}
-	var r Record
-	for h := heads; len(h) > 0; h = h[headSize:] {
-		next, micros := int64(be.Uint64(h)), int64(be.Uint64(h[8:]))
-		if len(h) < len(heads) && next <= r.Seq { // KeyOrder rests on this order, which the SQL gets from its plan
+		rest = rest[4:]
+		for _, column := range [columns]*[]byte{&seq, &at, &r.Topic, &r.ID, &r.Type, &r.Headers, &r.Key, &r.Payload} {
+			if len(rest) < columnHead {
+				return errMalformed
+			}
+			size := int(int32(be.Uint32(rest[4:])))
+			if rest = rest[columnHead:]; size > len(rest) {
+				return errMalformed
+			} else if *column = nil; size >= 0 {
+				*column, rest = rest[:size:size], rest[size:]
+			}
+		}
+		if len(seq) != 8 || len(at) != 8 {
+			return errMalformed
+		}
+		next, micros := int64(be.Uint64(seq)), int64(be.Uint64(at))
+		if i > 0 && next <= r.Seq { // KeyOrder rests on this order, which the SQL gets from its plan
 			return errMalformed
 		}
 		r.Seq, r.Time = next, time.Unix(postgresEpoch+micros/1e6, micros%1e6*1e3).UTC()
-		for i, column := range [columns]*[]byte{&r.Topic, &r.ID, &r.Type, &r.Headers, &r.Key, &r.Payload} {
-			*column = nil
-			if size := be.Uint32(h[16+4*i:]); size > 0 {
-				*column, joined[i] = joined[i][:size-1:size-1], joined[i][size-1:]
-			}
-		}
 		each(&r)
+	}
+	if len(rest) > 0 {
+		return errMalformed
 	}
 	return nil
 }

@@ -234,18 +234,25 @@ func TestEraseLeavesNoContent(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	page := append(binary.BigEndian.AppendUint32(nil, 1), make([]byte, 16)...)
-	for _, length := range []uint32{2, 3, 0, 0, 1, 4} {
-		page = binary.BigEndian.AppendUint32(page, length)
+	be := binary.BigEndian
+	page := be.AppendUint32(be.AppendUint32(nil, 1), 8)
+	for _, column := range []string{"12345678", "12345678", "t", "id", "NULL", "NULL", "", "pay"} {
+		if page = be.AppendUint32(page, 17); column == "NULL" {
+			page = be.AppendUint32(page, 1<<32-1)
+		} else {
+			page = append(be.AppendUint32(page, uint32(len(column))), column...)
+		}
 	}
-	page = append(page, "tidpay"...)
+	if err := relaystore.Records(page, func(*relaystore.Record) {}); err != nil {
+		f.Fatal(err)
+	}
 	f.Add(page)
 	f.Add(page[:40])
 	f.Add(append(page, page...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		size := min(len(data), 4)
 		err := relaystore.Records(data, func(r *relaystore.Record) {
-			size += 40 + len(r.Topic) + len(r.ID) + len(r.Type) + len(r.Headers) + len(r.Key) + len(r.Payload)
+			size += 84 + len(r.Topic) + len(r.ID) + len(r.Type) + len(r.Headers) + len(r.Key) + len(r.Payload)
 		})
 		if size > len(data) || err == nil && size != len(data) {
 			t.Fatalf("the records account for %d of %d bytes, with the error %v", size, len(data), err)

@@ -201,27 +201,6 @@ BEGIN
     RETURN term.held_base;
 END $$;
 
--- A page is one string: a count of rows, a head of 40 bytes for each, then all their topics, all their
--- ids, types, headers, keys and payloads. Joining columns costs less than encoding rows.
--- A head has the number, the time and the six lengths, each plus one so that 0 is NULL.
--- The planner inlines these three. utf8 says that the database's text needs no conversion.
-CREATE FUNCTION postroom.relay_length(value text, utf8 boolean) RETURNS integer
-LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN utf8 THEN octet_length(value) ELSE octet_length(convert_to(value, 'UTF8')) END
-$$;
-CREATE FUNCTION postroom.relay_pair(a integer, b integer) RETURNS bytea
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT int8send(coalesce(a + 1::bigint, 0) << 32 | coalesce(b + 1::bigint, 0))
-$$;
-CREATE FUNCTION postroom.relay_head(
-    seq bigint, at timestamptz, topic text, id text, type text, headers text, key bytea, payload bytea, utf8 boolean) RETURNS bytea
-LANGUAGE sql STABLE AS $$
-    SELECT int8send(seq) || timestamptz_send(at)
-        || postroom.relay_pair(postroom.relay_length(topic, utf8), postroom.relay_length(id, utf8))
-        || postroom.relay_pair(postroom.relay_length(type, utf8), postroom.relay_length(headers, utf8))
-        || postroom.relay_pair(octet_length(key), octet_length(payload))
-$$;
-
 -- How many rows make a page of p_bytes. Being STABLE, it has the snapshot of relay_read's statement.
 CREATE FUNCTION postroom.relay_fit(p_from bigint[], p_to bigint[], p_rows integer, p_bytes integer) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
@@ -238,12 +217,13 @@ BEGIN
                 LIMIT p_rows) candidates) measured);
 END $$;
 
--- Reads the rows in ascending ranges of numbers, with one snapshot, as a page.
+-- Reads the rows in ascending ranges of numbers, with one snapshot, as a page: one string, with a count
+-- and then each row in binary form, which costs both sides less than a message for each row.
 -- more is 1 if a limit cut the page short. Before the read, p_bell 1 tries the doorbell's lock and
 -- -1 releases it, and p_writers lists the transactions that may hold numbers not yet visible.
 --
 -- Cutting a page by bytes takes a pass of its own, so unless p_measure is set it first tries without.
--- That try leaves out the content of large rows, to bound its memory. uneven is 1 if it failed or would have.
+-- That try leaves out large rows, to bound its memory. uneven is 1 if it failed or would have.
 CREATE FUNCTION postroom.relay_read(
     p_token uuid, p_from bigint[], p_to bigint[], p_rows integer, p_bytes integer, p_measure boolean,
     p_bell integer, p_writers boolean,
@@ -251,7 +231,6 @@ CREATE FUNCTION postroom.relay_read(
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    utf8  boolean := getdatabaseencoding() = 'UTF8';
     large bigint := 8::bigint * p_bytes / p_rows;
     most  bigint;
 BEGIN
@@ -272,11 +251,7 @@ BEGIN
     LOOP
         most := CASE WHEN p_measure THEN 1::bigint << 62 ELSE large END;
         SELECT int4send(count(*)::integer)
-                || string_agg(postroom.relay_head(seq, enqueued_at, topic, message_id, type, headers, key, payload, utf8), '')
-                || convert_to(concat(string_agg(topic, ''), string_agg(message_id, ''), string_agg(type, ''),
-                    string_agg(headers, '') FILTER (WHERE size <= most)), 'UTF8')
-                || coalesce(string_agg(key, '') FILTER (WHERE size <= most), '')
-                || coalesce(string_agg(payload, '') FILTER (WHERE size <= most), ''),
+                || string_agg(record_send((seq, enqueued_at, topic, message_id, type, headers, key, payload)), '') FILTER (WHERE size <= most),
             (count(*) = p_rows OR p_measure AND coalesce(sum(size), 0) >= p_bytes)::integer,
             coalesce(max(size) > large OR sum(size) > p_bytes, false)::integer
         INTO page, more, uneven
@@ -300,15 +275,9 @@ LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     base bigint := postroom.relay_check(p_token, false);
-    utf8 boolean := getdatabaseencoding() = 'UTF8';
 BEGIN
     SELECT int4send((count(*) FILTER (WHERE taken))::integer)
-            || string_agg(postroom.relay_head(id - base, enqueued_at, topic, message_id, type, headers, key, payload, utf8), '')
-                FILTER (WHERE taken)
-            || convert_to(concat(string_agg(topic, '') FILTER (WHERE taken), string_agg(message_id, '') FILTER (WHERE taken),
-                string_agg(type, '') FILTER (WHERE taken), string_agg(headers, '') FILTER (WHERE taken)), 'UTF8')
-            || coalesce(string_agg(key, '') FILTER (WHERE taken), '')
-            || coalesce(string_agg(payload, '') FILTER (WHERE taken), ''),
+            || string_agg(record_send((id - base, enqueued_at, topic, message_id, type, headers, key, payload)), '') FILTER (WHERE taken),
         CASE WHEN bool_or(stopped AND upto - size < p_bytes) THEN 2
             WHEN count(*) = p_rows OR max(upto - size) >= p_bytes THEN 1 ELSE 0 END
     INTO page, more
