@@ -23,6 +23,7 @@ type reader struct {
 	*term
 	conn    *sql.Conn
 	decoder decoder
+	pacer   pacer
 	// asleep means that it holds the lock, so writers notify.
 	asleep bool
 	// rows is the next read's limit, cut down while messages are large.
@@ -102,6 +103,9 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	if err != nil {
 		return nil, err
 	}
+	if bell == 0 { // a read after a sleep is slow for its cold caches
+		r.pacer.saw(time.Since(now), len(p.rows))
+	}
 	var found spans
 	for i := range p.rows {
 		found = found.add(span{Lo: p.rows[i].seq, Hi: p.rows[i].seq})
@@ -142,14 +146,13 @@ func (r *reader) rest(ctx context.Context, p *page) relaystore.Bell {
 		return relaystore.Wake
 	}
 	quiet := time.Since(r.foundAt)
-	// The pause grows with the load, so that each round trip carries more, and with the quiet.
-	pause := min(time.Millisecond+time.Duration(n)*10*time.Microsecond, 4*time.Millisecond)
+	pause := r.pacer.pause(n)
 	if p.end == relaystore.AtLimit || n >= r.limits.pageRows/4 {
 		return 0
 	} else if n == 0 {
-		pause = min(max(quiet/4, time.Millisecond), r.cfg.PollInterval)
+		pause = max(pause, quiet/4)
 	}
-	r.bell.rung.await(ctx, pause)
+	r.bell.rung.await(ctx, min(pause, r.cfg.PollInterval))
 	if quiet >= awakeFor && r.bell.works() {
 		return relaystore.Sleep
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // gatherFor is how long deletes gather, so that they are few and form long runs.
-const gatherFor = 25 * time.Millisecond
+const gatherFor = 50 * time.Millisecond
 
 // write carries out the core's work on one connection, in order.
 func (t *term) write(ctx context.Context) error {
