@@ -74,7 +74,7 @@ const (
 	parkPause = 20 * time.Millisecond
 	parkBatch = 200
 	// commitPause is the least time between two commits of a partition's offset.
-	commitPause = 100 * time.Millisecond
+	commitPause = 500 * time.Millisecond
 )
 
 func (in *Inbox) newFeed(part Partition, j *job) *feed {
@@ -122,7 +122,7 @@ func (f *feed) run() {
 		}
 		return err
 	}
-	for failing := false; ctx.Err() == nil; wait.Sleep(ctx, min(commitPause, f.in.cfg.PollInterval)) {
+	for failing := false; ctx.Err() == nil; wait.Sleep(ctx, min(commitPause, 2*f.in.cfg.PollInterval)) {
 		select {
 		case <-f.moved:
 		case <-ctx.Done():

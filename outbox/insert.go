@@ -23,9 +23,10 @@ const (
 	maxStatementBytes = 8 << 20
 )
 
-// Every argument is a string or bytes, which all drivers send unchanged.
+// Every argument is a string, bytes or nil, which all drivers send unchanged. The statement is parsed
+// for every message, so it has no expressions.
 const insertOneSQL = `INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload)
-VALUES ($1, $2, NULLIF($3, ''), NULLIF($4, '')::json, $5, $6)`
+VALUES ($1, $2, $3, $4, $5, $6)`
 
 // Keys and payloads travel as one bytea and are cut apart here: drivers differ on NULL in a bytea
 // array, and double its size. A length of NULL gives NULL. Sequence numbers follow the ORDER BY.
@@ -53,7 +54,7 @@ func newStatements(s pgschema.Name) statements {
 func (s *statements) insert(ctx context.Context, tx Tx, rows []row) error {
 	if len(rows) == 1 {
 		r := rows[0]
-		_, err := tx.ExecContext(ctx, s.one, r.Topic, r.id, r.Type, r.headers, nullable(r.Key), nullable(r.Payload))
+		_, err := tx.ExecContext(ctx, s.one, r.Topic, r.id, unlessEmpty(r.Type), unlessEmpty(r.headers), nullable(r.Key), nullable(r.Payload))
 		return err
 	}
 	return inChunks(rows, func(chunk []row) error {
@@ -79,6 +80,13 @@ func nullable(b []byte) any {
 		return nil
 	}
 	return b
+}
+
+func unlessEmpty(s string) any {
+	if s == "" {
+		return nil
+	}
+	return s
 }
 
 func inChunks(rows []row, do func([]row) error) error {
