@@ -56,10 +56,11 @@ type drainTask struct {
 }
 
 func (r *rig) drain(ctx context.Context, t drainTask) (d drained, err error) {
-	if !r.short && !r.rehearsed[t.relay] && t.relay != watermill {
+	if rehearsal := (drainTask{relay: t.relay, shape: t.shape}); !r.short && t.relay != watermill && !r.rehearsed[rehearsal] {
 		// Untimed, since the JVMs compile anew for each producer's records and each kind of load.
-		r.rehearsed[t.relay] = true
-		if _, err := r.drain(ctx, drainTask{relay: t.relay, shape: standard, backlog: r.backlog}); err != nil {
+		r.rehearsed[rehearsal] = true
+		rehearsal.backlog = min(t.backlog, r.backlog)
+		if _, err := r.drain(ctx, rehearsal); err != nil {
 			return d, err
 		}
 	}

@@ -97,9 +97,9 @@ func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, row string, run
 		if err := r.settle(ctx, p.db); err != nil {
 			return err
 		}
-		// The forms take turns, so that a drift of the machine touches all alike. The first round warms up.
-		const rounds = 5
-		for round := range rounds + 1 {
+		// The forms take turns, so that a drift of the machine touches all alike. The first rounds warm up.
+		const warmUp, rounds = 2, 8
+		for round := range warmUp + rounds {
 			for i := range forms {
 				f := &forms[i]
 				before, start := f.next.Load(), time.Now()
@@ -109,7 +109,7 @@ func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, row string, run
 				if err != nil {
 					return err
 				}
-				if round > 0 {
+				if round >= warmUp {
 					f.commits, f.took = f.commits+f.next.Load()-before, f.took+time.Since(start)
 				}
 			}

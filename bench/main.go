@@ -125,7 +125,7 @@ func replay(path string, chosen []suite, publish func(report.Result) error) erro
 
 // measure goes on after a suite that fails, and returns all the failures.
 func (o options) measure(ctx context.Context, chosen []suite, publish func(report.Result) error) (err error) {
-	r := &rig{scale: fullScale, rehearsed: map[string]bool{}}
+	r := &rig{scale: fullScale, rehearsed: map[drainTask]bool{}}
 	if o.short {
 		r.scale = shortScale
 	}

@@ -49,9 +49,9 @@ type rig struct {
 	kafkaProxy   *netfault.Proxy
 	client       *kgo.Client
 	admin        *kadm.Client
-	debezium     *relayProcess   // started on first use, and frozen between uses
-	brokerRounds int             // of warming up
-	rehearsed    map[string]bool // relays
+	debezium     *relayProcess // started on first use, and frozen between uses
+	brokerRounds int           // of warming up
+	rehearsed    map[drainTask]bool
 	names        int
 	closers      closers
 }

@@ -169,7 +169,7 @@ func (k *Kafka) Close() {
 func (k *Kafka) Java(ctx context.Context, class string, args ...string) *exec.Cmd {
 	flags := []string{"-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 	if k.cfg.Optimize {
-		flags = []string{"-Xmx1g", "-XX:+UseSerialGC"}
+		flags = []string{"-Xms1g", "-Xmx1g", "-Xmn600m", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC"}
 	}
 	flags = append(flags, "-XX:-UsePerfData", "-Djava.io.tmpdir="+k.dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-cp", filepath.Join(k.jars, "*"), class)
