@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ const (
 	commandTimeout = 30 * time.Second
 )
 
-// File returns a function that reads the secret from path, less a byte order mark and the line ending.
+// File returns a function that reads the secret from path, less a byte order mark, the line ending and blank lines after it.
 func File(path string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) {
 		f, err := os.Open(path)
@@ -64,8 +65,11 @@ func (l *limited) Write(p []byte) (int, error) {
 	return l.b.Write(p)
 }
 
+// Spaces on the secret's own line may be part of it.
+var blankLines = regexp.MustCompile(`[\r\n]\s*$`)
+
 func clean(b []byte, from string) (string, error) {
-	s := strings.TrimRight(strings.TrimPrefix(string(b), "\ufeff"), "\r\n")
+	s := blankLines.ReplaceAllString(strings.TrimPrefix(string(b), "\ufeff"), "")
 	switch {
 	case len(b) > maxBytes:
 		return "", fmt.Errorf("read secret: %s is over %d bytes", from, maxBytes)
