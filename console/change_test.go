@@ -130,7 +130,7 @@ func TestForms(t *testing.T) {
 
 	t.Run("a nameless user is the database's role", func(t *testing.T) {
 		s := open(t, console.Config{Auth: console.Loopback(console.User{Role: console.Operator})}, shop)
-		s.get("/item?ref=parked:3").click("Discard").submit("why", "x", "who", "mallory").want(200)
+		s.get("/item?ref=parked:3").click("Discard").submit("why", "x", "who", "impostor").want(200)
 		expect(t, db, "true", `SELECT who = session_user FROM postroom.audit WHERE ref = 'parked:3' AND action = 'discard'`)
 		s.get("/queue?done=999999").want(200).lacks("See it in the audit log")
 	})
@@ -160,7 +160,7 @@ func TestAPI(t *testing.T) {
 		`{"action": "discard", "why": "x", "filter": {"name": "billing", "refs": []}}`:          "is empty",
 		`{"action": "discard", "why": "x", "filter": {"all": true}, "dryrun": true}`:            "unknown field",
 		`{"action": "discard", "why": "x", "filter": {"all": true}, "consumer": "mail"}`:        "do not pick cases",
-		`{"action": "discard", "why": "x", "filter": {"all": true}, "who": "mallory"}`:          "unknown field",
+		`{"action": "discard", "why": "x", "filter": {"all": true}, "who": "impostor"}`:         "unknown field",
 		`{"action": "discard", "why": "x", "filter": {"all": true}} {"dry_run": true}`:          "follows the object",
 		`{"action": "discard", "filter": {"all": true}}`:                                        "Say why",
 		`{"action": "correct", "why": "x", "filter": {"refs": ["parked:1"]}}`:                   "needs",

@@ -305,7 +305,7 @@ func TestOperator_CorrectAndErase(t *testing.T) {
 	w.log.send(record("mend", "a", "bad"), record("gone", "b", "bad"), record("behind", "b", "good"))
 	w.run(w.inbox(inbox.Config{Retry: once}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
 		if string(m.Payload) != "good" {
-			return errors.New("bad payload of alice")
+			return errors.New("bad payload of customer-881")
 		}
 		return nil
 	}))
@@ -327,7 +327,7 @@ func TestOperator_CorrectAndErase(t *testing.T) {
 	})
 	w.wantEffects("mend", "behind")
 	w.want(0, `SELECT count(*) FROM postroom.parked p JOIN postroom.parked_attempt a ON a.parked_id = p.id
-		WHERE num_nonnulls(key, payload, original_payload, headers) > 0 OR p::text || a::text LIKE '%alice%'`)
+		WHERE num_nonnulls(key, payload, original_payload, headers) > 0 OR p::text || a::text LIKE '%customer-881%'`)
 	w.log.send(record("mend", "a", "bad"), record("gone", "b", "bad"))
 	w.drain()
 	w.wantEffects("mend", "behind")

@@ -74,7 +74,7 @@ func Example() {
 
 	// snippet: do
 	key := once.NewKey("invoice", "INV-7").Step("send", "v1")
-	res, err := send.Do(ctx, key, Mail{To: "ann@example.com", Subject: "Your invoice"})
+	res, err := send.Do(ctx, key, Mail{To: "accounts@example.com", Subject: "Your invoice"})
 	var (
 		unresolved *once.UnresolvedError
 		failed     *once.FailedError

@@ -60,7 +60,7 @@ func worldAt(t *testing.T, db *testenv.Database, cfg provider.Config) *world {
 	t.Cleanup(p.Close)
 	box, err := outbox.New(outbox.Config{Schema: db.Schema})
 	testenv.Must(t, err)
-	return &world{t, db, p, box, oncestore.New(db.Name, "ann")}
+	return &world{t, db, p, box, oncestore.New(db.Name, "oncall")}
 }
 
 func faults(f ...provider.Fault) provider.Config {
@@ -276,7 +276,7 @@ type action func(context.Context, oncestore.Tx, oncestore.Decision) error
 
 func (w *world) try(a action) (err error) {
 	w.db.InTx(func(tx *sqlx.Tx) error {
-		err = a(w.t.Context(), tx, oncestore.Decision{Name: "charge", Key: string(key), Who: "ann"})
+		err = a(w.t.Context(), tx, oncestore.Decision{Name: "charge", Key: string(key), Who: "oncall"})
 		return nil
 	})
 	return err

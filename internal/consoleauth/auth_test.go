@@ -39,7 +39,7 @@ func signIn(auth console.Auth, name, password string) (console.User, bool, *http
 
 func TestUsersFile_GivesEachUserTheirRole(t *testing.T) {
 	t.Parallel()
-	made, err := Line(console.User{Name: "zoë", Role: console.Operator, HidePayloads: true}, "pass: wörd")
+	made, err := Line(console.User{Name: "équipe", Role: console.Operator, HidePayloads: true}, "pass: wörd")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,8 +52,8 @@ func TestUsersFile_GivesEachUserTheirRole(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 2 { // the second time, from memory
-		if user, ok, _ := signIn(auth, "zoë", "pass: wörd"); !ok || user != (console.User{Name: "zoë", Role: console.Operator, HidePayloads: true}) {
-			t.Errorf("zoë is %+v, %v", user, ok)
+		if user, ok, _ := signIn(auth, "équipe", "pass: wörd"); !ok || user != (console.User{Name: "équipe", Role: console.Operator, HidePayloads: true}) {
+			t.Errorf("équipe is %+v, %v", user, ok)
 		}
 		if user, ok, _ := signIn(auth, "bo", long); !ok || user != (console.User{Name: "bo"}) {
 			t.Errorf("a line of htpasswd gives %+v, %v; want a viewer", user, ok)

@@ -7,7 +7,7 @@ import (
 )
 
 func FuzzCause(f *testing.F) {
-	for _, seed := range []string{`order 1042: "ann" <ann@example.com>`, "first\nsecond", "\x00\xff", `it's 'open`, strings.Repeat("é", 500), ""} {
+	for _, seed := range []string{`order 1042: "one" <accounts@example.com>`, "first\nsecond", "\x00\xff", `it's 'open`, strings.Repeat("é", 500), ""} {
 		f.Add("sql:23505", seed)
 		f.Add("", seed)
 	}

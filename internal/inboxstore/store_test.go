@@ -8,9 +8,9 @@ import (
 
 func TestCause_GroupsWhatDiffersOnlyInParticulars(t *testing.T) {
 	for _, c := range [][3]string{
-		{"", `customer "Ann" of order ORD-1042 isn't known to ann@example.com`, "customer … of order … isn't known to …"},
+		{"", `customer "One" of order ORD-1042 isn't known to accounts@example.com`, "customer … of order … isn't known to …"},
 		{"net:dial", "dial tcp 10.0.0.7:443: refused\nstack", "[net:dial] dial tcp …: refused"},
-		{"", `no price for "{\"name\":\"Ann\"}" today`, "no price for … today"},
+		{"", `no price for "{\"name\":\"One\"}" today`, "no price for … today"},
 		{"", "unexpected 'secret value", "unexpected …"},
 	} {
 		if got := Cause(c[0], c[1]); got != c[2] {

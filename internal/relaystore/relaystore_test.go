@@ -202,7 +202,7 @@ func TestEraseLeavesNoContent(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	db.Do(`SELECT postroom.enqueue('t', 'secret', k::bytea, headers => '{"a": "secret"}', deliver_at => at)
-		FROM unnest('{ann, ann, bob}'::text[]) k, unnest(ARRAY[NULL, now() + interval '1 day']) at ORDER BY k`)
+		FROM unnest('{one, one, two}'::text[]) k, unnest(ARRAY[NULL, now() + interval '1 day']) at ORDER BY k`)
 	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{
 		{Gate: relaystore.KeyGate, Outbox: []int64{1, 3}, Error: "secret"}, {Gate: relaystore.KeyGate, Outbox: []int64{2}},
 	}}))
@@ -214,7 +214,7 @@ func TestEraseLeavesNoContent(t *testing.T) {
 			t.Error("a subject with neither id nor key was erased")
 		}
 		testenv.Must(t, relaystore.RedriveWith(t.Context(), tx, db.Name, 1, []byte("mended")))
-		got, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{Key: []byte("ann")})
+		got, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{Key: []byte("one")})
 		if want := (relaystore.Erased{Held: 2, Scheduled: 2, Originals: 1}); got != want {
 			t.Errorf("erased %+v, want %+v", got, want)
 		}
@@ -224,7 +224,7 @@ func TestEraseLeavesNoContent(t *testing.T) {
 		t.Error("the three originals do not all remain without content")
 	}
 	db.InTx(func(tx *sqlx.Tx) error {
-		id := testenv.One[string](db, `SELECT message_id FROM postroom.held WHERE key = 'bob'`)
+		id := testenv.One[string](db, `SELECT message_id FROM postroom.held WHERE key = 'two'`)
 		got, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{MessageID: id})
 		if want := (relaystore.Erased{Held: 1}); got != want {
 			t.Errorf("erased %+v, want %+v", got, want)

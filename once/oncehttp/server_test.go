@@ -84,7 +84,7 @@ func serve(h http.Handler, r *http.Request) *httptest.ResponseRecorder {
 }
 
 func (s *shop) post(key string) *httptest.ResponseRecorder {
-	return serve(s, order("ann", key, "cart"))
+	return serve(s, order("one", key, "cart"))
 }
 
 func (s *shop) expect(orders, keys int) {
@@ -179,9 +179,9 @@ func TestEffectOnce_KeyReusedForAnotherRequest(t *testing.T) {
 	for quiet, listed := range map[bool]int{false: 3, true: 0} {
 		s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{QuietConflicts: quiet}, created)
 		s.post("k")
-		method, query := order("ann", "k", "cart"), order("ann", "k", "cart")
+		method, query := order("one", "k", "cart"), order("one", "k", "cart")
 		method.Method, query.URL.RawQuery = http.MethodPut, "gift=1"
-		for _, r := range []*http.Request{order("ann", "k", "another cart"), method, query} {
+		for _, r := range []*http.Request{order("one", "k", "another cart"), method, query} {
 			expectProblem(t, serve(s, r), 422, "key_reused")
 		}
 		expectAnswer(t, s.post("k"), 201, true)
@@ -196,7 +196,7 @@ func TestIdempotent_OwnFingerprint(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{Fingerprint: func(_ *http.Request, body []byte) []byte { return bytes.TrimSpace(body) }}, created)
 	s.post("k")
-	expectAnswer(t, serve(s, order("ann", "k", " cart\n")), 201, true)
+	expectAnswer(t, serve(s, order("one", "k", " cart\n")), 201, true)
 	s.expect(1, 1)
 }
 
@@ -204,7 +204,7 @@ func TestIdempotent_NobodyGetsAnothersResponse(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{}, created)
 	long := strings.Repeat(":", 254)
-	pairs := [][2]string{{"ann", "k"}, {"bob", "k"}, {"a:b", "c"}, {"a", "b:c"}, {"a", "b%3Ac"}, {"\xff\x00", "k"}, {"ann", long + "1"}, {"ann", long + "2"}, {"bob", long + "1"}}
+	pairs := [][2]string{{"one", "k"}, {"two", "k"}, {"a:b", "c"}, {"a", "b:c"}, {"a", "b%3Ac"}, {"\xff\x00", "k"}, {"one", long + "1"}, {"one", long + "2"}, {"two", long + "1"}}
 	for _, replayed := range []bool{false, true} {
 		for _, p := range pairs {
 			expectAnswer(t, serve(s, order(p[0], p[1], "cart")), 201, replayed)
@@ -216,7 +216,7 @@ func TestIdempotent_NobodyGetsAnothersResponse(t *testing.T) {
 func TestIdempotent_BadRequestsDoNothing(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{MaxBodyBytes: 4}, created)
-	missing, twice, chunked, cut := order("ann", "", ""), order("ann", "a", ""), order("ann", "k", "carts"), order("ann", "k", "")
+	missing, twice, chunked, cut := order("one", "", ""), order("one", "a", ""), order("one", "k", "carts"), order("one", "k", "")
 	missing.Header.Del("Idempotency-Key")
 	twice.Header.Add("Idempotency-Key", "b")
 	chunked.ContentLength = -1
@@ -226,7 +226,7 @@ func TestIdempotent_BadRequestsDoNothing(t *testing.T) {
 	expectProblem(t, s.post(""), 400, "key_invalid")
 	expectProblem(t, s.post(strings.Repeat("k", 256)), 400, "key_invalid")
 	expectProblem(t, serve(s, order("", "k", "")), 401, "caller_unknown")
-	expectProblem(t, serve(s, order("ann", "k", "carts")), 413, "body_too_large")
+	expectProblem(t, serve(s, order("one", "k", "carts")), 413, "body_too_large")
 	expectProblem(t, serve(s, chunked), 413, "body_too_large")
 	expectProblem(t, serve(s, cut), 408, "body_incomplete")
 	s.expect(0, 0)
@@ -388,7 +388,7 @@ func TestEffectOnce_TransportRecoversALostResponse(t *testing.T) {
 	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{}, created)
 	var lose sync.Once
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Header.Set("Account", "ann")
+		r.Header.Set("Account", "one")
 		lose.Do(func() {
 			serve(s, r)
 			panic(http.ErrAbortHandler)
