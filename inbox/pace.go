@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 )
 
 // A gate bounds the transactions that run handlers. Retries have places of their own, so that
@@ -13,10 +14,22 @@ import (
 type gate struct {
 	fresh, retries chan struct{}
 	solo           chan struct{}
+	// Every partition's workers park and make brief steps, which would otherwise take a connection each.
+	parks, brief chan struct{}
 }
 
 func newGate(workers int) *gate {
-	return &gate{make(chan struct{}, workers), make(chan struct{}, workers), make(chan struct{}, 1)}
+	places := func() chan struct{} { return make(chan struct{}, workers) }
+	return &gate{fresh: places(), retries: places(), solo: make(chan struct{}, 1), parks: places(), brief: places()}
+}
+
+// askAt is ask, once there is a place.
+func askAt[T any](ctx context.Context, in *Inbox, places chan struct{}, step func(context.Context, *sqlx.Tx) (T, error)) (v T, err error) {
+	if !take(ctx, places) {
+		return v, ctx.Err()
+	}
+	defer func() { <-places }()
+	return ask(ctx, in, step)
 }
 
 func take(ctx context.Context, places chan struct{}) bool {

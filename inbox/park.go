@@ -82,7 +82,7 @@ func (in *Inbox) storeParked(j *job, ds []*delivery) ([]inboxstore.Outcome, erro
 			entries[i].Headers = append(entries[i].Headers, inboxstore.Header{Name: []byte(h.Name), Value: h.Value})
 		}
 	}
-	return ask(j.work, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Outcome, error) {
+	return askAt(j.work, in, in.gate.parks, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Outcome, error) {
 		outcomes, err := in.store.Park(ctx, tx, in.rules(consumer), j.replay, entries)
 		if err == nil && len(outcomes) != len(ds) {
 			err = fmt.Errorf("park: %d answers for %d messages", len(outcomes), len(ds))

@@ -13,7 +13,7 @@ import (
 
 const purgeBatch = 1000
 
-// purge removes expired claims, a batch from each scope in turn. It rests as long as it works.
+// purge removes expired claims, a batch from each scope in turn.
 func (in *Inbox) purge(ctx context.Context) error {
 	if err := in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Sweep(ctx, tx, in.name) }); err != nil {
 		return err
@@ -55,13 +55,34 @@ func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope, decides boo
 		return false, in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.SetRetention(ctx, tx, s.ID, want) })
 	}
 	for i := 0; s.Expired && i < 20; i++ {
-		start := time.Now()
+		start, applied := time.Now(), in.applied()
 		n, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int, error) { return in.store.Purge(ctx, tx, s.ID, purgeBatch) })
-		if err != nil || n < purgeBatch || !wait.Sleep(ctx, time.Since(start)) {
+		if err != nil || n < purgeBatch || !in.restFromPurging(ctx, time.Since(start), applied) {
 			return false, err
 		}
 	}
 	return s.Expired, nil
+}
+
+// restFromPurging rests as long as a batch took. Beside running handlers it rests up to seven times that,
+// as long as purging stays twice as fast as they are.
+func (in *Inbox) restFromPurging(ctx context.Context, took time.Duration, appliedBefore int64) bool {
+	for range 7 {
+		if !wait.Sleep(ctx, took) {
+			return false
+		}
+		if n := in.applied() - appliedBefore; n == 0 || n >= purgeBatch/2 {
+			break
+		}
+	}
+	return true
+}
+
+func (in *Inbox) applied() (n int64) {
+	for _, r := range in.routes {
+		n += r.applied.Load()
+	}
+	return n
 }
 
 // retentionOfScope is not known for a type that only other replicas handle.

@@ -22,7 +22,7 @@ const maxScopes = 10_000
 func (in *Inbox) resolve(ctx context.Context, ds []*delivery) (int32, error) {
 	n := in.numbers.Load()
 	if n == nil {
-		consumer, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int32, error) { return in.store.Consumer(ctx, tx, in.name) })
+		consumer, err := askAt(ctx, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) (int32, error) { return in.store.Consumer(ctx, tx, in.name) })
 		if err != nil {
 			return 0, err
 		}
@@ -35,7 +35,7 @@ func (in *Inbox) resolve(ctx context.Context, ds []*delivery) (int32, error) {
 		n.mu.RUnlock()
 		if !ok {
 			var err error
-			if scope, err = ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int32, error) {
+			if scope, err = askAt(ctx, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) (int32, error) {
 				return in.store.Scope(ctx, tx, n.consumer, d.Topic, d.Type, in.retentionOf(d))
 			}); err != nil {
 				return 0, err

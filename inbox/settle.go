@@ -78,7 +78,7 @@ func (in *Inbox) persist(j *job, step func() error) error {
 		release = in.holdFault(h.kind, h.text)
 		before()
 		for backoff.Sleep(j.stop) && h.lasts != nil {
-			if lasts, err := ask(j.stop, in, h.lasts); err == nil && !lasts {
+			if lasts, err := askAt(j.stop, in, in.gate.brief, h.lasts); err == nil && !lasts {
 				break
 			}
 		}

@@ -39,7 +39,7 @@ func (in *Inbox) sortOut(j *job, ds []*delivery) error {
 }
 
 func (in *Inbox) routesElsewhere(ctx context.Context) ([]string, error) {
-	return ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) ([]string, error) { return in.store.Routes(ctx, tx, in.name) })
+	return askAt(ctx, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) ([]string, error) { return in.store.Routes(ctx, tx, in.name) })
 }
 
 func handledBy(routes []string, key routeKey) bool {

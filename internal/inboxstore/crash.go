@@ -14,7 +14,8 @@ type Mark struct {
 }
 
 // Marks need only outlive this process, not the server, so their commits do not wait for the disk.
-const hastySQL = `SET LOCAL synchronous_commit = off`
+// Their table is nearly always empty, so its statistics invite scans that a restart makes long.
+const hastySQL = `SET LOCAL synchronous_commit = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off`
 
 const markSQL = `INSERT INTO postroom.inbox_running AS r (consumer, message_id, process)
 SELECT DISTINCT $1::text, m, $2::bigint FROM unnest($3::text[]) m
@@ -40,9 +41,10 @@ func (s *Store) MarkAlone(ctx context.Context, tx *sqlx.Tx, t Taker, id string, 
 	return err
 }
 
-const unmarkSQL = `DELETE FROM postroom.inbox_running WHERE consumer = $1 AND message_id IN (
-	SELECT message_id FROM postroom.inbox_running WHERE consumer = $1 AND process = $2 AND message_id = ANY ($3::text[])
-	ORDER BY message_id FOR UPDATE)`
+// One lookup for each id, locking in the order of markSQL.
+const unmarkSQL = `DELETE FROM postroom.inbox_running WHERE ctid = ANY (ARRAY(
+	SELECT r.ctid FROM (SELECT m FROM unnest($3::text[]) m ORDER BY m) ids, LATERAL (
+		SELECT ctid FROM postroom.inbox_running WHERE consumer = $1 AND message_id = m AND process = $2 FOR UPDATE) r))`
 
 // Unmark notes that t has outlived messages.
 func (s *Store) Unmark(ctx context.Context, tx *sqlx.Tx, t Taker, ids []string) error {
