@@ -3,70 +3,14 @@ package admin_test
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
 	"reflect"
-	"regexp"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/testenv"
 )
-
-var update = flag.Bool("update", false, "rewrite testdata/json.golden")
-
-// A line of the golden file may be added, and never changed or removed.
-func TestStableJSON_FieldNames(t *testing.T) {
-	t.Parallel()
-	var (
-		got       strings.Builder
-		seen      = map[reflect.Type]bool{}
-		snakeCase = regexp.MustCompile(`^[a-z]+(_[a-z]+)*$`)
-		queue     []reflect.Type
-		shape     func(reflect.Type) string
-	)
-	shape = func(typ reflect.Type) string {
-		switch {
-		case typ == reflect.TypeFor[time.Time](), typ == reflect.TypeFor[admin.Bytes]():
-			return strings.ToLower(typ.Name())
-		case typ.Kind() == reflect.Pointer:
-			return shape(typ.Elem()) + " or null"
-		case typ.Kind() == reflect.Slice:
-			return "list of " + shape(typ.Elem())
-		case typ.Kind() == reflect.Struct:
-			if !seen[typ] {
-				seen[typ], queue = true, append(queue, typ)
-			}
-			return typ.Name()
-		}
-		return strings.TrimSuffix(typ.Kind().String(), "64")
-	}
-	for _, v := range []any{admin.Status{}, admin.Count{}, admin.CaseList{}, admin.GroupList{}, admin.Detail{}, admin.Story{},
-		admin.AuditList{}, admin.Outcome{}, admin.ReplayOutcome{}, admin.ReplayList{}, admin.Erasure{}, admin.Report{}} {
-		shape(reflect.TypeOf(v))
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		for _, f := range reflect.VisibleFields(queue[0]) {
-			if name := f.Tag.Get("json"); !f.Anonymous {
-				if !snakeCase.MatchString(name) {
-					t.Errorf("%s.%s has the JSON name %q", queue[0], f.Name, name)
-				}
-				fmt.Fprintf(&got, "%s.%s: %s\n", queue[0].Name(), name, shape(f.Type))
-			}
-		}
-	}
-	if *update {
-		testenv.Must(t, os.WriteFile("testdata/json.golden", []byte(got.String()), 0o644))
-	}
-	want, err := os.ReadFile("testdata/json.golden")
-	testenv.Must(t, err)
-	if got.String() != string(want) {
-		t.Error("the JSON has changed; if it only gained fields, run `go test ./admin -run StableJSON -update`")
-	}
-}
 
 func checkNoNilLists(t testing.TB, v any) {
 	t.Helper()

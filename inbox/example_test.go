@@ -165,13 +165,11 @@ func ExampleInbox_Newer() {
 }
 
 func ExampleExtractor() {
-	// snippet: extractor
 	extract := func(m *inbox.Message) error {
 		m.ID, m.Type = m.Header("cap-msg-id"), m.Header("cap-msg-name")
 		return nil
 	}
 	cfg := inbox.Config{Extract: extract}
-	// snippet: end
 
 	m := inbox.Message{Record: inbox.Record{Headers: []inbox.Header{
 		{Name: "cap-msg-id", Value: []byte("1042")},

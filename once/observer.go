@@ -96,7 +96,7 @@ func (s *Store) announce(ctx context.Context, r *row, before oncestore.Attention
 		change.Reason = string(r.Attention)
 		s.changed(change)
 		s.stats.Add(r.Name, stats.DeadLetter, 1)
-		s.log.WarnContext(ctx, "operation needs a person", "operation", r.Name, "key", r.Key, "state", r.State, "why", r.Attention,
+		s.log.WarnContext(ctx, "operation needs a person", "operation", r.Name, "key", r.Key, "state", r.State, "reason", r.Attention,
 			"cause", r.Cause, "attempts", r.Attempts, "owner", r.Owner, "trace_id", r.TraceID, "next", r.Attention.Advice())
 	}
 }

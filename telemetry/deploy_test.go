@@ -40,7 +40,7 @@ func matches(t *testing.T, pattern, text string) [][]string {
 	return found
 }
 
-func TestEveryMetricNamedExistsAndEveryMetricIsDocumented(t *testing.T) {
+func withEveryMetric(t *testing.T) *rig {
 	budget, err := retry.NewBudget(retry.BudgetConfig{Name: "psp"})
 	testenv.Must(t, err)
 	r := newRig(t, telemetry.Config{Budgets: []*retry.Budget{budget}})
@@ -49,6 +49,11 @@ func TestEveryMetricNamedExistsAndEveryMetricIsDocumented(t *testing.T) {
 	r.Inbox("billing")
 	r.Once("charge")
 	r.watchFilled()
+	return r
+}
+
+func TestEveryMetricNamedExistsAndEveryMetricIsDocumented(t *testing.T) {
+	r := withEveryMetric(t)
 	if problems, err := testutil.GatherAndLint(r.registry); err != nil || len(problems) > 0 {
 		t.Errorf("the metrics break Prometheus's conventions: %v %v", problems, err)
 	}

@@ -11,6 +11,12 @@ import (
 	"github.com/postroom/postroom/internal/pgschema"
 )
 
+type buildVersion struct {
+	Version string `json:"version"`
+	Schema  int    `json:"schema"`
+	Go      string `json:"go"`
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
@@ -20,11 +26,7 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		v := struct {
-			Version string `json:"version"`
-			Schema  int    `json:"schema"`
-			Go      string `json:"go"`
-		}{"(devel)", pgschema.Needed, runtime.Version()}
+		v := buildVersion{"(devel)", pgschema.Needed, runtime.Version()}
 		if info, ok := debug.ReadBuildInfo(); ok {
 			v.Version = cmp.Or(info.Main.Version, v.Version)
 		}
