@@ -96,6 +96,7 @@ type page struct {
 	rows        []row
 	data        []byte
 	bytes, left int
+	number      int // in order of reading
 	end         relaystore.End
 }
 
@@ -185,6 +186,7 @@ func (c *core) keep(p *page) {
 	if p.left = len(p.rows); p.left > 0 {
 		c.bytes += p.bytes
 		c.pages++
+		p.number = c.pages
 	}
 }
 
@@ -274,7 +276,7 @@ func (c *core) laneFor(t *topic, r *row) *lane {
 	if r.Key != nil {
 		return t.lanes[t.route.Partition(r.Key)]
 	}
-	if t.keyless != nil && t.keylessPage == c.pages && t.keyless.partition < n {
+	if t.keyless != nil && t.keylessPage == r.page.number && t.keyless.partition < n {
 		return t.keyless
 	}
 	next := c.pages
@@ -287,7 +289,7 @@ func (c *core) laneFor(t *topic, r *row) *lane {
 			break
 		}
 	}
-	t.keylessPage = c.pages
+	t.keylessPage = r.page.number
 	return t.keyless
 }
 

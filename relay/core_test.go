@@ -456,3 +456,22 @@ func TestNoStall_LargeMessagesAreHeldInBoundedWrites(t *testing.T) {
 		t.Errorf("one write moves %d MB, and then there is room: %t", megabytes, c.hasRoom())
 	}
 }
+
+func TestKeylessPagesReadBeforeTheFirstLookupSpread(t *testing.T) {
+	t.Parallel()
+	const partitions, pageRows = 3, 5
+	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, false, 0)
+	for n := range partitions {
+		p := &page{bytes: 1, end: relaystore.AtEnd}
+		for i := range pageRows {
+			p.rows = append(p.rows, row{seq: int64(n*pageRows + i), page: p, Message: Message{Topic: "a"}})
+		}
+		c.admit(p, now)
+	}
+	c.routed(c.lookup(now), []Route{{Leaders: slices.Repeat([]string{"broker"}, partitions)}}, now, now)
+	for _, l := range c.topics["a"].lanes {
+		if len(l.rows) != pageRows {
+			t.Errorf("partition %d got %d messages, want one page of %d", l.partition, len(l.rows), pageRows)
+		}
+	}
+}
