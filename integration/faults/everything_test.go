@@ -22,9 +22,9 @@ var (
 func TestGuarantees_EveryFault(t *testing.T) {
 	source, sink, kafka := newServer(t, "the outbox's database"), newServer(t, "the inbox's database"), newCluster(t)
 	s := setup{source: source.db, sink: sink.db, brokers: kafka.Brokers(), direct: kafka.DirectBrokers(),
-		rate: *messageRate, size: 16, forms: [2]string{"single", "shared"}}
+		rate: *messageRate, size: 16, forms: []string{"single", "shared"}}
 	if *bulk {
-		s.size, s.forms = 400, [2]string{"batch", "batch"}
+		s.size, s.forms = 400, []string{"batch", "batch"}
 	}
 	w := newWorld(t, s)
 	// The inbox's database is spared this one: losing commits whose offsets are committed is a stated limit.

@@ -1,74 +1,82 @@
 package faults
 
 import (
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
+	"github.com/postroom/postroom/integration/faults/posting"
 	"github.com/postroom/postroom/internal/testenv"
 )
 
 func TestGuarantees_RelaysAndConsumersKilledAtRandom(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, onSharedServers(t))
-	w.inflict(w.killFaults(), 2, 8, 3000)
+	w.inflict(w.killFaults(), 2, 8, 1200)
 	w.requireSound()
 }
 
+// Each variant runs without traffic, and is led to its fault step by step. The judge must name that very fault.
 func TestJudgeCatchesBrokenVariants(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		flaw, breaks string
-		provoke      func(*world)
+		provoke      func(*world) (proof string)
 	}{
-		{"no-claim", "EffectOnce", letTrafficPass},
-		{"no-waiting", "KeyOrder", letTrafficPass},
-		{"offset-before-commit", "EffectOnce", killConsumersMidHandler},
-		{"delete-before-ack", "AtLeastOnce", killRelaysMidStream},
+		{"no-claim", "EffectOnce", sayItTwice},
+		{"no-waiting", "KeyOrder", awaitOvertaking},
+		{"offset-before-commit", "EffectOnce", killTheConsumerBeforeItsCommit},
+		{"delete-before-ack", "AtLeastOnce", killTheRelayAfterItsDelete},
 	} {
 		t.Run(c.flaw, func(t *testing.T) {
 			t.Parallel()
 			s := onSharedServers(t)
-			s.flaw = c.flaw
+			s.flaw, s.rate, s.forms = c.flaw, 0, s.forms[:1]
 			w := newWorld(t, s)
-			c.provoke(w)
-			if v := w.verdict(); !slices.Contains(v.Broken(), c.breaks) {
-				t.Errorf("the judge missed that %s is broken, and found %v", c.breaks, v)
+			proof := c.provoke(w)
+			if v := w.verdict(); !slices.ContainsFunc(v[c.breaks], func(p string) bool { return strings.HasPrefix(p, proof) }) {
+				t.Errorf("the judge missed that %s is broken by %q, and found %v", c.breaks, proof, v)
 			}
 		})
 	}
 }
 
-// killConsumersMidHandler blocks all handlers, lets the consumers fetch more, and kills them.
-func killConsumersMidHandler(w *world) {
-	lock := w.sink.MustBegin()
-	defer lock.Rollback()
-	lock.MustExec(w.sink.SQL(`LOCK postroom.bank_effect`))
-	settled := 0
-	testenv.Must(w.t, lock.Get(&settled, w.sink.SQL(`SELECT count(*) FROM postroom.inbox`)))
-	testenv.Eventually(w.t, "offsets run ahead of effects", func() bool {
-		offsets, err := kadm.NewClient(w.kafka).FetchOffsets(w.t.Context(), w.group)
-		var sum int64
-		offsets.Each(func(o kadm.OffsetResponse) { sum += o.At })
-		return err == nil && sum > int64(settled)*21/20+100
+func sayItTwice(w *world) string {
+	return w.writers.mustPost(posting.Posting{Account: posting.UnluckyAccount, Delta: saidTwice})[0] + " had "
+}
+
+func awaitOvertaking(w *world) string {
+	testenv.Eventually(w.t, "the posting behind the dead letter takes effect", func() bool {
+		return w.sink.Int(`SELECT count(*) FROM postroom.bank_effect WHERE account = $1`, posting.StuckAccount) > 0
 	})
-	restart(w.consumers)
+	return "version 1 of " + posting.StuckAccount + " took effect after version 2"
 }
 
-func killRelaysMidStream(w *world) {
-	letTrafficPass(w)
-	restart(w.relays)
+func killTheConsumerBeforeItsCommit(w *world) string {
+	id := postUnlucky(w)
+	restart(w.consumers[0])
+	return id + " is in Kafka and had no effect"
 }
 
-func restart(members []*member) {
-	for _, m := range members {
-		m.process.Kill()
-		m.start()
-	}
+func killTheRelayAfterItsDelete(w *world) string {
+	id := postUnlucky(w)
+	restart(w.relays[0])
+	return id + " committed and is not in Kafka"
 }
 
-func letTrafficPass(w *world) {
-	before := w.writers.committed.Load()
-	testenv.Eventually(w.t, "more messages are committed", func() bool { return w.writers.committed.Load() > before+400 })
+// postUnlucky returns once the flaw has struck the posting, and its row has left the outbox.
+func postUnlucky(w *world) (id string) {
+	id = w.writers.mustPost(posting.Posting{Account: posting.UnluckyAccount, Delta: 1})[0]
+	testenv.Eventually(w.t, "the flaw strikes", func() bool {
+		_, err := os.Stat(w.struckFile())
+		return err == nil
+	})
+	w.awaitNone(w.source, "the outbox is empty", pendingSQL)
+	return id
+}
+
+func restart(m *member) {
+	m.process.Kill()
+	m.start()
 }

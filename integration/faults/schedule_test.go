@@ -82,6 +82,9 @@ func (w *world) inflict(kinds []fault, overlap, faults, messages int) map[string
 		// A frozen relay's healing waits for a recovery, so it comes last.
 		slices.SortStableFunc(hand, func(a, b fault) int { return boolInt(b.target == "relay") - boolInt(a.target == "relay") })
 
+		if w.hasty { // its writers have rested, and a fault must meet messages on their way
+			w.awaitTraffic()
+		}
 		var (
 			names []string
 			heals []func()
@@ -98,6 +101,11 @@ func (w *world) inflict(kinds []fault, overlap, faults, messages int) map[string
 		w.recover(strings.Join(names, " and "))
 	}
 	return dealt
+}
+
+func (w *world) awaitTraffic() {
+	enough := w.writers.committed.Load() + int64(w.rate/3)
+	testenv.Eventually(w.t, "more messages are committed", func() bool { return w.writers.committed.Load() >= enough })
 }
 
 // deal takes the first n faults that have different targets.
@@ -119,9 +127,19 @@ func boolInt(b bool) int {
 	return 0
 }
 
+// recoveryPatience tells a stall from a slow recovery. At worst the default timeouts follow one another:
+// a transaction cut off from its client keeps its claims for 42s, a consumer drains for 10s, waits 40s for
+// a silent coordinator's answer to its join and 18s for its assignment, and a fetch is silent for 10s.
+// That is two minutes; as much again is for the backlog on a busy machine.
+const recoveryPatience = 4 * time.Minute
+
 // recover measures how long new keys, enough to cover every partition, take to have their effects.
 // Meanwhile one transaction is open and one key is dead, so this is also the test of NoStall.
 func (w *world) recover(after string) {
+	// Beside other tests a steady rate feeds on itself: the slower a recovery, the longer the next one's backlog.
+	w.writers.resting.Store(w.hasty)
+	defer w.writers.resting.Store(false)
+	w.dropIdleConnections()
 	start := time.Now()
 	probes := make([]posting.Posting, 6*partitions)
 	for i := range probes {
@@ -129,12 +147,8 @@ func (w *world) recover(after string) {
 	}
 	ids := pq.StringArray(w.writers.mustPost(probes...))
 	r := judge.Recovery{Faults: after}
-	for posted := start; !r.Complete && time.Since(start) < testenv.Patience; {
+	for !r.Complete && time.Since(start) < recoveryPatience {
 		time.Sleep(50 * time.Millisecond)
-		// A broken variant may lose the probes themselves, as in its first rebalance.
-		if w.flaw != "" && time.Since(posted) > 3*time.Second {
-			ids, posted = append(ids, w.writers.mustPost(probes...)...), time.Now()
-		}
 		for _, m := range slices.Concat(w.relays, w.consumers) {
 			m.requireAlive()
 		}
@@ -153,5 +167,13 @@ func (w *world) recover(after string) {
 	}
 	if !r.Complete {
 		w.t.Fatal(judge.Judge(judge.Evidence{Recoveries: w.recoveries}))
+	}
+}
+
+// dropIdleConnections keeps the test's own black-holed connections, each worth a timeout, out of a recovery's time.
+func (w *world) dropIdleConnections() {
+	for _, db := range []*testenv.Database{w.source, w.sink} {
+		db.SetMaxIdleConns(0)
+		db.SetMaxIdleConns(2 * writerCount)
 	}
 }

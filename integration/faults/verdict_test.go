@@ -29,7 +29,7 @@ func (w *world) peek(db *testenv.Database, into any, query string, args ...any) 
 
 func (w *world) awaitNone(db *testenv.Database, what, query string) {
 	w.t.Helper()
-	testenv.Eventually(w.t, what, func() bool {
+	testenv.Within(w.t, recoveryPatience, what, func() bool {
 		n := -1
 		return w.peek(db, &n, query) == nil && n == 0
 	})
@@ -45,12 +45,14 @@ func (w *world) operate(ctx context.Context) error {
 	return nil
 }
 
+const pendingSQL = `SELECT (SELECT count(*) FROM postroom.outbox) + (SELECT count(*) FROM postroom.held)`
+
 // settle waits until nothing is on its way. It assumes none of the guarantees, so it ends for a broken variant too.
 func (w *world) settle() {
 	w.t.Helper()
-	w.awaitNone(w.source, "the outbox is empty", `SELECT (SELECT count(*) FROM postroom.outbox) + (SELECT count(*) FROM postroom.held)`)
+	w.awaitNone(w.source, "the outbox is empty", pendingSQL)
 	admin := kadm.NewClient(w.kafka)
-	testenv.Eventually(w.t, "the group has committed every offset", func() bool {
+	testenv.Within(w.t, recoveryPatience, "the group has committed every offset", func() bool {
 		ends, err := admin.ListEndOffsets(w.t.Context(), w.topic)
 		committed, err2 := admin.FetchOffsets(w.t.Context(), w.group)
 		done := cmp.Or(err, err2, ends.Error()) == nil && len(ends[w.topic]) == partitions
@@ -76,28 +78,40 @@ func (w *world) readLog() []*kgo.Record {
 	return testenv.Read(w.t, w.direct, w.topic, func(got []*kgo.Record) bool { return int64(len(got)) >= total })
 }
 
-// verdict ends the run, and judges it.
-func (w *world) verdict() judge.Verdict {
+func (w *world) postBriefs() (ids []string) {
 	var briefs []posting.Posting
 	for i := range 3 {
 		briefs = append(briefs, posting.Posting{Account: fmt.Sprint("brief-", i), Delta: 1, Brief: true})
 	}
-	resent := w.writers.mustPost(briefs...)
-	w.writers.stop()
-	w.recover("the last write") // which leaves nothing between the outbox and Kafka, even in a careless relay
-	testenv.Must(w.t, os.WriteFile(w.mendedFile(), nil, 0o644))
-	w.settle()
+	return w.writers.mustPost(briefs...)
+}
 
-	// The brief ones come again, as in a replay of an old topic, once the inbox has forgotten them.
+// resend produces brief records again, as in a replay of an old topic, once the inbox has forgotten them.
+func (w *world) resend(log []*kgo.Record, ids []string) {
 	w.awaitNone(w.sink, "the brief ids are purged", `SELECT count(*) FROM postroom.inbox
 		WHERE scope_id IN (SELECT id FROM postroom.inbox_scope WHERE type = '`+posting.Brief+`') AND kept_from < 'infinity'`)
-	log := w.readLog()
 	for _, r := range log {
-		if slices.Contains(resent, testenv.Header(r, "message_id")) {
+		if slices.Contains(ids, testenv.Header(r, "message_id")) {
 			testenv.Must(w.t, w.kafka.ProduceSync(w.t.Context(), &kgo.Record{Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}).FirstErr())
 		}
 	}
 	w.settle()
+}
+
+// verdict ends the run, and judges it.
+func (w *world) verdict() judge.Verdict {
+	var resent []string
+	if w.flaw == "" { // no flaw concerns expiry, for which the run must wait
+		resent = w.postBriefs()
+	}
+	w.writers.stop()
+	w.recover("the last write")
+	testenv.Must(w.t, os.WriteFile(w.mendedFile(), nil, 0o644))
+	w.settle()
+	log := w.readLog()
+	if resent != nil {
+		w.resend(log, resent)
+	}
 	for _, m := range slices.Concat(w.relays, w.consumers) {
 		m.requireAlive()
 		m.terminate()

@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 var build = sync.OnceValue(func() error {
-	out, err := exec.Command("go", "build", "-o", binDir, "../../cmd/postroom", "./bank").CombinedOutput()
+	out, err := exec.Command("go", "build", "-ldflags=-w", "-o", binDir, "../../cmd/postroom", "./bank").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
@@ -48,9 +48,9 @@ type setup struct {
 	brokers, direct []string
 	// rate is messages a second, and size the most in a transaction.
 	rate, size int
-	// forms are those of the two consumers; see package bank.
-	forms [2]string
-	// hasty shortens the lease and the group's session, to keep a test quick.
+	// There is a relay and a consumer for each of forms; see package bank.
+	forms []string
+	// hasty shortens the lease and the group's session, and rests the writers during a recovery, to keep a test quick.
 	hasty bool
 	// flaw names a deliberately broken variant; see package bank.
 	flaw string
@@ -59,10 +59,10 @@ type setup struct {
 func onSharedServers(t *testing.T) setup {
 	brokers := testenv.Brokers(t)
 	return setup{source: testenv.DB(t), sink: testenv.DB(t), brokers: brokers, direct: brokers,
-		rate: 300, size: 16, forms: [2]string{"single", "shared"}, hasty: true}
+		rate: 300, size: 16, forms: []string{"single", "shared"}, hasty: true}
 }
 
-// A world is a running bank: writers, two relays, two consumers, a payment provider and an operator.
+// A world is a running bank: writers, relays, consumers, a payment provider and an operator.
 type world struct {
 	setup
 	t                 *testing.T
@@ -101,16 +101,16 @@ func newWorld(t *testing.T, s setup) *world {
 
 	relay := []string{filepath.Join(binDir, "postroom"), "relay", "--listen", "127.0.0.1:0"}
 	consumer := []string{filepath.Join(binDir, "bank"), "-role", "consumer", "-topic", w.topic, "-group", w.group,
-		"-provider", server.URL, "-mended", w.mendedFile(), "-flaw", s.flaw}
+		"-provider", server.URL, "-mended", w.mendedFile(), "-struck", w.struckFile(), "-flaw", s.flaw}
 	if s.hasty {
-		relay, consumer = append(relay, "--lease", "1s"), append(consumer, "-hasty")
+		relay, consumer = append(relay, "--lease", "2s"), append(consumer, "-hasty")
 	}
 	if s.flaw == "delete-before-ack" {
-		relay = []string{filepath.Join(binDir, "bank"), "-role", "relay", "-flaw", s.flaw}
+		relay = []string{filepath.Join(binDir, "bank"), "-role", "relay", "-struck", w.struckFile(), "-flaw", s.flaw}
 	}
-	for i := range 2 {
+	for i, form := range s.forms {
 		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
-		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", s.forms[i])))
+		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", form)))
 	}
 	w.writers = startWriters(w, seed)
 	testenv.Go(t, w.operate)
@@ -121,6 +121,9 @@ func newWorld(t *testing.T, s setup) *world {
 
 // mendedFile exists once the bug behind the stuck account's dead letter counts as fixed.
 func (w *world) mendedFile() string { return filepath.Join(w.dir, "mended") }
+
+// struckFile exists once a flaw has put the unlucky posting at risk.
+func (w *world) struckFile() string { return filepath.Join(w.dir, "struck") }
 
 func (w *world) env(db *testenv.Database) []string {
 	return append(os.Environ(), "POSTROOM_DATABASE_URL="+db.URL, "POSTROOM_SCHEMA="+db.Schema, "POSTROOM_BROKERS="+strings.Join(w.brokers, ","))

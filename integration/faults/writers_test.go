@@ -38,8 +38,8 @@ const (
 	writerCount = 4
 	// There are this many accounts for each posting of the largest transaction.
 	accountsPerPosting = 30
-	// stuckAccount has a dead letter from the start to the end of the run.
-	stuckAccount = "stuck"
+	// A posting whose amount is a multiple of saidTwice is enqueued twice.
+	saidTwice = 50
 )
 
 // writers are the application: they move money between accounts, and note what they were told.
@@ -49,6 +49,8 @@ type writers struct {
 	stop func()
 
 	next, committed atomic.Int64
+	// resting holds back the transfers.
+	resting atomic.Bool
 	// exposure is odd while commits may be lost to a lagging replica.
 	exposure atomic.Int64
 
@@ -61,9 +63,12 @@ func startWriters(w *world, seed uint64) *writers {
 	box, err := outbox.New(outbox.Config{Schema: w.source.Schema})
 	testenv.Must(w.t, err)
 	ws := &writers{w: w, box: box, told: map[string]judge.Outcome{}}
-	ws.mustPost(posting.Posting{Account: stuckAccount, Delta: 1, Stuck: true})
-	ws.mustPost(posting.Posting{Account: stuckAccount, Delta: 2})
+	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 1, Stuck: true})
+	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 2})
 	ws.stop = testenv.Go(w.t, func(ctx context.Context) error {
+		if w.rate == 0 {
+			return nil
+		}
 		var wg sync.WaitGroup
 		for i := range writerCount {
 			wg.Go(func() { ws.transfer(ctx, rand.New(rand.NewPCG(seed, uint64(10+i)))) })
@@ -77,6 +82,10 @@ func startWriters(w *world, seed uint64) *writers {
 
 func (ws *writers) transfer(ctx context.Context, rng *rand.Rand) {
 	for due := time.Now(); wait.Sleep(ctx, time.Until(due)); {
+		if ws.resting.Load() {
+			due = time.Now().Add(20 * time.Millisecond)
+			continue
+		}
 		var batch []posting.Posting
 		for range 2 + rng.IntN(ws.w.size-1) {
 			// Cubing makes a few accounts hot, so that their order is really at stake.
@@ -174,7 +183,7 @@ func (ws *writers) write(ctx context.Context, tx *sqlx.Tx, ids []string, batch [
 			return err
 		}
 		msgs = append(msgs, outbox.Message{Topic: ws.w.topic, Key: []byte(p.Account), ID: ids[i], Type: p.Type(), Payload: payload})
-		if p.Delta%50 == 0 && !p.Brief {
+		if p.Delta%saidTwice == 0 && !p.Brief {
 			msgs = append(msgs, msgs[len(msgs)-1]) // an application that says the same thing twice
 		}
 	}

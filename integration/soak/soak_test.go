@@ -47,7 +47,7 @@ func TestNothingGrowsUnderSteadyTraffic(t *testing.T) {
 		t.Fatal("use a -timeout a few minutes above -duration")
 	}
 	binary := filepath.Join(t.TempDir(), "postroom")
-	if out, err := exec.Command("go", "build", "-o", binary, "../../cmd/postroom").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-w", "-o", binary, "../../cmd/postroom").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	db, topic, brokers := newDatabase(t), testenv.Topic(t, 6), testenv.Brokers(t)

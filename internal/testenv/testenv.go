@@ -47,7 +47,13 @@ func Must(t testing.TB, err error) {
 // Eventually waits until cond holds, and fails the test after [Patience].
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	Within(t, Patience, what, cond)
+}
+
+// Within is [Eventually] for what may rightly take longer than [Patience].
+func Within(t testing.TB, patience time.Duration, what string, cond func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
 	for pause := time.Millisecond; !cond(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting until %s", what)

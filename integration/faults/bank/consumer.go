@@ -75,9 +75,11 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 		return many(ctx, tx, []inbox.Message{m})
 	}
 
-	in, err := inbox.New(db, "bank", inbox.Config{
-		Schema: schema, Extract: extractor(), SharedCommit: *form == "shared", Retry: retry.Policy{BaseWait: 100 * time.Millisecond},
-	})
+	inboxCfg := inbox.Config{Schema: schema, Extract: extractor(), SharedCommit: *form == "shared", Retry: retry.Policy{BaseWait: 100 * time.Millisecond}}
+	if *hasty {
+		inboxCfg.PollInterval = 100 * time.Millisecond
+	}
+	in, err := inbox.New(db, "bank", inboxCfg)
 	if err != nil {
 		return err
 	}

@@ -1,16 +1,28 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
+	"log"
+	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/integration/faults/posting"
+	"github.com/postroom/postroom/internal/wait"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay"
 )
+
+// strike tells the test that killing this process now loses the unlucky posting.
+func strike() {
+	if err := os.WriteFile(*struckFile, nil, 0o644); err != nil {
+		log.Fatal(err)
+	}
+}
 
 // With no-claim each delivery has a new id, so that no claim is ever taken.
 func extractor() inbox.Extractor {
@@ -34,39 +46,59 @@ func flawed(source inbox.Source) inbox.Source {
 type flawedSource struct{ inbox.Source }
 
 func (s flawedSource) Consume(ctx context.Context, sub inbox.Subscription, work func(context.Context, inbox.Partition)) error {
-	return s.Source.Consume(ctx, sub, func(ctx context.Context, p inbox.Partition) { work(ctx, flawedPartition{p}) })
+	return s.Source.Consume(ctx, sub, func(ctx context.Context, p inbox.Partition) { work(ctx, &flawedPartition{Partition: p}) })
 }
 
-type flawedPartition struct{ inbox.Partition }
+type flawedPartition struct {
+	inbox.Partition
+	mu sync.Mutex
+	// ahead is the offset that was committed too early, which no later commit may take back.
+	ahead int64
+}
 
-func (p flawedPartition) Fetch(ctx context.Context) (inbox.Fetched, error) {
+func (p *flawedPartition) Fetch(ctx context.Context) (inbox.Fetched, error) {
 	f, err := p.Partition.Fetch(ctx)
-	if err == nil && *flaw == "offset-before-commit" {
-		_ = p.Partition.Commit(ctx, f.Next) // the next fetch commits again
-	}
-	for i := range f.Records {
-		// Only for this key, so that overtaking a parked message is the one way out of order.
-		if *flaw == "no-waiting" && string(f.Records[i].Key) == "stuck" {
+	for i, r := range f.Records {
+		switch key := string(r.Key); {
+		case *flaw == "no-waiting" && key == posting.StuckAccount:
+			// Only for this key, so that overtaking a parked message is the one way out of order.
 			f.Records[i].Key = nil
+		case *flaw == "offset-before-commit" && key == posting.UnluckyAccount:
+			if p.commitAhead(ctx, r.Offset+1) {
+				strike()
+			}
+			<-ctx.Done()
+			return inbox.Fetched{}, ctx.Err()
 		}
 	}
 	return f, err
 }
 
-func (p flawedPartition) Commit(ctx context.Context, next int64) error {
-	if *flaw == "offset-before-commit" {
-		return nil
+func (p *flawedPartition) commitAhead(ctx context.Context, next int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ahead = next
+	for p.Partition.Commit(ctx, next) != nil {
+		if !wait.Sleep(ctx, 50*time.Millisecond) {
+			return false
+		}
 	}
-	return p.Partition.Commit(ctx, next)
+	return true
 }
 
-// runCarelessRelay deletes rows as soon as they are queued in memory, a second before Kafka has them.
+func (p *flawedPartition) Commit(ctx context.Context, next int64) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.Partition.Commit(ctx, max(next, p.ahead))
+}
+
+// runCarelessRelay takes the unlucky posting's request for acknowledged while it has yet to leave.
 func runCarelessRelay(ctx context.Context, db *pgio.Connector, kafka *kafkaio.Client) error {
 	publisher, err := kafka.Publisher(kafkaio.PublisherConfig{})
 	if err != nil {
 		return err
 	}
-	r, err := relay.New(db, carelessPublisher{publisher}, relay.Config{Schema: schema, Lease: time.Second})
+	r, err := relay.New(db, carelessPublisher{publisher}, relay.Config{Schema: schema, Lease: 2 * time.Second})
 	if err != nil {
 		return err
 	}
@@ -75,34 +107,19 @@ func runCarelessRelay(ctx context.Context, db *pgio.Connector, kafka *kafkaio.Cl
 
 type carelessPublisher struct{ relay.Publisher }
 
-func (p carelessPublisher) Open() relay.Session {
-	s := &carelessSession{Session: p.Publisher.Open(), queue: make(chan func(), 10_000)}
-	go func() {
-		for send := range s.queue {
-			send()
-		}
-	}()
-	return s
-}
+func (p carelessPublisher) Open() relay.Session { return carelessSession{p.Publisher.Open()} }
 
-type carelessSession struct {
-	relay.Session
-	queue chan func()
-}
+type carelessSession struct{ relay.Session }
 
-func (s *carelessSession) Send(_ context.Context, leader string, batches []relay.Batch) error {
-	copies, due := make([]relay.Batch, len(batches)), time.Now().Add(time.Second)
+func (s carelessSession) Send(ctx context.Context, leader string, batches []relay.Batch) error {
+	if !slices.ContainsFunc(batches, func(b relay.Batch) bool {
+		return slices.ContainsFunc(b.Messages, func(m *relay.Message) bool { return string(m.Key) == posting.UnluckyAccount })
+	}) {
+		return s.Session.Send(ctx, leader, batches)
+	}
 	for i, b := range batches {
-		copies[i] = relay.Batch{Topic: b.Topic, Partition: b.Partition}
-		for _, m := range b.Messages {
-			copies[i].Messages = append(copies[i].Messages, &relay.Message{Topic: m.Topic, Time: m.Time,
-				Key: bytes.Clone(m.Key), Payload: bytes.Clone(m.Payload), ID: bytes.Clone(m.ID), Type: bytes.Clone(m.Type)})
-		}
 		batches[i].Sent = len(b.Messages)
 	}
-	s.queue <- func() {
-		time.Sleep(time.Until(due))
-		_ = s.Session.Send(context.Background(), leader, copies) // carelessly
-	}
+	strike()
 	return nil
 }

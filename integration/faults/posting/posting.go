@@ -9,6 +9,14 @@ const (
 	Brief   = "posting.brief"
 )
 
+// The accounts that the broken variants pick on.
+const (
+	// StuckAccount has a dead letter from the start to the end of the run.
+	StuckAccount = "stuck"
+	// UnluckyAccount's posting is caught in the gap that a flaw leaves, and stays there until its process is killed.
+	UnluckyAccount = "unlucky"
+)
+
 // A Posting changes one account's balance. Its other fields script what the handler does.
 type Posting struct {
 	Account string `json:"account"`
