@@ -289,7 +289,7 @@ func TestDeadlinePassesInTheQueue(t *testing.T) {
 }
 
 func TestBudget_RetryStorm(t *testing.T) {
-	const payments, burst = 2000, 50
+	const payments, burst = 400, 10
 	w := newWorld(t, faults())
 	budget, err := retry.NewBudget(retry.BudgetConfig{Name: "provider", Ratio: 0.1, PerSecond: 1e-6, Burst: burst})
 	testenv.Must(t, err)

@@ -59,7 +59,7 @@ var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[
 
 // newIntent checks what a caller asks for, and adds what ctx knows of its task.
 func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprint func(In) []byte) (oncestore.Intent, error) {
-	in := oncestore.Intent{Name: o.name, Key: string(key), Local: o.local, Owner: o.owner, Retention: o.retention}
+	in := oncestore.Intent{Name: o.name, Key: string(key), Local: o.local, Hooked: o.hasHook, Owner: o.owner, Retention: o.retention}
 	if err := o.checkKey(key); err != nil {
 		return in, err
 	}

@@ -28,6 +28,10 @@ func newLedger(t *testing.T, spec once.LocalSpec[int]) *ledger {
 	t.Parallel()
 	db := testenv.DB(t)
 	db.Do(`CREATE TABLE postroom.entry (cents int)`)
+	return ledgerOn(t, db, spec)
+}
+
+func ledgerOn(t *testing.T, db *testenv.Database, spec once.LocalSpec[int]) *ledger {
 	store, err := once.New(db.DB, once.Config{Schema: db.Schema, Logger: testenv.Logger(t)})
 	testenv.Must(t, err)
 	spec.Name = "book"
@@ -170,5 +174,27 @@ func TestNoSilentExpiry_OldLocalTask(t *testing.T) {
 	})
 	_, _, err = l.book(ctx, 1, nil)
 	testenv.Must(t, err)
+	l.expect(t, 1, "succeeded")
+}
+
+func TestNoStall_LocalCallerCutOffFreesItsKeyAfterItsDeadline(t *testing.T) {
+	l := newLedger(t, once.LocalSpec[int]{Wait: testenv.Patience})
+	through, proxy := l.db.Proxied()
+	cut := ledgerOn(t, through, once.LocalSpec[int]{})
+	// On a busy machine a short deadline may pass before the work begins.
+	for timeout, began := 100*time.Millisecond, false; !began; timeout *= 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		_, _, err := cut.book(ctx, 1, func(*sqlx.Tx) error {
+			began = true
+			proxy.Mute()
+			return nil
+		})
+		if cancel(); err == nil || timeout > testenv.Patience {
+			t.Fatalf("the caller that was cut off got %v within %v", err, timeout)
+		}
+	}
+	if _, replayed, err := l.book(t.Context(), 1, nil); err != nil || replayed {
+		t.Fatalf("the next caller got %v, replayed %v", err, replayed)
+	}
 	l.expect(t, 1, "succeeded")
 }

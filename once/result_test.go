@@ -267,3 +267,30 @@ func TestErase_KeepsDeduplication(t *testing.T) {
 	}
 	w.rests(want)
 }
+
+func TestRollingDeploy_ReplicaWithoutTheHookDoesNotSkipIt(t *testing.T) {
+	start := func(t *testing.T) (w *world, newer *process) {
+		w = newWorld(t, faults())
+		older, err := once.New(w.db.DB, once.Config{Schema: w.db.Schema, PollInterval: 20 * time.Millisecond, Logger: testenv.Logger(t)})
+		testenv.Must(t, err)
+		_, err = once.Declare(older, spec{Name: "charge", Owner: "payments", Call: w.call})
+		testenv.Must(t, err)
+		testenv.Go(t, older.Run)
+		newer = w.process(spec{})
+		newer.submit(key, pay)
+		w.becomes(facts{Requests: 1, Charges: 1, State: "succeeded"})
+		return w, newer
+	}
+	t.Run("a newer replica runs it", func(t *testing.T) {
+		w, newer := start(t)
+		newer.run()
+		w.rests(paidOnce)
+	})
+	t.Run("or a person is told", func(t *testing.T) {
+		w, _ := start(t)
+		w.pass(time.Hour)
+		w.rests(facts{Requests: 1, Charges: 1, State: "succeeded", Person: "hook_failed"})
+		w.decide(w.admin.Dismiss)
+		w.rests(facts{Requests: 1, Charges: 1, State: "succeeded"})
+	})
+}

@@ -215,7 +215,7 @@ func (u rules) finish(r *row, state oncestore.State, e oncestore.Event) {
 		r.Attention = oncestore.NeedsRepeated
 	}
 	switch {
-	case u.hasHook:
+	case u.hasHook || r.Hooked:
 		r.HookDue, r.NextAt = true, r.Now
 	case state == oncestore.PermanentFailed && e.Actor != oncestore.Webhook:
 		r.Attention = oncestore.NeedsFailed // until a caller hears of it
@@ -226,9 +226,12 @@ func (u rules) takeHook(r *row, token string) job {
 	r.NextAt = time.Time{}
 	switch {
 	case !r.HookDue || r.Attention == oncestore.NeedsHook:
-	case !u.hasHook:
+	case !u.hasHook && !r.Hooked:
 		r.HookDue = false
-	case r.Checks >= maxHookRuns:
+	case !u.hasHook && r.Now.Sub(r.ChangedAt) < u.escalateAfter:
+		// In a rolling deploy a newer replica has the hook. The row stays due to whichever looks next.
+		r.NextAt = r.Now.Add(min(max(r.Now.Sub(r.ChangedAt)/4, 10*time.Millisecond), 5*time.Second))
+	case !u.hasHook || r.Checks >= maxHookRuns:
 		if r.Attention == "" {
 			r.Attention = oncestore.NeedsHook
 		}

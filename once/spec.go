@@ -56,6 +56,7 @@ type Spec[In, Out any] struct {
 	// outbox messages. Its writes commit once for each result. A worker or a webhook runs it in the transaction
 	// that stores the result. If it fails there, or the result came from [Operation.Do] or a person,
 	// the result is stored first and a worker runs it afterwards. After 10 failures it goes to a person.
+	// A replica without it leaves the keys of one that has it to such a replica, and after EscalateAfter to a person.
 	// It must not commit or roll back tx.
 	OnResult func(ctx context.Context, tx *sqlx.Tx, o Outcome[In, Out]) error
 

@@ -10,7 +10,7 @@ import (
 // Intent is what a caller asks for.
 type Intent struct {
 	Name, Key            string
-	Local                bool
+	Local, Hooked        bool
 	Fingerprint, Input   []byte
 	Owner                string
 	Source, Consumer     string
@@ -27,8 +27,8 @@ WITH task AS (
         (SELECT through FROM postroom.operation_purged WHERE name = $1)), false) AS old
 ), added AS (
     INSERT INTO postroom.operation (name, key, local, fingerprint, input, owner, source, consumer, trace_id, traceparent,
-        task_created_at, deadline, retention, state, cause, in_doubt, attention, attention_at, next_at)
-    SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13 * interval '1 second',
+        task_created_at, deadline, retention, hooked, state, cause, in_doubt, attention, attention_at, next_at)
+    SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13 * interval '1 second', $15,
         CASE WHEN old THEN 'unknown' ELSE 'received' END, CASE WHEN old THEN 'too_old' ELSE 'submitted' END, old,
         CASE WHEN old THEN 'too_old' END, CASE WHEN old THEN clock_timestamp() END,
         CASE WHEN NOT old AND NOT $3 THEN now() END
@@ -43,7 +43,7 @@ SELECT name, key, '', state, 'caller', $14, cause, trace_id FROM added`
 func (s *Store) Insert(ctx context.Context, tx Execer, in Intent) (bool, error) {
 	n, err := s.count(ctx, tx, insertSQL, in.Name, in.Key, in.Local, in.Fingerprint, nullBytes(in.Input), in.Owner,
 		in.Source, in.Consumer, in.TraceID, in.TraceParent, nullTime(in.TaskCreated), nullTime(in.Deadline),
-		in.Retention.Seconds(), s.who)
+		in.Retention.Seconds(), s.who, in.Hooked)
 	return n > 0, err
 }
 

@@ -202,8 +202,8 @@ const (
 	decideSQL       = `UPDATE postroom.operation_conflict SET decision = $2, new_key = nullif($3, ''), decided_at = clock_timestamp() WHERE id = $1`
 	splitSQL        = `
 WITH added AS (
-    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, next_at)
-    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, now()
+    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at)
+    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now()
     FROM postroom.operation_conflict c JOIN postroom.operation o USING (name, key) WHERE c.id = $1
     ON CONFLICT (name, key) DO NOTHING
     RETURNING name, key, trace_id)

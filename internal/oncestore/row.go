@@ -27,7 +27,8 @@ type Row struct {
 
 	RoundAt               time.Time
 	RoundAttempts, Checks int
-	HookDue, Reports      bool
+	Hooked, HookDue       bool
+	Reports               bool
 
 	Attention Attention
 	Owner     string

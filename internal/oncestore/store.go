@@ -60,7 +60,7 @@ func (s *Store) count(ctx context.Context, tx Execer, stmt string, args ...any) 
 const selectRow = `
 SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, reference, cause,
        attempts, sent, in_doubt, accepted, overlap, token, next_at, quiet_at, dedup_until, result_by, deadline,
-       round_at, round_attempts, checks, hook_due, reports, coalesce(attention, ''), owner,
+       round_at, round_attempts, checks, hooked, hook_due, reports, coalesce(attention, ''), owner,
        source, consumer, trace_id, traceparent, created_at, changed_at, clock_timestamp()
 FROM postroom.operation `
 
@@ -91,7 +91,7 @@ func scanRow(from *sql.Row) (*Row, error) {
 	err := from.Scan(&r.Name, &r.Key, &r.State, &r.Local, &r.Fingerprint, &r.Input, &r.Result, &r.Response, &r.Erased,
 		&r.Reference, &r.Cause, &r.Attempts, &r.Sent, &r.InDoubt, &r.Accepted, &r.Overlap, &r.Token,
 		zeroTime{&r.NextAt}, zeroTime{&r.QuietAt}, zeroTime{&r.DedupUntil}, zeroTime{&r.ResultBy}, zeroTime{&r.Deadline},
-		zeroTime{&r.RoundAt}, &r.RoundAttempts, &r.Checks, &r.HookDue, &r.Reports, &r.Attention, &r.Owner,
+		zeroTime{&r.RoundAt}, &r.RoundAttempts, &r.Checks, &r.Hooked, &r.HookDue, &r.Reports, &r.Attention, &r.Owner,
 		&r.Source, &r.Consumer, &r.TraceID, &r.TraceParent, &r.CreatedAt, &r.ChangedAt, &r.Now)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, ErrNoRecord

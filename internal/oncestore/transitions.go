@@ -135,7 +135,7 @@ var advice = map[Attention]string{
 	NeedsOverdue:       "The call is still running long after its timeout. Restart its process, and make the call heed its context.",
 	NeedsBadInput:      "The stored input no longer fits the operation's type. Deploy code that reads it, then reopen it.",
 	NeedsBadResult:     "The call succeeded, but its result cannot be stored or read. Resolve it as succeeded, with a result of the operation's type.",
-	NeedsHook:          "The result is stored, but the OnResult hook keeps failing. Mend the hook and resolve it again, or dismiss it.",
+	NeedsHook:          "The result is stored, but the OnResult hook keeps failing or no worker has it. Mend the hook and resolve it again, or dismiss it.",
 	NeedsContradiction: "The target or a late worker casts doubt on the stored result. Check at the target, then resolve or dismiss it.",
 	NeedsRepeated:      "A second attempt for this key took effect too, or may have. Check at the target, undo one of the two, then dismiss it.",
 }

@@ -33,6 +33,7 @@ CREATE TABLE postroom.operation (
     round_at       timestamptz,
     round_attempts integer NOT NULL DEFAULT 0,
     checks         integer NOT NULL DEFAULT 0,     -- lookups, or runs of the hook, since the state changed
+    hooked         boolean NOT NULL DEFAULT false, -- its caller declared a hook, which a worker without one must not skip
     hook_due       boolean NOT NULL DEFAULT false, -- the application has yet to hear the result
     reports        boolean NOT NULL DEFAULT false, -- operation_event holds a late report to weigh
 
