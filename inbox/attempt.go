@@ -81,7 +81,7 @@ func (in *Inbox) try(j *job, ds []*delivery, p protocol) ([]*delivery, *failure,
 		switch v := retry.Classify(f.err, ran[max(f.culprit, 0)].route.Retry.Classifiers...); v.Class {
 		case retry.ClassOutage:
 			return nil, nil, &holdup{kind: faultHandler, text: "a handler cannot work until the deployment is mended, as by a migration or a grant: " +
-				describeOutage(v.Code, f.err)}
+				describeOutage(v.Code, f.err, ran)}
 		case retry.ClassContention:
 			// A batch is split instead, since the same rows would collide again.
 			if contended++; contended < maxContention && len(ran) == 1 {
@@ -114,11 +114,11 @@ func overtaken(ds []*delivery) (yes bool) {
 }
 
 // describeOutage keeps the server's words for a missing table or privilege, which name objects and not data.
-func describeOutage(code string, err error) string {
+func describeOutage(code string, err error, ds []*delivery) string {
 	if server, ok := errors.AsType[sqlstate.Error](err); ok && (sqlstate.Unmigrated(err) || server.SQLState() == "42501") {
 		return server.Error()
 	}
-	return inboxstore.Cause(code, err.Error())
+	return publicCause(code, err.Error(), ds...)
 }
 
 func waitingIn(err error) *task.Waiting {
@@ -229,7 +229,7 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 		}
 	}
 	// Unsealing after a failure too shows what state the handler left its transaction in.
-	if f = judgeSeal(explain(inboxstore.Unseal(ctx, tx)), f); f != nil {
+	if f = judgeSeal(explain(in.unseal(ctx, tx, len(ran))), f); f != nil {
 		return ran, f, nil
 	}
 	if p.close != nil {
@@ -243,6 +243,15 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 		return ran, &failure{err: err, culprit: -1, lost: state == "" || state[:2] == "08" || state[:2] == "57"}, nil
 	}
 	return ran, nil, nil
+}
+
+// unseal also takes the handlers' time off a batch's idle timeout, so that a commit lost in a silent network
+// frees its many claims sooner. For one message that is not worth the statement.
+func (in *Inbox) unseal(ctx context.Context, tx *sqlx.Tx, messages int) error {
+	if messages == 1 {
+		return inboxstore.Unseal(ctx, tx)
+	}
+	return inboxstore.UnsealWithin(ctx, tx, in.cfg.DatabaseTimeout+time.Second)
 }
 
 // judgeSeal returns the failure, if any, given the handlers' own and what came of unsealing.

@@ -126,6 +126,24 @@ func TestIdentity_MendedExtractorDeduplicatesWhatItRedrives(t *testing.T) {
 	w.wantEffects("u1")
 }
 
+func TestKeyOrder_RedrivenWithoutAnIDGoesBeforeItsLaterCopy(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	first, second := record("", "k", "1", "_watermill_message_uuid", "u1"), record("", "k", "2", "_watermill_message_uuid", "u2")
+	w.log.send(first, second)
+	stop := w.run(w.inbox(inbox.Config{}, nil))
+	w.drain()
+	stop()
+	w.log.send(first)
+	w.run(w.inbox(inbox.Config{Extract: inbox.ExtractWatermill}, nil))
+	w.awaitParked("u1", "queued")
+	w.act(w.store.Redrive, testenv.All[int64](w.Database, `SELECT id FROM postroom.parked WHERE state = 'dead'`)...)
+	w.nothingParked()
+	w.log.send(first, second)
+	w.drain()
+	w.wantEffects("u1", "u2")
+}
+
 func TestConflict_DecisionIsRemembered(t *testing.T) {
 	inEachForm(t, func(t *testing.T, f form) {
 		w := newWorld(t, 1)
@@ -169,6 +187,23 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 	b.Lock()
 	defer b.Unlock()
 	return b.Buffer.Write(p)
+}
+
+func TestLog_GetsNoContentThatAnErrorRepeats(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	var logged lockedBuffer
+	w.log.send(record("m", "jones", `{"name":"Zoë Smith"}`))
+	stop := w.run(w.inbox(inbox.Config{Retry: once, Logger: slog.New(slog.NewTextHandler(&logged, nil))},
+		func(context.Context, *sqlx.Tx, inbox.Message) error {
+			return errors.New("no account for Zoë Smith\x1b under jones")
+		}))
+	w.drain()
+	stop()
+	if want := `cause="no account for … …  under …"`; !strings.Contains(logged.String(), want) {
+		t.Errorf("the log lacks %s:\n%s", want, logged.String())
+	}
+	w.want(1, `SELECT count(*) FROM postroom.parked WHERE last_error LIKE '%Zoë Smith%'`)
 }
 
 func TestOddBytes_AreParkedAndComeBackUnchanged(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -92,6 +93,7 @@ func TestEffectOnce_ConcurrentCopies(t *testing.T) {
 			})
 			b := w.inbox(inbox.Config{Retry: once}, nil)
 			w.work(b)
+			w.await(1, `SELECT count(*) FROM postroom.inbox_worker`)
 			ctx, cancel := context.WithCancel(w.ctx)
 			defer cancel()
 			first, second := make(chan error), make(chan error)
@@ -190,6 +192,38 @@ func TestEffectOnce_RollbackInASharedCommitRepeatsNothing(t *testing.T) {
 	w.want(3, `SELECT count(*) FROM postroom.parked WHERE state = 'dead' AND last_error LIKE '%check the effects%'`)
 }
 
+func TestEffectOnce_RollbackAmongParkedMessagesRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	for name, goOn := range map[string]bool{"key is held": false, "key goes on": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, 1)
+			w.log.send(record("head", "k", ""), record("a", "k", ""), record("b", "k", ""), record("c", "k", ""))
+			in := w.bare(inbox.Config{SharedCommit: true, Retry: slow, GoOnPastDeadLetters: goOn, DeadLetterTopic: "dead"})
+			in.Handle(inbox.Route{}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
+				stmt := w.SQL(`INSERT INTO postroom.effect (id) VALUES ('` + m.ID + `')`)
+				switch m.ID {
+				case "head":
+					return errBoom
+				case "a":
+					stmt += `; ROLLBACK`
+				}
+				_, err := tx.ExecContext(ctx, stmt)
+				return err
+			})
+			w.run(in)
+			w.drain()
+			w.act(w.store.Discard, w.awaitParked("head", "retrying"))
+			w.act(w.store.Discard, w.awaitParked("a", "dead:permanent"))
+			w.want(2, `SELECT count(*) FROM postroom.parked WHERE state = 'dead' AND last_error LIKE '%check the effects%'`)
+			w.want(3, `SELECT count(*) FROM postroom.outbox WHERE topic = 'dead'`)
+			w.wantEffects("b", "c")
+			w.act(w.store.Discard, w.awaitParked("b", "dead:permanent"), w.awaitParked("c", "dead:permanent"))
+			w.nothingParked()
+		})
+	}
+}
+
 func TestEffectOnce_DeferredConstraintFailsTheMessage(t *testing.T) {
 	inEachForm(t, func(t *testing.T, f form) {
 		w := newWorld(t, 1)
@@ -240,6 +274,29 @@ func TestEffectOnce_ConnectionLostAroundTheCommit(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The handler's timeout is an hour, so the claims come free in time only if it no longer counts.
+func TestNoStall_BatchWhoseCommitIsSwallowedFreesItsClaims(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.log.send(record("a", "k", ""), record("b", "k", ""))
+	in, proxy := w.through(inbox.Config{SharedCommit: true, Timeout: time.Hour, DatabaseTimeout: time.Second}, nil)
+	var unsealed, cut atomic.Bool
+	proxy.SetRule(func(request []byte) netfault.Action {
+		if bytes.Contains(request, []byte("CLOSE postroom_seal")) {
+			unsealed.Store(true)
+		} else if bytes.Contains(request, []byte("COMMIT\x00")) && unsealed.Load() && !cut.Load() {
+			return netfault.Swallow
+		}
+		return netfault.Pass
+	})
+	w.run(in)
+	w.await(1, `SELECT least(count(*), 1) FROM pg_stat_activity a JOIN pg_locks l USING (pid)
+		WHERE a.state = 'idle in transaction' AND a.query LIKE 'CLOSE postroom_seal%' AND a.state_change < now() - interval '100ms'
+		  AND l.relation = 'postroom.effect'::regclass`)
+	cut.Store(true)
+	w.wantEffects("a", "b")
 }
 
 func TestOutage_CostsNoAttempts(t *testing.T) {
@@ -374,6 +431,27 @@ func TestStop_CostsNoAttempt(t *testing.T) {
 			w.want(0, `SELECT count(*) FROM postroom.parked`)
 		})
 	}
+}
+
+// Its intervals are long, so a stop that waits for any of them, or for the drain's timeout, fails.
+func TestStop_IdleConsumerNeedsUnderTwoSeconds(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 4)
+	// A busy machine can delay a stop but never hasten one, so the quickest of a few counts.
+	var took []time.Duration
+	for len(took) == 0 || slices.Min(took) > 2*time.Second {
+		if len(took) == 5 {
+			t.Fatalf("stopping took %v", took)
+		}
+		in := w.inbox(inbox.Config{PollInterval: time.Minute}, nil)
+		stop := w.run(in)
+		w.log.send(record(fmt.Sprint("m", len(took)), "k", ""))
+		w.drain()
+		began := time.Now()
+		stop()
+		took = append(took, time.Since(began))
+	}
+	w.want(0, `SELECT count(*) FROM postroom.inbox_worker`)
 }
 
 func TestTimeout_IsAFailedAttempt(t *testing.T) {

@@ -146,7 +146,7 @@ func (in *Inbox) logSetback(level slog.Level, msg string, d *delivery, b *inboxs
 		next = slog.String("reason", string(b.Reason))
 	}
 	in.log.Log(context.Background(), level, msg, "message_id", d.ID, "topic", d.Topic, "type", d.Type, "attempt", d.Attempt,
-		next, "cause", inboxstore.Cause(b.Code, b.Error), "trace_id", d.raw.traceID())
+		next, "cause", publicCause(b.Code, b.Error, d), "trace_id", d.raw.traceID())
 }
 
 // resultOf names what a setback makes of a message.

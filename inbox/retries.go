@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -31,6 +30,8 @@ type crew struct {
 	mu      sync.Mutex
 	running map[int64]struct{}
 	workers int
+	// faults are the goroutines that each keep a fault showing for a while.
+	faults sync.WaitGroup
 }
 
 func (c *crew) change(do func()) {
@@ -43,9 +44,10 @@ func (c *crew) change(do func()) {
 func (in *Inbox) retryLoop(ctx context.Context) {
 	work, cancel := wait.Grace(ctx, in.cfg.DrainTimeout)
 	defer cancel()
+	j, c := &job{stop: ctx, work: work, impatient: true}, &crew{running: map[int64]struct{}{}}
+	defer c.faults.Wait()
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	j, c := &job{stop: ctx, work: work, impatient: true}, &crew{running: map[int64]struct{}{}}
 	ticker := time.NewTicker(in.cfg.PollInterval)
 	defer ticker.Stop()
 	for {
@@ -95,7 +97,7 @@ func (in *Inbox) workKey(j *job, c *crew, p *inboxstore.Parked) {
 		if n == maxChain || j.stop.Err() != nil {
 			in.release(j, p, 0)
 		} else {
-			next = in.rerunOrRelease(j, p)
+			next = in.rerunOrRelease(j, c, p)
 		}
 		c.change(func() {
 			delete(c.running, p.ID)
@@ -112,7 +114,7 @@ func (in *Inbox) workKey(j *job, c *crew, p *inboxstore.Parked) {
 	}
 }
 
-func (in *Inbox) rerunOrRelease(j *job, p *inboxstore.Parked) *inboxstore.Parked {
+func (in *Inbox) rerunOrRelease(j *job, c *crew, p *inboxstore.Parked) *inboxstore.Parked {
 	next, err := in.rerun(j, p)
 	switch {
 	case err == nil:
@@ -122,7 +124,11 @@ func (in *Inbox) rerunOrRelease(j *job, p *inboxstore.Parked) *inboxstore.Parked
 	default:
 		// Held up at no cost. The fault shows until the message has had another chance, and the worker is free meanwhile.
 		h, pause := holdupOf(err), 4*in.cfg.PollInterval
-		time.AfterFunc(2*pause, in.holdFault(h.kind, h.text))
+		over := in.holdFault(h.kind, h.text)
+		c.faults.Go(func() {
+			defer over()
+			wait.Sleep(j.stop, 2*pause)
+		})
 		in.release(j, p, pause)
 	}
 	return nil
@@ -184,12 +190,11 @@ func (in *Inbox) rerun(j *job, p *inboxstore.Parked) (*inboxstore.Parked, error)
 			return nil, err
 		case ran && f == nil:
 			return next, nil
-		case f != nil && (len(ds) == 1 || f.leaked):
-			if len(ds) > 1 {
-				f.err = fmt.Errorf("%w (the next %d messages of its key shared the transaction: check theirs too)", f.err, len(ds)-1)
-			}
+		case f != nil && len(ds) == 1:
 			d.setback = in.judge(d, f, p)
 			return nil, in.setBack(j, p, d)
+		case f != nil && f.leaked:
+			return nil, in.setBackLeak(j, ps, ds, f)
 		case len(ds) == 1: // a person changed it, or paused the consumer
 			in.release(j, p, 0)
 			return nil, nil
@@ -243,13 +248,18 @@ func (in *Inbox) followers(j *job, p *inboxstore.Parked, d *delivery) ([]*inboxs
 	return ps, ds, err
 }
 
-// runParked runs parked messages of one key in one transaction. ran is false if they were not as they had been read.
-func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (next *inboxstore.Parked, ran bool, _ *failure, _ error) {
+func rowsOf(ps []*inboxstore.Parked) []int64 {
 	ids := make([]int64, len(ps))
 	for i, p := range ps {
 		ids[i] = p.ID
 	}
-	first, duplicate := ds[0], false
+	return ids
+}
+
+// runParked runs parked messages of one key in one transaction. ran is false if they were not as they had been read.
+func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (next *inboxstore.Parked, ran bool, _ *failure, _ error) {
+	ids, first, duplicate := rowsOf(ps), ds[0], false
+	var copies []int64
 	done, f, err := in.try(j, ds, protocol{
 		places: in.gate.retries,
 		open: func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error) {
@@ -259,14 +269,18 @@ func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (nex
 			if first.ID != ps[0].MessageID && strings.HasPrefix(ps[0].MessageID, noIDPrefix) {
 				// Its id could not be read when it was parked. Now that it can, it may prove to be a copy.
 				status, err := in.store.ClaimBare(ctx, tx, in.name, first.Topic, first.Type, first.route.Retention, first.claim)
-				if duplicate = status == inboxstore.Duplicate; err != nil || duplicate {
+				// Invariant KeyOrder: if a later copy waits behind it, it takes effect here and not in the copy's place.
+				if copies = nil; err == nil && status == inboxstore.Duplicate {
+					copies, err = in.store.QueuedCopies(ctx, tx, ps[0].Lane, first.claim)
+				}
+				if duplicate = status == inboxstore.Duplicate && len(copies) == 0; err != nil || duplicate {
 					return nil, err
 				}
 			}
 			return ds, nil
 		},
 		close: func(ctx context.Context, tx *sqlx.Tx) (err error) {
-			next, err = in.store.Finish(ctx, tx, in.taker, ps[0], ids)
+			next, err = in.store.Finish(ctx, tx, in.taker, ps[0], slices.Concat(ids, copies))
 			return err
 		},
 	})
@@ -341,4 +355,37 @@ func (in *Inbox) setBack(j *job, p *inboxstore.Parked, d *delivery) error {
 	in.wakeAfter(b.Wait)
 	in.settled(j, d, resultOf(b), b)
 	return nil
+}
+
+// setBackLeak leaves to a person all the messages of a transaction that a handler ended by SQL.
+// Invariant EffectOnce: any of them may have writes that were committed, so none runs again unasked.
+func (in *Inbox) setBackLeak(j *job, ps []*inboxstore.Parked, ds []*delivery, f *failure) error {
+	b := &inboxstore.Setback{Reason: inboxstore.ReasonPermanent, Error: f.err.Error()}
+	head := *b
+	head.Attempted = true
+	// It waits out an outage, since giving the messages back would have them run again.
+	var dead []int64
+	err := in.persist(&job{stop: j.work}, func() error {
+		return in.inTx(j.work, func(ctx context.Context, tx *sqlx.Tx) (err error) {
+			if dead, err = in.store.Implicate(ctx, tx, in.rules(0), rowsOf(ps[1:]), *b); err != nil {
+				return err
+			}
+			stored, err := in.store.SetBack(ctx, tx, in.taker, in.rules(0), ps[0], head)
+			if stored {
+				dead = append(dead, ps[0].ID)
+			}
+			for i := 0; err == nil && i < len(ps); i++ {
+				if slices.Contains(dead, ps[i].ID) {
+					err = in.copyDeadLetter(ctx, tx, ds[i], b)
+				}
+			}
+			return err
+		})
+	})
+	for i, setback := 0, &head; err == nil && i < len(ps); i, setback = i+1, b {
+		if slices.Contains(dead, ps[i].ID) {
+			in.settled(j, ds[i], Dead, setback)
+		}
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -104,7 +105,7 @@ func (in *Inbox) drive(j *job, ds []*delivery) error {
 		var parts [][]*delivery
 		err := in.persist(j, func() (err error) {
 			if run := in.runnable(ds); len(run) > 0 {
-				parts, err = in.apply(j, run)
+				parts, err = in.apply(j, narrowed(run))
 				return err
 			}
 			return in.park(j, unfinished(ds))
@@ -155,6 +156,17 @@ func (in *Inbox) runnable(ds []*delivery) (run []*delivery) {
 		}
 	}
 	return run
+}
+
+// narrowed returns one key's first message in place of a batch that met a fault of the deployment, until its
+// handler has applied something. Invariant NoStall: otherwise nothing would show that one message is to blame.
+func narrowed(run []*delivery) []*delivery {
+	d := run[rand.IntN(len(run))]
+	if d.stalledAt == nil || d.route.applied.Load() > *d.stalledAt {
+		return run
+	}
+	first := slices.IndexFunc(run, func(e *delivery) bool { return e.claim.Lane == d.claim.Lane })
+	return run[first : first+1]
 }
 
 // apply claims ds and runs their handlers. If a batch fails, it returns the parts to try instead, in order.

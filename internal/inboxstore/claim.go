@@ -141,7 +141,15 @@ func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<
 
 // Unseal lets tx commit. It fails with [StateEnded] if tx was ended since it was sealed.
 func Unseal(ctx context.Context, tx *sqlx.Tx) error {
-	_, err := tx.ExecContext(ctx, `CLOSE postroom_seal`)
+	_, err := tx.ExecContext(ctx, unsealSQL)
+	return err
+}
+
+const unsealSQL = `CLOSE postroom_seal`
+
+// UnsealWithin is [Unseal], and lowers the time for which tx may sit idle, in the same round trip.
+func UnsealWithin(ctx context.Context, tx *sqlx.Tx, idle time.Duration) error {
+	_, err := tx.ExecContext(ctx, fmt.Sprint(unsealSQL+`; SET LOCAL idle_in_transaction_session_timeout = `, idleMillis(idle)))
 	return err
 }
 

@@ -215,6 +215,26 @@ func (s *Store) SetBack(ctx context.Context, tx *sqlx.Tx, t Taker, r Rules, p *P
 	return err == nil, err
 }
 
+const implicateSQL = `UPDATE postroom.parked SET state = 'dead', reason = $2, holds = $3, dead_at = now(), alerted_at = NULL,
+	due_at = NULL, last_error = $4, cause = $5, owner = $6
+WHERE id = ANY ($1::bigint[]) AND state = 'queued' RETURNING id`
+
+// Implicate makes dead letters of followers that shared a transaction with a leased message, and returns
+// those that were still queued. Follow it with [Store.SetBack] for that message, which puts the lane right.
+func (s *Store) Implicate(ctx context.Context, tx *sqlx.Tx, r Rules, ids []int64, b Setback) ([]int64, error) {
+	b = b.storable()
+	return list[int64](ctx, s, tx, implicateSQL, numbers(ids), string(b.Reason), r.Hold, b.Error, Cause(b.Code, b.Error), r.Owner)
+}
+
+// What a replay parked may have been applied before, so it is no copy.
+const queuedCopiesSQL = `SELECT id FROM postroom.parked
+WHERE message_id = $1 AND lane = $2 AND digest = $3 AND state = 'queued' AND replay_id = 0 FOR UPDATE`
+
+// QueuedCopies locks the rows that hold c's claim and wait in lane.
+func (s *Store) QueuedCopies(ctx context.Context, tx *sqlx.Tx, lane uuid.UUID, c Claim) ([]int64, error) {
+	return list[int64](ctx, s, tx, queuedCopiesSQL, c.ID, lane, c.Digest)
+}
+
 const wakeSQL = `UPDATE postroom.parked SET due_at = now() WHERE id IN (
 	SELECT p.id FROM postroom.parked p JOIN postroom.operation o ON (o.name, o.key) = (p.operation, p.operation_key)
 	WHERE p.consumer = $1 AND p.state = 'waiting' AND p.closed_at IS NULL AND p.lease IS NULL AND p.due_at > now()

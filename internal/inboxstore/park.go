@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
@@ -62,6 +63,12 @@ var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.?)*"?|\B'[^']*'?|\S*@\S*|[\w
 func Cause(code, err string) string {
 	line, _, _ := strings.Cut(text.Storable(err[:min(len(err), 4*maxCause)], 4*maxCause), "\n")
 	line = particulars.ReplaceAllLiteralString(line, "…")
+	line = strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) {
+			return ' '
+		}
+		return r
+	}, line)
 	if code != "" {
 		line = "[" + code + "] " + line
 	}

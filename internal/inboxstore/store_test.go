@@ -11,6 +11,7 @@ func TestCause_GroupsWhatDiffersOnlyInParticulars(t *testing.T) {
 		{"", `customer "One" of order ORD-1042 isn't known to accounts@example.com`, "customer … of order … isn't known to …"},
 		{"net:dial", "dial tcp 10.0.0.7:443: refused\nstack", "[net:dial] dial tcp …: refused"},
 		{"", `no price for "{\"name\":\"One\"}" today`, "no price for … today"},
+		{"", "a\x1b[Kb\rc\u202ed", "a [Kb c d"},
 		{"", "unexpected 'secret value", "unexpected …"},
 	} {
 		if got := Cause(c[0], c[1]); got != c[2] {
