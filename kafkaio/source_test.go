@@ -332,10 +332,11 @@ func TestSource_StopsQuicklyAndLeavesTheGroup(t *testing.T) {
 	staying.awaitOwned(2)
 }
 
+// expectQuickStop allows for a busy machine, but not for waiting out the client's timeout, which is 10s or more.
 func expectQuickStop(t *testing.T, r *reader) {
 	t.Helper()
 	began := time.Now()
-	if r.stop(); time.Since(began) > 2*time.Second {
+	if r.stop(); time.Since(began) > 8*time.Second {
 		t.Errorf("stopping took %v", time.Since(began))
 	}
 }

@@ -52,6 +52,7 @@ func TestAtLeastOnce_LateCommitAmongRollbacks(t *testing.T) {
 func TestKeyOrder_ConcurrentWritersAndHandovers(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	w.cfg.DrainTimeout = testenv.Patience
 	topic := w.topic(4)
 	w.Do(`CREATE TABLE postroom.account AS SELECT 'k' || k AS key, -1 AS version FROM generate_series(0, 4) k`)
 	w.Do(`CREATE TABLE postroom.unrelated (n int)`)

@@ -45,7 +45,8 @@ func worldOf(t testing.TB, db *testenv.Database, brokers []string) *world {
 	testenv.Must(t, err)
 	return &world{
 		t: t, Database: db, brokers: brokers, box: box,
-		cfg:   relay.Config{Schema: db.Schema, Logger: testenv.Logger(t), PollInterval: 10 * time.Millisecond},
+		// A lease that a busy machine lets lapse would repeat messages, which some tests count.
+		cfg:   relay.Config{Schema: db.Schema, Logger: testenv.Logger(t), PollInterval: 10 * time.Millisecond, Lease: testenv.Patience},
 		kafka: kafkaio.Config{Brokers: brokers},
 	}
 }

@@ -257,7 +257,7 @@ func TestKeyOrder_TwoLeaders(t *testing.T) {
 	first := w.startOn(through)
 	testenv.Receive(t, "the first relay's batch", frozen)
 
-	w.wrap, w.cfg.Lease = nil, 0
+	w.wrap, w.cfg.Lease = nil, testenv.Patience
 	second := w.start()
 	testenv.Eventually(t, "a standby is ready", second.ready)
 	proxy.Down()

@@ -18,6 +18,7 @@ import (
 type Stack struct {
 	mu      sync.Mutex
 	url     string
+	owned   bool
 	brokers []string
 	closers []func()
 }
@@ -52,8 +53,15 @@ func (s *Stack) DatabaseURL(ctx context.Context) (string, error) {
 		}
 		s.closers, url = append(s.closers, shield.Close), URLAt(shield.Addr())
 	}
-	s.url = url
+	s.url, s.owned = url, true
 	return url, nil
+}
+
+// OwnsDatabase reports whether the Stack started its PostgreSQL, whose data then goes with it.
+func (s *Stack) OwnsDatabase() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.owned
 }
 
 // Brokers returns the addresses of a running Kafka.
@@ -80,5 +88,5 @@ func (s *Stack) Close() {
 	for _, stop := range slices.Backward(s.closers) {
 		stop()
 	}
-	s.url, s.brokers, s.closers = "", nil, nil
+	s.url, s.owned, s.brokers, s.closers = "", false, nil, nil
 }

@@ -35,10 +35,13 @@ func URL(t testing.TB) string {
 	return url
 }
 
-// DB returns a new schema in the shared PostgreSQL, which is dropped when the test ends.
+// DB returns a new schema in the shared PostgreSQL. In a server that outlives the tests, it is dropped when the test ends.
 func DB(t testing.TB) *Database {
 	t.Helper()
 	d := DBAt(t, URL(t))
+	if servers.OwnsDatabase() {
+		return d // a drop costs half as much as the migration, and empties the other tests' caches
+	}
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), Patience)
 		defer cancel()
