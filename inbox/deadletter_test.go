@@ -193,17 +193,17 @@ func TestLog_GetsNoContentThatAnErrorRepeats(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	var logged lockedBuffer
-	w.log.send(record("m", "jones", `{"name":"Zoë Smith"}`))
+	w.log.send(record("m", "shelf", `{"item":"crème brûlée"}`))
 	stop := w.run(w.inbox(inbox.Config{Retry: once, Logger: slog.New(slog.NewTextHandler(&logged, nil))},
 		func(context.Context, *sqlx.Tx, inbox.Message) error {
-			return errors.New("no account for Zoë Smith\x1b under jones")
+			return errors.New("no price for crème brûlée\x1b under shelf")
 		}))
 	w.drain()
 	stop()
-	if want := `cause="no account for … …  under …"`; !strings.Contains(logged.String(), want) {
+	if want := `cause="no price for … …  under …"`; !strings.Contains(logged.String(), want) {
 		t.Errorf("the log lacks %s:\n%s", want, logged.String())
 	}
-	w.want(1, `SELECT count(*) FROM postroom.parked WHERE last_error LIKE '%Zoë Smith%'`)
+	w.want(1, `SELECT count(*) FROM postroom.parked WHERE last_error LIKE '%crème brûlée%'`)
 }
 
 func TestOddBytes_AreParkedAndComeBackUnchanged(t *testing.T) {

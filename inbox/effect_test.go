@@ -336,6 +336,27 @@ func TestOutage_CostsNoAttempts(t *testing.T) {
 	}
 }
 
+func TestOutage_SwallowedConnectionsAreReplacedAndDoNotHoldAStop(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	in, proxy := w.through(inbox.Config{Retry: once, DatabaseTimeout: 500 * time.Millisecond, DrainTimeout: time.Millisecond}, nil)
+	stop := w.run(in)
+	w.log.send(record("a", "k", ""))
+	w.drain()
+	proxy.Swallow()
+	w.log.send(record("b", "k", ""))
+	w.drain()
+	proxy.Mute()
+	w.log.send(record("c", "k", ""))
+	testenv.Eventually(t, "/readyz to fail", func() bool { return probe(in, "/readyz") != http.StatusOK })
+	stop()
+	w.wantEffects("a", "b")
+	w.want(0, `SELECT count(*) FROM postroom.parked`)
+	if got := w.log.offset(0); got != 2 {
+		t.Errorf("the offset is %d, want 2", got)
+	}
+}
+
 func TestOutage_ServerCrash(t *testing.T) {
 	t.Parallel()
 	server := testenv.Postgres(t, nil)

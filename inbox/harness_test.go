@@ -65,7 +65,7 @@ func worldIn(t testing.TB, db *testenv.Database, partitions int) *world {
 
 func (w *world) config(cfg inbox.Config) inbox.Config {
 	cfg.Schema, cfg.Observer = w.Schema, w.seen
-	cfg.PollInterval = cmp.Or(cfg.PollInterval, 15*time.Millisecond)
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, 25*time.Millisecond)
 	cfg.Workers = cmp.Or(cfg.Workers, 3)
 	cfg.Timeout = cmp.Or(cfg.Timeout, testenv.Patience)
 	if cfg.Logger == nil {

@@ -170,7 +170,7 @@ func TestNoSilentExpiry_OldLocalTask(t *testing.T) {
 	}
 	l.expect(t, 0, "unknown")
 	l.db.InTx(func(tx *sqlx.Tx) error {
-		return oncestore.New(l.db.Name, "ann").Resend(ctx, tx, oncestore.Decision{Name: "book", Key: "k"})
+		return oncestore.New(l.db.Name, "oncall").Resend(ctx, tx, oncestore.Decision{Name: "book", Key: "k"})
 	})
 	_, _, err = l.book(ctx, 1, nil)
 	testenv.Must(t, err)

@@ -47,6 +47,37 @@ func TestAtLeastOnce_LateCommitAmongRollbacks(t *testing.T) {
 	testenv.Eventually(t, "the holes settle beside the unrelated transaction", func() bool { return r.Holes() == 0 })
 }
 
+// No row is locked. The transaction that began first enqueues only after the other has committed.
+func TestKeyOrder_OlderTransactionEnqueuesLater(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	topic := w.topic(1)
+	older := w.open(msg(topic, "other", 0))
+	w.enqueue(msg(topic, "k", 0))
+	testenv.Must(t, w.box.Enqueue(t.Context(), older, msg(topic, "k", 1)))
+	testenv.Must(t, older.Commit())
+	w.start()
+	w.expect(topic, 3)
+}
+
+func TestNoStall_OpenTransactionInAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t, nil)
+	w := worldOf(t, testenv.DBAt(t, server.URL()), testenv.Brokers(t))
+	elsewhere := testenv.Open(t, strings.Replace(server.URL(), "/postgres?", "/template1?", 1), w.Schema).MustBegin()
+	defer elsewhere.Rollback()
+	elsewhere.MustExec(`CREATE TABLE unrelated AS SELECT 1`)
+	topic := w.topic(1)
+	for n := range 2 {
+		r := w.start()
+		testenv.Must(t, w.open(msg(topic, "rolled-back", 5)).Rollback())
+		w.enqueue(msg(topic, "k", n))
+		w.expect(topic, n+1)
+		testenv.Eventually(t, "the holes settle", func() bool { return r.Holes() == 0 })
+		r.stop()
+	}
+}
+
 // Writers take their key's row lock before they enqueue, so commit order is not the order of
 // their transactions' ids. Two relays stop and start meanwhile.
 func TestKeyOrder_ConcurrentWritersAndHandovers(t *testing.T) {

@@ -153,6 +153,31 @@ func TestKeyOrder_PauseAndResume(t *testing.T) {
 	w.untilEmpty()
 }
 
+// The relay's deletes wait for the operator's lock, but its publishing does not.
+func TestNoStall_OperatorHoldsARowThatIsBeingReleased(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.tune = func(r *relay.Relay) { r.SetStatementTimeout(2 * testenv.Patience) }
+	paused, other := w.topic(1), w.topic(1)
+	w.setPaused(paused, true)
+	w.enqueue(series(paused, 1, 0, 3)...)
+	w.start()
+	w.until(3, "held")
+	operator := w.MustBegin()
+	defer operator.Rollback()
+	_, err := relaystore.Discard(t.Context(), operator, w.Name, w.heldID("k0/1"))
+	testenv.Must(t, err)
+	w.setPaused(paused, false)
+	testenv.Eventually(t, "the relay waits for the row", func() bool {
+		return w.Int(`SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND strpos(query, $1) > 0`, w.Schema) > 0
+	})
+	w.enqueue(series(other, 5, 0, 2)...)
+	w.expect(other, 10)
+	testenv.Must(t, operator.Rollback())
+	w.untilEmpty()
+	w.expect(paused, 3)
+}
+
 func TestNoStall_FailingPartitionMakesWay(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

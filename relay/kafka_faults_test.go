@@ -231,6 +231,28 @@ func TestSilentBrokerSocket(t *testing.T) {
 	w.expect(topic, 2)
 }
 
+func TestStopDuringABrokersSilenceKeepsTheMessage(t *testing.T) {
+	t.Parallel()
+	w, _, proxy := proxiedWorld(t)
+	w.kafka.Timeout, w.cfg.DrainTimeout = time.Hour, 100*time.Millisecond
+	topic := w.topic(1)
+	var sending atomic.Bool
+	proxy.SetRule(func(request []byte) netfault.Action {
+		if isProduce(request) {
+			sending.Store(true)
+			return netfault.Swallow
+		}
+		return netfault.Pass
+	})
+	w.enqueue(msg(topic, "k", 0))
+	r := w.start()
+	testenv.Eventually(t, "the request hangs", sending.Load)
+	r.stop()
+	if n := w.Int(`SELECT count(*) FROM postroom.outbox`); n != 1 {
+		t.Errorf("the outbox has %d messages, want the one that was not acknowledged", n)
+	}
+}
+
 // The first relay freezes with a batch in hand, and sends it after the second has gone further.
 func TestKeyOrder_TwoLeaders(t *testing.T) {
 	t.Parallel()

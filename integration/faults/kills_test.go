@@ -15,6 +15,9 @@ func TestGuarantees_RelaysAndConsumersKilledAtRandom(t *testing.T) {
 	w := newWorld(t, onSharedServers(t))
 	w.inflict(w.killFaults(), 2, 8, 1200)
 	w.requireSound()
+	// Behind a pooler a session's lock would outlive the process that took it.
+	w.awaitNone(w.source, "no advisory lock is left", `SELECT count(*) FROM pg_locks
+		WHERE locktype = 'advisory' AND objid IN ('postroom.outbox'::regclass, 'postroom.relay_token'::regclass)`)
 }
 
 // Each variant runs without traffic, and is led to its fault step by step. The judge must name that very fault.
