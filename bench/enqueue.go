@@ -34,7 +34,7 @@ func business(ctx context.Context, db *database, schema string, l *load, n int, 
 }
 
 // flatOut has each writer call write for d, with numbers drawn from next.
-func flatOut(ctx context.Context, d time.Duration, next *atomic.Int64, write func(ctx context.Context, n int) error) error {
+func flatOut(ctx context.Context, writers int, d time.Duration, next *atomic.Int64, write func(ctx context.Context, n int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	end := time.Now().Add(d)
 	for range writers {
@@ -50,72 +50,83 @@ func flatOut(ctx context.Context, d time.Duration, next *atomic.Int64, write fun
 	return group.Wait()
 }
 
+// An enqueueTask is one row of the table.
+type enqueueTask struct {
+	row     string
+	running bool // the relay
+	// crowd uses 64 writers, and measures NOTIFY in place of SQL. It has no targets.
+	crowd bool
+}
+
 func enqueueSuite(ctx context.Context, r *rig, s *report.Sheet) error {
-	if err := r.enqueueRates(ctx, s, "Relay stopped", false); err != nil {
+	measure := func(tasks ...enqueueTask) error {
+		for _, t := range tasks {
+			if err := r.enqueueRates(ctx, s, t); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := measure(enqueueTask{row: "Relay stopped"}, enqueueTask{row: report.RelayRunning, running: true}); err != nil {
 		return err
 	}
-	if err := r.enqueueRates(ctx, s, report.RelayRunning, true); err != nil {
-		return err
-	}
-	if err := r.withSlowFsync(ctx, func() error { return r.enqueueRates(ctx, s, "Relay running, slow fsync", true) }); err != nil {
+	err := r.withSlowFsync(ctx, func() error {
+		return measure(enqueueTask{row: "Relay running, slow fsync", running: true},
+			enqueueTask{row: "The same, 64 writers", running: true, crowd: true})
+	})
+	if err != nil {
 		return err
 	}
 	return r.batchStatements(ctx, s)
 }
 
-func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, row string, running bool) error {
+// An enqueueForm is one way to write a message, and what it has done so far.
+type enqueueForm struct {
+	column  string
+	next    *atomic.Int64
+	enqueue enqueuer
+	commits int64
+	took    time.Duration
+}
+
+func (f *enqueueForm) rate() float64 { return float64(f.commits) / f.took.Seconds() }
+
+func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, t enqueueTask) error {
 	return r.withRelay(ctx, postroom, direct, standard, func(p *relayProcess, l *load) error {
 		err := p.db.run(ctx, ordersTable(p.schema), `CREATE TABLE `+p.schema+`.plain (seq bigserial PRIMARY KEY,
 			at timestamptz NOT NULL DEFAULT now(), topic text NOT NULL, message_id text NOT NULL, type text, key bytea, payload bytea)`)
 		if err != nil {
 			return err
 		}
-		var plainRows, enqueued atomic.Int64
-		forms := []struct {
-			next    *atomic.Int64
-			enqueue enqueuer
-			commits int64
-			took    time.Duration
-		}{
-			{next: &plainRows, enqueue: func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error {
-				_, err := tx.ExecContext(ctx, `INSERT INTO `+p.schema+`.plain (topic, message_id, type, key, payload) VALUES ($1, $2, $3, $4, $5)`,
+		insert := func(suffix string) enqueuer {
+			return func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error {
+				_, err := tx.ExecContext(ctx, `INSERT INTO `+p.schema+`.plain (topic, message_id, type, key, payload) VALUES ($1, $2, $3, $4, $5)`+suffix,
 					m.Topic, uuid.Must(uuid.NewV7()).String(), m.Type, m.Key, m.Payload)
 				return err
-			}},
-			{next: &enqueued, enqueue: p.enqueue},
-			{next: &enqueued, enqueue: func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error {
-				_, err := tx.ExecContext(ctx, `SELECT `+p.schema+`.enqueue($1, $2, $3, $4)`, m.Topic, m.Payload, m.Key, m.Type)
-				return err
-			}},
+			}
 		}
-		if !running {
+		var plainRows, enqueued atomic.Int64
+		plain := &enqueueForm{column: "Plain insert, commits/s", next: &plainRows, enqueue: insert("")}
+		fromGo := &enqueueForm{column: report.GoCommits, next: &enqueued, enqueue: p.enqueue}
+		other := &enqueueForm{column: "From SQL, commits/s", next: &enqueued, enqueue: func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error {
+			_, err := tx.ExecContext(ctx, `SELECT `+p.schema+`.enqueue($1, $2, $3, $4)`, m.Topic, m.Payload, m.Key, m.Type)
+			return err
+		}}
+		n := writers
+		if t.crowd {
+			n, other = 64, &enqueueForm{column: "Plain with NOTIFY, commits/s", next: &plainRows, enqueue: insert(` RETURNING pg_notify('plain', '')`)}
+		}
+		if !t.running {
 			// Ended and not frozen, since writers would ring the doorbell of a frozen relay.
 			if err := p.process.Stop(syscall.SIGTERM, patience); err != nil {
 				return err
 			}
 		}
-		if err := r.settle(ctx, p.db); err != nil {
+		if err := r.takeTurns(ctx, p, l, n, plain, fromGo, other); err != nil {
 			return err
 		}
-		// The forms take turns, so that a drift of the machine touches all alike. The first rounds warm up.
-		const warmUp, rounds = 2, 8
-		for round := range warmUp + rounds {
-			for i := range forms {
-				f := &forms[i]
-				before, start := f.next.Load(), time.Now()
-				err := flatOut(ctx, r.enqueueSpan/rounds, f.next, func(ctx context.Context, n int) error {
-					return business(ctx, p.db, p.schema, l, n, f.enqueue)
-				})
-				if err != nil {
-					return err
-				}
-				if round >= warmUp {
-					f.commits, f.took = f.commits+f.next.Load()-before, f.took+time.Since(start)
-				}
-			}
-		}
 		total := int(enqueued.Load())
-		if running {
+		if t.running {
 			err = r.read(ctx, l.checker(total, false), total, nil)
 		} else {
 			err = p.db.expect(ctx, "enqueued messages", total, `SELECT count(*) FROM `+p.schema+`.outbox WHERE topic = '`+l.names[0]+`'`)
@@ -123,17 +134,40 @@ func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, row string, run
 		if err != nil {
 			return err
 		}
-		if err := p.db.expect(ctx, "plain rows", int(plainRows.Load()), `SELECT count(*) FROM `+p.schema+`.plain`); err != nil {
-			return err
+		for _, f := range []*enqueueForm{plain, fromGo, other} {
+			s.Add(t.row, f.column, f.rate())
 		}
-		rate := func(i int) float64 { return float64(forms[i].commits) / forms[i].took.Seconds() }
-		s.Add(row, "Plain insert, commits/s", rate(0))
-		s.Add(row, report.GoCommits, rate(1))
-		s.Add(row, "From SQL, commits/s", rate(2))
-		s.AtLeast(row+": from Go ÷ plain", rate(1)/rate(0), 0.9)
-		s.AtLeast(row+": from SQL ÷ plain", rate(2)/rate(0), 0.85)
-		return nil
+		if !t.crowd {
+			s.AtLeast(t.row+": from Go ÷ plain", fromGo.rate()/plain.rate(), 0.9)
+			s.AtLeast(t.row+": from SQL ÷ plain", other.rate()/plain.rate(), 0.85)
+		}
+		return p.db.expect(ctx, "plain rows", int(plainRows.Load()), `SELECT count(*) FROM `+p.schema+`.plain`)
 	})
+}
+
+// takeTurns runs the forms in slices, so that a drift of the machine touches all alike. The first round warms up.
+func (r *rig) takeTurns(ctx context.Context, p *relayProcess, l *load, writers int, forms ...*enqueueForm) error {
+	const rounds = 6
+	for round := range rounds + 1 {
+		if round == 1 {
+			if err := r.settle(ctx, p.db); err != nil {
+				return err
+			}
+		}
+		for _, f := range forms {
+			before, start := f.next.Load(), time.Now()
+			err := flatOut(ctx, writers, r.enqueueSpan/rounds, f.next, func(ctx context.Context, n int) error {
+				return business(ctx, p.db, p.schema, l, n, f.enqueue)
+			})
+			if err != nil {
+				return err
+			}
+			if round > 0 {
+				f.commits, f.took = f.commits+f.next.Load()-before, f.took+time.Since(start)
+			}
+		}
+	}
+	return nil
 }
 
 func (d *database) expect(ctx context.Context, what string, want int, query string) error {

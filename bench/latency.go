@@ -65,12 +65,13 @@ func (r *rig) latency(ctx context.Context, name string, via route) (slow, fast d
 		if err := r.settle(ctx, p.db); err != nil {
 			return err
 		}
-		lead := r.leadIn
-		if name != watermill { // which cannot keep up
-			lead = r.jitSpan
+		rehearsal := r.jitSpan
+		if name == watermill { // which cannot keep up
+			rehearsal = 0
 		}
 		count := func(rate float64, d time.Duration) int { return int(rate * d.Seconds()) }
-		fastFrom := count(1000, lead)
+		rehearsed := count(1000, rehearsal)
+		fastFrom := rehearsed + count(1000, r.leadIn)
 		fastEnd := fastFrom + count(1000, r.fastLatency)
 		slowFrom := fastEnd + 3
 		total := slowFrom + count(10, r.slowLatency)
@@ -90,7 +91,11 @@ func (r *rig) latency(ctx context.Context, name string, via route) (slow, fast d
 			write := func(ctx context.Context, n int) error {
 				return pgtx.Run(ctx, p.db.DB, func(tx *sqlx.Tx) error { return p.enqueue(ctx, tx, l.message(n)) })
 			}
-			if err := paced(ctx, 1000, 0, fastEnd, write); err != nil {
+			if err := paced(ctx, 1000, 0, rehearsed, write); err != nil {
+				return err
+			}
+			r.awaitCalm(ctx, rehearsal)
+			if err := paced(ctx, 1000, rehearsed, fastEnd, write); err != nil {
 				return err
 			}
 			select {

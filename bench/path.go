@@ -30,7 +30,7 @@ func (p *pipeline) catchUp(ctx context.Context) error {
 func (p *pipeline) capacity(ctx context.Context, d time.Duration) (float64, error) {
 	const window = 500
 	before, start := p.handled.Load(), time.Now()
-	err := flatOut(ctx, d, &p.next, func(ctx context.Context, n int) error {
+	err := flatOut(ctx, writers, d, &p.next, func(ctx context.Context, n int) error {
 		if err := until(ctx, "the consumer", func() (bool, error) { return int64(n)-p.handled.Load() < window, nil }); err != nil {
 			return err
 		}
