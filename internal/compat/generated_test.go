@@ -21,7 +21,7 @@ func TestReleasedGeneratedCodeStillRuns(t *testing.T) {
 	ctx := t.Context()
 	publisher, recorder := events.NewRecordingPublisher()
 	seats := []events.SeatBooked{{Hall: "A:1", Row: 7, Seat: 12}, {Hall: "B", Row: 1, Seat: 1}}
-	testenv.Must(t, publisher.CustomerJoinedV1(ctx, nil, events.CustomerJoinedV1{ID: "C-1", Name: "Ann Lee"}))
+	testenv.Must(t, publisher.CustomerJoinedV1(ctx, nil, events.CustomerJoinedV1{ID: "C-1", Name: "A One"}))
 	testenv.Must(t, publisher.CustomerJoined(ctx, nil, events.CustomerJoined{ID: "C-1"}, outbox.Options{Tombstone: true}))
 	testenv.Must(t, publisher.WithCodec(outbox.JSON{}).SeatBookedBatch(ctx, nil, seats))
 	if _, err := publisher.SeatBookedMessage(ctx, events.SeatBooked{Hall: "A"}); err == nil {
@@ -49,7 +49,7 @@ func TestReleasedGeneratedCodeStillRuns(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %s v%d %s key=%s id=%s %s %s %s", m.Topic, m.Type, m.Version, m.ContentType, m.Key, m.ID, m.Payload, result, handled))
 	}
 	want := []string{
-		`customers customer.joined v1 application/json key=C-1 id=customer.joined:C-1 {"id":"C-1","name":"Ann Lee"} applied &{C-1 Dear Ann}`,
+		`customers customer.joined v1 application/json key=C-1 id=customer.joined:C-1 {"id":"C-1","name":"A One"} applied &{C-1 Dear A}`,
 		`customers customer.joined v3  key=C-1 id=customer.joined:C-1:%tombstone  applied <nil>`,
 		`seats seat.booked v1 application/vnd.seat+json key=A%3A1:7 id=seat.booked:A%3A1:7:12 {"hall":"A:1","row":7,"seat":12} applied &{A:1 7 12}`,
 		`seats seat.booked v1 application/vnd.seat+json key=B:1 id=seat.booked:B:1:1 {"hall":"B","row":1,"seat":1} applied &{B 1 1}`,

@@ -237,10 +237,12 @@ func (w *world) recordTooOld() {
 	w.produce("pings", 0, "ping", "message_id", "ping/1", "ce_type", "ping")
 	w.awaitRows("inbox_scope WHERE purged_through IS NOT NULL")
 	for partition := range 3 {
-		for _, kind := range []string{"old", "flood"} {
-			key := fmt.Sprint(kind, partition)
+		old := func(key string) {
 			w.produce("pings", partition, key, "message_id", key+"/1", "ce_type", "ping", "ce_time", "2001-01-01T00:00:00Z")
 		}
+		old(fmt.Sprint("old", partition))
+		w.await(partition+1, admin.Filter{Kind: admin.KindParked, Reason: "too_old"}) // or the next could take its place
+		old(fmt.Sprint("flood", partition))
 	}
 	floods := w.await(3, admin.Filter{Kind: admin.KindFlood})
 	w.act(admin.Apply, 1, admin.Filter{Refs: []string{floods[0].Ref}})
@@ -312,7 +314,7 @@ func (w *world) recordUnfinished(kafka *faultyKafka) {
 	w.act(admin.Redrive, 1, admin.Filter{ID: "redriven/1"})
 	w.enqueue(pendingWithHeaders, message("orders", "pending/2", ""), outbox.Message{Topic: "orders", Key: []byte("pending"), ID: "pending/3"})
 	w.InTx(func(tx *sqlx.Tx) error {
-		return events.NewPublisher(w.box).CustomerJoinedV1(w.ctx, tx, events.CustomerJoinedV1{ID: "C-1", Name: "Ann Lee"})
+		return events.NewPublisher(w.box).CustomerJoinedV1(w.ctx, tx, events.CustomerJoinedV1{ID: "C-1", Name: "A One"})
 	})
 }
 

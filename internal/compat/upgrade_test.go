@@ -115,7 +115,7 @@ func (w *world) mend() {
 	}
 	w.act(admin.Discard, 1, admin.Filter{Kind: admin.KindHeld, Reason: "invalid"})
 	w.act(admin.Discard, 1, admin.Filter{Kind: admin.KindParked, Reason: "no_id"})
-	w.correct(admin.Filter{Reason: "undecodable"}, `{"id": "C-2", "name": "Bo Chan"}`)
+	w.correct(admin.Filter{Reason: "undecodable"}, `{"id": "C-2", "name": "B Two"}`)
 	w.act(admin.Redrive, 1, admin.Filter{Kind: admin.KindHeld, All: true})
 	w.act(admin.Redrive, 8, admin.Filter{Kind: admin.KindParked, All: true})
 	w.act(admin.Skip, 1, admin.Filter{Kind: admin.KindFlood, All: true})
@@ -127,14 +127,14 @@ func (w *world) mend() {
 // wantedEffects are those from before the dump and after it, in order for each subject.
 var wantedEffects = map[string]string{
 	// In the outbox, or scheduled.
-	"pending": "1 2 3", "soon": "1", "customer.joined:C-1": "Dear Ann",
+	"pending": "1 2 3", "soon": "1", "customer.joined:C-1": "Dear A",
 	// Held.
 	"invoices": "1 2 3", "refunds": "1 2 3", "secrets": "1 2 3", "ledger": "1 2 3", "large": "1 2 3", "shrunk": "1 2", "dropped": "2", "redriven": "1 2",
 	// Applied, and sent again.
 	"applied": "1", "uuid": "0192f0c1-7a00-7000-8000-000000000001", "mail": "invoices/2 invoices/3", "checkout": "once",
 	// Parked.
 	"poison": "1 2 3", "flaky": "1 2", "pay": "1 2", "attempts": "1", "hurried": "1", "budget": "1", "expired": "1", "conflict": "1 1", "corrected": "1",
-	"crash": "1", "customer.joined:C-2": "Dear Bo", "ping": "1", "old0": "1", "old2": "1", "flood0": "1",
+	"crash": "1", "customer.joined:C-2": "Dear B", "ping": "1", "old0": "1", "old2": "1", "flood0": "1",
 	// One replay goes on from where it was, and another follows.
 	"click": "1 2 3 replayed-1 replayed-2 replayed-3 replayed-1 replayed-2 replayed-3",
 	// Operations.
