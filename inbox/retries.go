@@ -190,11 +190,11 @@ func (in *Inbox) rerun(j *job, p *inboxstore.Parked) (*inboxstore.Parked, error)
 			return nil, err
 		case ran && f == nil:
 			return next, nil
+		case f != nil && f.leaked:
+			return nil, in.setBackLeak(j, ps, ds, f)
 		case f != nil && len(ds) == 1:
 			d.setback = in.judge(d, f, p)
 			return nil, in.setBack(j, p, d)
-		case f != nil && f.leaked:
-			return nil, in.setBackLeak(j, ps, ds, f)
 		case len(ds) == 1: // a person changed it, or paused the consumer
 			in.release(j, p, 0)
 			return nil, nil
