@@ -39,7 +39,7 @@ func (in *Inbox) mark(j *job, ds []*delivery, claimed bool) (unmark func(), err 
 	var marks []inboxstore.Mark
 	if len(ids) > 0 {
 		err = in.persist(j, func() (err error) {
-			marks, err = askAt(j.work, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Mark, error) {
+			marks, err = askAt(j.stop, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Mark, error) {
 				return in.store.Mark(ctx, tx, in.taker, ids, claimed)
 			})
 			return err
@@ -69,7 +69,8 @@ func (in *Inbox) mark(j *job, ds []*delivery, claimed bool) (unmark func(), err 
 		defer cancel()
 		if take(last, in.gate.brief) {
 			defer func() { <-in.gate.brief }()
-			in.tidy(j.stop, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Unmark(ctx, tx, in.taker, ids) })
+			// If it fails, the next process runs these alone.
+			_ = in.inTx(last, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Unmark(ctx, tx, in.taker, ids) })
 		}
 	}, err
 }

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"fmt"
+	"time"
 	"slices"
 
 	"github.com/jmoiron/sqlx"
@@ -82,7 +83,13 @@ func (in *Inbox) storeParked(j *job, ds []*delivery) ([]inboxstore.Outcome, erro
 			entries[i].Headers = append(entries[i].Headers, inboxstore.Header{Name: []byte(h.Name), Value: h.Value})
 		}
 	}
-	return askAt(j.work, in, in.gate.parks, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Outcome, error) {
+	// Invariant NoStall: parks that wait for locks may have all the places, so this one waits only so long.
+	patience, cancel := context.WithTimeout(j.work, time.Second)
+	defer cancel()
+	if take(patience, in.gate.parks) {
+		defer func() { <-in.gate.parks }()
+	}
+	return ask(j.work, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Outcome, error) {
 		outcomes, err := in.store.Park(ctx, tx, in.rules(consumer), j.replay, entries)
 		if err == nil && len(outcomes) != len(ds) {
 			err = fmt.Errorf("park: %d answers for %d messages", len(outcomes), len(ds))

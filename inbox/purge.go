@@ -54,24 +54,31 @@ func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope, decides boo
 		// Purging waits for the next round, so that two replicas that disagree do not keep each other busy.
 		return false, in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.SetRetention(ctx, tx, s.ID, want) })
 	}
-	for i := 0; s.Expired && i < 20; i++ {
+	if !s.Expired {
+		return false, nil
+	}
+	replicas, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int64, error) { return in.store.Replicas(ctx, tx, in.name) })
+	if err != nil {
+		return false, err
+	}
+	for range 20 {
 		start, applied := time.Now(), in.applied()
 		n, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int, error) { return in.store.Purge(ctx, tx, s.ID, purgeBatch) })
-		if err != nil || n < purgeBatch || !in.restFromPurging(ctx, time.Since(start), applied) {
+		if err != nil || n < purgeBatch || !in.restFromPurging(ctx, time.Since(start), applied, replicas) {
 			return false, err
 		}
 	}
-	return s.Expired, nil
+	return true, nil
 }
 
 // restFromPurging rests as long as a batch took. Beside running handlers it rests up to seven times that,
-// as long as purging stays twice as fast as they are.
-func (in *Inbox) restFromPurging(ctx context.Context, took time.Duration, appliedBefore int64) bool {
+// as long as purging stays twice as fast as they are in all replicas.
+func (in *Inbox) restFromPurging(ctx context.Context, took time.Duration, appliedBefore, replicas int64) bool {
 	for range 7 {
 		if !wait.Sleep(ctx, took) {
 			return false
 		}
-		if n := in.applied() - appliedBefore; n == 0 || n >= purgeBatch/2 {
+		if n := in.applied() - appliedBefore; n == 0 || n*replicas >= purgeBatch/2 {
 			break
 		}
 	}

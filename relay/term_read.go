@@ -103,7 +103,7 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	if err != nil {
 		return nil, err
 	}
-	if bell == 0 { // a read after a sleep is slow for its cold caches
+	if bell == 0 && !r.asleep { // a read after a sleep is slow for its cold caches
 		r.pacer.saw(time.Since(now), len(p.rows))
 	}
 	var found spans

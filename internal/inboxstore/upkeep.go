@@ -85,6 +85,12 @@ func (s *Store) HasHandlers(ctx context.Context, tx *sqlx.Tx, consumer string) (
 	return get[bool](ctx, s, tx, `SELECT EXISTS (SELECT FROM postroom.inbox_route WHERE consumer = $1)`, consumer)
 }
 
+// Replicas counts a consumer's running processes, as at least one.
+func (s *Store) Replicas(ctx context.Context, tx *sqlx.Tx, consumer string) (int64, error) {
+	return get[int64](ctx, s, tx, `SELECT greatest(count(*), 1) FROM postroom.inbox_worker
+		WHERE consumer = $1 AND seen_at > now() - interval '15 seconds'`, consumer)
+}
+
 // RecordGap notes that lost offsets before offset were never read.
 func (s *Store) RecordGap(ctx context.Context, tx *sqlx.Tx, consumer, owner, topic string, partition int, offset, lost int64) error {
 	_, err := s.exec(ctx, tx, `INSERT INTO postroom.inbox_gap (consumer, topic, partition, record_offset, lost, owner)
