@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/jmoiron/sqlx"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/internal/netfault"
@@ -57,6 +58,28 @@ func TestFiveAtOnceConverge(t *testing.T) {
 	}
 	testenv.Must(t, g.Wait())
 	requireState(t, db, pgschema.Needed, true)
+}
+
+// The waiting connection has already looked for the schema, so its caches say that there is none.
+func TestUpSeesWhatWasInstalledWhileItWaited(t *testing.T) {
+	db, cfg := absent(t)
+	waiter := testenv.Open(t, db.URL, db.Schema)
+	waiter.SetMaxOpenConns(1)
+	requireState(t, waiter, 0, false)
+	// Only the version, since a larger change would make the server refresh every cache.
+	script := fmt.Sprintf(`CREATE SCHEMA %s; CREATE TABLE %[1]s.migration AS SELECT %d AS version, 1 AS oldest_client`, db.Schema, pgschema.Needed)
+	const key = `hashtextextended('postroom migrations ' || $1::text, 0)`
+	var g errgroup.Group
+	db.InTx(func(tx *sqlx.Tx) error {
+		tx.MustExec(`SELECT pg_advisory_xact_lock(`+key+`)`, db.Schema)
+		tx.MustExec(script)
+		g.Go(func() error { return migrations.Up(t.Context(), waiter.DB.DB, cfg) })
+		testenv.Eventually(t, "Up waits for the lock", func() bool {
+			return db.Int(`SELECT count(*) FROM pg_locks WHERE NOT granted AND objid::bigint = `+key+` & 4294967295`, db.Schema) > 0
+		})
+		return nil
+	})
+	testenv.Must(t, g.Wait())
 }
 
 // Each run gets a little further before its connection dies, before or after a commit.

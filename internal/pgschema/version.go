@@ -27,6 +27,11 @@ type Version struct {
 	OldestClient int
 }
 
+// Not to_regclass, whose cache can still say no after a wait for the migrations' lock.
+// Reading the catalog also brings that cache up to date for the statements that follow.
+const installedSQL = `SELECT EXISTS (SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.relname = 'migration' AND n.nspname = (pg_catalog.parse_ident('%s'))[1]::name)`
+
 // Every migration records itself here inside its own transaction. So unlike golang-migrate's
 // table this one is right after a crash, and when another tool ran the SQL.
 const versionSQL = `SELECT coalesce(max(version), 0), coalesce(max(oldest_client), 0) FROM postroom.migration`
@@ -37,7 +42,7 @@ func (n Name) Version(ctx context.Context, q Querier) (Version, error) {
 		v      Version
 		exists bool
 	)
-	err := q.QueryRowContext(ctx, n.SQL(`SELECT to_regclass('postroom.migration') IS NOT NULL`)).Scan(&exists)
+	err := q.QueryRowContext(ctx, fmt.Sprintf(installedSQL, n.Quoted())).Scan(&exists)
 	if err == nil && exists {
 		err = q.QueryRowContext(ctx, n.SQL(versionSQL)).Scan(&v.Current, &v.OldestClient)
 	}
