@@ -61,16 +61,17 @@ func (p *pipeline) hold(ctx context.Context, rate float64, d time.Duration) (hel
 	return err == nil && behind() < 1, p.catchUp(ctx)
 }
 
-// highest finds a rate that holds, from just under the capacity downwards.
+// highest finds a rate that holds, from the capacity downwards.
 func (p *pipeline) highest(ctx context.Context) (float64, error) {
-	if _, err := p.capacity(ctx, p.rig.leadIn); err != nil {
+	if _, err := p.capacity(ctx, p.rig.jitSpan); err != nil {
 		return 0, err
 	}
+	p.rig.awaitCalm(ctx, 2*p.rig.jitSpan)
 	capacity, err := p.capacity(ctx, p.rig.estimateSpan)
 	if err != nil {
 		return 0, err
 	}
-	for _, share := range []float64{0.9, 0.8, 0.65, 0.5, 0.3} {
+	for _, share := range []float64{1, 0.85, 0.7, 0.5, 0.3} {
 		if held, err := p.hold(ctx, share*capacity, p.rig.holdSpan); held || err != nil {
 			return share * capacity, err
 		}
@@ -97,7 +98,7 @@ func (r *rig) wholePath(ctx context.Context, relay, form string) (rate float64, 
 			}
 			wait.Sleep(ctx, r.leadIn/2)
 			measuredFrom = p.next.Load()
-			_, err = p.hold(ctx, rate/2, r.fastLatency)
+			_, err = p.hold(ctx, rate/2, 2*r.fastLatency)
 			return err
 		})
 		if err != nil {

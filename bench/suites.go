@@ -73,7 +73,7 @@ var (
 		backlog: 400_000, records: 400_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
 		slowDrain: 4 * time.Second, leadIn: time.Second, jitSpan: 6 * time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
 		idle: 10 * time.Second, enqueueSpan: 3 * time.Second, consumeSpan: 3 * time.Second,
-		estimateSpan: 4 * time.Second, holdSpan: time.Minute,
+		estimateSpan: 6 * time.Second, holdSpan: time.Minute,
 	}
 	shortScale = scale{
 		short: true, backlog: 10_000, records: 40_000, storedIDs: 100_000, jvmWarmUp: 2000,

@@ -3,8 +3,8 @@ package inbox
 import (
 	"context"
 	"fmt"
-	"time"
 	"slices"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
