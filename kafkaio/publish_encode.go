@@ -29,6 +29,8 @@ type batchEncoder struct {
 	// second is the ce_time of the last message, as far as its seconds.
 	second     []byte
 	secondUnix int64
+	// fetched keeps the compiler from dropping prefetch's reads.
+	fetched byte
 }
 
 func (s *publishSession) takeEncoder() *batchEncoder {
@@ -75,7 +77,10 @@ var checksumTable = crc32.MakeTable(crc32.Castagnoli)
 func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, sequence int32, stamp time.Time) (encodedBatch, error) {
 	b := encodedBatch{start: len(e.out)}
 	e.out = append(e.out, make([]byte, batchPrefix)...)
-	for _, m := range msgs {
+	for i, m := range msgs {
+		if i%fetchAhead == 0 {
+			e.fetched += prefetch(msgs[i:min(i+fetchAhead, len(msgs))])
+		}
 		count, err := e.encodeHeaders(m)
 		if err != nil && b.count == 0 {
 			e.out = e.out[:b.start]
@@ -115,6 +120,24 @@ func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, seq
 	_ = be.AppendUint32(be.AppendUint32(h, uint32(sequence)), uint32(b.count))
 	be.PutUint32(batch[checksumFrom-4:], crc32.Checksum(batch[checksumFrom:], checksumTable))
 	return b, nil
+}
+
+const fetchAhead = 32
+
+// prefetch reads a byte from each cache line of small messages. A partition's messages are scattered over
+// the relay's pages, and in so tight a loop the processor waits for many of them at once.
+func prefetch(msgs []*relay.Message) (sum byte) {
+	for _, m := range msgs {
+		sum += byte(len(m.Key) + len(m.ID) + m.Time.Nanosecond())
+	}
+	for _, m := range msgs {
+		for _, field := range [...][]byte{m.Key, m.ID, m.Type, m.Payload[:min(len(m.Payload), 512)]} {
+			for i := len(field) - 1; i >= 0; i -= 64 {
+				sum += field[i]
+			}
+		}
+	}
+	return sum
 }
 
 // compress packs the buffer from a place on, unless that would make it larger and so perhaps too large.

@@ -315,6 +315,40 @@ func TestDoorbellWakesASleepingRelay(t *testing.T) {
 	w.expect(topic, 4)
 }
 
+// A sleeping relay reads lone messages without waking, but not beyond its window.
+func TestSleepingRelayWakesWhenItHasNoRoom(t *testing.T) {
+	t.Parallel()
+	w := worldOf(t, testenv.DBAt(t, testenv.Postgres(t, nil).URL()), testenv.Brokers(t)) // with no pooler
+	w.tune = func(r *relay.Relay) {
+		r.SetSlowPoll(time.Hour)
+		r.OnePageAndNoChores()
+	}
+	entered, proceed := make(chan struct{}), make(chan struct{})
+	arrive := sync.OnceFunc(func() { close(entered) })
+	w.onSend(func(ctx context.Context, _ []relay.Batch, send func(context.Context) error) error {
+		arrive()
+		select {
+		case <-proceed:
+		case <-ctx.Done():
+		}
+		return send(ctx)
+	})
+	topic := w.topic(1)
+	w.start()
+	testenv.Eventually(t, "the relay sleeps", func() bool { return w.Int(bellLocks) == 1 })
+	w.enqueue(msg(topic, "k", 0))
+	testenv.Receive(t, "the first request", entered)
+	n := 1
+	testenv.Eventually(t, "the relay gives up the lock", func() bool {
+		w.Do(`SELECT pg_sleep(0.05)`) // so that each message is a lone one
+		w.enqueue(msg(topic, "k", n))
+		n++
+		return w.Int(bellLocks) == 0
+	})
+	close(proceed)
+	w.expect(topic, n)
+}
+
 func TestNoDoorbellMeansNoNotify(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -5,32 +5,36 @@ import (
 	"time"
 )
 
-func TestPauseYieldsOnlyToABusyDatabase(t *testing.T) {
+func TestPauseYieldsOnlyToADatabaseWithNoTimeToSpare(t *testing.T) {
 	t.Parallel()
 	const µs, ms = time.Microsecond, time.Millisecond
+	slow := []time.Duration{300 * µs, 6 * ms, 8 * ms, 7 * ms, 9 * ms}
 	for name, c := range map[string]struct {
 		reads       []time.Duration // repeated
-		rows        int
+		rows, crowd int
 		least, most time.Duration
 	}{
-		"near":            {[]time.Duration{200 * µs, 400 * µs}, 1, ms, 2 * ms},
-		"in another zone": {[]time.Duration{5000 * µs, 5300 * µs}, 5, ms, 2 * ms},
-		"many rows":       {[]time.Duration{200 * µs, 2500 * µs}, 500, 4 * ms, 4 * ms},
-		"busy":            {[]time.Duration{300 * µs, 2 * ms, 3 * ms}, 5, 8 * ms, 16 * ms},
-		"overloaded":      {[]time.Duration{300 * µs, time.Second, time.Second, time.Second}, 5, mostPause, mostPause},
+		"near":                  {[]time.Duration{200 * µs, 400 * µs}, 1, 1, ms, 2 * ms},
+		"in another zone":       {[]time.Duration{5000 * µs, 5300 * µs}, 5, 20, ms, 2 * ms},
+		"a large server":        {[]time.Duration{200 * µs, 2500 * µs}, 500, 100, 4 * ms, 4 * ms},
+		"busy":                  {[]time.Duration{300 * µs, ms, ms}, 5, 1, 3 * ms / 2, 3 * ms},
+		"slow with few writers": {slow, 100, 1, 4 * ms, 4 * ms},
+		"no time to spare":      {slow, 100, 12, mostPause, mostPause},
+		"the same, few rows":    {slow, 1, 12, rowPause, rowPause},
 	} {
 		var p pacer
 		for i := range 120 {
-			p.saw(c.reads[i%len(c.reads)], c.rows)
+			p.saw(c.reads[i%len(c.reads)], c.rows, c.crowd)
 		}
 		if got := p.pause(c.rows); got < c.least || got > c.most {
 			t.Errorf("%s: the pause is %v, want %v to %v", name, got, c.least, c.most)
 		}
+		// The writers are as many as before, and reads are slow only for the caches that the pause cooled.
 		for range 30 {
-			p.saw(c.reads[0], 0)
+			p.saw(c.reads[0]+usualJitter/2+p.pause(100)/coldShare+100*rowTime, 100, c.crowd)
 		}
-		if p.saw(time.Minute, 0); p.pause(0) > 4*ms {
-			t.Errorf("%s: after quick reads and one stall, the pause is %v", name, p.pause(0))
+		if p.saw(time.Minute, 100, c.crowd); p.pause(100) > busyPause || p.yields() {
+			t.Errorf("%s: after reads that were not kept waiting, and one stall, the pause is %v", name, p.pause(100))
 		}
 	}
 }

@@ -33,6 +33,8 @@ type term struct {
 	room, writable, urgent, routable, retry signal
 	// flushed is set once the drain has nothing more to wait for.
 	flushed atomic.Bool
+	// paused is the reader's last pause under steady traffic, as a time.Duration.
+	paused atomic.Int64
 
 	mu     sync.Mutex
 	core   *core

@@ -25,7 +25,7 @@ func (t *term) write(ctx context.Context) error {
 	var d decoder
 	for {
 		// Writing nothing now and then keeps the connection from going stale unseen.
-		if !t.writable.await(ctx, 30*time.Second) || !t.urgent.await(ctx, gatherFor) {
+		if !t.writable.await(ctx, 30*time.Second) || !t.urgent.await(ctx, t.spaced(gatherFor)) {
 			return nil
 		}
 		last := t.flushed.Load()

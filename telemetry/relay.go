@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -76,10 +77,13 @@ func (o *relayObserver) Published(p relay.Published) {
 	topic := o.t.relay.topics.of(p.Topic)
 	o.batches.Inc()
 	topic.published.Add(float64(len(p.Messages)))
+	observeLatencies(topic.latency, p)
+	if o.t.tracer == nil {
+		return
+	}
 	skipped := 0
 	for i, m := range p.Messages {
-		topic.latency.Observe(seconds(p.End.Sub(m.Time)))
-		if o.t.tracer == nil || !looksSampled(m.Headers) {
+		if !looksSampled(m.Headers) {
 			continue
 		}
 		if skipped == 0 && o.maySpan(p.End) {
@@ -89,6 +93,21 @@ func (o *relayObserver) Published(p relay.Published) {
 		}
 	}
 	o.skippedSpans.Add(float64(skipped))
+}
+
+// observeLatencies gathers times before it observes them. Each is a cache miss in a backlog,
+// and the histogram's atomic writes would keep those from overlapping.
+func observeLatencies(latency prometheus.Observer, p relay.Published) {
+	var micros [64]int64
+	end := p.End.UnixMicro()
+	for chunk := range slices.Chunk(p.Messages, len(micros)) {
+		for i, m := range chunk {
+			micros[i] = end - m.Time.UnixMicro()
+		}
+		for _, n := range micros[:len(chunk)] {
+			latency.Observe(float64(max(n, 0)) / 1e6) // two machines' clocks can make it negative
+		}
+	}
 }
 
 func (o *relayObserver) maySpan(now time.Time) bool {

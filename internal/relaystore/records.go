@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Record is one row of a [Page], whose bytes it shares. A NULL is a nil slice.
+// A Record is one row of a [Page], whose bytes it shares. A NULL is a nil slice, and so may an empty Type be.
 type Record struct {
 	Seq                                    int64
 	Time                                   time.Time
@@ -18,17 +18,28 @@ var errMalformed = errors.New("a page of messages is malformed; were the relay's
 // PostgreSQL counts microseconds from the year 2000.
 const postgresEpoch = 946684800
 
-// A page is a count of rows, and then the rows as record_send writes them: the number of columns,
+// advance makes r row i of a page. It reports whether the numbers ascend: KeyOrder rests on that order,
+// which the SQL gets from its plan.
+func (r *Record) advance(i int, seq, at []byte) bool {
+	last, micros := r.Seq, int64(binary.BigEndian.Uint64(at))
+	r.Seq, r.Time = int64(binary.BigEndian.Uint64(seq)), time.Unix(postgresEpoch+micros/1e6, micros%1e6*1e3).UTC()
+	return i == 0 || r.Seq > last
+}
+
+// A page by rows is a count, and then the rows as record_send writes them: the number of columns,
 // and for each its type, its length or -1, and its bytes. Text is in the connection's encoding, UTF-8.
 const (
-	columns    = 8
+	rowColumns = 8
 	columnHead = 8
-	leastRow   = 4 + columns*columnHead + 16
+	leastRow   = 4 + rowColumns*columnHead + 16
 )
 
-// Count returns the number of rows in a page's data, or 0 if that cannot be right.
-func Count(data []byte) int {
-	if len(data) < 4 {
+// Count returns the number of rows, or 0 if that cannot be right.
+func (p *Page) Count() int {
+	data := p.Data
+	if p.columns != nil {
+		return p.columns.count()
+	} else if len(data) < 4 {
 		return 0
 	}
 	if n := uint64(binary.BigEndian.Uint32(data)); n <= uint64(len(data)-4)/leastRow {
@@ -37,26 +48,28 @@ func Count(data []byte) int {
 	return 0
 }
 
-// Records calls each for the rows of a page. The Record is reused.
-func Records(data []byte, each func(*Record)) error {
-	if len(data) == 0 {
+// Records calls each for the rows. The Record is reused.
+func (p *Page) Records(each func(*Record)) error {
+	if p.columns != nil {
+		return p.columns.records(each)
+	} else if len(p.Data) == 0 {
 		return nil
 	}
-	n := Count(data)
+	n := p.Count()
 	if n == 0 {
 		return errMalformed
 	}
 	var (
-		be, rest = binary.BigEndian, data[4:]
+		be, rest = binary.BigEndian, p.Data[4:]
 		r        Record
 		seq, at  []byte
 	)
 	for i := range n {
-		if len(rest) < 4 || be.Uint32(rest) != columns {
+		if len(rest) < 4 || be.Uint32(rest) != rowColumns {
 			return errMalformed
 		}
 		rest = rest[4:]
-		for _, column := range [columns]*[]byte{&seq, &at, &r.Topic, &r.ID, &r.Type, &r.Headers, &r.Key, &r.Payload} {
+		for _, column := range [rowColumns]*[]byte{&seq, &at, &r.Topic, &r.ID, &r.Type, &r.Headers, &r.Key, &r.Payload} {
 			if len(rest) < columnHead {
 				return errMalformed
 			}
@@ -67,14 +80,9 @@ func Records(data []byte, each func(*Record)) error {
 				*column, rest = rest[:size:size], rest[size:]
 			}
 		}
-		if len(seq) != 8 || len(at) != 8 {
+		if len(seq) != 8 || len(at) != 8 || !r.advance(i, seq, at) {
 			return errMalformed
 		}
-		next, micros := int64(be.Uint64(seq)), int64(be.Uint64(at))
-		if i > 0 && next <= r.Seq { // KeyOrder rests on this order, which the SQL gets from its plan
-			return errMalformed
-		}
-		r.Seq, r.Time = next, time.Unix(postgresEpoch+micros/1e6, micros%1e6*1e3).UTC()
 		each(&r)
 	}
 	if len(rest) > 0 {

@@ -33,7 +33,7 @@ func summary(t *testing.T, p relaystore.Page, err error) string {
 	t.Helper()
 	testenv.Must(t, err)
 	var seqs []int64
-	testenv.Must(t, relaystore.Records(p.Data, func(r *relaystore.Record) { seqs = append(seqs, r.Seq) }))
+	testenv.Must(t, p.Records(func(r *relaystore.Record) { seqs = append(seqs, r.Seq) }))
 	return fmt.Sprint(seqs, " ", [...]string{"end", "limit", "refused"}[p.End])
 }
 
@@ -50,9 +50,11 @@ func TestPagesSayWhetherTheyReachedTheEnd(t *testing.T) {
 		"[1] limit":       {Rows: 6, Bytes: 1},
 	} {
 		for _, r.Measure = range []bool{false, true} {
-			r.Spans = spans
-			if p, err := term.Read(t.Context(), db, r); summary(t, p, err) != want {
-				t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
+			for _, r.Expect = range []relaystore.Size{relaystore.Small, relaystore.Large, relaystore.Full} {
+				r.Spans = spans
+				if p, err := term.Read(t.Context(), db, r); summary(t, p, err) != want {
+					t.Errorf("%+v gives %s, want %s", r, summary(t, p, err), want)
+				}
 			}
 		}
 	}
@@ -90,7 +92,7 @@ func TestPagesKeepEveryByteInAnyEncoding(t *testing.T) {
 			t.Helper()
 			testenv.Must(t, err)
 			var got []string
-			testenv.Must(t, relaystore.Records(p.Data, func(r *relaystore.Record) {
+			testenv.Must(t, p.Records(func(r *relaystore.Record) {
 				line := fmt.Sprintf("%s %s", r.Topic, r.ID)
 				for _, column := range [][]byte{r.Type, r.Headers, r.Key, r.Payload} {
 					if column == nil {
@@ -112,7 +114,9 @@ func TestPagesKeepEveryByteInAnyEncoding(t *testing.T) {
 				t.Errorf("with %d rows: uneven is %t, and the end %d", rows, p.Uneven, p.End)
 			}
 		}
-		db.Do(`UPDATE postroom.outbox SET topic = 'a'`)
+		want[2] = strings.Replace(want[2], `""`, "-", 1) // by columns an empty type is none
+		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: 4, Bytes: 1 << 20, Expect: relaystore.Full}))
+		db.Do(`UPDATE postroom.outbox SET topic = 'a', type = nullif(type, '')`)
 		for i := range want {
 			want[i] = "a" + want[i][strings.Index(want[i], " "):]
 		}
@@ -168,8 +172,12 @@ func TestAtLeastOnce_CleanRestartEndsTheTerm(t *testing.T) {
 	term := begin(t, db)
 	server.Stop()
 	testenv.Must(t, server.Start(t.Context()))
-	if _, err := term.Read(t.Context(), db, relaystore.Read{Rows: 1, Bytes: 1}); !relaystore.TermEnded(err) {
-		t.Errorf("a read after a restart gave %v", err)
+	db.Do(`SELECT postroom.enqueue('t', 'p')`)
+	for _, expect := range []relaystore.Size{relaystore.Small, relaystore.Full} {
+		read := relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 99}}, Rows: 1, Bytes: 1000, Expect: expect}
+		if _, err := term.Read(t.Context(), db, read); !relaystore.TermEnded(err) {
+			t.Errorf("%+v after a restart gave %v", read, err)
+		}
 	}
 }
 
@@ -243,7 +251,7 @@ func FuzzRecords(f *testing.F) {
 			page = append(be.AppendUint32(page, uint32(len(column))), column...)
 		}
 	}
-	if err := relaystore.Records(page, func(*relaystore.Record) {}); err != nil {
+	if err := (&relaystore.Page{Data: page}).Records(func(*relaystore.Record) {}); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(page)
@@ -251,7 +259,7 @@ func FuzzRecords(f *testing.F) {
 	f.Add(append(page, page...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		size := min(len(data), 4)
-		err := relaystore.Records(data, func(r *relaystore.Record) {
+		err := (&relaystore.Page{Data: data}).Records(func(r *relaystore.Record) {
 			size += 84 + len(r.Topic) + len(r.ID) + len(r.Type) + len(r.Headers) + len(r.Key) + len(r.Payload)
 		})
 		if size > len(data) || err == nil && size != len(data) {

@@ -24,7 +24,7 @@ type Conn interface {
 
 // The relay's statements have no bound values. Without them lib/pq sends several statements as one
 // message and one transaction: a single round trip, safe behind a pooler, in which a frozen relay
-// can hold no lock. A binary cursor then keeps results from travelling as hexadecimal text.
+// can hold no lock.
 const (
 	// The database's default may be stricter, and the functions need a new snapshot for each statement.
 	readCommitted = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; `
@@ -93,91 +93,6 @@ func (t *Term) call(name string) string { return t.schema.Quoted() + "." + name 
 // A Span is the numbers from Lo to Hi, both included.
 type Span struct{ Lo, Hi int64 }
 
-// A Bell is what a read does first with the doorbell's lock.
-type Bell int
-
-// Sleep tries to take the lock, so that writers notify, and Wake releases it.
-const (
-	Sleep Bell = 1
-	Wake  Bell = -1
-)
-
-// A Read asks for the first rows in Spans. It may pass Bytes by one row.
-type Read struct {
-	Spans       []Span
-	Rows, Bytes int
-	// Measure saves a try that would fail. Set it to the last page's Uneven.
-	Measure bool
-	Bell    Bell
-	Writers bool
-	// Buffer, if it is large enough, is used for the page's data.
-	Buffer []byte
-}
-
-// An End is why a page ends.
-type End int
-
-// The ends of a page.
-const (
-	AtEnd End = iota
-	AtLimit
-	AtRefused
-)
-
-// A Page is rows in order of number, for [Records].
-type Page struct {
-	Data []byte
-	End  End
-	// Uneven means that its bytes had to be measured: a row was large, or all were too much.
-	Uneven bool
-	// Asleep means that this read took the doorbell's lock.
-	Asleep bool
-	// Writers, if asked for, are the transactions that could insert just before the read.
-	Writers []string
-}
-
-// A pageScanner copies a page from the driver's memory.
-type pageScanner struct {
-	data   *[]byte
-	buffer []byte
-}
-
-func (s pageScanner) Scan(src any) error {
-	page, ok := src.([]byte)
-	switch {
-	case src == nil:
-	case !ok:
-		return errMalformed
-	case len(page) <= cap(s.buffer) && len(page) >= cap(s.buffer)/4*3: // a small page must not pin a large buffer
-		*s.data = append(s.buffer[:0], page...)
-	default:
-		*s.data = append(make([]byte, 0, len(page)+len(page)/32), page...) // the next may be a little larger
-	}
-	return nil
-}
-
-// Read reads the outbox with one snapshot.
-func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
-	var (
-		p       Page
-		writers []byte
-	)
-	stmt := fmt.Sprintf("DECLARE page BINARY NO SCROLL CURSOR FOR SELECT * FROM %s, %s, %d, %d, %t, %d, %t); FETCH page",
-		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Measure, r.Bell, r.Writers)
-	if err := t.scan(ctx, db, stmt, pageScanner{&p.Data, r.Buffer}, &p.End, &p.Uneven, &p.Asleep, &writers); err != nil {
-		return Page{}, fmt.Errorf("read the outbox: %w", err)
-	}
-	p.Writers = strings.Fields(string(writers))
-	return p, nil
-}
-
-// Widen prepares a connection's server process for large pages. glibc gives freed memory back to the
-// kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
-// which takes a third of a read's time. One large string raises that limit for good.
-func (t *Term) Widen(ctx context.Context, db Conn) error {
-	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 15000))`)
-}
-
 // A Gate is what a held message waits at.
 type Gate string
 
@@ -198,9 +113,9 @@ type Queue struct {
 // ReadHeld reads a queue from a number on, as far as the first refused message.
 func (t *Term) ReadHeld(ctx context.Context, db Conn, q Queue, from int64, rows, bytes int) (Page, error) {
 	var p Page
-	stmt := fmt.Sprintf("DECLARE page BINARY NO SCROLL CURSOR FOR SELECT * FROM %s, %s, '%s', '%d', '%d', %d, %d); FETCH page",
+	query := fmt.Sprintf("SELECT * FROM %s, %s, '%s', '%d', '%d', %d, %d)",
 		t.call("relay_read_held"), pq.QuoteLiteral(q.Topic), q.Gate, q.Slot, from, rows, bytes)
-	if err := t.scan(ctx, db, stmt, &p.Data, &p.End); err != nil {
+	if err := t.scan(ctx, db, inBinary(query), &p.Data, &p.End); err != nil {
 		return Page{}, fmt.Errorf("read held messages: %w", err)
 	}
 	return p, nil
@@ -275,6 +190,7 @@ func array[T any](items []T, number func(T) int64) string {
 
 func numbers(ns []int64) string { return array(ns, func(n int64) int64 { return n }) }
 
-func spanArrays(spans []Span) string {
-	return array(spans, func(s Span) int64 { return s.Lo }) + ", " + array(spans, func(s Span) int64 { return s.Hi })
-}
+func lows(spans []Span) string  { return array(spans, func(s Span) int64 { return s.Lo }) }
+func highs(spans []Span) string { return array(spans, func(s Span) int64 { return s.Hi }) }
+
+func spanArrays(spans []Span) string { return lows(spans) + ", " + highs(spans) }

@@ -221,21 +221,25 @@ END $$;
 -- and then each row in binary form, which costs both sides less than a message for each row.
 -- more is 1 if a limit cut the page short. Before the read, p_bell 1 tries the doorbell's lock and
 -- -1 releases it, and p_writers lists the transactions that may hold numbers not yet visible.
+-- For up to p_wait milliseconds it waits for a first row, which costs far less than a read each millisecond.
+-- crowd is about how many transactions of the whole server have written and not ended.
 --
 -- Cutting a page by bytes takes a pass of its own, so unless p_measure is set it first tries without.
 -- That try leaves out large rows, to bound its memory. uneven is 1 if it failed or would have.
 CREATE FUNCTION postroom.relay_read(
     p_token uuid, p_from bigint[], p_to bigint[], p_rows integer, p_bytes integer, p_measure boolean,
-    p_bell integer, p_writers boolean,
-    OUT page bytea, OUT more integer, OUT uneven integer, OUT asleep integer, OUT writers bytea)
+    p_bell integer, p_writers boolean, p_wait integer,
+    OUT page bytea, OUT more integer, OUT uneven integer, OUT asleep integer, OUT waited integer, OUT crowd integer,
+    OUT writers bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     large bigint := 8::bigint * p_bytes / p_rows;
     most  bigint;
 BEGIN
-    PERFORM postroom.relay_check(p_token, false);
+    most := postroom.relay_check(p_token, false); -- an assignment is cheaper than PERFORM
     asleep := 0;
+    waited := 0;
     IF p_bell = 1 AND pg_try_advisory_lock(1886352244, 'postroom.outbox'::regclass::oid::integer) THEN
         asleep := 1;
         PERFORM set_config('idle_session_timeout', '10s', false); -- or a frozen relay keeps writers notifying
@@ -248,6 +252,13 @@ BEGIN
         WHERE l.relation = 'postroom.outbox'::regclass AND l.mode = 'RowExclusiveLock'
             AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database());
     END IF;
+    FOR i IN 1 .. p_wait LOOP
+        PERFORM FROM unnest(p_from, p_to) r (lo, hi),
+            LATERAL (SELECT FROM postroom.outbox WHERE seq BETWEEN r.lo AND r.hi LIMIT 1) o LIMIT 1;
+        EXIT WHEN FOUND;
+        PERFORM pg_sleep(0.0009); -- which it rounds up to a millisecond
+        waited := 1;
+    END LOOP;
     LOOP
         most := CASE WHEN p_measure THEN 1::bigint << 62 ELSE large END;
         SELECT int4send(count(*)::integer)
@@ -264,6 +275,8 @@ BEGIN
         EXIT WHEN p_measure OR uneven = 0;
         p_measure := true;
     END LOOP;
+    crowd := age(xid(pg_snapshot_xmax(pg_current_snapshot())))
+        + cardinality(string_to_array(split_part(pg_current_snapshot()::text, ':', 3), ','));
 END $$;
 
 -- Reads a queue of held messages from a number on, as relay_read does, up to the first refused one.
@@ -303,7 +316,11 @@ SET enable_mergejoin = off SET jit = off SET plan_cache_mode = force_generic_pla
 DECLARE
     base bigint := postroom.relay_check(p_token, true);
 BEGIN
-    DELETE FROM postroom.outbox o USING unnest(p_from, p_to) r (lo, hi) WHERE o.seq BETWEEN r.lo AND r.hi;
+    IF cardinality(p_from) = 1 THEN -- the usual case, and quicker without the join
+        DELETE FROM postroom.outbox WHERE seq BETWEEN p_from[1] AND p_to[1];
+    ELSE
+        DELETE FROM postroom.outbox o USING unnest(p_from, p_to) r (lo, hi) WHERE o.seq BETWEEN r.lo AND r.hi;
+    END IF;
     IF p_held <> '{}' THEN
         DELETE FROM postroom.held WHERE id = ANY (ARRAY(SELECT n + base FROM unnest(p_held) n));
     END IF;

@@ -1,0 +1,133 @@
+package relaystore
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Bell is what a read does first with the doorbell's lock.
+type Bell int
+
+// Sleep tries to take the lock, so that writers notify, and Wake releases it.
+const (
+	Sleep Bell = 1
+	Wake  Bell = -1
+)
+
+// A Size is what a read expects to find. It decides only what the read costs.
+type Size int
+
+// The sizes.
+const (
+	Small Size = iota
+	Large
+	// Full is as many rows as were asked for, none of them large.
+	Full
+)
+
+// A Read asks for the first rows in Spans. It may pass Bytes by one row.
+type Read struct {
+	Spans       []Span
+	Rows, Bytes int
+	Expect      Size
+	// Measure saves a try that would fail. Set it to the last page's Uneven.
+	Measure bool
+	Bell    Bell
+	Writers bool
+	// Wait is how long the server may wait for a first row. It keeps its process meanwhile, so a pooler's
+	// other clients would lack it.
+	Wait time.Duration
+	// Buffer, if it is large enough, is used for the page's data.
+	Buffer []byte
+}
+
+// An End is why a page ends.
+type End int
+
+// The ends of a page.
+const (
+	AtEnd End = iota
+	AtLimit
+	AtRefused
+)
+
+// A Page is rows in order of number.
+type Page struct {
+	// Data is the memory of its records.
+	Data []byte
+	End  End
+	// Uneven means that its bytes had to be measured: a row was large, or all were too much.
+	Uneven bool
+	// Asleep means that this read took the doorbell's lock, and Waited that it found no row at first.
+	Asleep, Waited bool
+	// Crowd is about how many of the server's transactions had written and not ended. A full page may leave it 0.
+	Crowd int
+	// Writers, if asked for, are the transactions that could insert just before the read.
+	Writers []string
+
+	columns *columns // set if Data is by columns
+}
+
+// emptied returns room for n bytes, in buffer if that suits.
+func emptied(buffer []byte, n int) []byte {
+	if n <= cap(buffer) && n >= cap(buffer)/4*3 { // a small page must not pin a large buffer
+		return buffer[:0]
+	}
+	return make([]byte, 0, n+n/32) // the next may be a little larger
+}
+
+// A pageScanner copies a page from the driver's memory.
+type pageScanner struct {
+	data   *[]byte
+	buffer []byte
+}
+
+func (s pageScanner) Scan(src any) error {
+	if page, ok := src.([]byte); ok {
+		*s.data = append(emptied(s.buffer, len(page)), page...)
+	} else if src != nil {
+		return errMalformed
+	}
+	return nil
+}
+
+// inBinary keeps a query's result from travelling as hexadecimal text. That does not pay for a small one,
+// and before PostgreSQL 16 each such statement takes a row of its own in pg_stat_statements.
+func inBinary(query string) string {
+	return "DECLARE page BINARY NO SCROLL CURSOR FOR " + query + "; FETCH page"
+}
+
+// Read reads the outbox with one snapshot.
+func (t *Term) Read(ctx context.Context, db Conn, r Read) (p Page, err error) {
+	if r.Expect == Full && r.Bell == 0 && !r.Writers && !r.Measure {
+		p, err = t.readColumns(ctx, db, r)
+	}
+	if err == nil && p.columns == nil {
+		p, err = t.readRows(ctx, db, r)
+	}
+	if err != nil {
+		return Page{}, fmt.Errorf("read the outbox: %w", err)
+	}
+	return p, nil
+}
+
+func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error) {
+	stmt := fmt.Sprintf("SELECT * FROM %s, %s, %d, %d, %t, %d, %t, %d)",
+		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Measure, r.Bell, r.Writers, r.Wait.Milliseconds())
+	if r.Expect != Small {
+		stmt = inBinary(stmt)
+	}
+	var writers []byte
+	err = t.scan(ctx, db, stmt, pageScanner{&p.Data, r.Buffer}, &p.End, &p.Uneven, &p.Asleep, &p.Waited, &p.Crowd, &writers)
+	p.Writers = strings.Fields(string(writers))
+	return p, err
+}
+
+// Widen prepares a connection's server process for large pages. glibc gives freed memory back to the
+// kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
+// which takes a third of a read's time. One large string raises that limit for good.
+func (t *Term) Widen(ctx context.Context, db Conn) error {
+	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 15000))`)
+}
