@@ -23,10 +23,8 @@ const (
 	maxStatementBytes = 8 << 20
 )
 
-// Every argument is a string, bytes or nil, which all drivers send unchanged. The statement is parsed
-// for every message, so it has no expressions.
-const insertOneSQL = `INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload)
-VALUES ($1, $2, $3, $4, $5, $6)`
+// Every argument is a string, bytes or nil, which all drivers send unchanged.
+const insertOneSQL = `CALL postroom.enqueue_checked($1, $2, $3, $4, $5, $6)`
 
 // Keys and payloads travel as one bytea and are cut apart here: drivers differ on NULL in a bytea
 // array, and double its size. A length of NULL gives NULL. Sequence numbers follow the ORDER BY.

@@ -183,6 +183,8 @@ func TestBadMessagesAreRefusedBeforeAnySQL(t *testing.T) {
 		{outbox.Message{Topic: "t", ID: "a\x00"}, "ID", ""},
 		{outbox.Message{Topic: "t", ID: "\xff"}, "ID", ""},
 		{outbox.Message{Topic: "t", Type: "a\n"}, "Type", "type"},
+		{outbox.Message{Topic: "t", Type: "a\x7f"}, "Type", "type"},
+		{outbox.Message{Topic: "t", Type: strings.Repeat("t", 256)}, "Type", "type"},
 		{outbox.Message{Topic: "t", Version: -1}, "Version", ""},
 		{outbox.Message{Topic: "t", ContentType: "a\r\nb"}, "ContentType", ""},
 		{outbox.Message{Topic: "t", DeliverAt: time.Unix(1<<40, 0)}, "DeliverAt", "deliver_at"},
@@ -208,6 +210,9 @@ func TestBadMessagesAreRefusedBeforeAnySQL(t *testing.T) {
 				t.Errorf("case %d: got %v after %d statements, want a refusal of %s", i, err, counter.statements, c.field)
 			}
 			if c.inSQL != "" {
+				if c.m.Payload == nil {
+					c.m.Payload = []byte("p") // which the function's quick test takes
+				}
 				if _, err := f.fromSQL(c.m); sqlstate.Of(err) != "22023" || !strings.Contains(err.Error(), "enqueue: "+c.inSQL) {
 					t.Errorf("case %d from SQL: got %v, want a refusal of %s", i, err, c.inSQL)
 				}
@@ -218,6 +223,17 @@ func TestBadMessagesAreRefusedBeforeAnySQL(t *testing.T) {
 	_, err := f.fromSQL(largest)
 	testenv.Must(t, err)
 	f.RequireTypes("", "")
+}
+
+func TestSQLTakesItsSizeLimitFromASetting(t *testing.T) {
+	f := newFixture(t, "")
+	err := pgtx.Run(t.Context(), f.db, func(tx *sqlx.Tx) error {
+		_, err := tx.Exec(`SET LOCAL postroom_outbox.max_message_bytes = 100; SELECT ` + f.Schema + `.enqueue('t', repeat('x', 29)::bytea)`)
+		return err
+	})
+	if err == nil || !strings.Contains(err.Error(), "101 bytes; the limit is 100") {
+		t.Errorf("got %v, want a refusal for the size", err)
+	}
 }
 
 func TestDefaultIDIsAUUIDv7(t *testing.T) {

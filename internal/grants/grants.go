@@ -91,7 +91,7 @@ func For(jobs ...string) ([]Privilege, error) {
 func Entry(schema pgschema.Name, role string) []string {
 	return []string{
 		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
-		fmt.Sprintf("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
+		fmt.Sprintf("GRANT EXECUTE ON ALL ROUTINES IN SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
 	}
 }
 

@@ -122,7 +122,7 @@ func NewRole(t testing.TB, db *testenv.Database, role string, jobs ...string) st
 	t.Helper()
 	script, err := grants.Script(db.Name, role, jobs...)
 	testenv.Must(t, err)
-	db.Do(`CREATE ROLE "` + role + `" LOGIN; REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA ` + db.Name.Quoted() + ` FROM PUBLIC;` + script)
+	db.Do(`CREATE ROLE "` + role + `" LOGIN; REVOKE EXECUTE ON ALL ROUTINES IN SCHEMA ` + db.Name.Quoted() + ` FROM PUBLIC;` + script)
 	u, err := url.Parse(db.URL)
 	testenv.Must(t, err)
 	u.User = url.User(role)

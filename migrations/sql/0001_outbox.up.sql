@@ -111,11 +111,8 @@ CREATE FUNCTION postroom.enqueue(
 LANGUAGE plpgsql AS $$
 DECLARE
     size    bigint;
-    allowed bigint := coalesce(nullif(current_setting('postroom_outbox.max_message_bytes', true), '')::bigint, 1046528);
+    allowed bigint;
 BEGIN
-    IF topic IS NULL OR octet_length(topic) > 249 OR topic !~ '^[A-Za-z0-9._-]+$' OR topic IN ('.', '..') THEN
-        PERFORM postroom.refuse('topic', 'must be 1 to 249 letters, digits, ".", "_" or "-", and not "." or ".."');
-    END IF;
     IF message_id IS NULL OR message_id = '' THEN
         -- A UUIDv7: the time in milliseconds over a random UUID, whose version goes from 4 to 7.
         message_id := encode(set_bit(set_bit(overlay(uuid_send(gen_random_uuid())
@@ -123,6 +120,18 @@ BEGIN
             FROM 1 FOR 6), 52, 1), 53, 1), 'hex')::uuid::text;
     ELSIF NOT postroom.is_name(message_id) THEN
         PERFORM postroom.refuse('message_id', 'must be at most 255 bytes, without control characters');
+    END IF;
+    -- Each transaction compiles each expression that it reaches, so a plain message has one test that implies the rest.
+    IF headers IS NULL AND deliver_at IS NULL AND current_setting('postroom_outbox.max_message_bytes', true) IS NULL
+        AND octet_length(topic) <= 249 AND topic ~ '^[A-Za-z0-9_-][A-Za-z0-9._-]*$'
+        AND (type IS NULL OR octet_length(type) <= 255 AND type ~ '^[ -~]+$')
+        AND octet_length(payload) <= 1000000 AND (key IS NULL OR octet_length(key) <= 40000) THEN
+        INSERT INTO postroom.outbox (topic, message_id, type, key, payload) VALUES (topic, message_id, type, key, payload);
+        RETURN message_id;
+    END IF;
+
+    IF topic IS NULL OR octet_length(topic) > 249 OR topic !~ '^[A-Za-z0-9._-]+$' OR topic IN ('.', '..') THEN
+        PERFORM postroom.refuse('topic', 'must be 1 to 249 letters, digits, ".", "_" or "-", and not "." or ".."');
     END IF;
     IF NOT postroom.is_name(type) THEN
         PERFORM postroom.refuse('type', 'must be at most 255 bytes, without control characters');
@@ -132,6 +141,7 @@ BEGIN
     IF headers IS NOT NULL THEN
         size := size + postroom.headers_size(headers);
     END IF;
+    allowed := coalesce(nullif(current_setting('postroom_outbox.max_message_bytes', true), '')::bigint, 1046528);
     IF size > allowed THEN
         PERFORM postroom.refuse('payload', format('with key and headers makes the message %s bytes; the limit is %s', size, allowed));
     END IF;
@@ -146,6 +156,13 @@ BEGIN
         VALUES (deliver_at, topic, message_id, nullif(type, ''), headers::json, key, payload);
     END IF;
     RETURN message_id;
+END $$;
+
+-- The Go package's insert, for a message that it has checked. A call costs less than planning an INSERT.
+CREATE PROCEDURE postroom.enqueue_checked(text, text, text, json, bytea, bytea)
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload) VALUES ($1, $2, $3, $4, $5, $6);
 END $$;
 
 -- Withdraws the scheduled messages with this id. False means that there were none, or that they are on their way.
