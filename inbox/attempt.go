@@ -3,8 +3,10 @@ package inbox
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/inboxstore"
+	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/internal/sqlstate"
 	"github.com/postroom/postroom/internal/task"
 	"github.com/postroom/postroom/internal/wait"
@@ -25,6 +28,8 @@ type protocol struct {
 	open func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error)
 	// close, if set, comes between the handlers and the commit.
 	close func(ctx context.Context, tx *sqlx.Tx) error
+	// fold saves the round trips of BEGIN and COMMIT, where the driver can. It rules out close.
+	fold bool
 }
 
 // A failure is a transaction that was undone after its handlers had started.
@@ -204,17 +209,13 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 		return err
 	}
 
-	tx, err := in.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
+	tx, ran, folded, err := in.open(ctx, p, timeout+in.cfg.DatabaseTimeout+2*stuckAfter)
+	if len(ran) == 0 {
 		return nil, nil, explain(err)
 	}
-	ran, err := p.open(ctx, tx, timeout+in.cfg.DatabaseTimeout+2*stuckAfter)
-	if err == nil && len(ran) > 0 && !timer.Stop() {
-		err = errSlowDatabase
-	}
-	if err != nil || len(ran) == 0 {
-		_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
-		return nil, nil, explain(err)
+	if !timer.Stop() {
+		_ = tx.Rollback()
+		return nil, nil, errSlowDatabase
 	}
 
 	f, over := in.supervise(ctx, func() { cancel(context.DeadlineExceeded) }, tx, timeout, ran)
@@ -228,8 +229,12 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 			return nil, nil, err
 		}
 	}
-	// Unsealing after a failure too shows what state the handler left its transaction in.
-	if f = judgeSeal(explain(in.unseal(ctx, tx, len(ran))), f); f != nil {
+	if f == nil && folded {
+		return ran, judgeCommit(explain(inboxstore.UnsealAndCommit(ctx, tx))), nil
+	}
+	// Unsealing after a failure too shows what state the handler left its transaction in. It also takes the
+	// handlers' time off the idle timeout, so that a commit lost in a silent network frees its claims sooner.
+	if f = judgeSeal(explain(inboxstore.Unseal(ctx, tx, in.cfg.DatabaseTimeout)), f); f != nil {
 		return ran, f, nil
 	}
 	if p.close != nil {
@@ -237,21 +242,38 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 			return nil, nil, explain(err)
 		}
 	}
-	if err := tx.Commit(); err != nil {
-		err = explain(err)
-		state := sqlstate.Of(err) // with one, the server refused: a deferred constraint, say
-		return ran, &failure{err: err, culprit: -1, lost: state == "" || state[:2] == "08" || state[:2] == "57"}, nil
-	}
-	return ran, nil, nil
+	return ran, judgeCommit(explain(tx.Commit())), nil
 }
 
-// unseal also takes the handlers' time off a batch's idle timeout, so that a commit lost in a silent network
-// frees its many claims sooner. For one message that is not worth the statement.
-func (in *Inbox) unseal(ctx context.Context, tx *sqlx.Tx, messages int) error {
-	if messages == 1 {
-		return inboxstore.Unseal(ctx, tx)
+// open begins a transaction and takes the messages. If there are none to run, it has rolled back.
+func (in *Inbox) open(ctx context.Context, p protocol, idle time.Duration) (tx *sqlx.Tx, ran []*delivery, folded bool, err error) {
+	if p.fold {
+		tx, folded, err = pgtx.BeginFolded(ctx, in.db)
+	} else {
+		tx, err = in.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	}
-	return inboxstore.UnsealWithin(ctx, tx, in.cfg.DatabaseTimeout+time.Second)
+	if err != nil {
+		return nil, nil, false, err
+	}
+	if ran, err = p.open(ctx, tx, idle); err == nil && len(ran) > 0 {
+		return tx, ran, folded, nil
+	}
+	_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
+	if _, cut := errors.AsType[*net.OpError](err); folded && (cut || errors.Is(err, driver.ErrBadConn)) {
+		p.fold = false // so that the pool passes over any other dead connection
+		return in.open(ctx, p, idle)
+	}
+	return nil, nil, false, err
+}
+
+// judgeCommit returns the failure, if any, of a commit that may have unsealed too.
+func judgeCommit(err error) *failure {
+	switch state := sqlstate.Of(err); {
+	case state == "", state == inboxstore.StateAborted, state == inboxstore.StateEnded, state[:2] == "08", state[:2] == "57":
+		return judgeSeal(err, nil)
+	default: // the server refused: a deferred constraint, say
+		return &failure{err: err, culprit: -1}
+	}
 }
 
 // judgeSeal returns the failure, if any, given the handlers' own and what came of unsealing.

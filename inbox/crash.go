@@ -64,13 +64,7 @@ func (in *Inbox) mark(j *job, ds []*delivery, claimed bool) (unmark func(), err 
 				Error: fmt.Sprintf("the process died %d times while only this message's handler was running; mend the handler, then redrive", crashes)}
 		}
 	}
-	return func() {
-		last, cancel := linger(j.stop)
-		defer cancel()
-		if take(last, in.gate.brief) {
-			defer func() { <-in.gate.brief }()
-			// If it fails, the next process runs these alone.
-			_ = in.inTx(last, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Unmark(ctx, tx, in.taker, ids) })
-		}
+	return func() { // if it fails, the next process runs these alone
+		in.tidyAt(j.stop, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Unmark(ctx, tx, in.taker, ids) })
 	}, err
 }

@@ -276,6 +276,47 @@ func TestEffectOnce_ConnectionLostAroundTheCommit(t *testing.T) {
 	}
 }
 
+func TestAMessageTakesTwoRoundTripsBesideItsHandlers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.work(w.inbox(inbox.Config{}, nil))
+	in, proxy := w.through(inbox.Config{}, nil)
+	var began, ended atomic.Int32
+	proxy.SetRule(func(request []byte) netfault.Action {
+		if bytes.Contains(request, []byte("BEGIN")) && bytes.Contains(request, []byte("inbox_claim")) {
+			began.Add(1)
+		} else if bytes.Contains(request, []byte("CLOSE postroom_seal;COMMIT")) {
+			ended.Add(1)
+		}
+		return netfault.Pass
+	})
+	w.await(1, `SELECT count(*) FROM postroom.inbox_worker`)
+	w.process(in, record("a", "k", ""), record("b", "k", ""))
+	if w.wantEffects("a", "b"); began.Load() != 2 || ended.Load() != 2 {
+		t.Errorf("%d claims went with their BEGIN and %d commits with the unsealing, want 2 of each", began.Load(), ended.Load())
+	}
+}
+
+// Deliver does not try again, so it shows whether a connection that died in the pool is passed over.
+func TestOutage_DeadPooledConnectionFailsNoMessage(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.work(w.inbox(inbox.Config{}, nil))
+	in, proxy := w.through(inbox.Config{}, nil)
+	var cuts atomic.Int32
+	proxy.SetRule(func(request []byte) netfault.Action {
+		if bytes.Contains(request, []byte("inbox_claim")) && cuts.Add(1) == 1 {
+			return netfault.Reset
+		}
+		return netfault.Pass
+	})
+	w.await(1, `SELECT count(*) FROM postroom.inbox_worker`)
+	testenv.Must(t, in.Deliver(w.ctx, outbox.Message{Topic: topic, ID: "m"}))
+	if w.wantEffects("m"); cuts.Load() != 2 {
+		t.Errorf("%d claims were sent, want 2", cuts.Load())
+	}
+}
+
 // The handler's timeout is an hour, so the claims come free in time only if it no longer counts.
 func TestNoStall_BatchWhoseCommitIsSwallowedFreesItsClaims(t *testing.T) {
 	t.Parallel()
@@ -293,7 +334,7 @@ func TestNoStall_BatchWhoseCommitIsSwallowedFreesItsClaims(t *testing.T) {
 	})
 	w.run(in)
 	w.await(1, `SELECT least(count(*), 1) FROM pg_stat_activity a JOIN pg_locks l USING (pid)
-		WHERE a.state = 'idle in transaction' AND a.query LIKE 'CLOSE postroom_seal%' AND a.state_change < now() - interval '100ms'
+		WHERE a.state = 'idle in transaction' AND a.query LIKE '%CLOSE postroom_seal' AND a.state_change < now() - interval '100ms'
 		  AND l.relation = 'postroom.effect'::regclass`)
 	cut.Store(true)
 	w.wantEffects("a", "b")

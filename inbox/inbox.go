@@ -263,9 +263,15 @@ func ask[T any](ctx context.Context, in *Inbox, step func(context.Context, *sqlx
 // tidy runs a step that is wanted even during a stop, but that the stop must not wait long for.
 // The next process puts up with its having failed.
 func (in *Inbox) tidy(ctx context.Context, step func(context.Context, *sqlx.Tx) error) {
+	in.tidyAt(ctx, make(chan struct{}, 1), step)
+}
+
+// tidyAt is tidy, once there is a place.
+func (in *Inbox) tidyAt(ctx context.Context, places chan struct{}, step func(context.Context, *sqlx.Tx) error) {
 	ctx, cancel := linger(ctx)
 	defer cancel()
-	if err := in.inTx(ctx, step); err != nil {
+	_, err := askAt(ctx, in, places, func(ctx context.Context, tx *sqlx.Tx) (struct{}, error) { return struct{}{}, step(ctx, tx) })
+	if err != nil {
 		in.log.Debug("could not tidy up", "error", err)
 	}
 }

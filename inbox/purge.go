@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -31,9 +32,16 @@ func (in *Inbox) purge(ctx context.Context) error {
 		scopes, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Scope, error) {
 			return in.store.Scopes(ctx, tx, in.name)
 		})
+		var replicas int64
+		if slices.ContainsFunc(scopes, func(s inboxstore.Scope) bool { return s.Expired }) {
+			replicas, err = ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int64, error) { return in.store.Replicas(ctx, tx, in.name) })
+		}
+		if err != nil {
+			return err
+		}
 		more := false
 		for _, s := range scopes {
-			again, scopeErr := in.purgeScope(ctx, s, decides)
+			again, scopeErr := in.purgeScope(ctx, s, decides, replicas)
 			more, err = more || again, errors.Join(err, scopeErr)
 			if ctx.Err() != nil {
 				break
@@ -46,7 +54,7 @@ func (in *Inbox) purge(ctx context.Context) error {
 }
 
 // purgeScope first brings the stored retention in line with the handler's. It reports whether to come back at once.
-func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope, decides bool) (more bool, err error) {
+func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope, decides bool, replicas int64) (more bool, err error) {
 	if s.Retention == 0 {
 		s.Retention = Forever
 	}
@@ -56,10 +64,6 @@ func (in *Inbox) purgeScope(ctx context.Context, s inboxstore.Scope, decides boo
 	}
 	if !s.Expired {
 		return false, nil
-	}
-	replicas, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (int64, error) { return in.store.Replicas(ctx, tx, in.name) })
-	if err != nil {
-		return false, err
 	}
 	for range 20 {
 		start, applied := time.Now(), in.applied()

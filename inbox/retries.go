@@ -322,7 +322,7 @@ func (in *Inbox) finishUnrun(j *job, p *inboxstore.Parked, d *delivery, result R
 	held, err := ask(j.work, in, func(ctx context.Context, tx *sqlx.Tx) (bool, error) {
 		held, err := in.store.Hold(ctx, tx, in.taker, []int64{p.ID}, in.cfg.DatabaseTimeout)
 		if err == nil {
-			err = inboxstore.Unseal(ctx, tx)
+			err = inboxstore.Unseal(ctx, tx, in.cfg.DatabaseTimeout)
 		}
 		if err != nil || !held {
 			return false, err

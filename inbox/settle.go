@@ -181,6 +181,7 @@ func (in *Inbox) apply(j *job, ds []*delivery) (parts [][]*delivery, err error) 
 	}
 	ran, f, err := in.try(j, ds, protocol{
 		places: in.gate.fresh,
+		fold:   len(ds) == 1,
 		open: func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error) {
 			return in.claim(ctx, tx, j, inboxstore.Batch{Consumer: consumer, Replay: j.replay, Idle: idle, Inline: in.inline}, unfinished(ds))
 		},

@@ -3,6 +3,8 @@ package pgio
 import (
 	"context"
 	"database/sql/driver"
+
+	"github.com/postroom/postroom/internal/pgtx"
 )
 
 // pqConn is all that lib/pq's connection offers to database/sql.
@@ -22,16 +24,32 @@ type pqConn interface {
 type conn struct {
 	pqConn
 	socket *socket
+	folded *foldedTx // the open transaction, if it is of that kind
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	if c.folded != nil && len(args) == 0 {
+		if committed := pgtx.Last(ctx); committed != nil {
+			result, err := c.folded.commitAfter(ctx, query)
+			committed.Store(err == nil)
+			return result, err
+		}
+	}
+	return within(ctx, c.folded, query, len(args) == 0, func(ctx context.Context, query string) (driver.Result, error) {
+		return c.exec(ctx, query, args)
+	})
+}
+
+func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	c.socket.serve(ctx)
 	return c.pqConn.ExecContext(ctx, query, args)
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	c.socket.serve(ctx)
-	return c.pqConn.QueryContext(ctx, query, args)
+	return within(ctx, c.folded, query, len(args) == 0, func(ctx context.Context, query string) (driver.Rows, error) {
+		c.socket.serve(ctx)
+		return c.pqConn.QueryContext(ctx, query, args)
+	})
 }
 
 func (c *conn) Ping(ctx context.Context) error {
@@ -40,6 +58,10 @@ func (c *conn) Ping(ctx context.Context) error {
 }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	if pgtx.TakeFold(ctx) {
+		c.folded = &foldedTx{conn: c, ctx: ctx, release: func() {}}
+		return c.folded, nil
+	}
 	c.socket.serve(ctx)
 	inner, err := c.pqConn.BeginTx(ctx, opts)
 	if err != nil {
@@ -49,12 +71,19 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	c.socket.serve(ctx)
-	inner, err := c.pqConn.PrepareContext(ctx, query)
+	inner, err := within(ctx, c.folded, query, false, func(ctx context.Context, query string) (driver.Stmt, error) {
+		c.socket.serve(ctx)
+		return c.pqConn.PrepareContext(ctx, query)
+	})
 	if full, ok := inner.(pqStmt); ok && err == nil {
-		return &stmt{full, c.socket}, nil
+		return &stmt{full, c}, nil
 	}
-	c.socket.serve(context.Background()) // a COPY outlives the context that prepared it
+	// A COPY outlives the context that prepared it.
+	if c.folded != nil {
+		c.socket.serve(c.folded.ctx)
+	} else {
+		c.socket.serve(context.Background())
+	}
 	return inner, err
 }
 
@@ -94,23 +123,27 @@ type pqStmt interface {
 
 type stmt struct {
 	pqStmt
-	socket *socket
+	conn *conn
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	s.socket.serve(ctx)
-	return s.pqStmt.ExecContext(ctx, args)
+	return within(ctx, s.conn.folded, "", false, func(ctx context.Context, _ string) (driver.Result, error) {
+		s.conn.socket.serve(ctx)
+		return s.pqStmt.ExecContext(ctx, args)
+	})
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	s.socket.serve(ctx)
-	return s.pqStmt.QueryContext(ctx, args)
+	return within(ctx, s.conn.folded, "", false, func(ctx context.Context, _ string) (driver.Rows, error) {
+		s.conn.socket.serve(ctx)
+		return s.pqStmt.QueryContext(ctx, args)
+	})
 }
 
 // Close is a round trip that has no context of its own.
 func (s *stmt) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*tick)
 	defer cancel()
-	s.socket.serve(ctx)
+	s.conn.socket.serve(ctx)
 	return s.pqStmt.Close()
 }

@@ -2,6 +2,7 @@ package pgio_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,29 +46,30 @@ func TestSilentSocketEndsWithTheContext(t *testing.T) {
 		},
 	}
 	for name, call := range calls {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			db, proxy := db.Proxied()
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			tx, err := db.BeginTxx(ctx, nil)
-			testenv.Must(t, err)
-			defer tx.Rollback()
-			result := make(chan error, 1)
-			go func() {
-				result <- call(ctx, tx, func() {
-					proxy.Mute()
-					time.AfterFunc(100*time.Millisecond, cancel)
-				})
-			}()
-			if testenv.Receive(t, "the call to return", result) == nil {
-				t.Error("the call succeeded without an answer")
-			}
-			proxy.Up()
-			if db.Int("SELECT 7") != 7 {
-				t.Error("the pool did not recover")
-			}
-		})
+		for _, folded := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", folded ", folded), func(t *testing.T) {
+				t.Parallel()
+				db, proxy := db.Proxied()
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				tx := begin(ctx, t, db, folded)
+				defer tx.Rollback()
+				result := make(chan error, 1)
+				go func() {
+					result <- call(ctx, tx, func() {
+						proxy.Mute()
+						time.AfterFunc(100*time.Millisecond, cancel)
+					})
+				}()
+				if testenv.Receive(t, "the call to return", result) == nil {
+					t.Error("the call succeeded without an answer")
+				}
+				proxy.Up()
+				if db.Int("SELECT 7") != 7 {
+					t.Error("the pool did not recover")
+				}
+			})
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func newServer(t *testing.T, name string) *server {
 }
 
 func (s *server) faults(w *world) []fault {
-	commit := func(request []byte) bool { return bytes.Contains(request, []byte("COMMIT")) }
+	commit := func(request []byte) bool { return bytes.Contains(request, []byte("COMMIT\x00")) }
 	return append(networkFaults(s.name, "a commit", commit, s.proxy),
 		fault{"crash of " + s.name, s.name, 2 * time.Second, func() func() {
 			s.pg.Crash()

@@ -13,6 +13,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/outbox"
 )
 
@@ -139,18 +140,18 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 
 func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
 
-// Unseal lets tx commit. It fails with [StateEnded] if tx was ended since it was sealed.
-func Unseal(ctx context.Context, tx *sqlx.Tx) error {
-	_, err := tx.ExecContext(ctx, unsealSQL)
-	return err
-}
-
 const unsealSQL = `CLOSE postroom_seal`
 
-// UnsealWithin is [Unseal], and lowers the time for which tx may sit idle, in the same round trip.
-func UnsealWithin(ctx context.Context, tx *sqlx.Tx, idle time.Duration) error {
-	_, err := tx.ExecContext(ctx, fmt.Sprint(unsealSQL+`; SET LOCAL idle_in_transaction_session_timeout = `, idleMillis(idle)))
-	return err
+// Unseal lets tx commit, and bounds the rest of it by timeout. It fails with [StateEnded] if tx was ended since it was sealed.
+func Unseal(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
+	settings := pgtx.Bounded(timeout)
+	settings.Also = unsealSQL
+	return settings.Apply(ctx, tx)
+}
+
+// UnsealAndCommit fails as [Unseal] or a commit does. It takes one round trip if tx is folded.
+func UnsealAndCommit(ctx context.Context, tx *sqlx.Tx) error {
+	return pgtx.CommitAfter(ctx, tx, unsealSQL)
 }
 
 // SQLSTATEs of [Unseal].

@@ -36,7 +36,12 @@ func Step(ctx context.Context, db Beginner, timeout time.Duration, fn func(*sqlx
 // Bound has the server end tx a second after timeout, when the caller gives it up.
 // After a frozen process or a silent network, its locks would otherwise stay for good.
 func Bound(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
-	return Settings{Idle: max(timeout, timeout+time.Second, time.Second)}.Apply(ctx, tx)
+	return Bounded(timeout).Apply(ctx, tx)
+}
+
+// Bounded returns the settings of [Bound].
+func Bounded(timeout time.Duration) Settings {
+	return Settings{Idle: max(timeout, timeout+time.Second, time.Second)}
 }
 
 // RunWith is [Run] with the caller's options.
