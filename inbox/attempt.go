@@ -209,7 +209,7 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 		return err
 	}
 
-	tx, ran, folded, err := in.open(ctx, p, timeout+in.cfg.DatabaseTimeout+2*stuckAfter)
+	tx, fold, ran, err := in.open(ctx, p, timeout+in.cfg.DatabaseTimeout+2*stuckAfter)
 	if len(ran) == 0 {
 		return nil, nil, explain(err)
 	}
@@ -229,8 +229,8 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 			return nil, nil, err
 		}
 	}
-	if f == nil && folded {
-		return ran, judgeCommit(explain(inboxstore.UnsealAndCommit(ctx, tx))), nil
+	if f == nil && fold != nil {
+		return ran, judgeCommit(explain(inboxstore.UnsealAndCommit(tx, fold))), nil
 	}
 	// Unsealing after a failure too shows what state the handler left its transaction in. It also takes the
 	// handlers' time off the idle timeout, so that a commit lost in a silent network frees its claims sooner.
@@ -246,24 +246,24 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 }
 
 // open begins a transaction and takes the messages. If there are none to run, it has rolled back.
-func (in *Inbox) open(ctx context.Context, p protocol, idle time.Duration) (tx *sqlx.Tx, ran []*delivery, folded bool, err error) {
+func (in *Inbox) open(ctx context.Context, p protocol, idle time.Duration) (tx *sqlx.Tx, fold *pgtx.Fold, ran []*delivery, err error) {
 	if p.fold {
-		tx, folded, err = pgtx.BeginFolded(ctx, in.db)
+		tx, fold, err = pgtx.BeginFolded(ctx, in.db)
 	} else {
 		tx, err = in.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	}
 	if err != nil {
-		return nil, nil, false, err
+		return nil, nil, nil, err
 	}
 	if ran, err = p.open(ctx, tx, idle); err == nil && len(ran) > 0 {
-		return tx, ran, folded, nil
+		return tx, fold, ran, nil
 	}
 	_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
-	if _, cut := errors.AsType[*net.OpError](err); folded && (cut || errors.Is(err, driver.ErrBadConn)) {
+	if _, cut := errors.AsType[*net.OpError](err); fold != nil && (cut || errors.Is(err, driver.ErrBadConn)) {
 		p.fold = false // so that the pool passes over any other dead connection
 		return in.open(ctx, p, idle)
 	}
-	return nil, nil, false, err
+	return nil, nil, nil, err
 }
 
 // judgeCommit returns the failure, if any, of a commit that may have unsealed too.

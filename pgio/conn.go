@@ -27,29 +27,28 @@ type conn struct {
 	folded *foldedTx // the open transaction, if it is of that kind
 }
 
-func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if c.folded != nil && len(args) == 0 {
-		if committed := pgtx.Last(ctx); committed != nil {
-			result, err := c.folded.commitAfter(ctx, query)
-			committed.Store(err == nil)
-			return result, err
-		}
-	}
-	return within(ctx, c.folded, query, len(args) == 0, func(ctx context.Context, query string) (driver.Result, error) {
-		return c.exec(ctx, query, args)
-	})
+// serve comes before each statement.
+func (c *conn) serve(ctx context.Context) error {
+	err := c.folded.ready()
+	c.socket.serve(ctx)
+	return err
 }
 
-func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	c.socket.serve(ctx)
+func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	if err := c.serve(ctx); err != nil {
+		return nil, err
+	}
 	return c.pqConn.ExecContext(ctx, query, args)
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return within(ctx, c.folded, query, len(args) == 0, func(ctx context.Context, query string) (driver.Rows, error) {
-		c.socket.serve(ctx)
-		return c.pqConn.QueryContext(ctx, query, args)
-	})
+	if c.folded.canBeginWith(ctx, args) {
+		return c.folded.beginWith(query)
+	}
+	if err := c.serve(ctx); err != nil {
+		return nil, err
+	}
+	return c.pqConn.QueryContext(ctx, query, args)
 }
 
 func (c *conn) Ping(ctx context.Context) error {
@@ -58,8 +57,8 @@ func (c *conn) Ping(ctx context.Context) error {
 }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	if pgtx.TakeFold(ctx) {
-		c.folded = &foldedTx{conn: c, ctx: ctx, release: func() {}}
+	if fold := pgtx.TakeFold(ctx); fold != nil {
+		c.folded = &foldedTx{conn: c, ctx: ctx, fold: fold}
 		return c.folded, nil
 	}
 	c.socket.serve(ctx)
@@ -71,19 +70,14 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	inner, err := within(ctx, c.folded, query, false, func(ctx context.Context, query string) (driver.Stmt, error) {
-		c.socket.serve(ctx)
-		return c.pqConn.PrepareContext(ctx, query)
-	})
+	if err := c.serve(ctx); err != nil {
+		return nil, err
+	}
+	inner, err := c.pqConn.PrepareContext(ctx, query)
 	if full, ok := inner.(pqStmt); ok && err == nil {
 		return &stmt{full, c}, nil
 	}
-	// A COPY outlives the context that prepared it.
-	if c.folded != nil {
-		c.socket.serve(c.folded.ctx)
-	} else {
-		c.socket.serve(context.Background())
-	}
+	c.socket.serve(context.Background()) // a COPY outlives the context that prepared it
 	return inner, err
 }
 
@@ -127,17 +121,17 @@ type stmt struct {
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return within(ctx, s.conn.folded, "", false, func(ctx context.Context, _ string) (driver.Result, error) {
-		s.conn.socket.serve(ctx)
-		return s.pqStmt.ExecContext(ctx, args)
-	})
+	if err := s.conn.serve(ctx); err != nil {
+		return nil, err
+	}
+	return s.pqStmt.ExecContext(ctx, args)
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return within(ctx, s.conn.folded, "", false, func(ctx context.Context, _ string) (driver.Rows, error) {
-		s.conn.socket.serve(ctx)
-		return s.pqStmt.QueryContext(ctx, args)
-	})
+	if err := s.conn.serve(ctx); err != nil {
+		return nil, err
+	}
+	return s.pqStmt.QueryContext(ctx, args)
 }
 
 // Close is a round trip that has no context of its own.

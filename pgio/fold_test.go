@@ -16,15 +16,21 @@ import (
 	"github.com/postroom/postroom/internal/testenv"
 )
 
-func begin(ctx context.Context, t *testing.T, db *testenv.Database, fold bool) *sqlx.Tx {
+func beginFolded(ctx context.Context, t *testing.T, db *testenv.Database) (*sqlx.Tx, *pgtx.Fold) {
 	t.Helper()
-	if !fold {
+	tx, fold, err := pgtx.BeginFolded(ctx, db)
+	if err != nil || fold == nil {
+		t.Fatalf("the transaction is not folded; the error is %v", err)
+	}
+	return tx, fold
+}
+
+func begin(ctx context.Context, t *testing.T, db *testenv.Database, folded bool) *sqlx.Tx {
+	t.Helper()
+	if !folded {
 		return db.MustBeginTx(ctx, nil)
 	}
-	tx, folded, err := pgtx.BeginFolded(ctx, db)
-	if err != nil || !folded {
-		t.Fatalf("folded is %t, with the error %v", folded, err)
-	}
+	tx, _ := beginFolded(ctx, t, db)
 	return tx
 }
 
@@ -38,9 +44,9 @@ func TestFoldedTransactionTakesOnlyItsStatementsRoundTrips(t *testing.T) {
 		return netfault.Pass
 	})
 	insert := db.SQL(`INSERT INTO postroom.t VALUES (current_setting('transaction_isolation'))`)
-	tx := begin(t.Context(), t, db, true)
-	tx.MustExec(insert)
-	testenv.Must(t, pgtx.CommitAfter(t.Context(), tx, insert))
+	tx, fold := beginFolded(t.Context(), t, db)
+	testenv.Must(t, tx.GetContext(t.Context(), new(int), insert+` RETURNING 1`))
+	testenv.Must(t, fold.CommitAfter(tx, insert))
 	if n := requests.Load(); n != 2 {
 		t.Errorf("it took %d requests, want 2", n)
 	}
@@ -74,25 +80,31 @@ func TestFoldedTransactionIsAtomic(t *testing.T) {
 	firsts := map[string]func(*sqlx.Tx) error{
 		"simple":    func(tx *sqlx.Tx) error { return exec(tx, insert) },
 		"arguments": func(tx *sqlx.Tx) error { return exec(tx, db.SQL(`INSERT INTO postroom.t VALUES ($1)`), 1) },
-		"query":     func(tx *sqlx.Tx) error { return tx.Get(new(int), insert+` RETURNING n`) },
+		"query":     func(tx *sqlx.Tx) error { return tx.GetContext(ctx, new(int), insert+` RETURNING n`) },
 		"prepared":  func(tx *sqlx.Tx) error { return prepared(tx, insert, nil) },
 		"copy":      func(tx *sqlx.Tx) error { return prepared(tx, db.SQL(`COPY postroom.t FROM STDIN`), []any{1}, nil) },
 	}
+	var fold *pgtx.Fold
 	for first, write := range firsts {
 		for name, c := range map[string]struct {
 			end  func(*sqlx.Tx) bool // reports whether its error is the right one
 			rows int
 		}{
 			"commit":       {func(tx *sqlx.Tx) bool { return tx.Commit() == nil }, 1},
-			"commit after": {func(tx *sqlx.Tx) bool { return pgtx.CommitAfter(ctx, tx, `SELECT`) == nil }, 1},
+			"commit after": {func(tx *sqlx.Tx) bool { return fold.CommitAfter(tx, `SELECT`) == nil }, 1},
 			"rollback":     {func(tx *sqlx.Tx) bool { return tx.Rollback() == nil }, 0},
-			"last fails":   {func(tx *sqlx.Tx) bool { return sqlstate.Of(pgtx.CommitAfter(ctx, tx, `SELECT 1/0`)) == "22012" }, 0},
-			"commit fails": {func(tx *sqlx.Tx) bool { return sqlstate.Of(pgtx.CommitAfter(ctx, tx, insert)) == "23505" }, 0},
+			"last fails":   {func(tx *sqlx.Tx) bool { return sqlstate.Of(fold.CommitAfter(tx, `SELECT 1/0`)) == "22012" }, 0},
+			"commit fails": {func(tx *sqlx.Tx) bool { return sqlstate.Of(fold.CommitAfter(tx, insert)) == "23505" }, 0},
+			"commit fails after open rows": {func(tx *sqlx.Tx) bool {
+				_ = tx.QueryRow(`SELECT $1::integer`, 1)
+				return sqlstate.Of(fold.CommitAfter(tx, insert)) == "23505"
+			}, 0},
 			"aborted": {func(tx *sqlx.Tx) bool {
 				return exec(tx, `SELECT 1/0`) != nil && errors.Is(tx.Commit(), pq.ErrInFailedTransaction)
 			}, 0},
 		} {
-			tx := begin(ctx, t, db, true)
+			var tx *sqlx.Tx
+			tx, fold = beginFolded(ctx, t, db)
 			testenv.Must(t, write(tx))
 			ended := c.end(tx)
 			_ = tx.Rollback()
@@ -108,31 +120,46 @@ func TestFoldedTransactionIsAtomic(t *testing.T) {
 
 	// A syntax error keeps BEGIN from running, so what follows would commit by itself.
 	tx := begin(ctx, t, db, true)
-	if errs := []error{exec(tx, `SELEKT`), exec(tx, insert), tx.Commit()}; slices.Contains(errs, nil) || db.Int(`SELECT count(*) FROM postroom.t`) != 0 {
+	if errs := []error{tx.GetContext(ctx, new(int), `SELEKT`), exec(tx, insert), tx.Commit()}; slices.Contains(errs, nil) || db.Int(`SELECT count(*) FROM postroom.t`) != 0 {
 		t.Errorf("after a first statement that failed: %v", errs)
 	}
 }
 
 func TestFoldedTransactionsContextCancelsItsStatements(t *testing.T) {
 	t.Parallel()
-	for name, own := range map[string]context.Context{"none": context.Background(), "another": t.Context()} {
-		db := testenv.DB(t)
+	db := testenv.DB(t)
+	db.Do(`CREATE FUNCTION postroom.slow() RETURNS text LANGUAGE sql AS 'SELECT pg_sleep(3600)::text';
+		CREATE TABLE postroom.t (n integer, slow text DEFAULT postroom.slow())`)
+	sleeping := func(want int) func() bool {
+		return func() bool {
+			return db.Int(`SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND position($1 IN query) > 0`, db.Schema) == want
+		}
+	}
+	for name, hang := range map[string]func(*sqlx.Tx) error{
+		"a statement": func(tx *sqlx.Tx) error {
+			_, err := tx.Exec(db.SQL(`INSERT INTO postroom.t VALUES (1)`))
+			return err
+		},
+		"a copy": func(tx *sqlx.Tx) error {
+			stmt, err := tx.Prepare(db.SQL(`COPY postroom.t (n) FROM STDIN`))
+			if err != nil {
+				return err
+			}
+			defer stmt.Close()
+			_, _ = stmt.Exec(1)
+			_, err = stmt.Exec()
+			return err
+		},
+	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		tx, done := begin(ctx, t, db, true), make(chan error)
-		go func() {
-			_, err := tx.ExecContext(own, `SELECT pg_sleep(3600), '`+db.Schema+`'`)
-			done <- err
-		}()
-		sleeping := func(want int) func() bool {
-			return func() bool {
-				return db.Int(`SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND position($1 IN query) > 0`, db.Schema) == want
-			}
-		}
-		testenv.Eventually(t, "the statement runs", sleeping(1))
+		testenv.Must(t, tx.GetContext(ctx, new(int), `SELECT 1`))
+		go func() { done <- hang(tx) }()
+		testenv.Eventually(t, name+" runs", sleeping(1))
 		cancel()
-		if testenv.Receive(t, "the statement's end", done) == nil {
-			t.Errorf("with the context %s, the statement succeeded", name)
+		if testenv.Receive(t, "the end of "+name, done) == nil {
+			t.Errorf("%s succeeded", name)
 		}
-		testenv.Eventually(t, "the server stops it", sleeping(0))
+		testenv.Eventually(t, "the server stops "+name, sleeping(0))
 	}
 }

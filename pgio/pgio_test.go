@@ -54,6 +54,7 @@ func TestSilentSocketEndsWithTheContext(t *testing.T) {
 				defer cancel()
 				tx := begin(ctx, t, db, folded)
 				defer tx.Rollback()
+				testenv.Must(t, tx.GetContext(ctx, new(int), "SELECT 1")) // so that even a rollback has to be sent
 				result := make(chan error, 1)
 				go func() {
 					result <- call(ctx, tx, func() {

@@ -26,7 +26,8 @@ type Config struct {
 	// relay if transactions that enqueue use PREPARE TRANSACTION.
 	NoDoorbell bool
 	// PollInterval is the longest pause between reads while the doorbell cannot wake the relay,
-	// as behind a transaction pooler. Zero means 50ms.
+	// as behind a transaction pooler. While the database has no time to spare, the relay may
+	// pause for twice that, with or without the doorbell. Zero means 50ms.
 	PollInterval time.Duration
 	// SentLog is how long to keep the id, partition and offset of each published message in
 	// the table sent. Zero keeps no log.

@@ -149,10 +149,8 @@ func Unseal(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
 	return settings.Apply(ctx, tx)
 }
 
-// UnsealAndCommit fails as [Unseal] or a commit does. It takes one round trip if tx is folded.
-func UnsealAndCommit(ctx context.Context, tx *sqlx.Tx) error {
-	return pgtx.CommitAfter(ctx, tx, unsealSQL)
-}
+// UnsealAndCommit takes one round trip, and fails as [Unseal] or a commit does.
+func UnsealAndCommit(tx *sqlx.Tx, fold *pgtx.Fold) error { return fold.CommitAfter(tx, unsealSQL) }
 
 // SQLSTATEs of [Unseal].
 const (

@@ -8,46 +8,49 @@ import (
 	"github.com/jmoiron/sqlx"
 )
 
-// A folded transaction sends BEGIN with its first statement and COMMIT with its last, which saves two
-// round trips. Only a connection from package pgio can do that. It is asked through contexts, which pass
-// through database/sql and whatever wraps a driver.
-type (
-	foldKey struct{}
-	lastKey struct{}
-)
-
-// BeginFolded begins a READ COMMITTED transaction, and reports whether it is folded. If so, a dead
-// connection shows only at the first statement, where database/sql does not try another.
-func BeginFolded(ctx context.Context, db Beginner) (tx *sqlx.Tx, folded bool, err error) {
-	taken := new(atomic.Bool)
-	tx, err = db.BeginTxx(context.WithValue(ctx, foldKey{}, taken), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	return tx, taken.Load(), err
+// A Fold sends a transaction's BEGIN with its first query and its COMMIT with a last statement, which saves
+// two round trips. Only a connection from package pgio can do that. It is asked through the context,
+// which passes through database/sql and whatever wraps a driver.
+type Fold struct {
+	taken atomic.Bool
+	last  atomic.Pointer[string]
 }
 
-// TakeFold reports whether ctx is that of [BeginFolded]. The driver that gets true must fold.
-func TakeFold(ctx context.Context) bool {
-	taken, ok := ctx.Value(foldKey{}).(*atomic.Bool)
-	if ok {
-		taken.Store(true)
+type foldKey struct{}
+
+// BeginFolded begins a READ COMMITTED transaction. The Fold is nil if the driver made an ordinary one.
+// Otherwise a dead connection shows only at the first statement, where database/sql does not try another.
+func BeginFolded(ctx context.Context, db Beginner) (*sqlx.Tx, *Fold, error) {
+	f := new(Fold)
+	tx, err := db.BeginTxx(context.WithValue(ctx, foldKey{}, f), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil || !f.taken.Load() {
+		return tx, nil, err
 	}
-	return ok
+	return tx, f, nil
 }
 
 // CommitAfter runs stmt and, if that succeeds, commits. The error may be of either.
-func CommitAfter(ctx context.Context, tx *sqlx.Tx, stmt string) error {
-	committed := new(atomic.Bool)
-	if _, err := tx.ExecContext(context.WithValue(ctx, lastKey{}, committed), stmt); err != nil {
-		return err
-	}
-	// This also gives the connection back. It fails if ctx has just ended, which undoes no commit.
-	if err := tx.Commit(); err != nil && !committed.Load() {
-		return err
-	}
-	return nil
+//
+// The statement goes out from the driver's Commit, because only by then has database/sql closed any
+// open rows. Before that, lib/pq could take their end for the statement's answer.
+func (f *Fold) CommitAfter(tx *sqlx.Tx, stmt string) error {
+	f.last.Store(&stmt)
+	return tx.Commit()
 }
 
-// Last returns nil unless ctx is that of [CommitAfter]. A driver that commits with the statement sets the result.
-func Last(ctx context.Context) (committed *atomic.Bool) {
-	committed, _ = ctx.Value(lastKey{}).(*atomic.Bool)
-	return committed
+// TakeFold returns nil unless ctx is that of [BeginFolded]. A driver that gets a Fold must fold.
+func TakeFold(ctx context.Context) *Fold {
+	f, _ := ctx.Value(foldKey{}).(*Fold)
+	if f != nil {
+		f.taken.Store(true)
+	}
+	return f
+}
+
+// Last returns the statement of [Fold.CommitAfter], or "".
+func (f *Fold) Last() string {
+	if last := f.last.Load(); last != nil {
+		return *last
+	}
+	return ""
 }
