@@ -210,31 +210,49 @@ func delaySuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	return nil
 }
 
-// besideUsual measures our usual drain, and then a harder one.
-func (r *rig) besideUsual(ctx context.Context, s *report.Sheet, row string, harden func(*drainTask)) error {
+// besideUsual measures our usual drain, and then a harder one. where ends the name of both rows.
+func (r *rig) besideUsual(ctx context.Context, s *report.Sheet, row, where string, harden func(*drainTask)) (usual, hard drained, err error) {
 	task := drainTask{relay: postroom, shape: standard, backlog: r.backlog}
-	usual, err := r.drain(ctx, task)
-	if err != nil {
-		return err
+	if usual, err = r.drain(ctx, task); err != nil {
+		return usual, hard, err
 	}
-	usual.record(s, "Usual backlog")
+	usual.record(s, "Usual backlog"+where)
 	harden(&task)
-	hard, err := r.drain(ctx, task)
-	if err != nil {
-		return err
+	if hard, err = r.drain(ctx, task); err == nil {
+		hard.record(s, row+where)
 	}
-	hard.record(s, row)
-	s.AtLeast("Drain ÷ the usual drain", hard.rate/usual.rate, 0.9)
-	s.AtMost("Peak memory, MiB", hard.peakMiB, memoryLimitMiB)
-	return nil
+	return usual, hard, err
+}
+
+func (r *rig) keepsItsRate(ctx context.Context, s *report.Sheet, row string, harden func(*drainTask)) error {
+	usual, hard, err := r.besideUsual(ctx, s, row, "", harden)
+	if err == nil {
+		s.AtLeast("Drain ÷ the usual drain", hard.rate/usual.rate, 0.9)
+		s.AtMost("Peak memory, MiB", hard.peakMiB, memoryLimitMiB)
+	}
+	return err
 }
 
 func backlogSuite(ctx context.Context, r *rig, s *report.Sheet) error {
-	return r.besideUsual(ctx, s, "Ten times the backlog", func(t *drainTask) { t.backlog *= 10 })
+	const row = "Ten times the backlog"
+	tenfold := func(t *drainTask) { t.backlog *= 10 }
+	if err := r.keepsItsRate(ctx, s, row, tenfold); err != nil {
+		return err
+	}
+	// No target: this tells the relay's share of a slowdown from that of a table that outgrows the buffers.
+	ample, err := r.startDatabase(ctx, "replica", ampleBuffers)
+	if err != nil {
+		return err
+	}
+	defer ample.close()
+	defer func(usual *database) { r.pg = usual }(r.pg)
+	r.pg = ample
+	_, _, err = r.besideUsual(ctx, s, row, ", with 3 GB of buffers", tenfold)
+	return err
 }
 
 func snapshotSuite(ctx context.Context, r *rig, s *report.Sheet) error {
-	return r.besideUsual(ctx, s, "Snapshot held open", func(t *drainTask) { t.snapshot = true })
+	return r.keepsItsRate(ctx, s, "Snapshot held open", func(t *drainTask) { t.snapshot = true })
 }
 
 func shapesSuite(ctx context.Context, r *rig, s *report.Sheet) error {

@@ -38,7 +38,7 @@ func inboxSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 		return nil
 	}
 	const slowFsync, slowHandler = "With slow fsync", "With a 5 ms handler"
-	if err := measure(report.Rate, 0, loopForm, defaultForm, sharedForm, batchForm, unguardedForm); err != nil {
+	if err := measure(report.Rate, 0, loopForm, defaultForm, batchForm, sharedForm, unguardedForm); err != nil {
 		return err
 	}
 	if err := r.withSlowFsync(ctx, func() error { return measure(slowFsync, 0, loopForm, defaultForm) }); err != nil {
@@ -77,64 +77,66 @@ func (r *rig) storedRates(ctx context.Context, s *report.Sheet, ids idKind) erro
 	defer r.dropLoad(ctx, l)
 	var undo closers
 	defer undo.close()
-	c, err := r.newConsumer(ctx, r.pg, l, &undo)
+	empty, err := r.newConsumer(ctx, r.pg, l, &undo)
 	if err != nil {
 		return err
 	}
-	const empty, full = "Empty table, messages/s", "Full table, messages/s"
-	forms := []string{defaultForm, sharedForm}
-	row := func(form string) string { return form + ", " + ids.name + " ids" }
-	for _, form := range forms {
-		rate, err := c.rate(ctx, form, r.records)
-		if err != nil {
-			return err
-		}
-		s.Add(row(form), empty, rate)
-	}
-	// Taken here, from a table and indexes that grew by real claims.
-	size, err := c.db.number(ctx, fmt.Sprintf(`SELECT pg_total_relation_size('%s.inbox') / count(*) FROM %[1]s.inbox`, c.schema))
+	full, err := r.newConsumer(ctx, r.pg, l, &undo)
 	if err != nil {
 		return err
 	}
-	s.Note(report.IDBytes(ids.name), float64(size))
-
-	if err := c.storeIDs(ctx, ids, r.storedIDs); err != nil {
+	if err := full.storeIDs(ctx, ids, r.storedIDs); err != nil {
 		return err
 	}
-	c.group = r.name("g")
-	c.handled.Store(0)
-	expiredSQL := `SELECT count(*) FROM ` + c.schema + `.inbox WHERE scope_id = (SELECT max(id) FROM ` + c.schema + `.inbox_scope)
+	expiredSQL := `SELECT count(*) FROM ` + full.schema + `.inbox WHERE scope_id = (SELECT max(id) FROM ` + full.schema + `.inbox_scope)
 		AND kept_from < now() - interval '14 days'`
 	expired := r.storedIDs / expiredShare
-	for _, form := range forms {
-		rate, err := c.rate(ctx, form, r.records)
+	for _, form := range []string{defaultForm, sharedForm} {
+		// One straight after the other, so that the machine has little time to drift.
+		fast, err := empty.rate(ctx, form, r.records)
 		if err != nil {
 			return err
 		}
-		left, err := c.db.number(ctx, expiredSQL)
+		rate, err := full.rate(ctx, form, r.records)
+		if err != nil {
+			return err
+		}
+		left, err := r.pg.number(ctx, expiredSQL)
 		if err != nil {
 			return err
 		}
 		if !r.short && (left == expired || left == 0) {
 			return errors.New("purging did not run for the whole measurement")
 		}
-		s.Add(row(form), full, rate)
-		s.Add(row(form), "Ids purged meanwhile", float64(expired-left))
-		s.AtLeast(row(form)+": full ÷ empty", rate/s.Value(row(form), empty), 0.7)
+		row := form + ", " + ids.name + " ids"
+		s.Add(row, "Empty table, messages/s", fast)
+		s.Add(row, "Full table, messages/s", rate)
+		s.Add(row, "Ids purged meanwhile", float64(expired-left))
+		s.AtLeast(row+": full ÷ empty", rate/fast, 0.7)
 		expired = left
 	}
-	return nil
+	// Taken from a table and indexes that grew by real claims.
+	size, err := r.pg.number(ctx, fmt.Sprintf(`SELECT pg_total_relation_size('%s.inbox') / count(*) FROM %[1]s.inbox`, empty.schema))
+	s.Note(report.IDBytes(ids.name), float64(size))
+	return err
 }
 
 // One in expiredShare of the stored ids is past its retention.
 const expiredShare = 2
 
-// storeIDs replaces the claims with n older ones, and empties the effects. The indexes are built
-// afterwards, which is many times quicker, and no tighter than if they had grown.
+// storeIDs gives a new consumer n old claims. The indexes are built afterwards, which is many times
+// quicker, and no tighter than if they had grown.
 func (c *consumer) storeIDs(ctx context.Context, ids idKind, n int) error {
+	// Its first effect makes the claims' scope. Then it starts again.
+	err := c.during(ctx, defaultForm, func(ctx context.Context) error { return c.awaitCommitted(ctx, 1) })
+	if err != nil {
+		return err
+	}
+	c.group = c.rig.name("g")
+	c.handled.Store(0)
 	table := c.schema + ".inbox"
 	var indexes []struct{ Drop, Build string }
-	err := c.db.SelectContext(ctx, &indexes, `SELECT
+	err = c.db.SelectContext(ctx, &indexes, `SELECT
 		CASE WHEN indisprimary THEN format('ALTER TABLE %s DROP CONSTRAINT %I', indrelid::regclass, relname)
 			ELSE format('DROP INDEX %s', indexrelid::regclass) END AS drop,
 		pg_get_indexdef(indexrelid) || CASE WHEN indisprimary THEN format(
@@ -144,7 +146,7 @@ func (c *consumer) storeIDs(ctx context.Context, ids idKind, n int) error {
 	if err != nil {
 		return err
 	}
-	statements := []string{`TRUNCATE ` + table + `, ` + c.schema + `.effect`}
+	statements := []string{`TRUNCATE ` + table + `, ` + c.schema + `.effect, ` + c.schema + `.inbox_running`}
 	for _, index := range indexes {
 		statements = append(statements, index.Drop)
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/bench/internal/report"
-	"github.com/postroom/postroom/internal/wait"
 )
 
 // A pipeline is writers, a relay and a consumer, all at work.
@@ -96,7 +95,11 @@ func (r *rig) wholePath(ctx context.Context, relay, form string) (rate float64, 
 			if rate, err = p.highest(ctx); err != nil {
 				return err
 			}
-			wait.Sleep(ctx, r.leadIn/2)
+			// Untimed, since the broker compiles anew for messages that come one by one.
+			if _, err = p.hold(ctx, rate/2, 2*r.jitSpan); err != nil {
+				return err
+			}
+			r.awaitCalm(ctx, 2*r.jitSpan)
 			measuredFrom = p.next.Load()
 			_, err = p.hold(ctx, rate/2, 2*r.fastLatency)
 			return err

@@ -118,7 +118,7 @@ func (r *rig) withRelay(ctx context.Context, name string, via route, s shape, do
 func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err error) {
 	if p.name == debezium {
 		// A server of its own, or its replication slot would decode the others' writes while they are measured.
-		if p.db, err = r.startDatabase(ctx, "logical"); err != nil {
+		if p.db, err = r.startDatabase(ctx, "logical", usualBuffers); err != nil {
 			return err
 		}
 		p.undo.add(p.db.close)

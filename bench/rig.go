@@ -30,6 +30,8 @@ const (
 	module     = "github.com/postroom/postroom"
 	addedDelay = 5 * time.Millisecond
 	addedFsync = time.Millisecond
+	// PostgreSQL's shared buffers. Ten times the backlog outgrows the first, and fits in the second.
+	usualBuffers, ampleBuffers = "1GB", "3GB"
 )
 
 //go:embed slowfsync/slowfsync.c
@@ -82,7 +84,7 @@ func (r *rig) start(ctx context.Context) (err error) {
 		if err := r.buildSlowFsync(startCtx); err != nil {
 			return err
 		}
-		r.pg, err = r.startDatabase(startCtx, "replica")
+		r.pg, err = r.startDatabase(startCtx, "replica", usualBuffers)
 		return err
 	})
 	starting.Go(func() (err error) {
@@ -203,10 +205,10 @@ type database struct {
 	server *stack.Postgres
 }
 
-func (r *rig) startDatabase(ctx context.Context, walLevel string) (*database, error) {
+func (r *rig) startDatabase(ctx context.Context, walLevel, buffers string) (*database, error) {
 	server, err := stack.StartPostgres(ctx, stack.PostgresConfig{
 		Settings: map[string]string{
-			"fsync": "on", "wal_sync_method": "fdatasync", "wal_level": walLevel, "shared_buffers": "1GB",
+			"fsync": "on", "wal_sync_method": "fdatasync", "wal_level": walLevel, "shared_buffers": buffers,
 			"max_wal_size": "8GB", "checkpoint_timeout": "1h", "maintenance_work_mem": "512MB",
 			"track_commit_timestamp": "on", "wal_sender_timeout": "0",
 		},
