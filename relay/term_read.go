@@ -17,8 +17,9 @@ const (
 	awakeFor = 20 * time.Millisecond
 	// writersPoll is how often pg_locks is read while there are holes.
 	writersPoll = 100 * time.Millisecond
-	// smallPage is the most bytes that are read as text.
-	smallPage = 64 << 10
+	// smallPage is the most bytes after which the next page is read as text. smallRows bounds such a page,
+	// so that a backlog's first messages go soon and the rest are read the cheap way.
+	smallPage, smallRows = 64 << 10, 512
 )
 
 // A reader reads the outbox on a connection of its own, which holds the doorbell's lock.
@@ -66,7 +67,7 @@ func (t *term) readUntil(stop context.Context) error {
 			return err
 		}
 		// Again now and then, since a pooler changes the server process.
-		if p.bytes > defaultLimits.pageBytes/2 && time.Since(r.widenedAt) > 5*time.Second {
+		if (p.bytes > defaultLimits.pageBytes/2 || len(p.rows) >= smallRows) && time.Since(r.widenedAt) > 5*time.Second {
 			r.widenedAt = time.Now()
 			if err := r.store.Widen(ctx, conn); err != nil && ctx.Err() == nil {
 				return err
@@ -107,6 +108,9 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 		Writers: r.unread.hasHoles() && now.Sub(r.writersAt) >= r.spaced(writersPoll), Buffer: spare.data,
 	}
 	r.mu.Unlock()
+	if ask.Expect == relaystore.Small {
+		ask.Rows = min(ask.Rows, smallRows)
+	}
 	// Where the doorbell works there is no pooler. After several rows, more will be there without a wait.
 	if bell == 0 && !r.asleep && !sweep && r.bell.works() && r.found < 2 {
 		ask.Wait = max(awakeFor-now.Sub(r.foundAt), 0)

@@ -100,17 +100,32 @@ func inBinary(query string) string {
 }
 
 // Read reads the outbox with one snapshot.
-func (t *Term) Read(ctx context.Context, db Conn, r Read) (p Page, err error) {
-	if r.Expect == Full && r.Bell == 0 && !r.Writers && !r.Measure {
-		p, err = t.readColumns(ctx, db, r)
+func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
+	read := t.readRows
+	if r.Expect == Full && r.Bell == 0 && !r.Measure {
+		read = t.readFull
 	}
-	if err == nil && p.columns == nil {
-		p, err = t.readRows(ctx, db, r)
-	}
+	p, err := read(ctx, db, r)
 	if err != nil {
 		return Page{}, fmt.Errorf("read the outbox: %w", err)
 	}
 	return p, nil
+}
+
+// readFull reads by columns if it can.
+func (t *Term) readFull(ctx context.Context, db Conn, r Read) (p Page, err error) {
+	var before Page
+	if r.Writers { // a round trip more costs less than rows do
+		if before, err = t.readRows(ctx, db, Read{Rows: 1, Writers: true}); err != nil {
+			return p, err
+		}
+	}
+	if p, err = t.readColumns(ctx, db, r); err == nil && p.columns == nil {
+		r.Writers = false
+		p, err = t.readRows(ctx, db, r)
+	}
+	p.Writers = before.Writers
+	return p, err
 }
 
 func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error) {
@@ -129,5 +144,5 @@ func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error
 // kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
 // which takes a third of a read's time. One large string raises that limit for good.
 func (t *Term) Widen(ctx context.Context, db Conn) error {
-	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 15000))`)
+	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 8000))`)
 }

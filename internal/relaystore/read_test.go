@@ -47,8 +47,11 @@ func TestColumnsGiveWhatRowsGive(t *testing.T) {
 		return nil
 	})
 	term, byColumns := begin(t, db), 0
+	writer := db.MustBeginTx(t.Context(), nil)
+	defer writer.Rollback()
+	writer.MustExec(db.SQL(`SELECT postroom.enqueue('t', 'open')`))
 	for range 100 {
-		r := relaystore.Read{Rows: 1 + rng.IntN(12), Bytes: 2000 << rng.IntN(4)}
+		r := relaystore.Read{Rows: 1 + rng.IntN(12), Bytes: 2000 << rng.IntN(4), Writers: rng.IntN(2) == 0}
 		for at := rng.Int64N(total); len(r.Spans) == 0 || rng.IntN(2) == 0; at += 20 {
 			r.Spans = append(r.Spans, relaystore.Span{Lo: at, Hi: at + rng.Int64N(18)})
 		}
@@ -58,6 +61,9 @@ func TestColumnsGiveWhatRowsGive(t *testing.T) {
 		p, err = term.Read(t.Context(), db, r)
 		if got := describe(t, p, err); !slices.Equal(got, want) {
 			t.Fatalf("%+v gives\n%.200q, want\n%.200q", r, got, want)
+		}
+		if (len(p.Writers) == 1) != r.Writers {
+			t.Fatalf("%+v gives the writers %q", r, p.Writers)
 		}
 		if p.ByColumns() {
 			byColumns++
