@@ -40,7 +40,7 @@ type Relay struct {
 
 // pace is how often the relay looks at things that give no signal.
 type pace struct {
-	// chores is for scheduled messages, and for what operators decided.
+	// chores is for scheduled messages, and twice that for what operators decided.
 	chores time.Duration
 	// routes is for the cluster while all is well.
 	routes time.Duration

@@ -131,7 +131,7 @@ func (t *term) chores(ctx context.Context) error {
 				return err
 			}
 			t.decide(func(time.Time) { t.core.sawShut(shut) })
-			lookAt = now.Add(t.pace.chores * time.Duration(1+len(shut)/2000)) // a long list is costly
+			lookAt = now.Add(t.pace.chores * time.Duration(2+len(shut)/2000)) // a long list is costly
 		}
 		if recalled, err = t.recall(ctx, recalled); err != nil {
 			return err

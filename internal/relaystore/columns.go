@@ -59,11 +59,12 @@ func (t *Term) readColumns(ctx context.Context, db Conn, r Read) (Page, error) {
 	if err != nil {
 		return Page{}, timedOut(ctx, err)
 	}
+	defer rows.Close()
 	var p Page
-	if rows.Next() {
+	for err == nil && rows.Next() { // there is at most one, but an error may follow it
 		p, err = scanColumns(rows, r.Buffer)
 	}
-	if err := errors.Join(err, rows.Close(), rows.Err()); err != nil {
+	if err := errors.Join(err, rows.Err()); err != nil {
 		return Page{}, timedOut(ctx, err)
 	}
 	if p.columns == nil || !p.columns.separated() {
