@@ -109,7 +109,9 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	}
 	r.mu.Unlock()
 	if ask.Expect == relaystore.Small {
-		ask.Rows = min(ask.Rows, smallRows)
+		if ask.Rows = min(ask.Rows, smallRows); r.asleep {
+			ask.Expect = relaystore.Few
+		}
 	}
 	// Where the doorbell works there is no pooler. After several rows, more will be there without a wait.
 	if bell == 0 && !r.asleep && !sweep && r.bell.works() && r.found < 2 {

@@ -2,6 +2,7 @@ package relaystore
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"time"
@@ -58,26 +59,16 @@ func (t *Term) Shut(ctx context.Context, db Conn) ([]Queue, error) {
 }
 
 func (t *Term) queues(ctx context.Context, db Conn, stmt string, literals ...any) (queues []Queue, err error) {
-	ctx, cancel := context.WithTimeout(ctx, t.timeout)
-	defer cancel()
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("list held messages: %w", timedOut(ctx, err))
-		}
-	}()
-	rows, err := db.QueryContext(ctx, t.prefix+fmt.Sprintf(t.schema.SQL(stmt), literals...))
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
+	err = t.each(ctx, db, fmt.Sprintf(t.schema.SQL(stmt), literals...), func(rows *sql.Rows) error {
 		var q Queue
-		if err := rows.Scan(&q.Topic, &q.Gate, &q.Slot); err != nil {
-			return nil, err
-		}
+		err := rows.Scan(&q.Topic, &q.Gate, &q.Slot)
 		queues = append(queues, q)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list held messages: %w", err)
 	}
-	return queues, rows.Err()
+	return queues, nil
 }
 
 // Promote moves up to rows due messages to the outbox, and returns how long it is until more are due.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/binary"
-	"errors"
 	"fmt"
 )
 
@@ -53,22 +52,13 @@ func (c *columns) all() [columnCount]*[]byte {
 
 // readColumns returns a page without columns if there is no full one that it can read.
 func (t *Term) readColumns(ctx context.Context, db Conn, r Read) (Page, error) {
-	ctx, cancel := context.WithTimeout(ctx, t.timeout)
-	defer cancel()
-	rows, err := db.QueryContext(ctx, t.prefix+indexOnly+inBinary(t.columnsQuery(r)))
-	if err != nil {
-		return Page{}, timedOut(ctx, err)
-	}
-	defer rows.Close()
 	var p Page
-	for err == nil && rows.Next() { // there is at most one, but an error may follow it
+	err := t.each(ctx, db, indexOnly+inBinary(t.columnsQuery(r)), func(rows *sql.Rows) (err error) {
 		p, err = scanColumns(rows, r.Buffer)
-	}
-	if err := errors.Join(err, rows.Err()); err != nil {
-		return Page{}, timedOut(ctx, err)
-	}
-	if p.columns == nil || !p.columns.separated() {
-		return Page{}, nil
+		return err
+	})
+	if err != nil || p.columns == nil || !p.columns.separated() {
+		return Page{}, err
 	}
 	return p, nil
 }

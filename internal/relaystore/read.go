@@ -2,6 +2,8 @@ package relaystore
 
 import (
 	"context"
+	"database/sql"
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"time"
@@ -22,6 +24,8 @@ type Size int
 // The sizes.
 const (
 	Small Size = iota
+	// Few is one small row, or hardly more.
+	Few
 	Large
 	// Full is as many rows as were asked for, none of them large.
 	Full
@@ -104,6 +108,8 @@ func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
 	read := t.readRows
 	if r.Expect == Full && r.Bell == 0 && !r.Measure {
 		read = t.readFull
+	} else if r.Expect == Few && r.Bell == 0 && !r.Writers && r.Wait == 0 && len(r.Spans) == 1 {
+		read = t.readFew
 	}
 	p, err := read(ctx, db, r)
 	if err != nil {
@@ -128,10 +134,32 @@ func (t *Term) readFull(ctx context.Context, db Conn, r Read) (p Page, err error
 	return p, err
 }
 
+// readFew peeks, and reads as usual if that does not get all of the span.
+func (t *Term) readFew(ctx context.Context, db Conn, r Read) (Page, error) {
+	most, n, whole := min(r.Rows, fewRows), 0, true
+	data := make([]byte, 4)
+	stmt := fmt.Sprintf("SELECT %s, '%d', '%d', %d, %d)", t.call("relay_peek"), r.Spans[0].Lo, r.Spans[0].Hi, most, r.Bytes/most-rowBytes)
+	err := t.each(ctx, db, stmt, func(rows *sql.Rows) error {
+		var record sql.RawBytes
+		err := rows.Scan(&record)
+		data, n, whole = append(data, record...), n+1, whole && record != nil
+		return err
+	})
+	if err != nil || n == 0 {
+		return Page{}, err
+	} else if n == most || !whole {
+		return t.readRows(ctx, db, r)
+	}
+	binary.BigEndian.PutUint32(data, uint32(n))
+	return Page{Data: data}, nil
+}
+
+const fewRows = 16
+
 func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error) {
 	stmt := fmt.Sprintf("SELECT * FROM %s, %s, %d, %d, %t, %d, %t, %d)",
 		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Measure, r.Bell, r.Writers, r.Wait.Milliseconds())
-	if r.Expect != Small {
+	if r.Expect >= Large {
 		stmt = inBinary(stmt)
 	}
 	var writers []byte

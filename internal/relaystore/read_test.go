@@ -26,7 +26,7 @@ func describe(t *testing.T, p relaystore.Page, err error) (lines []string) {
 	return append(lines, fmt.Sprint(p.End))
 }
 
-func TestColumnsGiveWhatRowsGive(t *testing.T) {
+func TestEveryWayOfReadingGivesTheSame(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	rng := rand.New(rand.NewPCG(testenv.Seed(t), 0))
@@ -50,17 +50,18 @@ func TestColumnsGiveWhatRowsGive(t *testing.T) {
 	writer := db.MustBeginTx(t.Context(), nil)
 	defer writer.Rollback()
 	writer.MustExec(db.SQL(`SELECT postroom.enqueue('t', 'open')`))
-	for range 100 {
+	for range 200 {
 		r := relaystore.Read{Rows: 1 + rng.IntN(12), Bytes: 2000 << rng.IntN(4), Writers: rng.IntN(2) == 0}
 		for at := rng.Int64N(total); len(r.Spans) == 0 || rng.IntN(2) == 0; at += 20 {
 			r.Spans = append(r.Spans, relaystore.Span{Lo: at, Hi: at + rng.Int64N(18)})
 		}
 		p, err := term.Read(t.Context(), db, r)
 		want := describe(t, p, err)
-		r.Expect = relaystore.Full
-		p, err = term.Read(t.Context(), db, r)
-		if got := describe(t, p, err); !slices.Equal(got, want) {
-			t.Fatalf("%+v gives\n%.200q, want\n%.200q", r, got, want)
+		for _, r.Expect = range []relaystore.Size{relaystore.Few, relaystore.Full} {
+			p, err = term.Read(t.Context(), db, r)
+			if got := describe(t, p, err); !slices.Equal(got, want) {
+				t.Fatalf("%+v gives\n%.200q, want\n%.200q", r, got, want)
+			}
 		}
 		if (len(p.Writers) == 1) != r.Writers {
 			t.Fatalf("%+v gives the writers %q", r, p.Writers)
@@ -69,8 +70,8 @@ func TestColumnsGiveWhatRowsGive(t *testing.T) {
 			byColumns++
 		}
 	}
-	if byColumns == 0 || byColumns == 100 {
-		t.Errorf("%d of 100 pages were read by columns; want both kinds", byColumns)
+	if byColumns == 0 || byColumns == 200 {
+		t.Errorf("%d of 200 pages were read by columns; want both kinds", byColumns)
 	}
 }
 

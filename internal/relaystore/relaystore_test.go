@@ -114,6 +114,7 @@ func TestPagesKeepEveryByteInAnyEncoding(t *testing.T) {
 				t.Errorf("with %d rows: uneven is %t, and the end %d", rows, p.Uneven, p.End)
 			}
 		}
+		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: 9, Bytes: 1 << 20, Expect: relaystore.Few}))
 		want[2] = strings.Replace(want[2], `""`, "-", 1) // by columns an empty type is none
 		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: 4, Bytes: 1 << 20, Expect: relaystore.Full}))
 		db.Do(`UPDATE postroom.outbox SET topic = 'a', type = nullif(type, '')`)
@@ -173,7 +174,7 @@ func TestAtLeastOnce_CleanRestartEndsTheTerm(t *testing.T) {
 	server.Stop()
 	testenv.Must(t, server.Start(t.Context()))
 	db.Do(`SELECT postroom.enqueue('t', 'p')`)
-	for _, expect := range []relaystore.Size{relaystore.Small, relaystore.Full} {
+	for _, expect := range []relaystore.Size{relaystore.Small, relaystore.Few, relaystore.Full} {
 		read := relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 99}}, Rows: 1, Bytes: 1000, Expect: expect}
 		if _, err := term.Read(t.Context(), db, read); !relaystore.TermEnded(err) {
 			t.Errorf("%+v after a restart gave %v", read, err)

@@ -72,6 +72,20 @@ func (t *Term) scan(ctx context.Context, db Conn, stmt string, dest ...any) erro
 	return timedOut(ctx, db.QueryRowContext(ctx, t.prefix+stmt).Scan(dest...))
 }
 
+func (t *Term) each(ctx context.Context, db Conn, stmt string, row func(*sql.Rows) error) error {
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+	rows, err := db.QueryContext(ctx, t.prefix+stmt)
+	if err != nil {
+		return timedOut(ctx, err)
+	}
+	defer rows.Close()
+	for err == nil && rows.Next() {
+		err = row(rows)
+	}
+	return timedOut(ctx, errors.Join(err, rows.Err()))
+}
+
 func (t *Term) exec(ctx context.Context, db Conn, stmt string) error {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()

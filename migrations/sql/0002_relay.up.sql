@@ -279,6 +279,19 @@ BEGIN
         + cardinality(string_to_array(split_part(pg_current_snapshot()::text, ':', 3), ','));
 END $$;
 
+-- Reads a few rows of one range, with NULL for any above p_bytes. It runs half as much code as relay_read,
+-- which counts when a lone message finds the caches cold.
+CREATE FUNCTION postroom.relay_peek(p_token uuid, p_from bigint, p_to bigint, p_rows integer, p_bytes integer) RETURNS SETOF bytea
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    base bigint := postroom.relay_check(p_token, false);
+BEGIN
+    RETURN QUERY SELECT CASE
+        WHEN coalesce(octet_length(payload), 0)::bigint + coalesce(octet_length(key), 0) + coalesce(octet_length(headers::text), 0) <= p_bytes
+        THEN record_send((seq, enqueued_at, topic, message_id, type, headers, key, payload)) END
+    FROM postroom.outbox WHERE seq BETWEEN p_from AND p_to ORDER BY seq LIMIT p_rows;
+END $$;
+
 -- Reads a queue of held messages from a number on, as relay_read does, up to the first refused one.
 -- more is 0 at the queue's end, 1 at a limit, and 2 at a refused message.
 CREATE FUNCTION postroom.relay_read_held(
