@@ -55,6 +55,7 @@ func (k *keeper) run(ctx context.Context) {
 	reached := false
 	for ctx.Err() == nil {
 		k.health.beat()
+		start := time.Now()
 		err := k.beat(ctx)
 		if ctx.Err() == nil {
 			k.health.set(databasePart, err)
@@ -68,7 +69,7 @@ func (k *keeper) run(ctx context.Context) {
 			continue
 		}
 		reached = true
-		k.rest(ctx, every)
+		k.rest(ctx, every-time.Since(start)) // a late answer has used up part of the lease that it brings
 	}
 	k.stepDown("")
 	if reached {
