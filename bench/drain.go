@@ -25,7 +25,7 @@ type drained struct {
 
 // awaitPublished waits until Kafka has n records, or until bound has passed if it is not zero.
 // It watches offsets, and rarely, because a consumer would take CPU from what is measured.
-func (r *rig) awaitPublished(ctx context.Context, p *relayProcess, l *load, n int, bound time.Duration) (int, time.Duration, error) {
+func (r *rig) awaitPublished(ctx context.Context, p *relayProcess, l *load, n int, bound time.Duration, progress func(share float64)) (int, time.Duration, error) {
 	for start := time.Now(); ; {
 		got, err := r.published(ctx, l)
 		took := time.Since(start)
@@ -38,6 +38,7 @@ func (r *rig) awaitPublished(ctx context.Context, p *relayProcess, l *load, n in
 		if took > patience {
 			return 0, 0, fmt.Errorf("only %d of %d messages arrived in %v\n%s", got, n, patience, p.log())
 		}
+		progress(float64(got) / float64(n))
 		pause := 20 * time.Millisecond
 		if got > 0 {
 			pause = time.Duration(float64(took) * float64(n-got) / float64(got) / 3)
@@ -92,6 +93,11 @@ func (r *rig) drain(ctx context.Context, t drainTask) (d drained, err error) {
 func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int, bound time.Duration) (d drained, err error) {
 	const walSQL = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
 	wait.Sleep(ctx, 100*time.Millisecond) // lets the relay finish with its warm-up
+	memory, err := newReserve(backlog * (l.bytes + cachedBytes))
+	if err != nil {
+		return d, err
+	}
+	defer memory.close()
 	// Settling here as well keeps the freeze as short as the backlog allows.
 	if err := r.settle(ctx, p.db); err != nil {
 		return d, err
@@ -114,11 +120,7 @@ func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int
 		return d, err
 	}
 	r.awaitCalm(ctx, time.Second)
-	if !r.short {
-		if err := touchMemory(); err != nil {
-			return d, err
-		}
-	}
+	memory.free(0)
 	before, err := p.usage()
 	if err != nil {
 		return d, err
@@ -130,7 +132,7 @@ func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int
 	)
 	err = r.sampled(p.name, func() (err error) {
 		p.process.Signal(syscall.SIGCONT)
-		if n, took, err = r.awaitPublished(ctx, p, l, backlog, bound); err == nil {
+		if n, took, err = r.awaitPublished(ctx, p, l, backlog, bound, memory.free); err == nil {
 			after, err = p.usage()
 		}
 		return err

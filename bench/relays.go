@@ -109,7 +109,7 @@ func (r *rig) withRelay(ctx context.Context, name string, via route, s shape, do
 	if err := p.fill(ctx, warmUp, 0, warmth); err != nil {
 		return err
 	}
-	if _, _, err := r.awaitPublished(ctx, p, warmUp, warmth, 0); err != nil {
+	if _, _, err := r.awaitPublished(ctx, p, warmUp, warmth, 0, func(float64) {}); err != nil {
 		return err
 	}
 	return do(p, l)

@@ -38,19 +38,6 @@ func (r *rig) awaitCalm(ctx context.Context, bound time.Duration) {
 	}
 }
 
-// touchMemory uses and frees memory for the page cache to take. A virtual machine may have given its free
-// pages back to the host, and the first write to each would then cost more than all else that is measured.
-func touchMemory() error {
-	memory, err := syscall.Mmap(-1, 0, 768<<20, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
-	if err != nil {
-		return err
-	}
-	for i := 0; i < len(memory); i += 4096 {
-		memory[i] = 1
-	}
-	return syscall.Munmap(memory)
-}
-
 // busyTicks is the machine's user and system time.
 func busyTicks() (ticks int) {
 	stat, _ := os.ReadFile("/proc/stat")
