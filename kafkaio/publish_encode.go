@@ -25,10 +25,8 @@ type batchEncoder struct {
 	socket *bufio.Writer
 	// headers is the encoding of the current message's headers.
 	headers []byte
+	layout  headerLayout
 	own     ownHeaders
-	// second is the ce_time of the last message, as far as its seconds.
-	second     []byte
-	secondUnix int64
 	// fetched keeps the compiler from dropping prefetch's reads.
 	fetched byte
 }
@@ -163,36 +161,66 @@ func (e *batchEncoder) compress(from int) (compress.Compression, error) {
 
 // encodeHeaders sets e.headers and returns their number.
 func (e *batchEncoder) encodeHeaders(m *relay.Message) (int, error) {
-	if err := e.own.parse(m.Headers); err != nil {
-		return 0, err
+	l := &e.layout
+	// Neighbours mostly differ only in their ids and fractions of a second, which are written over the last.
+	if !l.fits(m) || !e.own.same(m.Headers) {
+		l.count = 0
+		if err := e.own.parse(m.Headers); err != nil {
+			return 0, err
+		}
+		e.layOutHeaders(m)
 	}
-	count := 5 + e.own.count
+	copy(e.headers[l.ids[0]:], m.ID)
+	copy(e.headers[l.ids[1]:], m.ID)
+	fraction := e.headers[l.fraction:][:6]
+	for i, micros := 5, uint32(m.Time.Nanosecond())/1000; i >= 0; i, micros = i-1, micros/10 {
+		fraction[i] = '0' + byte(micros%10)
+	}
+	return l.count, nil
+}
+
+// A headerLayout describes the encoder's headers. Its count is 0 if there are none.
+type headerLayout struct {
+	count int
+	// ids and fraction are places in the headers.
+	ids      [2]int
+	fraction int
+
+	idSize    int
+	eventType []byte
+	// clock is the text of second, up to the fraction.
+	second int64
+	clock  []byte
+}
+
+func (l *headerLayout) fits(m *relay.Message) bool {
+	return l.count > 0 && len(m.ID) == l.idSize && m.Time.Unix() == l.second && bytes.Equal(m.Type, l.eventType)
+}
+
+func (e *batchEncoder) layOutHeaders(m *relay.Message) {
+	l := &e.layout
+	if len(l.clock) == 0 || m.Time.Unix() != l.second {
+		l.clock, l.second = m.Time.UTC().AppendFormat(l.clock[:0], "2006-01-02T15:04:05."), m.Time.Unix()
+	}
+	l.count, l.idSize, l.eventType = 5+e.own.count, len(m.ID), append(l.eventType[:0], m.Type...)
 	h := appendHeader(e.headers[:0], wire.MessageID, m.ID)
+	l.ids[0] = len(h) - len(m.ID)
 	h = appendHeader(h, wire.SpecVersion, wire.SpecVersionValue)
 	h = appendHeader(h, wire.ID, m.ID)
+	l.ids[1] = len(h) - len(m.ID)
 	if !e.own.hasSource {
 		h = appendHeader(h, wire.Source, e.source)
-		count++
+		l.count++
 	}
 	if len(m.Type) > 0 {
 		h = appendHeader(h, wire.Type, m.Type)
 	} else {
 		h = appendHeader(h, wire.Type, wire.Untyped)
 	}
-	e.headers = append(e.appendTime(h, m.Time), e.own.encoded...)
-	return count, nil
-}
-
-func (e *batchEncoder) appendTime(h []byte, t time.Time) []byte {
-	if len(e.second) == 0 || t.Unix() != e.secondUnix {
-		e.second, e.secondUnix = t.UTC().AppendFormat(e.second[:0], "2006-01-02T15:04:05."), t.Unix()
-	}
-	fraction := [...]byte{6: 'Z'}
-	for i, micros := 5, t.Nanosecond()/1000; i >= 0; i, micros = i-1, micros/10 {
-		fraction[i] = '0' + byte(micros%10)
-	}
-	h = binary.AppendVarint(appendSized(h, wire.Time), int64(len(e.second)+len(fraction)))
-	return append(append(h, e.second...), fraction[:]...)
+	const rest = "000000Z"
+	h = append(binary.AppendVarint(appendSized(h, wire.Time), int64(len(l.clock)+len(rest))), l.clock...)
+	l.fraction = len(h)
+	e.headers = append(append(h, rest...), e.own.encoded...)
 }
 
 func appendHeader[V string | []byte](b []byte, name string, value V) []byte {

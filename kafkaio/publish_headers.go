@@ -21,8 +21,10 @@ type ownHeaders struct {
 
 var errHeaders = errors.New("the message's headers are not a JSON object of strings; discard it and enqueue it again")
 
+func (o *ownHeaders) same(object []byte) bool { return bytes.Equal(object, o.last) }
+
 func (o *ownHeaders) parse(object []byte) error {
-	if bytes.Equal(object, o.last) {
+	if o.same(object) {
 		return nil
 	}
 	*o = ownHeaders{encoded: o.encoded[:0], last: o.last[:0]}

@@ -76,6 +76,32 @@ func TestEncodingAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestHeadersKeepNothingOfTheMessageBefore(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	change := func(field *[]byte, values ...string) {
+		if random.IntN(4) == 0 {
+			*field = []byte(values[random.IntN(len(values))])
+		}
+	}
+	used, m := &batchEncoder{source: "/s"}, &relay.Message{}
+	for range 2000 {
+		change(&m.ID, "", "a", "b", "cc", strings.Repeat("d", 70))
+		change(&m.Type, "", "x", "y", "zz")
+		change(&m.Headers, "", `{"a": "1"}`, `{"a": "2"}`, `{"ce_source": "/own"}`, `{"a": "1", "b"}`)
+		m.Time = time.UnixMicro(random.Int64N(1_200_000))
+		fresh := &batchEncoder{source: "/s"}
+		want, wantErr := fresh.encodeHeaders(m)
+		got, err := used.encodeHeaders(m)
+		if got != want || (err == nil) != (wantErr == nil) || err == nil && !bytes.Equal(used.headers, fresh.headers) {
+			t.Fatalf("%d headers %q (%v), want %d: %q (%v)", got, used.headers, err, want, fresh.headers, wantErr)
+		}
+		if stamp := m.Time.UTC().Format("2006-01-02T15:04:05.000000Z"); err == nil && !bytes.Contains(used.headers, []byte(stamp)) {
+			t.Fatalf("%q lacks the time %s", used.headers, stamp)
+		}
+	}
+}
+
 func TestAtLeastOnce_ForgottenStreamRepeatsNoSequence(t *testing.T) {
 	t.Parallel()
 	brokers, topic := testenv.Brokers(t), testenv.Topic(t, 1)

@@ -61,10 +61,13 @@ type core struct {
 	// work is what the next write will do.
 	work work
 
-	// spare is freed pages of a backlog, whose memory the reader uses again.
-	spare []*page
+	// spare is freed pages of a backlog, whose memory the reader uses again. spareReceipts is the same for work.
+	spare         []*page
+	spareReceipts []relaystore.Receipt
 
 	bytes, unremoved int
+	// arriving is about the bytes of a page that has been read and is not yet admitted.
+	arriving int
 	// freed is the bytes of pages that await a write's end.
 	freed int
 	pages int // read so far; keyless messages change lane with each
@@ -152,7 +155,7 @@ func (c *core) topic(name string) *topic {
 
 // hasRoom reports whether another page of the outbox may be read.
 func (c *core) hasRoom() bool {
-	return c.bytes < c.room() && c.unremoved < c.unwritten && c.freed < c.unwrittenBytes
+	return c.bytes+c.arriving < c.room() && c.unremoved < c.unwritten && c.freed < c.unwrittenBytes
 }
 
 func (c *core) room() int { return max(c.window, c.gather()) }
@@ -169,7 +172,7 @@ func (c *core) admit(p *page, now time.Time) {
 		c.spare = nil
 	}
 	c.keep(p)
-	c.unremoved += len(p.rows)
+	c.arriving, c.unremoved = 0, c.unremoved+len(p.rows)
 	var t *topic
 	for i := range p.rows {
 		r := &p.rows[i]
@@ -190,6 +193,9 @@ func (c *core) keep(p *page) {
 	}
 }
 
+// maxSpare is small, since the collector has to scan the rows of spare pages too.
+const maxSpare = 2
+
 // free lets a row go from memory, once its fate is in c.work.
 func (c *core) free(r *row) {
 	if r.page.left--; r.page.left == 0 {
@@ -198,7 +204,7 @@ func (c *core) free(r *row) {
 			c.freed += r.page.bytes
 			c.work.freed += r.page.bytes
 		}
-		if r.from == nil && r.page.end == relaystore.AtLimit {
+		if r.from == nil && r.page.end == relaystore.AtLimit && len(c.spare) < maxSpare {
 			c.spare = append(c.spare, r.page)
 		}
 	}

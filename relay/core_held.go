@@ -167,7 +167,7 @@ func (c *core) spoil() {
 // before calling it again.
 func (c *core) takeWork(now time.Time) (work, *fetch) {
 	w, frontier := c.work, c.frontier()
-	c.work = work{}
+	c.work, c.spareReceipts = work{sent: c.spareReceipts}, nil
 	w.sent = slices.DeleteFunc(w.sent, func(r relaystore.Receipt) bool {
 		if r.Seq >= frontier {
 			c.work.delete(r)
@@ -216,8 +216,11 @@ func (w *work) delete(r relaystore.Receipt) {
 	w.sent = append(w.sent, r)
 }
 
-// written takes work that was committed.
+// written takes work that was committed, and its memory.
 func (c *core) written(w *work) {
+	if c.backlog {
+		c.spareReceipts = w.sent[:0]
+	}
 	c.unremoved, c.freed = c.unremoved-len(w.sent), c.freed-w.freed
 	for _, m := range w.moves {
 		c.unremoved -= len(m.Outbox)

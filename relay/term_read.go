@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/postroom/postroom/internal/relaystore"
 	"github.com/postroom/postroom/internal/wait"
@@ -25,15 +25,18 @@ const (
 // A reader reads the outbox on a connection of its own, which holds the doorbell's lock.
 type reader struct {
 	*term
-	conn    *sql.Conn
-	decoder decoder
-	pacer   pacer
+	conn  *sql.Conn
+	pacer pacer
+	// admitting runs for one page at a time, and has the decoder meanwhile.
+	admitting sync.WaitGroup
+	decoder   decoder
 	// asleep means that it holds the lock, so writers notify.
 	asleep bool
 	// rows is the next read's limit, cut down while messages are large.
 	rows int
 	// These are of the last read.
 	found                       int
+	end                         relaystore.End
 	expect                      relaystore.Size
 	uneven, waited              bool
 	foundAt, writersAt, sweptAt time.Time
@@ -47,56 +50,53 @@ func (t *term) readUntil(stop context.Context) error {
 		return fmt.Errorf("connect to %s: %w", t.connector, err)
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithCancel(t.ctx)
+	ctx, cancel := either(t.ctx, stop)
 	defer cancel()
-	defer context.AfterFunc(stop, cancel)()
 	// A read that waits for rows is left to end, since the server logs a cancelled one as an error.
 	late, cancelLate := wait.Grace(stop, 3*awakeFor)
 	defer cancelLate()
-	reading, cancelRead := context.WithCancel(t.ctx)
+	reading, cancelRead := either(t.ctx, late)
 	defer cancelRead()
-	defer context.AfterFunc(late, cancelRead)()
 
 	r := &reader{term: t, conn: conn, rows: t.limits.pageRows, sweptAt: time.Now()}
-	for bell := relaystore.Bell(0); r.awaitRoom(ctx, &bell); {
-		p, err := r.read(reading, bell)
-		if ctx.Err() != nil {
-			break // what it may have read stays in the outbox
-		}
-		if err != nil {
+	defer r.admitting.Wait()
+	for bell := r.awaitRoom(ctx, 0); ctx.Err() == nil; bell = r.awaitRoom(ctx, r.rest(ctx)) {
+		if err := r.read(reading, bell); err != nil && ctx.Err() == nil {
 			return err
 		}
-		// Again now and then, since a pooler changes the server process.
-		if (p.bytes > defaultLimits.pageBytes/2 || len(p.rows) >= smallRows) && time.Since(r.widenedAt) > 5*time.Second {
-			r.widenedAt = time.Now()
-			if err := r.store.Widen(ctx, conn); err != nil && ctx.Err() == nil {
-				return err
-			}
-		}
-		bell = r.rest(ctx, p)
 	}
 	return nil
 }
 
-// awaitRoom returns false if ctx has ended. It never waits with the lock, which would keep writers notifying.
-func (r *reader) awaitRoom(ctx context.Context, bell *relaystore.Bell) bool {
+// either returns a child of ctx that also ends with other.
+func either(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// awaitRoom returns what the next read does with the doorbell. It never waits with the lock,
+// which would keep writers notifying.
+func (r *reader) awaitRoom(ctx context.Context, bell relaystore.Bell) relaystore.Bell {
 	for ctx.Err() == nil {
 		r.mu.Lock()
 		room := r.core.hasRoom()
 		r.mu.Unlock()
 		if room {
-			return true
+			break
 		} else if r.asleep {
-			*bell = relaystore.Wake
-			return true
+			return relaystore.Wake
 		}
 		r.room.await(ctx, 0)
 	}
-	return false
+	return bell
 }
 
-func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) {
-	now := time.Now()
+// plan returns the next read, and rows to use again for its page.
+func (r *reader) plan(bell relaystore.Bell, now time.Time) (relaystore.Read, []row) {
 	sweep := now.Sub(r.sweptAt) > r.pace.sweep
 	if sweep {
 		r.sweptAt = now
@@ -117,46 +117,77 @@ func (r *reader) read(ctx context.Context, bell relaystore.Bell) (*page, error) 
 	if bell == 0 && !r.asleep && !sweep && r.bell.works() && r.found < 2 {
 		ask.Wait = max(awakeFor-now.Sub(r.foundAt), 0)
 	}
+	return ask, spare.rows
+}
+
+func (r *reader) read(ctx context.Context, bell relaystore.Bell) error {
+	start := time.Now()
+	ask, spare := r.plan(bell, start)
 	raw, err := r.store.Read(ctx, r.conn, ask)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if bell != 0 {
-		r.asleep = raw.Asleep
-	}
-	p, err := r.decoder.page(raw, spare.rows)
-	if err != nil {
-		return nil, err
-	}
-	r.found, r.waited, r.expect = len(p.rows), raw.Waited, sizeOf(raw)
-	if raw.Waited {
-		r.pacer.sawLull()
-	} else if bell == 0 && !r.asleep && raw.End == relaystore.AtEnd { // a read after a sleep is slow for its cold caches
-		r.pacer.saw(time.Since(now), len(p.rows), raw.Crowd)
-	}
+	r.learn(raw, bell, start)
 	var found spans
-	for i := range p.rows {
-		found = found.add(span{Lo: p.rows[i].seq, Hi: p.rows[i].seq})
+	if err := raw.Numbers(func(seq int64) { found = found.add(span{Lo: seq, Hi: seq}) }); err != nil {
+		return err
 	}
-	if n := len(p.rows); n > 0 {
-		// As many as should just fit, so that the next page need not be measured.
-		r.foundAt, r.uneven = time.Now(), raw.Uneven
-		r.rows = min(r.limits.pageRows, 4+n*r.limits.pageBytes/(len(raw.Data)+n*rowSize))
+
+	r.admitting.Wait()
+	size := len(raw.Data) + r.found*rowSize
+	r.mu.Lock()
+	if ask.Writers {
+		r.writersAt = time.Now()
+		r.unread.sawWriters(raw.Writers)
 	}
-	stray := false
-	r.decide(func(now time.Time) {
-		if ask.Writers {
-			r.writersAt = now
-			r.unread.sawWriters(raw.Writers)
-		}
-		stray = r.unread.read(found, p.end == relaystore.AtEnd)
-		r.core.admit(p, now)
-	})
+	stray := r.unread.read(found, raw.End == relaystore.AtEnd)
+	r.core.arriving = size
+	r.mu.Unlock()
+	if r.expect == relaystore.Full {
+		r.admitting.Go(func() { r.admit(raw, spare) }) // while the server reads the next page
+	} else {
+		r.admit(raw, spare)
+	}
 	if stray {
 		r.cfg.Logger.Warn("relay: found messages with numbers that it had passed, and sends them late; " +
 			"do not set the outbox's sequence back or insert numbers by hand")
 	}
-	return p, nil
+
+	// Again now and then, since a pooler changes the server process.
+	if (size > defaultLimits.pageBytes/2 || r.found >= smallRows) && time.Since(r.widenedAt) > 5*time.Second {
+		r.widenedAt = time.Now()
+		return r.store.Widen(ctx, r.conn)
+	}
+	return nil
+}
+
+// learn takes from a page what shapes the next read and the pause before it.
+func (r *reader) learn(raw relaystore.Page, bell relaystore.Bell, start time.Time) {
+	if bell != 0 {
+		r.asleep = raw.Asleep
+	}
+	n := raw.Count()
+	r.found, r.end, r.waited, r.expect = n, raw.End, raw.Waited, sizeOf(raw)
+	if raw.Waited {
+		r.pacer.sawLull()
+	} else if bell == 0 && !r.asleep && raw.End == relaystore.AtEnd { // a read after a sleep is slow for its cold caches
+		r.pacer.saw(time.Since(start), n, raw.Crowd)
+	}
+	if n > 0 {
+		// As many as should just fit, so that the next page need not be measured.
+		r.foundAt, r.uneven = time.Now(), raw.Uneven
+		r.rows = min(r.limits.pageRows, 4+n*r.limits.pageBytes/(len(raw.Data)+n*rowSize))
+	}
+}
+
+// admit hands a page to the core. If it cannot, the term ends, since the page's numbers count as read.
+func (r *reader) admit(raw relaystore.Page, spare []row) {
+	p, err := r.decoder.page(raw, spare)
+	if err != nil {
+		r.fail(err)
+		return
+	}
+	r.decide(func(now time.Time) { r.core.admit(p, now) })
 }
 
 func sizeOf(p relaystore.Page) relaystore.Size {
@@ -170,16 +201,16 @@ func sizeOf(p relaystore.Page) relaystore.Size {
 }
 
 // rest waits until the next read is worth making, and returns what that does with the doorbell.
-func (r *reader) rest(ctx context.Context, p *page) relaystore.Bell {
-	n := len(p.rows)
+func (r *reader) rest(ctx context.Context) relaystore.Bell {
+	n := r.found
 	if r.asleep {
-		return r.sleep(ctx, p)
+		return r.sleep(ctx)
 	}
 	quiet := time.Since(r.foundAt)
 	pause := min(r.pacer.pause(n), 2*r.cfg.PollInterval)
 	r.paused.Store(0)
 	switch {
-	case p.end == relaystore.AtLimit || n >= r.limits.pageRows/4:
+	case r.end == relaystore.AtLimit || n >= r.limits.pageRows/4:
 		return 0
 	case n > 0:
 		r.paused.Store(int64(pause))
@@ -196,8 +227,8 @@ func (r *reader) rest(ctx context.Context, p *page) relaystore.Bell {
 }
 
 // sleep waits for the doorbell. A message that comes alone is read without waking, which saves two reads.
-func (r *reader) sleep(ctx context.Context, p *page) relaystore.Bell {
-	if !r.bell.works() || p.end != relaystore.AtEnd {
+func (r *reader) sleep(ctx context.Context) relaystore.Bell {
+	if !r.bell.works() || r.end != relaystore.AtEnd {
 		return relaystore.Wake
 	}
 	select {
@@ -215,53 +246,4 @@ func (r *reader) sleep(ctx context.Context, p *page) relaystore.Bell {
 // spaced stretches the interval of a chore while the reader yields to a busy database.
 func (t *term) spaced(least time.Duration) time.Duration {
 	return max(least, 4*time.Duration(t.paused.Load()))
-}
-
-// A decoder turns pages into rows, with no allocation for a row.
-type decoder struct {
-	topics map[string]string
-}
-
-const rowSize = int(unsafe.Sizeof(row{}))
-
-// maxInterned bounds the topic names that a decoder keeps. At it, it starts again.
-const maxInterned = 4096
-
-func (d *decoder) page(raw relaystore.Page, spare []row) (*page, error) {
-	p := &page{data: raw.Data, end: raw.End}
-	if len(raw.Data) == 0 {
-		return p, nil
-	}
-	if n := raw.Count(); n <= cap(spare) && n >= cap(spare)/4*3 {
-		clear(spare[min(n, len(spare)):]) // or they would pin another page's data
-		p.rows = spare[:0]
-	} else {
-		p.rows = make([]row, 0, n+n/32)
-	}
-	topic := ""
-	err := raw.Records(func(rec *relaystore.Record) {
-		if topic != string(rec.Topic) {
-			topic = d.intern(rec.Topic)
-		}
-		p.rows = append(p.rows, row{seq: rec.Seq, page: p, Message: Message{
-			Topic: topic, Key: rec.Key, Payload: rec.Payload, ID: rec.ID, Type: rec.Type, Headers: rec.Headers, Time: rec.Time,
-		}})
-	})
-	if err != nil {
-		return nil, err
-	}
-	p.bytes = cap(raw.Data) + cap(p.rows)*rowSize
-	return p, nil
-}
-
-func (d *decoder) intern(name []byte) string {
-	topic, ok := d.topics[string(name)]
-	if !ok {
-		if d.topics == nil || len(d.topics) >= maxInterned {
-			d.topics = map[string]string{}
-		}
-		topic = string(name)
-		d.topics[topic] = topic
-	}
-	return topic
 }

@@ -88,6 +88,8 @@ const (
 	defaultRelayListen = "127.0.0.1:8080"
 	// relayMemory is a soft limit, well above what the relay keeps, that stops garbage from piling up.
 	relayMemory = 44 << 20
+	// relayGarbage is a percentage of what it keeps. Below the limit, rarer collections cost nothing.
+	relayGarbage = 300
 )
 
 func (a *app) relayCommand() *cobra.Command {
@@ -132,6 +134,9 @@ With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports spans by OTLP/HTTP.`,
 			defer stop()
 			if a.getenv("GOMEMLIMIT") == "" {
 				defer debug.SetMemoryLimit(debug.SetMemoryLimit(relayMemory))
+			}
+			if a.getenv("GOGC") == "" {
+				defer debug.SetGCPercent(debug.SetGCPercent(relayGarbage))
 			}
 			return r.Run(cmd.Context())
 		},

@@ -171,6 +171,7 @@ func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error
 // Widen prepares a connection's server process for large pages. glibc gives freed memory back to the
 // kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
 // which takes a third of a read's time. One large string raises that limit for good.
+// Its length is no constant, or the planner would copy it.
 func (t *Term) Widen(ctx context.Context, db Conn) error {
-	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 8000))`)
+	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 8000 + 0 * pg_backend_pid()))`)
 }

@@ -48,6 +48,17 @@ func (p *Page) Count() int {
 	return 0
 }
 
+// Numbers calls each for the rows' numbers. For a full page that is much quicker than Records.
+func (p *Page) Numbers(each func(seq int64)) error {
+	if p.columns == nil {
+		return p.Records(func(r *Record) { each(r.Seq) })
+	}
+	for i := range p.columns.count() {
+		each(int64(binary.BigEndian.Uint64(p.columns.seqs[8*i:])))
+	}
+	return nil
+}
+
 // Records calls each for the rows. The Record is reused.
 func (p *Page) Records(each func(*Record)) error {
 	if p.columns != nil {

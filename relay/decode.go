@@ -1,0 +1,56 @@
+package relay
+
+import (
+	"unsafe"
+
+	"github.com/postroom/postroom/internal/relaystore"
+)
+
+// A decoder turns pages into rows, with no allocation for a row.
+type decoder struct {
+	topics map[string]string
+}
+
+const rowSize = int(unsafe.Sizeof(row{}))
+
+// maxInterned bounds the topic names that a decoder keeps. At it, it starts again.
+const maxInterned = 4096
+
+func (d *decoder) page(raw relaystore.Page, spare []row) (*page, error) {
+	p := &page{data: raw.Data, end: raw.End}
+	if len(raw.Data) == 0 {
+		return p, nil
+	}
+	if n := raw.Count(); n <= cap(spare) && n >= cap(spare)/4*3 {
+		clear(spare[min(n, len(spare)):]) // or they would pin another page's data
+		p.rows = spare[:0]
+	} else {
+		p.rows = make([]row, 0, n+n/32)
+	}
+	topic := ""
+	err := raw.Records(func(rec *relaystore.Record) {
+		if topic != string(rec.Topic) {
+			topic = d.intern(rec.Topic)
+		}
+		p.rows = append(p.rows, row{seq: rec.Seq, page: p, Message: Message{
+			Topic: topic, Key: rec.Key, Payload: rec.Payload, ID: rec.ID, Type: rec.Type, Headers: rec.Headers, Time: rec.Time,
+		}})
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.bytes = cap(raw.Data) + cap(p.rows)*rowSize
+	return p, nil
+}
+
+func (d *decoder) intern(name []byte) string {
+	topic, ok := d.topics[string(name)]
+	if !ok {
+		if d.topics == nil || len(d.topics) >= maxInterned {
+			d.topics = map[string]string{}
+		}
+		topic = string(name)
+		d.topics[topic] = topic
+	}
+	return topic
+}
