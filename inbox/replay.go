@@ -22,6 +22,7 @@ func (in *Inbox) replay(ctx context.Context, source Replayer) error {
 			return in.store.TakeReplay(ctx, tx, in.taker)
 		})
 	}
+	asked := time.Now()
 	r, err := lease(ctx)
 	if err != nil || r == nil {
 		return err
@@ -34,11 +35,13 @@ func (in *Inbox) replay(ctx context.Context, source Replayer) error {
 	defer renewer.Wait()
 	defer cancel()
 	renewer.Go(func() {
-		for wait.Sleep(ctx, min(4*in.cfg.PollInterval, time.Second)) {
-			if now, err := lease(ctx); err == nil && (now == nil || now.ID != r.ID) {
+		wait.Renew(ctx, asked, min(4*in.cfg.PollInterval, time.Second), func() error {
+			now, err := lease(ctx)
+			if err == nil && (now == nil || now.ID != r.ID) {
 				cancel()
 			}
-		}
+			return err
+		})
 	})
 
 	err = in.replaySpans(ctx, source, r)

@@ -60,9 +60,7 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 	var workers, keepers sync.WaitGroup
 	keepers.Go(func() { in.stats.Run(after, in.db, in.log) })
 	keepers.Go(func() {
-		for wait.Sleep(after, min(8*in.cfg.PollInterval, maxBeat)) {
-			_ = in.beat(after, replayer != nil) // it records its own fault
-		}
+		wait.Renew(after, time.Now(), min(8*in.cfg.PollInterval, maxBeat), func() error { return in.beat(after, replayer != nil) })
 		in.tidy(after, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Leave(ctx, tx, in.taker) })
 	})
 	if len(in.routes) > 0 {

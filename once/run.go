@@ -151,7 +151,7 @@ func (o *op) setFault(ctx context.Context, err error) {
 }
 
 func (s *Store) beat(ctx context.Context) {
-	for more := true; more; more = wait.Sleep(ctx, heartbeatInterval) {
+	beat := func() error {
 		err := s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
 			for _, o := range s.declared() {
 				h := oncestore.Heartbeat{
@@ -170,7 +170,11 @@ func (s *Store) beat(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			s.log.WarnContext(ctx, "cannot record the heartbeat of operations", "error", err)
 		}
+		return err
 	}
+	began := time.Now()
+	_ = beat() // it logs its own fault
+	wait.Renew(ctx, began, heartbeatInterval, beat)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	// If this fails, the heartbeat lapses by itself.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -123,7 +124,7 @@ func (o *op) pay(ctx context.Context, t *turn) error {
 // attempt makes the call that t has claimed, and records what came of it.
 func (o *op) attempt(ctx context.Context, t *turn) {
 	r, deadline := t.row, t.began.Add(o.timeout)
-	defer o.keepLease(ctx, r.Key, t.token, deadline)()
+	defer o.keepLease(ctx, t, deadline)()
 
 	ctx, done := o.begin(ctx, r, "call")
 	re := reply{finding: notCalled, err: ctx.Err()}
@@ -179,29 +180,33 @@ func guard(fn func() error) (err error) {
 
 // keepLease renews a lease until stop is called or the lease is lost. The call goes on even then: the
 // row's quiet time already allows for it, and its answer is worth having.
-func (o *op) keepLease(ctx context.Context, key, token string, deadline time.Time) (stop func()) {
+func (o *op) keepLease(ctx context.Context, t *turn, deadline time.Time) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for held := true; held && wait.Sleep(ctx, o.lease/3); {
-			// A silent connection must not use up the lease.
-			limited, cancel := context.WithTimeout(ctx, max(o.lease/3, time.Second))
-			_, err := o.change(limited, key, false, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
-				if held = r.Token == token; held {
-					o.renew(r, time.Since(deadline) > o.allowance)
-				}
-				return held, nil
-			})
-			cancel()
-			if err != nil && ctx.Err() == nil {
-				o.s.log.WarnContext(ctx, "cannot renew an operation's lease", "operation", o.name, "key", key, "error", err)
+	key, token, began := t.row.Key, t.token, t.began
+	renew := func() error {
+		// A silent connection must not use up the lease.
+		limited, release := context.WithTimeout(ctx, max(o.lease/3, time.Second))
+		defer release()
+		held := true
+		_, err := o.change(limited, key, false, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
+			if held = r.Token == token; held {
+				o.renew(r, time.Since(deadline) > o.allowance)
 			}
+			return held, nil
+		})
+		if !held {
+			cancel()
 		}
-	}()
+		if err != nil && ctx.Err() == nil {
+			o.s.log.WarnContext(ctx, "cannot renew an operation's lease", "operation", o.name, "key", key, "error", err)
+		}
+		return err
+	}
+	var renewer sync.WaitGroup
+	renewer.Go(func() { wait.Renew(ctx, began, o.lease/3, renew) })
 	return func() {
 		cancel()
-		<-stopped
+		renewer.Wait()
 	}
 }
 

@@ -37,6 +37,22 @@ func (b *Backoff) Sleep(ctx context.Context) bool { return Sleep(ctx, b.Next()) 
 // Reset starts again from Min.
 func (b *Backoff) Reset() { b.last = 0 }
 
+// Renew calls try until ctx ends, to keep up a lease that was asked for at since. The interval runs from the
+// start of a try, as a late answer has used up part of the lease that it brings. A failure is repeated sooner.
+func Renew(ctx context.Context, since time.Time, interval time.Duration, try func() error) {
+	least := interval / 10
+	again := Backoff{Min: least, Max: interval}
+	for rest := interval; Sleep(ctx, max(least, rest-time.Since(since))); {
+		since = time.Now()
+		if try() != nil {
+			rest = again.Next()
+			continue
+		}
+		rest = interval
+		again.Reset()
+	}
+}
+
 // Grace returns a context that ends d after ctx does, for work that should finish during a shutdown.
 func Grace(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
