@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/internal/pgtx"
 	"github.com/postroom/postroom/internal/sqlstate"
@@ -225,10 +226,41 @@ func TestBadMessagesAreRefusedBeforeAnySQL(t *testing.T) {
 	f.RequireTypes("", "")
 }
 
+// An empty object of headers takes a message past the function's quick test.
+func TestSQLJudgesAPlainMessageLikeAnyOther(t *testing.T) {
+	f := newFixture(t, "")
+	names := []string{"", ".", "..", "...", `\141bc`, strings.Repeat("a", 249), strings.Repeat("a", 250), strings.Repeat("a", 256)}
+	for r := rune(1); r <= 0xa0; r++ {
+		names = append(names, "a"+string(r)+"b")
+	}
+	f.db.MustExec(`CREATE FUNCTION ` + f.Schema + `.verdict(t text, y text, id text, h jsonb) RETURNS text LANGUAGE plpgsql AS $$
+		BEGIN
+			id := ` + f.Schema + `.enqueue(t, 'p', NULL, y, id, h);
+			RETURN (SELECT (topic, type, length(message_id))::text FROM ` + f.Schema + `.outbox ORDER BY seq DESC LIMIT 1);
+		EXCEPTION WHEN invalid_parameter_value THEN
+			RETURN SQLERRM;
+		END $$`)
+	var verdicts []struct{ Quick, Thorough string }
+	testenv.Must(t, f.db.Select(&verdicts, `SELECT `+f.Schema+`.verdict(t, y, id, NULL) AS quick, `+f.Schema+`.verdict(t, y, id, '{}') AS thorough
+		FROM unnest($1::text[]) n, LATERAL (VALUES (n, 'type', 'one'), ('topic', n, 'one'), ('topic', 'type', n)) v (t, y, id)`, pq.StringArray(names)))
+	refused := 0
+	for i, v := range verdicts {
+		if v.Quick != v.Thorough {
+			t.Errorf("%q gives %s, and with headers %s", names[i/3], v.Quick, v.Thorough)
+		}
+		if strings.HasPrefix(v.Quick, "enqueue: ") {
+			refused++
+		}
+	}
+	if refused == 0 || refused == len(verdicts) {
+		t.Errorf("%d of %d were refused; want both kinds", refused, len(verdicts))
+	}
+}
+
 func TestSQLTakesItsSizeLimitFromASetting(t *testing.T) {
 	f := newFixture(t, "")
 	err := pgtx.Run(t.Context(), f.db, func(tx *sqlx.Tx) error {
-		_, err := tx.Exec(`SET LOCAL postroom_outbox.max_message_bytes = 100; SELECT ` + f.Schema + `.enqueue('t', repeat('x', 29)::bytea)`)
+		_, err := tx.Exec(`SET LOCAL postroom_outbox.max_message_bytes = 100; SELECT ` + f.Schema + `.enqueue('topic', repeat('x', 29)::bytea)`)
 		return err
 	})
 	if err == nil || !strings.Contains(err.Error(), "101 bytes; the limit is 100") {
@@ -241,15 +273,37 @@ func TestDefaultIDIsAUUIDv7(t *testing.T) {
 	f.commit(outbox.Message{Topic: "t"})
 	returned, err := f.fromSQL(outbox.Message{Topic: "t"})
 	testenv.Must(t, err)
-	msgs := f.RequireTypes("", "")
+	f.db.MustExec(`SELECT ` + f.Schema + `.enqueue('plain', 'p')`)
+	msgs := f.RequireTypes("", "", "")
 	if msgs[1].ID != returned {
 		t.Errorf("enqueue returned %s and stored %s", returned, msgs[1].ID)
 	}
 	for _, m := range msgs {
 		u, err := uuid.Parse(m.ID)
-		if err != nil || u.Version() != 7 || u.Variant() != uuid.RFC4122 || time.Since(time.Unix(u.Time().UnixTime())).Abs() > time.Hour {
+		if err != nil || u.Version() != 7 || u.Variant() != uuid.RFC4122 || u.String() != m.ID ||
+			time.Since(time.Unix(u.Time().UnixTime())).Abs() > time.Hour {
 			t.Errorf("id %s is not a UUIDv7 of the present time (%v)", m.ID, err)
 		}
+	}
+}
+
+func TestSQLIDsDifferAfterTheSameSeed(t *testing.T) {
+	f := newFixture(t, "")
+	const each = 2000
+	ids, tails := map[string]bool{}, map[string]bool{}
+	for range 2 {
+		conn, err := f.db.Connx(t.Context())
+		testenv.Must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		var got []string
+		testenv.Must(t, conn.SelectContext(t.Context(), &got,
+			`SELECT `+f.Schema+`.enqueue('t' || setseed(0.5)::text, 'p') FROM generate_series(1, $1)`, each))
+		for _, id := range got {
+			ids[id], tails[id[19:]] = true, true
+		}
+	}
+	if len(ids) != 2*each || len(tails) != 2 {
+		t.Errorf("got %d ids with %d random parts; want %d, and one part for each connection", len(ids), len(tails), 2*each)
 	}
 }
 

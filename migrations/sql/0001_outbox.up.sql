@@ -97,16 +97,17 @@ BEGIN
     RETURN size;
 END $$;
 
--- Enqueues a message in the current transaction and returns its id.
--- The setting postroom_outbox.max_message_bytes replaces the default size limit.
-CREATE FUNCTION postroom.enqueue(
-    topic      text,
-    payload    bytea,
-    key        bytea DEFAULT NULL,
-    type       text DEFAULT NULL,
-    message_id text DEFAULT NULL,
-    headers    jsonb DEFAULT NULL,
-    deliver_at timestamptz DEFAULT NULL
+-- A UUIDv7: the time in 4,096ths of a millisecond, and 62 random bits. They are hashed with the process id,
+-- so that sessions differ even after the same setseed. gen_random_uuid would slow a short transaction by 4%.
+CREATE FUNCTION postroom.new_id() RETURNS text
+LANGUAGE sql AS $$
+    SELECT (overlay(lpad(to_hex((date_part('epoch', clock_timestamp()) * 4096000)::bigint), 15, '0') PLACING '7' FROM 13 FOR 0)
+        || to_hex(hashfloat8extended(random(), pg_backend_pid()) & ~(1::bigint << 62) | (1::bigint << 63)))::uuid::text
+$$;
+
+-- The whole of postroom.enqueue, for any message.
+CREATE FUNCTION postroom.enqueue_any(
+    topic text, payload bytea, key bytea, type text, message_id text, headers jsonb, deliver_at timestamptz
 ) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -114,22 +115,10 @@ DECLARE
     allowed bigint;
 BEGIN
     IF message_id IS NULL OR message_id = '' THEN
-        -- A UUIDv7: the time in milliseconds over a random UUID, whose version goes from 4 to 7.
-        message_id := encode(set_bit(set_bit(overlay(uuid_send(gen_random_uuid())
-            PLACING substring(int8send((date_part('epoch', clock_timestamp()) * 1000)::bigint) FROM 3)
-            FROM 1 FOR 6), 52, 1), 53, 1), 'hex')::uuid::text;
+        message_id := postroom.new_id();
     ELSIF NOT postroom.is_name(message_id) THEN
         PERFORM postroom.refuse('message_id', 'must be at most 255 bytes, without control characters');
     END IF;
-    -- Each transaction compiles each expression that it reaches, so a plain message has one test that implies the rest.
-    IF headers IS NULL AND deliver_at IS NULL AND current_setting('postroom_outbox.max_message_bytes', true) IS NULL
-        AND octet_length(topic) <= 249 AND topic ~ '^[A-Za-z0-9_-][A-Za-z0-9._-]*$'
-        AND (type IS NULL OR octet_length(type) <= 255 AND type ~ '^[ -~]+$')
-        AND octet_length(payload) <= 1000000 AND (key IS NULL OR octet_length(key) <= 40000) THEN
-        INSERT INTO postroom.outbox (topic, message_id, type, key, payload) VALUES (topic, message_id, type, key, payload);
-        RETURN message_id;
-    END IF;
-
     IF topic IS NULL OR octet_length(topic) > 249 OR topic !~ '^[A-Za-z0-9._-]+$' OR topic IN ('.', '..') THEN
         PERFORM postroom.refuse('topic', 'must be 1 to 249 letters, digits, ".", "_" or "-", and not "." or ".."');
     END IF;
@@ -156,6 +145,32 @@ BEGIN
         VALUES (deliver_at, topic, message_id, nullif(type, ''), headers::json, key, payload);
     END IF;
     RETURN message_id;
+END $$;
+
+-- Enqueues a message in the current transaction and returns its id.
+-- The setting postroom_outbox.max_message_bytes replaces the default size limit.
+CREATE FUNCTION postroom.enqueue(
+    topic      text,
+    payload    bytea,
+    key        bytea DEFAULT NULL,
+    type       text DEFAULT NULL,
+    message_id text DEFAULT NULL,
+    headers    jsonb DEFAULT NULL,
+    deliver_at timestamptz DEFAULT NULL
+) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Each transaction compiles each expression that it reaches, so a plain message has one test that implies the rest.
+    IF headers IS NULL AND deliver_at IS NULL AND current_setting('postroom_outbox.max_message_bytes', true) IS NULL
+        AND octet_length(topic) <= 249 AND topic ~ '^[A-Za-z0-9_-][A-Za-z0-9._-]*$'
+        AND (type IS NULL OR octet_length(type) <= 255 AND type ~ '^[ -~]+$')
+        AND (message_id IS NULL OR octet_length(message_id) <= 255 AND message_id ~ '^[ -~]+$')
+        AND octet_length(payload) <= 1000000 AND (key IS NULL OR octet_length(key) <= 40000) THEN
+        message_id := coalesce(message_id, postroom.new_id());
+        INSERT INTO postroom.outbox (topic, message_id, type, key, payload) VALUES (topic, message_id, type, key, payload);
+        RETURN message_id;
+    END IF;
+    RETURN postroom.enqueue_any(topic, payload, key, type, message_id, headers, deliver_at);
 END $$;
 
 -- The Go package's insert, for a message that it has checked. A call costs less than planning an INSERT.
