@@ -187,4 +187,8 @@ LANGUAGE sql AS $$
     SELECT count(*) > 0 FROM gone
 $$;
 
+-- ANALYZE would keep samples of users' content where erasing does not reach.
+ALTER TABLE postroom.outbox ALTER key SET STATISTICS 0, ALTER headers SET STATISTICS 0, ALTER payload SET STATISTICS 0;
+ALTER TABLE postroom.scheduled ALTER key SET STATISTICS 0, ALTER headers SET STATISTICS 0, ALTER payload SET STATISTICS 0;
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (1, 1);

@@ -456,4 +456,8 @@ CREATE INDEX held_unalerted ON postroom.held (id) WHERE refused AND alerted_at I
 CREATE INDEX held_needs_person ON postroom.held (id) WHERE refused;
 CREATE INDEX held_original_held_id ON postroom.held_original (held_id);
 
+-- ANALYZE would keep samples of users' content where erasing does not reach. A search by key needs its samples.
+ALTER TABLE postroom.held ALTER headers SET STATISTICS 0, ALTER payload SET STATISTICS 0, ALTER error SET STATISTICS 0;
+ALTER TABLE postroom.held_original ALTER headers SET STATISTICS 0, ALTER payload SET STATISTICS 0, ALTER error SET STATISTICS 0;
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (2, 1);

@@ -628,4 +628,9 @@ END $$;
 CREATE INDEX parked_needs_person ON postroom.parked (id) WHERE state = 'dead';
 CREATE INDEX parked_operation ON postroom.parked (operation_key) WHERE state = 'waiting';
 
+-- ANALYZE would keep samples of users' content where erasing does not reach. A search by cause needs its samples.
+ALTER TABLE postroom.parked ALTER key SET STATISTICS 0, ALTER headers SET STATISTICS 0, ALTER payload SET STATISTICS 0,
+    ALTER original_payload SET STATISTICS 0, ALTER last_error SET STATISTICS 0;
+ALTER TABLE postroom.parked_attempt ALTER error SET STATISTICS 0;
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (3, 1);

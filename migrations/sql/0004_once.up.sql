@@ -138,4 +138,9 @@ CREATE TABLE postroom.operation_worker (
     PRIMARY KEY (name, instance)
 );
 
+-- ANALYZE would keep samples of users' content where erasing does not reach.
+ALTER TABLE postroom.operation ALTER input SET STATISTICS 0, ALTER result SET STATISTICS 0, ALTER response SET STATISTICS 0;
+ALTER TABLE postroom.operation_event ALTER result SET STATISTICS 0, ALTER response SET STATISTICS 0;
+ALTER TABLE postroom.operation_conflict ALTER input SET STATISTICS 0;
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (4, 1);
