@@ -21,12 +21,9 @@ func (d *decoder) page(raw relaystore.Page, spare []row) (*page, error) {
 	if len(raw.Data) == 0 {
 		return p, nil
 	}
-	if n := raw.Count(); n <= cap(spare) && n >= cap(spare)/4*3 {
-		clear(spare[min(n, len(spare)):]) // or they would pin another page's data
-		p.rows = spare[:0]
-	} else {
-		p.rows = make([]row, 0, n+n/32)
-	}
+	n := raw.Count()
+	clear(spare[min(n, len(spare)):]) // or they would pin another page's data
+	p.rows = relaystore.Emptied(spare, n)
 	topic := ""
 	err := raw.Records(func(rec *relaystore.Record) {
 		if topic != string(rec.Topic) {

@@ -88,7 +88,7 @@ func scanColumns(rows *sql.Rows, buffer []byte) (Page, error) {
 	for _, column := range raw {
 		size += len(column)
 	}
-	p := Page{Data: emptied(buffer, size), End: AtLimit, columns: new(columns)}
+	p := Page{Data: Emptied(buffer, size), End: AtLimit, columns: new(columns)}
 	for i, column := range p.columns.all() {
 		start := len(p.Data)
 		p.Data = append(p.Data, raw[i]...)

@@ -74,12 +74,12 @@ type Page struct {
 	columns *columns // set if Data is by columns
 }
 
-// emptied returns room for n bytes, in buffer if that suits.
-func emptied(buffer []byte, n int) []byte {
+// Emptied returns room for n elements, in buffer if that suits.
+func Emptied[T any](buffer []T, n int) []T {
 	if n <= cap(buffer) && n >= cap(buffer)/4*3 { // a small page must not pin a large buffer
 		return buffer[:0]
 	}
-	return make([]byte, 0, n+n/32) // the next may be a little larger
+	return make([]T, 0, n+n/32) // the next may be a little larger
 }
 
 // A pageScanner copies a page from the driver's memory.
@@ -90,7 +90,7 @@ type pageScanner struct {
 
 func (s pageScanner) Scan(src any) error {
 	if page, ok := src.([]byte); ok {
-		*s.data = append(emptied(s.buffer, len(page)), page...)
+		*s.data = append(Emptied(s.buffer, len(page)), page...)
 	} else if src != nil {
 		return errMalformed
 	}
