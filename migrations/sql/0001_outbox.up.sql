@@ -97,12 +97,12 @@ BEGIN
     RETURN size;
 END $$;
 
--- A UUIDv7: the time in 4,096ths of a millisecond, and 62 random bits. They are hashed with the process id,
--- so that sessions differ even after the same setseed. gen_random_uuid would slow a short transaction by 4%.
+-- A UUIDv7: the time in 4,096ths of a millisecond, and 62 bits of a hash of random() and the process id,
+-- so that connections differ even after the same setseed. gen_random_uuid would slow a short transaction by 4%.
 CREATE FUNCTION postroom.new_id() RETURNS text
 LANGUAGE sql AS $$
-    SELECT (overlay(lpad(to_hex((date_part('epoch', clock_timestamp()) * 4096000)::bigint), 15, '0') PLACING '7' FROM 13 FOR 0)
-        || to_hex(hashfloat8extended(random(), pg_backend_pid()) & ~(1::bigint << 62) | (1::bigint << 63)))::uuid::text
+    SELECT (overlay(lpad(to_hex((date_part('epoch', clock_timestamp()) * 4096000::float8)::bigint), 15, '0') PLACING '7' FROM 13 FOR 0)
+        || to_hex(hashfloat8extended(random(), pg_backend_pid()::bigint) & ~(1::bigint << 62) | (1::bigint << 63)))::uuid::text
 $$;
 
 -- The whole of postroom.enqueue, for any message.
