@@ -35,7 +35,7 @@ func (in *Inbox) replay(ctx context.Context, source Replayer) error {
 	defer renewer.Wait()
 	defer cancel()
 	renewer.Go(func() {
-		wait.Renew(ctx, asked, min(4*in.cfg.PollInterval, time.Second), func() error {
+		wait.Renew(ctx, asked, min(4*in.cfg.PollInterval, time.Second), func(ctx context.Context) error {
 			now, err := lease(ctx)
 			if err == nil && (now == nil || now.ID != r.ID) {
 				cancel()

@@ -51,7 +51,8 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	replayer, _ := source.(Replayer)
-	if started, err := in.start(ctx, replayer != nil); !started {
+	beatAt, err := in.start(ctx, replayer != nil)
+	if beatAt.IsZero() {
 		return in.wrap(err)
 	}
 
@@ -60,7 +61,7 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 	var workers, keepers sync.WaitGroup
 	keepers.Go(func() { in.stats.Run(after, in.db, in.log) })
 	keepers.Go(func() {
-		wait.Renew(after, time.Now(), min(8*in.cfg.PollInterval, maxBeat), func() error { return in.beat(after, replayer != nil) })
+		wait.Renew(after, beatAt, min(8*in.cfg.PollInterval, maxBeat), func(ctx context.Context) error { return in.beat(ctx, replayer != nil) })
 		in.tidy(after, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Leave(ctx, tx, in.taker) })
 	})
 	if len(in.routes) > 0 {
@@ -75,7 +76,6 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 		})
 	}
 
-	var err error
 	if source == nil {
 		<-ctx.Done()
 	} else {
@@ -91,7 +91,8 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 }
 
 // start waits until the schema is usable and other replicas can know of this one.
-func (in *Inbox) start(ctx context.Context, canReplay bool) (bool, error) {
+// It returns when its heartbeat was sent, or the zero time if it did not start.
+func (in *Inbox) start(ctx context.Context, canReplay bool) (time.Time, error) {
 	backoff := wait.Backoff{Min: min(in.cfg.PollInterval, 100*time.Millisecond), Max: maxBeat}
 	for {
 		err := in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
@@ -101,16 +102,16 @@ func (in *Inbox) start(ctx context.Context, canReplay bool) (bool, error) {
 			_, err := in.store.Consumer(ctx, tx, in.name)
 			return err
 		})
-		switch {
+		switch now := time.Now(); {
 		case errors.Is(err, pgschema.ErrNew):
-			return false, err
+			return time.Time{}, err
 		case err == nil && in.beat(ctx, canReplay) == nil:
-			return true, nil
+			return now, nil
 		case err != nil && ctx.Err() == nil:
 			in.setFault(faultDatabase, "waiting for the database: "+err.Error(), true)
 		}
 		if !backoff.Sleep(ctx) {
-			return false, nil
+			return time.Time{}, nil
 		}
 	}
 }

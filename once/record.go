@@ -109,7 +109,11 @@ func (o *op) record(ctx context.Context, t *turn, re reply) {
 		if hook {
 			within = ctx // so that a slow hook leaves the grace to the result
 		}
-		r, err := o.change(within, t.row.Key, hook, apply)
+		r, err := o.change(within, t.row.Key, hook, func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+			t.hooking.Store(hook)
+			return apply(ctx, tx, r)
+		})
+		t.hooking.Store(false)
 		gone := errors.Is(err, oncestore.ErrNoRecord)
 		switch {
 		case err == nil:

@@ -142,6 +142,31 @@ func TestEffectOnce_HookCommitsWithTheResult(t *testing.T) {
 	w.rests(paidOnce)
 }
 
+// A renewal that waited for the hook's lock would keep one of the few reserved connections.
+func TestLease_IsNotRenewedDuringTheHook(t *testing.T) {
+	w := newWorld(t, faults())
+	var blocked atomic.Bool
+	p := w.processOn(w.db, once.Config{Lease: 1500 * time.Millisecond}, spec{
+		OnResult: func(ctx context.Context, tx *sqlx.Tx, o once.Outcome[payment, string]) error {
+			// The slow part outlasts a renewal that had begun before.
+			_, err := tx.ExecContext(ctx, `SELECT pg_sleep(2.1)`)
+			for i := 0; err == nil && i < 20; i++ {
+				var waiting bool
+				err = tx.GetContext(ctx, &waiting, `SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted
+					AND transactionid = xid(pg_current_xact_id())) FROM pg_sleep(0.02)`)
+				blocked.CompareAndSwap(false, waiting)
+			}
+			return errors.Join(err, w.notify(ctx, tx, o))
+		},
+	})
+	p.submit(key, pay)
+	p.run()
+	w.rests(paidOnce)
+	if blocked.Load() {
+		t.Error("a renewal waited for the hook")
+	}
+}
+
 func TestEffectOnce_FailingHookLosesNoResult(t *testing.T) {
 	w := newWorld(t, faults())
 	var (

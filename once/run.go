@@ -151,7 +151,7 @@ func (o *op) setFault(ctx context.Context, err error) {
 }
 
 func (s *Store) beat(ctx context.Context) {
-	beat := func() error {
+	beat := func(ctx context.Context) error {
 		err := s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
 			for _, o := range s.declared() {
 				h := oncestore.Heartbeat{
@@ -173,7 +173,7 @@ func (s *Store) beat(ctx context.Context) {
 		return err
 	}
 	began := time.Now()
-	_ = beat() // it logs its own fault
+	_ = beat(ctx) // it logs its own fault
 	wait.Renew(ctx, began, heartbeatInterval, beat)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()

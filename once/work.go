@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -30,6 +31,8 @@ type turn struct {
 	job      job
 	row      *row
 	before   oncestore.Attention
+	// hooking is set while the result's transaction has locked the row for the hook. A renewal would only wait for that.
+	hooking atomic.Bool
 }
 
 func newTurn(direct bool) *turn { return &turn{token: rand.Text(), began: time.Now(), direct: direct} }
@@ -178,15 +181,17 @@ func guard(fn func() error) (err error) {
 	return fn()
 }
 
+var errHooking = errors.New("the hook has the row")
+
 // keepLease renews a lease until stop is called or the lease is lost. The call goes on even then: the
 // row's quiet time already allows for it, and its answer is worth having.
 func (o *op) keepLease(ctx context.Context, t *turn, deadline time.Time) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	key, token, began := t.row.Key, t.token, t.began
-	renew := func() error {
-		// A silent connection must not use up the lease.
-		limited, release := context.WithTimeout(ctx, max(o.lease/3, time.Second))
-		defer release()
+	renew := func(limited context.Context) error {
+		if t.hooking.Load() {
+			return errHooking
+		}
 		held := true
 		_, err := o.change(limited, key, false, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
 			if held = r.Token == token; held {

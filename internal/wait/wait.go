@@ -37,19 +37,28 @@ func (b *Backoff) Sleep(ctx context.Context) bool { return Sleep(ctx, b.Next()) 
 // Reset starts again from Min.
 func (b *Backoff) Reset() { b.last = 0 }
 
-// Renew calls try until ctx ends, to keep up a lease that was asked for at since. The interval runs from the
-// start of a try, as a late answer has used up part of the lease that it brings. A failure is repeated sooner.
-func Renew(ctx context.Context, since time.Time, interval time.Duration, try func() error) {
-	least := interval / 10
+// Renew calls try until ctx ends, to keep up a lease of three intervals or more that was asked for at since.
+// The interval runs from the start of a try, as a late answer has used up part of the lease that it brings.
+// A failure is repeated sooner.
+//
+// So that a silent connection does not use up the lease, a try is cut off after an interval, or a second if that is
+// longer. The one after that has only its own timeout, or a slow server could never answer.
+func Renew(ctx context.Context, since time.Time, interval time.Duration, try func(context.Context) error) {
+	least, cut := interval/10, false
 	again := Backoff{Min: least, Max: interval}
 	for rest := interval; Sleep(ctx, max(least, rest-time.Since(since))); {
 		since = time.Now()
-		if try() != nil {
-			rest = again.Next()
-			continue
+		limited, cancel := ctx, func() {}
+		if !cut {
+			limited, cancel = context.WithTimeout(ctx, max(interval, time.Second))
 		}
-		rest = interval
-		again.Reset()
+		if try(limited) == nil {
+			rest, cut = interval, false
+			again.Reset()
+		} else {
+			rest, cut = again.Next(), limited.Err() != nil
+		}
+		cancel()
 	}
 }
 

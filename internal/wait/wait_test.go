@@ -22,8 +22,8 @@ func TestRenewKeepsALeaseOfThreeIntervals(t *testing.T) {
 		answers      []answer
 	}{
 		"a late grant":        {grantedAfter: 25 * time.Second},
-		"a late answer":       {answers: []answer{{after: 19 * time.Second}, {after: 9 * time.Second}}},
-		"a silent connection": {answers: []answer{{interval, broken}, {after: time.Second}}},
+		"a late answer":       {answers: []answer{{after: 9 * time.Second}, {0, broken}, {after: 9 * time.Second}}},
+		"a silent connection": {answers: []answer{{after: time.Hour}, {after: time.Second}}},
 		"four quick failures": {answers: []answer{{0, broken}, {0, broken}, {0, broken}, {0, broken}}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -32,12 +32,14 @@ func TestRenewKeepsALeaseOfThreeIntervals(t *testing.T) {
 				defer cancel()
 				asked := time.Now()
 				time.Sleep(c.grantedAfter)
-				wait.Renew(ctx, asked, interval, func() error {
+				wait.Renew(ctx, asked, interval, func(limited context.Context) error {
 					start, a := time.Now(), answer{}
 					if len(c.answers) > 0 {
 						a, c.answers = c.answers[0], c.answers[1:]
 					}
-					time.Sleep(a.after)
+					if a.after > 0 && !wait.Sleep(limited, a.after) {
+						return limited.Err()
+					}
 					if a.err != nil {
 						return a.err
 					}
@@ -55,12 +57,27 @@ func TestRenewKeepsALeaseOfThreeIntervals(t *testing.T) {
 	}
 }
 
+func TestRenewLetsASlowServerAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		answered := false
+		wait.Renew(ctx, time.Now(), time.Second, func(ctx context.Context) error {
+			answered = wait.Sleep(ctx, 2*time.Second) || answered
+			return ctx.Err()
+		})
+		if !answered {
+			t.Error("every try was cut off")
+		}
+	})
+}
+
 func TestRenewSlowsDownInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Second)
 		defer cancel()
 		tries := 0
-		wait.Renew(ctx, time.Now(), time.Second, func() error {
+		wait.Renew(ctx, time.Now(), time.Second, func(context.Context) error {
 			tries++
 			return errors.New("away")
 		})
