@@ -147,7 +147,7 @@ func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, t enqueueTask) 
 
 // takeTurns runs the forms in slices, so that a drift of the machine touches all alike. The first round warms up.
 func (r *rig) takeTurns(ctx context.Context, p *relayProcess, l *load, writers int, forms ...*enqueueForm) error {
-	const rounds = 6
+	const rounds = 12
 	for round := range rounds + 1 {
 		if round == 1 {
 			if err := r.settle(ctx, p.db); err != nil {

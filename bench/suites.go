@@ -72,7 +72,7 @@ var (
 	fullScale = scale{
 		backlog: 400_000, records: 400_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
 		slowDrain: 4 * time.Second, leadIn: time.Second, jitSpan: 6 * time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
-		idle: 10 * time.Second, enqueueSpan: 6 * time.Second, consumeSpan: 3 * time.Second,
+		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, consumeSpan: 3 * time.Second,
 		estimateSpan: 6 * time.Second, holdSpan: time.Minute,
 	}
 	shortScale = scale{
