@@ -52,6 +52,13 @@ func (f fixture) commit(msgs ...outbox.Message) {
 	testenv.Must(f.t, pgtx.Run(f.t.Context(), f.db, func(tx *sqlx.Tx) error { return f.Enqueue(f.t.Context(), tx, msgs...) }))
 }
 
+// begin returns a transaction that has a server connection to itself until the test ends, also behind a pooler.
+func (f fixture) begin() *sqlx.Tx {
+	tx := f.db.MustBegin()
+	f.t.Cleanup(func() { _ = tx.Rollback() })
+	return tx
+}
+
 // fromSQL enqueues m as a trigger or another language would.
 func (f fixture) fromSQL(m outbox.Message) (id string, err error) {
 	var headers sql.NullString
@@ -241,7 +248,7 @@ func TestSQLJudgesAPlainMessageLikeAnyOther(t *testing.T) {
 			RETURN SQLERRM;
 		END $$`)
 	var verdicts []struct{ Quick, Thorough string }
-	testenv.Must(t, f.db.Select(&verdicts, `SELECT `+f.Schema+`.verdict(t, y, id, NULL) AS quick, `+f.Schema+`.verdict(t, y, id, '{}') AS thorough
+	testenv.Must(t, f.begin().Select(&verdicts, `SELECT `+f.Schema+`.verdict(t, y, id, NULL) AS quick, `+f.Schema+`.verdict(t, y, id, '{}') AS thorough
 		FROM unnest($1::text[]) n, LATERAL (VALUES (n, 'type', 'one'), ('topic', n, 'one'), ('topic', 'type', n)) v (t, y, id)`, pq.StringArray(names)))
 	refused := 0
 	for i, v := range verdicts {
@@ -292,12 +299,8 @@ func TestSQLIDsDifferAfterTheSameSeed(t *testing.T) {
 	const each = 2000
 	ids, tails := map[string]bool{}, map[string]bool{}
 	for range 2 {
-		conn, err := f.db.Connx(t.Context())
-		testenv.Must(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
 		var got []string
-		testenv.Must(t, conn.SelectContext(t.Context(), &got,
-			`SELECT `+f.Schema+`.enqueue('t' || setseed(0.5)::text, 'p') FROM generate_series(1, $1)`, each))
+		testenv.Must(t, f.begin().Select(&got, `SELECT `+f.Schema+`.enqueue('t' || setseed(0.5)::text, 'p') FROM generate_series(1, $1)`, each))
 		for _, id := range got {
 			ids[id], tails[id[19:]] = true, true
 		}
