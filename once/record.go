@@ -73,7 +73,10 @@ const (
 // record stores what came of t's call. It may be repeated: the token shows whether an earlier try committed.
 func (o *op) record(ctx context.Context, t *turn, re reply) {
 	attempt := t.row.Attempts
+	hook := o.hasHook && !t.direct && ctx.Err() == nil &&
+		(re.finding == happened || re.finding == rejected || re.verdict.Class == retry.ClassPermanent)
 	apply := func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+		t.hooking.Store(hook)
 		if r.Token == t.token {
 			if _, err := o.weighReports(ctx, tx, r); err != nil {
 				return false, err
@@ -101,18 +104,13 @@ func (o *op) record(ctx context.Context, t *turn, re reply) {
 	}
 	graced, cancel := wait.Grace(ctx, recordGrace)
 	defer cancel()
-	hook := o.hasHook && !t.direct && ctx.Err() == nil &&
-		(re.finding == happened || re.finding == rejected || re.verdict.Class == retry.ClassPermanent)
 	pause := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	for start := time.Now(); ; hook = false {
 		within := graced
 		if hook {
 			within = ctx // so that a slow hook leaves the grace to the result
 		}
-		r, err := o.change(within, t.row.Key, hook, func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
-			t.hooking.Store(hook)
-			return apply(ctx, tx, r)
-		})
+		r, err := o.change(within, t.row.Key, hook, apply)
 		t.hooking.Store(false)
 		gone := errors.Is(err, oncestore.ErrNoRecord)
 		switch {

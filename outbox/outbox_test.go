@@ -267,7 +267,7 @@ func TestSQLJudgesAPlainMessageLikeAnyOther(t *testing.T) {
 func TestSQLTakesItsSizeLimitFromASetting(t *testing.T) {
 	f := newFixture(t, "")
 	err := pgtx.Run(t.Context(), f.db, func(tx *sqlx.Tx) error {
-		_, err := tx.Exec(`SET LOCAL postroom_outbox.max_message_bytes = 100; SELECT ` + f.Schema + `.enqueue('topic', repeat('x', 29)::bytea)`)
+		_, err := tx.Exec(`SET LOCAL postroom_outbox.max_message_bytes = 100; SELECT ` + f.Schema + `.enqueue('t', repeat('x', 29)::bytea)`)
 		return err
 	})
 	if err == nil || !strings.Contains(err.Error(), "101 bytes; the limit is 100") {
