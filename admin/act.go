@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/relaystore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 // Act does action to the cases that f picks and that allow it. The others are counted in

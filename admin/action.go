@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
 // An Action is something that a person does, by the name that it has in the audit log.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // An Alert tells of cases that came to need a person for one cause. It holds no payload and no message's key.

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/gauge"
-	"github.com/postroom/postroom/internal/grants"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/grants"
+	"github.com/postroom/postroom/internal/state/gauge"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A pager keeps the alerts of one database.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once/oncehttp"
 	"github.com/postroom/postroom/retry"
 )

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postroom/postroom/internal/probe"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/probe"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func filled(t testing.TB, rows int) (*admin.Admin, *testenv.Database) {

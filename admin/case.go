@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 	"time"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
 // A Kind is a sort of case.

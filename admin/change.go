@@ -10,8 +10,8 @@ import (
 
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // An Intent goes with every change.

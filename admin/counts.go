@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/postroom/postroom/internal/stats"
+	"github.com/postroom/postroom/internal/store/stats"
 )
 
 // A Period asks for counts over time. The zero value is the last hour, by the minute, of everything.

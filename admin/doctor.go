@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/grants"
-	"github.com/postroom/postroom/internal/sqlstate"
+	"github.com/postroom/postroom/internal/pg/grants"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
 )
 
 // A Checkup tunes [Admin.Doctor]. The zero value is ready to use.

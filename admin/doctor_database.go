@@ -11,9 +11,9 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/grants"
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/pg/grants"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
 // reset_val is what sessions start with, whatever this transaction has set.

@@ -12,12 +12,12 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/grants"
-	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/rig"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/stack"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/grants"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/testing/netfault"
+	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/pgio"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/relaystore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 // A Subject says whose content to erase. Exactly one of ID and Key must be set.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/rig"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 )
 

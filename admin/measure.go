@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 
-	"github.com/postroom/postroom/internal/gauge"
+	"github.com/postroom/postroom/internal/state/gauge"
 )
 
 const readsAllSQL = `SELECT has_table_privilege('postroom.parked', 'SELECT') AND has_table_privilege('postroom.operation', 'SELECT')

@@ -15,9 +15,9 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/fixture"
-	"github.com/postroom/postroom/internal/rig"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/wire/fixture"
 	"github.com/postroom/postroom/outbox"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/postroom/postroom/internal/relaystore"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/wire"
 )
 

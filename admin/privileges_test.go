@@ -9,9 +9,9 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/rig"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/retry"

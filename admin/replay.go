@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postroom/postroom/internal/inboxstore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/kafkaio"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/rig"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func (d desk) trace(text string) (s admin.Story, sightings []string) {

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/bench/internal/report"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 const writers = 16

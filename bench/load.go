@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/outbox"
 )
 

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/bench/internal/report"
-	"github.com/postroom/postroom/internal/stack"
+	"github.com/postroom/postroom/internal/testing/stack"
 )
 
 type options struct {

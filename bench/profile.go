@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/postroom/postroom/internal/stack"
+	"github.com/postroom/postroom/internal/testing/stack"
 )
 
 // profilePath returns a new path for a CPU profile, or nothing if none are wanted.

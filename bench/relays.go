@@ -15,8 +15,8 @@ import (
 
 	"github.com/postroom/postroom/bench/internal/peer"
 	"github.com/postroom/postroom/bench/internal/report"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/stack"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/outbox"
 )
 

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // settle finishes what earlier work left to do, so that the next measurement does not pay for it.

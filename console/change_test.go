@@ -9,8 +9,8 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/console"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func expect(t *testing.T, db *testenv.Database, want, query string, args ...any) {

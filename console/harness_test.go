@@ -13,8 +13,8 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/console"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 //go:embed templates

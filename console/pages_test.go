@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/console"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestOverview_KeepsTheThreeSortsOfFailureApart(t *testing.T) {

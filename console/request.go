@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // maxBody bounds a request's body, and so a corrected payload.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/postroom/postroom/internal/inboxstore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
 
 // Shorter words say little, and occur in any payload by chance.

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/postroom/postroom/internal/inboxstore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/retry"
 )

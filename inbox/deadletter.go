@@ -9,9 +9,9 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/text"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/outbox"
 )
 

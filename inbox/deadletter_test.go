@@ -16,9 +16,9 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/task"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/run/task"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 )
 

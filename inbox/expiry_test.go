@@ -11,9 +11,9 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 const day = 24 * time.Hour

@@ -17,8 +17,8 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/testenv"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/probe"
+	"github.com/postroom/postroom/internal/run/probe"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
 
 // health is what the heartbeat and the probes tell.

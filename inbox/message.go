@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postroom/postroom/internal/inboxstore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 )

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/stats"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
 
 // replay carries out the consumer's next replay, if there is one and no other replica has it.

@@ -10,8 +10,8 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/testenv"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func (w *world) requestReplay(r inboxstore.ReplayRequest) (id int32) {

@@ -10,9 +10,9 @@ import (
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/wait"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/retry"
 )
 

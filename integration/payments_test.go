@@ -18,8 +18,8 @@ import (
 
 	"github.com/postroom/postroom/examples/shop/payments"
 	"github.com/postroom/postroom/examples/shop/provider"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/pgio"

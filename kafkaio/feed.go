@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // A feed is an assigned partition, for one call of the inbox's work.

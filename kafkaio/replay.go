@@ -10,7 +10,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // Bounds implements [inbox.Replayer]. Each bound is the first record whose timestamp is at or after

@@ -15,7 +15,7 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/xdg-go/scram"
 
-	"github.com/postroom/postroom/internal/secret"
+	"github.com/postroom/postroom/internal/run/secret"
 )
 
 // SASL says how to log in. The zero value does not log in.

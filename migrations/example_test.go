@@ -6,7 +6,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/pgio"
 )

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"testing/fstest"
 
-	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
 // UpAsLaterRelease migrates as a release would that has one more migration, body.

@@ -20,7 +20,7 @@ import (
 
 	"github.com/golang-migrate/migrate/v4"
 
-	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
 // Config says which schema to migrate. The zero value is ready to use.

@@ -16,10 +16,10 @@ import (
 	"github.com/golang-migrate/migrate/v4/database"
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 //go:embed sql/*.sql

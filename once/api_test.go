@@ -16,8 +16,8 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/examples/shop/provider"
-	"github.com/postroom/postroom/internal/task"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
 )

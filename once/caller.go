@@ -8,10 +8,10 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/task"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/run/wait"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/postroom/postroom/internal/task"
+	"github.com/postroom/postroom/internal/run/task"
 )
 
 // A Task is the piece of work on whose behalf operations are run.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/postroom/postroom/internal/task"
+	"github.com/postroom/postroom/internal/run/task"
 )
 
 // Errors that callers get.

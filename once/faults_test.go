@@ -15,8 +15,8 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/examples/shop/provider"
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/testenv"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
 )

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/task"
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/task"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
 )
 

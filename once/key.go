@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
 // A Key names one business intent, within one operation. Make it from what identifies the intent,

@@ -10,8 +10,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
 

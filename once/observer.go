@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/stats"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/retry"
 )
 

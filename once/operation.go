@@ -10,7 +10,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/text"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
 

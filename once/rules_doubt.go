@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
 // doubt makes a row unknown.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/testenv"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/text"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/run/wait"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 const (

@@ -16,11 +16,11 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/stats"
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/store/stats"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // Config tunes a [Store]. The zero value is ready to use.

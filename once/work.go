@@ -13,9 +13,9 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/oncestore"
-	"github.com/postroom/postroom/internal/text"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
 // A row is a message that has been checked.

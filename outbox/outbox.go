@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/sqlstate"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/wire"
 )
 

@@ -18,9 +18,9 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/outbox/outboxtest"

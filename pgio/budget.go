@@ -8,8 +8,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/budgetstore"
-	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	budgetstore "github.com/postroom/postroom/internal/store/budget"
 	"github.com/postroom/postroom/retry"
 )
 

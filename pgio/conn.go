@@ -4,7 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
 // pqConn is all that lib/pq's connection offers to database/sql.

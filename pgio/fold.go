@@ -10,7 +10,7 @@ import (
 
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
 // A foldedTx is a transaction that lib/pq does not know of, since BEGIN and COMMIT travel with other

@@ -10,10 +10,10 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/sqlstate"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/testing/netfault"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func beginFolded(ctx context.Context, t *testing.T, db *testenv.Database) (*sqlx.Tx, *pgtx.Fold) {

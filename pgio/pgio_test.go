@@ -11,9 +11,9 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/secret"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/run/secret"
+	"github.com/postroom/postroom/internal/testing/netfault"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/pgio"
 )
 

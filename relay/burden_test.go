@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/netfault"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/relay"
 )
 

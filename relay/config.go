@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/postroom/postroom/internal/text"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // Config tunes a [Relay]. The zero value is ready to use.

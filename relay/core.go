@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 // limits bound what a core keeps in memory and how long it waits.

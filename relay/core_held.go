@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/text"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // A queue stands for the held rows at one gate.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 // A lane is the rows on their way to one partition. One batch of them is in flight at a time.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/text"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // forgetAfter is how long a topic without messages is remembered.

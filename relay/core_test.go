@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/testenv"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A modelMessage is a message wherever it is.

@@ -3,7 +3,7 @@ package relay
 import (
 	"unsafe"
 
-	"github.com/postroom/postroom/internal/relaystore"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 // A decoder turns pages into rows, with no allocation for a row.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/testenv"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/relay"
 )

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/text"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // A grant is the lease for as long as it is renewed in time.

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/postroom/postroom/internal/testenv"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A slowGranter grants every heartbeat the lease, and answers the first ones after these delays.

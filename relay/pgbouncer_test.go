@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postroom/postroom/internal/stack"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/relay"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/postroom/postroom/internal/relaystore"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 type span = relaystore.Span

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func (s spans) has(n int64) bool {

@@ -12,13 +12,13 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/probe"
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/stats"
-	"github.com/postroom/postroom/internal/text"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/run/probe"
+	"github.com/postroom/postroom/internal/run/wait"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/pgio"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/postroom/postroom/internal/relaystore"
-	"github.com/postroom/postroom/internal/stats"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/stats"
 )
 
 // gatherFor is how long deletes gather, so that they are few and form long runs.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postroom/postroom/internal/httpsem"
+	"github.com/postroom/postroom/internal/wire/httpsem"
 )
 
 // An HTTPError is a response whose status is not 2xx.

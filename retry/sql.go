@@ -5,7 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 
-	"github.com/postroom/postroom/internal/sqlstate"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
 )
 
 // SQL classifies an error of any PostgreSQL driver by its method SQLState() string, and

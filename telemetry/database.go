@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/postroom/postroom/internal/gauge"
+	"github.com/postroom/postroom/internal/state/gauge"
 )
 
 // A Database gives the gauges that no one process knows, such as backlog and dead letters. *admin.Admin is one.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 	"github.com/postroom/postroom/telemetry"
 )
@@ -114,7 +114,7 @@ func TestEveryReasonHasASeriesAndARunbookEntry(t *testing.T) {
 		reasons       [][]string
 	}{
 		{"parked", "consumer", matches(t, `'(\w+)'`, parked)},
-		{"operation", "operation", matches(t, `Attention = "(\w+)"`, read(t, "internal/oncestore/transitions.go"))},
+		{"operation", "operation", matches(t, `Attention = "(\w+)"`, read(t, "internal/store/once/transitions.go"))},
 		{"held", "", [][]string{{1: "too_large"}, {1: "invalid"}}},
 		{"conflict", "", nil}, {"flood", "", nil}, {"gap", "", nil},
 	} {

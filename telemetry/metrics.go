@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/postroom/postroom/internal/text"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // metrics is one collector for all the others, so that they are registered together or not at all.

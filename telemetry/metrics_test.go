@@ -16,8 +16,8 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/relay"

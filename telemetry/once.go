@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/postroom/postroom/internal/oncestore"
+	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/postroom/postroom/internal/compat"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestReleasedMetrics(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/postroom/postroom/internal/task"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/retry"
 )

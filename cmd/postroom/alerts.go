@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/secret"
+	"github.com/postroom/postroom/internal/run/secret"
 )
 
 type alertsFlags struct {

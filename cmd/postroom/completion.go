@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/grants"
+	"github.com/postroom/postroom/internal/pg/grants"
 )
 
 type lister func(context.Context, *admin.Admin) ([]cobra.Completion, error)

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/postroom/postroom/cmd/postroom/internal/consoleauth"
 	"github.com/postroom/postroom/console"
-	"github.com/postroom/postroom/internal/consoleauth"
 )
 
 type consoleFlags struct {

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // console runs the command until the test ends, and returns its URL.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/postroom/postroom/cmd/postroom/internal/consoleauth"
 	"github.com/postroom/postroom/console"
-	"github.com/postroom/postroom/internal/consoleauth"
 )
 
 func (a *app) consoleUserCommand() *cobra.Command {

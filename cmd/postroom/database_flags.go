@@ -4,8 +4,8 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/spf13/pflag"
 
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/secret"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/run/secret"
 	"github.com/postroom/postroom/pgio"
 )
 

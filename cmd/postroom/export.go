@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/fixture"
+	"github.com/postroom/postroom/internal/wire/fixture"
 )
 
 func (a *app) exportCommand() *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postroom/postroom/internal/grants"
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/pg/grants"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 var jobNames = strings.Join(grants.Jobs, ", ")

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestKafkaFlags_ComeFromFlagsThenTheEnvironment(t *testing.T) {

@@ -19,9 +19,9 @@ import (
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/inboxtest"
-	"github.com/postroom/postroom/internal/filler"
-	"github.com/postroom/postroom/internal/rig"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/filler"
+	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func operatorShell(t *testing.T, r *rig.Rig) shell {

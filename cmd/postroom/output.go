@@ -18,7 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // A page is text for a terminal. Whatever goes into it is made printable, so no caller can forget to.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/compat"
-	"github.com/postroom/postroom/internal/fixture"
+	"github.com/postroom/postroom/internal/wire/fixture"
 	"github.com/postroom/postroom/migrations"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/text"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 func (a *app) replayCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/postroom/postroom/internal/text"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // An app is what all commands share.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 func (a *app) statusCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
 type buildVersion struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/postroom/postroom/examples/shop/payments"
 	"github.com/postroom/postroom/examples/shop/provider"
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/outbox"

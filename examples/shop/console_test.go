@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 type announcements chan string

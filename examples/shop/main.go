@@ -16,7 +16,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/postroom/postroom/internal/stack"
+	"github.com/postroom/postroom/internal/testing/stack"
 )
 
 func main() {

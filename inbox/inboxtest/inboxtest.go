@@ -17,9 +17,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/fixture"
 	"github.com/postroom/postroom/internal/inboxhook"
-	"github.com/postroom/postroom/internal/inboxstore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/wire/fixture"
 	"github.com/postroom/postroom/outbox"
 )
 

@@ -18,9 +18,9 @@ import (
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/inboxtest"
-	"github.com/postroom/postroom/internal/fixture"
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/testenv"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/wire/fixture"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/outbox/outboxtest"
 	"github.com/postroom/postroom/retry"

@@ -13,9 +13,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/stack"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/netfault"
+	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A server is a PostgreSQL behind a proxy, which stays put when a replica takes over.

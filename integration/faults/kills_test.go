@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/postroom/postroom/integration/faults/posting"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestGuarantees_RelaysAndConsumersKilledAtRandom(t *testing.T) {

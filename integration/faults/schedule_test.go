@@ -12,7 +12,7 @@ import (
 
 	"github.com/postroom/postroom/integration/faults/judge"
 	"github.com/postroom/postroom/integration/faults/posting"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A fault strikes, lasts for up to its span, and is healed. Two faults overlap only if their targets differ.

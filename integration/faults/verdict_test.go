@@ -15,9 +15,9 @@ import (
 
 	"github.com/postroom/postroom/integration/faults/judge"
 	"github.com/postroom/postroom/integration/faults/posting"
-	"github.com/postroom/postroom/internal/pgtx"
-	"github.com/postroom/postroom/internal/testenv"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // peek reads one value while faults may be under way.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/postroom/postroom/integration/faults/judge"
 	"github.com/postroom/postroom/integration/faults/posting"
-	"github.com/postroom/postroom/internal/testenv"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 )
 

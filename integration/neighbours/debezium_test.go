@@ -9,8 +9,8 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/stack"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/outbox"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/relay"

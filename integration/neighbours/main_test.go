@@ -5,7 +5,7 @@ package neighbours
 import (
 	"testing"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

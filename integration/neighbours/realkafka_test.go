@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postroom/postroom/internal/stack"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // broker is the Apache Kafka that all tests share, in the version that POSTROOM_KAFKA_VERSION names.

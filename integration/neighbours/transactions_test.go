@@ -21,7 +21,7 @@ import (
 
 	"github.com/postroom/postroom/integration/neighbours/sqlc/onpgx"
 	"github.com/postroom/postroom/integration/neighbours/sqlc/onsql"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/outbox/outboxtest"

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A gauge is something that must not grow.

@@ -11,7 +11,7 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/inboxtest"
 	events "github.com/postroom/postroom/internal/compat/testdata/generated/v1"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 )
 

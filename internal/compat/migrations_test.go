@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/postroom/postroom/internal/compat"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 // A database that has run a migration never runs it again, so an edit would reach only new databases.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/compat"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/once"
 )

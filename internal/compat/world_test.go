@@ -20,7 +20,7 @@ import (
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
 	events "github.com/postroom/postroom/internal/compat/testdata/generated/v1"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/once/oncehttp"

@@ -4,7 +4,7 @@ package inboxhook
 import (
 	"context"
 
-	"github.com/postroom/postroom/internal/inboxstore"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/outbox"
 )
 

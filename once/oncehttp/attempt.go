@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/postroom/postroom/internal/httpsem"
+	"github.com/postroom/postroom/internal/wire/httpsem"
 	"github.com/postroom/postroom/retry"
 )
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/netfault"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/netfault"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/once/oncehttp"
 	"github.com/postroom/postroom/outbox"

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postroom/postroom/internal/httpsem"
-	"github.com/postroom/postroom/internal/task"
+	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/wire/httpsem"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
 )

@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/postroom/postroom/internal/task"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/once/oncehttp"
 	"github.com/postroom/postroom/retry"

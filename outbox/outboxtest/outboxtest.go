@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postroom/postroom/internal/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/outbox"

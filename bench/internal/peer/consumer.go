@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/postroom/postroom/internal/pgtx"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/lib/pq"
 	"github.com/segmentio/kafka-go"
 
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/wire"
 )
 

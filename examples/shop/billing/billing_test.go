@@ -8,7 +8,7 @@ import (
 	"github.com/postroom/postroom/examples/shop/provider"
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/inboxtest"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/outbox/outboxtest"
 	"github.com/postroom/postroom/pgio"

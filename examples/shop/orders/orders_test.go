@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/postroom/postroom/examples/shop/orders"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox/outboxtest"
 	"github.com/postroom/postroom/pgio"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/integration/faults/posting"
-	"github.com/postroom/postroom/internal/wait"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay"

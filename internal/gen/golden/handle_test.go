@@ -17,9 +17,9 @@ import (
 	"github.com/postroom/postroom/internal/gen/golden/protobuf"
 	"github.com/postroom/postroom/internal/gen/golden/shop"
 	"github.com/postroom/postroom/internal/gen/golden/versions"
-	"github.com/postroom/postroom/internal/inboxstore"
-	"github.com/postroom/postroom/internal/pgschema"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )

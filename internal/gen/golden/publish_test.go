@@ -14,7 +14,7 @@ import (
 	"github.com/postroom/postroom/internal/gen/golden/money"
 	"github.com/postroom/postroom/internal/gen/golden/names"
 	"github.com/postroom/postroom/internal/gen/golden/shop"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 )
 

@@ -20,7 +20,7 @@ import (
 
 	"github.com/postroom/postroom/internal/gen/golden/shapes"
 	"github.com/postroom/postroom/internal/gen/source"
-	"github.com/postroom/postroom/internal/testenv"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 )
 

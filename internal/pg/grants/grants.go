@@ -1,0 +1,127 @@
+// Package grants knows the least privileges that each job needs. The same list prints the GRANTs and
+// checks them.
+package grants
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
+)
+
+// Jobs lists what a role can be for.
+var Jobs = []string{"enqueue", "relay", "consumer", "once", "alerter", "reader", "operator"}
+
+// A Privilege is one right on a table or, if Column is set, on one of its columns.
+type Privilege struct {
+	Table, Right, Column string
+}
+
+// on gives rights, such as "SELECT UPDATE(a,b)", on tables. Both lists are apart by spaces.
+func on(tables, rights string) (list []Privilege) {
+	for table := range strings.FieldsSeq(tables) {
+		for right := range strings.FieldsSeq(rights) {
+			right, columns, _ := strings.Cut(strings.TrimSuffix(right, ")"), "(")
+			for column := range strings.SplitSeq(columns, ",") {
+				list = append(list, Privilege{table, right, column})
+			}
+		}
+	}
+	return list
+}
+
+const readWrite = "SELECT INSERT UPDATE DELETE"
+
+var (
+	common = on("migration", "SELECT")
+	reader = slices.Concat(common, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
+		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker replay replay_span
+		operation operation_event operation_conflict operation_worker stat audit alert`, "SELECT"))
+)
+
+// Locking a row takes UPDATE on one of its columns, so some jobs have that for no other reason.
+var needs = map[string][]Privilege{
+	// It can cancel a scheduled message, and read no message.
+	"enqueue": slices.Concat(common, on("outbox", "INSERT"), on("scheduled", "INSERT DELETE SELECT(message_id)")),
+	"relay": slices.Concat(common,
+		on("held relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
+		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
+		on("paused_topic sent_slot", "SELECT"), on("sent", "INSERT")),
+	"consumer": slices.Concat(common,
+		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker inbox_route inbox_running replay_span stat", readWrite),
+		on("consumer inbox_scope inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
+		on("operation", "SELECT(name,key,state)")),
+	"once": slices.Concat(common,
+		on("operation operation_worker stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
+		on("operation_conflict", "SELECT INSERT")),
+	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap operation operation_conflict", "UPDATE(alerted_at)")),
+	"reader":  reader,
+	// It can add to the audit log, but not choose an entry's time or role.
+	"operator": slices.Concat(reader,
+		on("audit", "INSERT(who,action,kind,name,subject,ref,why,detail,part_of)"),
+		on("held", "UPDATE DELETE"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
+		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
+		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap", "UPDATE(alerted_at) DELETE"),
+		on("replay operation operation_event", "INSERT UPDATE")),
+}
+
+// For returns what the jobs need together, in order and without repeats.
+func For(jobs ...string) ([]Privilege, error) {
+	set := map[Privilege]bool{}
+	for _, job := range jobs {
+		if needs[job] == nil {
+			return nil, fmt.Errorf("there is no job %q; use %s", job, strings.Join(Jobs, ", "))
+		}
+		for _, p := range needs[job] {
+			set[p] = true
+		}
+	}
+	maps.DeleteFunc(set, func(p Privilege, _ bool) bool { return p.Column != "" && set[Privilege{p.Table, p.Right, ""}] })
+	order := func(p Privilege) string {
+		return fmt.Sprint(p.Table, " ", strings.Index(readWrite, p.Right)+10, p.Column)
+	}
+	return slices.SortedFunc(maps.Keys(set), func(a, b Privilege) int { return strings.Compare(order(a), order(b)) }), nil
+}
+
+// Entry returns the statements that every job needs before its tables'.
+func Entry(schema pgschema.Name, role string) []string {
+	return []string{
+		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
+		fmt.Sprintf("GRANT EXECUTE ON ALL ROUTINES IN SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
+	}
+}
+
+// Statements returns a GRANT for each table among privileges, which are in the order that [For] gives.
+func Statements(schema pgschema.Name, role string, privileges []Privilege) (statements []string) {
+	var rights, columns []string
+	for i, p := range privileges {
+		var next Privilege
+		if i+1 < len(privileges) {
+			next = privileges[i+1]
+		}
+		if columns = append(columns, p.Column); next.Table == p.Table && next.Right == p.Right {
+			continue
+		}
+		if p.Column != "" {
+			p.Right += " (" + strings.Join(columns, ", ") + ")"
+		}
+		if rights, columns = append(rights, p.Right), nil; next.Table != p.Table {
+			statements = append(statements, fmt.Sprintf("GRANT %s ON %s.%s TO %s;", strings.Join(rights, ", "), schema.Quoted(), p.Table, pq.QuoteIdentifier(role)))
+			rights = nil
+		}
+	}
+	return statements
+}
+
+// Script returns all that role needs for jobs, as SQL.
+func Script(schema pgschema.Name, role string, jobs ...string) (string, error) {
+	privileges, err := For(jobs...)
+	if err != nil {
+		return "", err
+	}
+	return strings.Join(append(Entry(schema, role), Statements(schema, role, privileges)...), "\n") + "\n", nil
+}

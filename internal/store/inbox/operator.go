@@ -1,0 +1,181 @@
+package inboxstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/wire/fixture"
+)
+
+var (
+	// ErrNotFound means that there is no such consumer, parked message or flood.
+	ErrNotFound = errors.New("not found")
+	// ErrBusy means that a handler is running the message.
+	ErrBusy = errors.New("a handler is running the message; try again when it has finished")
+)
+
+// A Change says which parked messages an action changed. It passes over the others: those that are
+// closed or missing, those whose state it does not apply to, and those in Busy.
+type Change struct {
+	Changed []int64
+	// Busy are those that a handler was running.
+	Busy []int64
+}
+
+const (
+	lockLanesSQL = `SELECT lane::text FROM (
+	SELECT DISTINCT lane, consumer, topic FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL ORDER BY lane) l
+WHERE postroom.inbox_lock(lane, consumer, topic) IS NOT NULL`
+	// A retry has its row and then wants the lane, so waiting for its row here would be a deadlock. It never has a dead letter.
+	lockDeadSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state = 'dead' ORDER BY id FOR UPDATE`
+	lockRowsSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL ORDER BY id FOR UPDATE SKIP LOCKED`
+	busySQL     = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL
+EXCEPT SELECT unnest($2::bigint[]) ORDER BY 1`
+	advanceLanesSQL = `SELECT postroom.inbox_advance(lane) FROM unnest($1::text[]::uuid[]) lane`
+)
+
+// change locks the open messages among ids, lets do change them, and puts their lanes right.
+func (s *Store) change(ctx context.Context, tx *sqlx.Tx, ids []int64, do func(locked []int64) ([]int64, error)) (c Change, err error) {
+	lanes, err := list[string](ctx, s, tx, lockLanesSQL, numbers(ids))
+	if err != nil || len(lanes) == 0 {
+		return c, err
+	}
+	if _, err := s.exec(ctx, tx, lockDeadSQL, numbers(ids)); err != nil {
+		return c, err
+	}
+	locked, err := list[int64](ctx, s, tx, lockRowsSQL, numbers(ids))
+	if err != nil {
+		return c, err
+	}
+	if c.Busy, err = list[int64](ctx, s, tx, busySQL, numbers(ids), numbers(locked)); err != nil {
+		return c, err
+	}
+	if c.Changed, err = do(locked); err != nil {
+		return c, err
+	}
+	_, err = s.exec(ctx, tx, advanceLanesSQL, texts(lanes))
+	return c, err
+}
+
+const redriveSet = `state = CASE WHEN state = 'dead' THEN 'queued' ELSE state END, holds = true, due_at = now(), lease = NULL,
+	forgiven = attempts, first_failed_at = NULL, redrives = redrives + 1`
+
+const redriveSQL = `UPDATE postroom.parked SET ` + redriveSet + `
+WHERE id = ANY ($1::bigint[]) AND state IN ('dead', 'retrying', 'waiting') RETURNING id`
+
+// Redrive gives dead letters a new round of attempts, in their places in their keys and without their
+// deadlines. For a conflict it means "apply this one too". A message that is retrying or waiting runs at once.
+func (s *Store) Redrive(ctx context.Context, tx *sqlx.Tx, ids ...int64) (Change, error) {
+	return s.change(ctx, tx, ids, func(locked []int64) ([]int64, error) {
+		return list[int64](ctx, s, tx, redriveSQL, numbers(locked))
+	})
+}
+
+const correctSQL = `UPDATE postroom.parked SET ` + redriveSet + `,
+	original_payload = CASE WHEN corrected THEN original_payload ELSE payload END, corrected = true, payload = $2
+WHERE id = ANY ($1::bigint[]) RETURNING id`
+
+// Correct redrives an open message with another payload, and keeps the record's own. Nil is a tombstone.
+func (s *Store) Correct(ctx context.Context, tx *sqlx.Tx, id int64, payload []byte) (Change, error) {
+	return s.change(ctx, tx, []int64{id}, func(locked []int64) ([]int64, error) {
+		return list[int64](ctx, s, tx, correctSQL, numbers(locked), nullable(payload))
+	})
+}
+
+// Discard closes open messages, in any state, without applying them. They keep their claims, so copies are duplicates.
+func (s *Store) Discard(ctx context.Context, tx *sqlx.Tx, ids ...int64) (Change, error) {
+	return s.change(ctx, tx, ids, func(locked []int64) ([]int64, error) {
+		_, err := s.exec(ctx, tx, `SELECT postroom.inbox_close($1::bigint[], 'discarded')`, numbers(locked))
+		return locked, err
+	})
+}
+
+const eraseSQL = `WITH attempts AS (UPDATE postroom.parked_attempt SET error = '' WHERE parked_id = ANY ($1::bigint[]))
+UPDATE postroom.parked SET erased_at = now(), key = NULL, headers = NULL, payload = NULL, original_payload = NULL,
+	last_error = '', cause = '', operation_key = NULL
+WHERE id = ANY ($1::bigint[]) AND erased_at IS NULL RETURNING id`
+
+// Erase removes the keys, headers, payloads and error text of parked messages, open or closed, and returns
+// those that had any. Open ones are discarded, as nothing is left to apply. Claims stay.
+// It fails with [ErrBusy] if a handler is running one; roll back then.
+func (s *Store) Erase(ctx context.Context, tx *sqlx.Tx, ids ...int64) ([]int64, error) {
+	c, err := s.Discard(ctx, tx, ids...)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Busy) > 0 {
+		return nil, fmt.Errorf("parked message %d: %w", c.Busy[0], ErrBusy)
+	}
+	return list[int64](ctx, s, tx, eraseSQL, numbers(ids))
+}
+
+const pauseSQL = `WITH changed AS (
+	UPDATE postroom.consumer SET paused_at = CASE WHEN $2 THEN now() END WHERE name = $1 AND (paused_at IS NOT NULL) <> $2 RETURNING 1)
+SELECT EXISTS (SELECT FROM changed) FROM postroom.consumer WHERE name = $1`
+
+// Pause pauses or resumes a consumer, and reports whether that was a change. No handler starts once a pause has committed.
+func (s *Store) Pause(ctx context.Context, tx *sqlx.Tx, consumer string, paused bool) (bool, error) {
+	changed, err := get[bool](ctx, s, tx, pauseSQL, consumer, paused)
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, fmt.Errorf("consumer %q: %w", consumer, ErrNotFound)
+	}
+	return changed, err
+}
+
+const (
+	tooOldSQL = `SELECT id FROM postroom.parked WHERE state = 'dead' AND (consumer, reason, topic, partition) = ($1, 'too_old', $2, $3)`
+	decideSQL = `UPDATE postroom.inbox_flood SET decision = CASE WHEN $4 THEN 'apply' ELSE 'skip' END, used_at = now()
+WHERE (consumer, topic, partition) = ($1, $2, $3) AND decision IS NULL`
+)
+
+// DecideFlood resumes a partition that was paused by messages that are too old. They are applied or skipped,
+// and so are the partition's too-old dead letters, which it returns. Without such a pause it fails with [ErrNotFound].
+func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic string, partition int, apply bool) (Change, error) {
+	n, err := s.exec(ctx, tx, decideSQL, consumer, topic, partition, apply)
+	if err != nil {
+		return Change{}, err
+	}
+	if n == 0 {
+		return Change{}, fmt.Errorf("a pause of consumer %q on %q partition %d: %w", consumer, topic, partition, ErrNotFound)
+	}
+	ids, err := list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition)
+	if err != nil {
+		return Change{}, err
+	}
+	if apply {
+		return s.Redrive(ctx, tx, ids...)
+	}
+	return s.Discard(ctx, tx, ids...)
+}
+
+// Fixture exports a parked message. It expects the message to be applied.
+func (s *Store) Fixture(ctx context.Context, tx *sqlx.Tx, id int64) (fixture.Fixture, error) {
+	p, err := s.Get(ctx, tx, id)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = fmt.Errorf("parked message %d: %w", id, ErrNotFound)
+	}
+	if err != nil {
+		return fixture.Fixture{}, err
+	}
+	gone, err := get[bool](ctx, s, tx, `SELECT erased_at IS NOT NULL OR (state = 'applied' AND NOT corrected)
+		FROM postroom.parked WHERE id = $1`, id)
+	if err != nil {
+		return fixture.Fixture{}, err
+	}
+	if gone {
+		return fixture.Fixture{}, fmt.Errorf("parked message %d was applied or erased, and its payload is no longer stored", id)
+	}
+	f := fixture.Fixture{
+		Format: fixture.Format, Consumer: p.Consumer, MessageID: p.MessageID, Error: p.LastError,
+		Topic: p.Topic, Partition: p.Partition, Offset: p.Offset, Timestamp: p.Timestamp.Time.UTC(),
+		Key: fixture.Bytes(p.Key), Payload: fixture.Bytes(p.Payload), Expect: fixture.Expect{Outcome: fixture.Applied},
+	}
+	for _, h := range p.Headers {
+		f.Headers = append(f.Headers, fixture.Header{Name: h.Name, Value: h.Value})
+	}
+	return f, nil
+}

@@ -1,0 +1,94 @@
+package relaystore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
+)
+
+// An Instance is a row of postroom.relay_instance.
+type Instance struct {
+	ID                           uuid.UUID
+	Name, Owner, Doorbell, Fault string
+	Fenced                       bool
+	SentLog                      time.Duration
+	Partitions                   map[string]int
+	Waiting                      []Wait
+}
+
+// A Wait is a topic or partition that takes no messages now. It is an item of relay_instance.waiting.
+type Wait struct {
+	Topic     string    `json:"topic"`
+	Partition int       `json:"partition"` // -1 for the whole topic
+	Reason    string    `json:"reason"`
+	Error     string    `json:"error"`
+	Since     time.Time `json:"since"`
+}
+
+// A Lease is what a heartbeat found.
+type Lease struct {
+	// Outbox is the outbox's id if the instance now holds the lease, and else empty.
+	Outbox string
+	// FitStandby means that another relay is running without a fault.
+	FitStandby bool
+}
+
+// Two relays that find the lease expired queue on its row, and the second then fails the WHERE.
+const beatSQL = readCommitted + `
+INSERT INTO postroom.relay_instance (id, name, seen_at, owner, fenced, doorbell, sent_log, fault, partitions, waiting)
+VALUES ('%[1]s', %[2]s, now(), %[3]s, %[4]t, %[5]s, nullif(interval '%[6]d milliseconds', '0'), %[7]s, %[8]s, %[9]s)
+ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, fenced = excluded.fenced, doorbell = excluded.doorbell,
+	fault = excluded.fault, partitions = excluded.partitions, waiting = excluded.waiting;
+WITH mine AS (
+	UPDATE postroom.relay_lease SET holder = '%[1]s', expires_at = clock_timestamp() + interval '%[10]d milliseconds',
+		acquired_at = CASE WHEN holder = '%[1]s' THEN acquired_at ELSE now() END
+	WHERE %[10]d > 0 AND (holder = '%[1]s' OR expires_at <= clock_timestamp())
+	RETURNING outbox_id)
+SELECT coalesce((SELECT outbox_id::text FROM mine), ''),
+	EXISTS (SELECT FROM postroom.relay_instance WHERE id <> '%[1]s' AND fault IS NULL AND seen_at > now() - interval '3 seconds')`
+
+// Beat writes the instance's row and, unless lease is zero, takes or renews the lease if it can.
+func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease time.Duration) (Lease, error) {
+	if in.Partitions == nil {
+		in.Partitions = map[string]int{}
+	}
+	partitions, err := json.Marshal(in.Partitions)
+	if err != nil {
+		return Lease{}, err
+	}
+	waiting, err := json.Marshal(append([]Wait{}, in.Waiting...))
+	if err != nil {
+		return Lease{}, err
+	}
+	stmt := fmt.Sprintf(schema.SQL(beatSQL), in.ID, pq.QuoteLiteral(in.Name), orNull(in.Owner), in.Fenced,
+		pq.QuoteLiteral(in.Doorbell), in.SentLog.Milliseconds(), orNull(in.Fault),
+		pq.QuoteLiteral(string(partitions)), pq.QuoteLiteral(string(waiting)), lease.Milliseconds())
+	var l Lease
+	if err := db.QueryRowContext(ctx, stmt).Scan(&l.Outbox, &l.FitStandby); err != nil {
+		return Lease{}, fmt.Errorf("renew the lease: %w", err)
+	}
+	return l, nil
+}
+
+// Vacant reports whether the lease has run out.
+func Vacant(ctx context.Context, db Conn, schema pgschema.Name) (vacant bool, err error) {
+	err = db.QueryRowContext(ctx, schema.SQL(`SELECT expires_at <= clock_timestamp() FROM postroom.relay_lease`)).Scan(&vacant)
+	return vacant, err
+}
+
+const resignSQL = readCommitted + `UPDATE postroom.relay_lease SET holder = NULL, expires_at = '-infinity' WHERE holder = '%[1]s';
+DELETE FROM postroom.relay_instance WHERE id = '%[1]s'`
+
+// Resign gives up the lease, if the instance holds it, and removes the instance's row.
+func Resign(ctx context.Context, db Conn, schema pgschema.Name, id uuid.UUID) error {
+	if _, err := db.ExecContext(ctx, fmt.Sprintf(schema.SQL(resignSQL), id)); err != nil {
+		return fmt.Errorf("give up the lease: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+// Package relaystore holds the relay's SQL, and what an operator may do to its tables.
+//
+// The operator's functions only record a decision, in the caller's transaction. The active relay
+// sees it within a second or so of the commit. They need no lock beyond the rows that they change:
+// the relay never has a refused message in flight, and reads each queue from its head again.
+package relaystore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
+)
+
+// ErrNotRefused means that a message is not held, or only waits and so may be on its way to Kafka.
+var ErrNotRefused = errors.New("the message is not held as refused")
+
+// Tx is the operator's transaction.
+type Tx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	Rollback() error // never called; its presence keeps pools out
+}
+
+func change(ctx context.Context, tx Tx, what, stmt string, args ...any) (int64, error) {
+	res, err := tx.ExecContext(ctx, stmt, args...)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", what, err)
+	}
+	return res.RowsAffected()
+}
+
+const redriveSQL = `UPDATE postroom.held SET refused = false, reason = 'redriven', error = NULL, alerted_at = NULL
+WHERE id = ANY ($1::bigint[]) AND refused`
+
+// Redrive has the relay try refused messages again, and then those behind them. ids are of
+// postroom.held; those that are not refused are passed over. It returns how many were redriven.
+func Redrive(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) (int64, error) {
+	return change(ctx, tx, "redrive held messages", schema.SQL(redriveSQL), pq.Array(ids))
+}
+
+const originalColumns = `enqueued_at, reason, error, topic, message_id, type, headers, key, payload`
+
+const correctSQL = `WITH was AS (SELECT * FROM postroom.held WHERE id = $1 AND refused FOR UPDATE),
+kept AS (
+	INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
+	SELECT id, 'corrected', ` + originalColumns + ` FROM was)
+UPDATE postroom.held SET payload = $2, refused = false, reason = 'redriven', error = NULL, alerted_at = NULL
+WHERE id = (SELECT id FROM was)`
+
+// RedriveWith is [Redrive] for one message with a corrected payload; nil makes it a tombstone.
+// The original goes to postroom.held_original. The error may wrap [ErrNotRefused].
+func RedriveWith(ctx context.Context, tx Tx, schema pgschema.Name, id int64, payload []byte) error {
+	n, err := change(ctx, tx, "correct a held message", schema.SQL(correctSQL), id, payload)
+	if err == nil && n == 0 {
+		return fmt.Errorf("correct held message %d: %w", id, ErrNotRefused)
+	}
+	return err
+}
+
+const discardSQL = `WITH gone AS (DELETE FROM postroom.held WHERE id = ANY ($1::bigint[]) RETURNING *)
+INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
+SELECT id, 'discarded', ` + originalColumns + ` FROM gone ORDER BY id`
+
+// Discard moves held messages to postroom.held_original, which releases those behind them, and returns
+// how many. A waiting message whose queue is being released at that moment may still be published.
+func Discard(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) (int64, error) {
+	return change(ctx, tx, "discard held messages", schema.SQL(discardSQL), pq.Array(ids))
+}
+
+// Pause has the relay hold a topic's messages. It returns false if the topic was paused already.
+func Pause(ctx context.Context, tx Tx, schema pgschema.Name, topic string) (bool, error) {
+	n, err := change(ctx, tx, "pause a topic",
+		schema.SQL(`INSERT INTO postroom.paused_topic (topic) VALUES ($1) ON CONFLICT DO NOTHING`), topic)
+	return n > 0, err
+}
+
+// Resume lets a topic's held messages go, in order. It returns false if the topic was not paused.
+func Resume(ctx context.Context, tx Tx, schema pgschema.Name, topic string) (bool, error) {
+	n, err := change(ctx, tx, "resume a topic", schema.SQL(`DELETE FROM postroom.paused_topic WHERE topic = $1`), topic)
+	return n > 0, err
+}
+
+// A Subject picks messages by id, by key, or by both. Topic, unless empty, narrows the choice.
+type Subject struct {
+	Topic     string
+	MessageID string
+	Key       []byte // nil matches any; an empty key is a key
+}
+
+// Erased counts what [Erase] changed.
+type Erased struct {
+	// Held and Scheduled messages were discarded: they will never be published.
+	Held, Scheduled int64
+	// Originals lost their content.
+	Originals int64
+}
+
+const subjectSQL = `($1 = '' OR topic = $1) AND ($2 = '' OR message_id = $2)
+	AND ($3::bytea IS NULL OR substring(key FOR 64) = substring($3::bytea FOR 64) AND key = $3)`
+
+const (
+	eraseOriginalsSQL = `UPDATE postroom.held_original SET erased = true, error = NULL, headers = NULL, key = NULL, payload = NULL
+WHERE NOT erased AND ` + subjectSQL
+
+	eraseHeldSQL = `WITH gone AS (DELETE FROM postroom.held WHERE ` + subjectSQL + ` RETURNING *)
+INSERT INTO postroom.held_original (held_id, action, erased, enqueued_at, reason, topic, message_id, type)
+SELECT id, 'discarded', true, enqueued_at, reason, topic, message_id, type FROM gone`
+
+	eraseScheduledSQL = `DELETE FROM postroom.scheduled WHERE ` + subjectSQL
+)
+
+// Erase removes the subject's content from the relay's tables. Without its content a message would be
+// a tombstone, so held and scheduled ones are discarded. Rows of the outbox are on their way, and stay.
+func Erase(ctx context.Context, tx Tx, schema pgschema.Name, s Subject) (Erased, error) {
+	if s.MessageID == "" && s.Key == nil {
+		return Erased{}, errors.New("erase: give a message id or a key")
+	}
+	var e Erased
+	// Held comes before the originals, so that a correction that commits meanwhile leaves none behind.
+	for _, step := range []struct {
+		stmt  string
+		count *int64
+	}{{eraseHeldSQL, &e.Held}, {eraseOriginalsSQL, &e.Originals}, {eraseScheduledSQL, &e.Scheduled}} {
+		var err error
+		if *step.count, err = change(ctx, tx, "erase", schema.SQL(step.stmt), s.Topic, s.MessageID, s.Key); err != nil {
+			return Erased{}, err
+		}
+	}
+	return e, nil
+}

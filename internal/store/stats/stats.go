@@ -1,0 +1,138 @@
+// Package stats counts events by the minute in postroom.stat, from which the console draws its charts.
+// The counts are for people: a crash loses the last few seconds of them.
+package stats
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/wait"
+)
+
+// Kind says what a count's name is.
+type Kind string
+
+// The kinds.
+const (
+	Topic     Kind = "topic"
+	Consumer  Kind = "consumer"
+	Operation Kind = "operation"
+)
+
+// Metric is what was counted.
+type Metric string
+
+// The metrics. For an operation, DeadLetter counts its coming to need a person.
+const (
+	Published    Metric = "published"
+	Held         Metric = "held"
+	FirstSuccess Metric = "first_success"
+	RetrySuccess Metric = "retry_success"
+	FirstFailure Metric = "first_failure"
+	RetryFailure Metric = "retry_failure"
+	DeadLetter   Metric = "dead_letter"
+	Duplicate    Metric = "duplicate"
+	Ignored      Metric = "ignored"
+)
+
+const (
+	flushEvery   = 3 * time.Second
+	flushTimeout = 5 * time.Second
+	// A shutdown does not wait long for the last counts.
+	lastTimeout = 500 * time.Millisecond
+	// Counts for further series are dropped until the next flush.
+	maxSeries = 10_000
+)
+
+type series struct {
+	name   string
+	metric Metric
+}
+
+// A Recorder gathers counts in memory. It is safe for concurrent use.
+type Recorder struct {
+	schema pgschema.Name
+	kind   Kind
+
+	mu     sync.Mutex
+	counts map[series]int64
+}
+
+// New returns an empty Recorder.
+func New(schema pgschema.Name, kind Kind) *Recorder {
+	return &Recorder{schema: schema, kind: kind, counts: map[series]int64{}}
+}
+
+// Add counts n events.
+func (r *Recorder) Add(name string, metric Metric, n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := series{name, metric}
+	if _, known := r.counts[s]; n != 0 && (known || len(r.counts) < maxSeries) {
+		r.counts[s] += int64(n)
+	}
+}
+
+// Run flushes every few seconds until ctx ends, and then once more.
+func (r *Recorder) Run(ctx context.Context, db pgtx.Beginner, log *slog.Logger) {
+	flush := func(ctx context.Context, timeout time.Duration) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		if err := r.Flush(ctx, db); err != nil {
+			log.Debug("counts for the console's charts were not stored", "error", err)
+		}
+	}
+	late, cancel := wait.Grace(ctx, lastTimeout)
+	defer cancel()
+	for wait.Sleep(ctx, flushEvery) {
+		flush(late, flushTimeout)
+	}
+	flush(late, lastTimeout)
+}
+
+// Rows are taken in one order, so that replicas do not deadlock. A week is kept.
+const flushSQL = `WITH purged AS (
+	DELETE FROM postroom.stat WHERE (minute, kind, name, metric) IN (
+		SELECT minute, kind, name, metric FROM postroom.stat WHERE minute < now() - interval '7 days'
+		ORDER BY minute LIMIT 100 + cardinality($2::text[]) FOR UPDATE SKIP LOCKED))
+INSERT INTO postroom.stat AS s (minute, kind, name, metric, count)
+SELECT date_trunc('minute', now()), $1, name, metric, count
+FROM unnest($2::text[], $3::text[], $4::bigint[]) AS c (name, metric, count) ORDER BY name, metric
+ON CONFLICT (minute, kind, name, metric) DO UPDATE SET count = s.count + excluded.count`
+
+// Flush stores the counts gathered so far. On failure they are kept for the next try.
+func (r *Recorder) Flush(ctx context.Context, db pgtx.Beginner) error {
+	var (
+		names, metrics pq.StringArray
+		counts         pq.Int64Array
+	)
+	r.mu.Lock()
+	for s, n := range r.counts {
+		names, metrics, counts = append(names, s.name), append(metrics, string(s.metric)), append(counts, n)
+	}
+	clear(r.counts)
+	r.mu.Unlock()
+	if len(names) == 0 {
+		return nil
+	}
+	err := pgtx.Step(ctx, db, flushTimeout, func(tx *sqlx.Tx) error {
+		if _, err := tx.ExecContext(ctx, `SET LOCAL synchronous_commit = off`); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, r.schema.SQL(flushSQL), r.kind, names, metrics, counts)
+		return err
+	})
+	if err != nil {
+		for i := range names {
+			r.Add(names[i], Metric(metrics[i]), int(counts[i]))
+		}
+	}
+	return err
+}
