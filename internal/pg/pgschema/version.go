@@ -74,4 +74,4 @@ func (n Name) Usable(v Version) error {
 }
 
 // Needed is the last migration that this build knows.
-const Needed = 5
+const Needed = 9
