@@ -1,0 +1,50 @@
+package state
+
+// A Kind is a sort of case: something that needs a person, or might.
+type Kind string
+
+// The kinds.
+const (
+	KindParked    Kind = "parked"
+	KindHeld      Kind = "held"
+	KindOperation Kind = "operation"
+	KindConflict  Kind = "conflict"
+	KindFlood     Kind = "flood"
+	KindGap       Kind = "gap"
+)
+
+// KindInfo describes a [Kind].
+type KindInfo struct {
+	Code  Kind
+	Label string
+	// NamedBy says what a case's name is the name of.
+	NamedBy string
+	States  []State
+	Reasons []ReasonInfo
+	Actions []Action
+}
+
+// Kinds has every kind, in the order in which they are listed.
+var Kinds = []KindInfo{
+	{KindParked, "Parked message", "consumer", []State{Dead, Retrying, Waiting, Queued, Applied, Discarded},
+		deadLetterReasons, []Action{Redrive, Correct, Discard}},
+	{KindHeld, "Held message", "topic", []State{Refused, Waiting, Published, Discarded},
+		holdReasons, []Action{Redrive, Correct, Discard}},
+	{KindOperation, "Operation", "operation", []State{Received, Processing, Succeeded, RetryableFailed, PermanentFailed, Unknown},
+		operationReasons, []Action{Resolve, Resend, Reopen, Dismiss}},
+	{KindConflict, "Conflict", "operation", []State{Undecided, DecidedRun, DecidedRefuse},
+		conflictReasons, []Action{Refuse, Run}},
+	{KindFlood, "Paused partition", "consumer", []State{Undecided, DecidedApply, DecidedSkip},
+		floodReasons, []Action{Skip, Apply}},
+	{KindGap, "Lost records", "consumer", []State{Lost}, gapReasons, []Action{Dismiss}},
+}
+
+// Info describes k. A kind that only a later release knows gets its code as its label.
+func (k Kind) Info() KindInfo {
+	for _, info := range Kinds {
+		if info.Code == k {
+			return info
+		}
+	}
+	return KindInfo{Code: k, Label: sentence(k)}
+}

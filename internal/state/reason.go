@@ -1,0 +1,28 @@
+package state
+
+import "cmp"
+
+// A Reason is why a case needs a person, or why it waits. Its meaning depends on the case's [Kind].
+type Reason string
+
+// ReasonInfo describes a [Reason] of one kind of case.
+type ReasonInfo struct {
+	Code Reason
+	// Headline says in a few words what happened.
+	Headline string
+	// Advice says what happened and what to do next.
+	Advice string
+	// Passes means that the case goes on by itself once the cause is mended.
+	Passes bool
+}
+
+// Reason describes one of k's reasons. One that only a later release knows gets its code as its headline.
+func (k Kind) Reason(code Reason) ReasonInfo {
+	kind := k.Info()
+	for _, info := range kind.Reasons {
+		if info.Code == code {
+			return info
+		}
+	}
+	return ReasonInfo{Code: code, Headline: cmp.Or(sentence(code), kind.Label), Advice: "Open the case to see its error and the actions that it allows."}
+}

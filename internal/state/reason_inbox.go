@@ -1,0 +1,56 @@
+package state
+
+// Why a parked message is a dead letter.
+const (
+	DeadPermanent   Reason = "permanent"
+	DeadAttempts    Reason = "attempts"
+	DeadTimeLimit   Reason = "time_limit"
+	DeadDeadline    Reason = "deadline"
+	DeadBudget      Reason = "budget"
+	DeadUndecodable Reason = "undecodable"
+	DeadNoID        Reason = "no_id"
+	DeadConflict    Reason = "conflict"
+	DeadTooOld      Reason = "too_old"
+	DeadCrashed     Reason = "crashed"
+)
+
+var deadLetterReasons = []ReasonInfo{
+	{Code: DeadPermanent, Headline: "The handler refused it",
+		Advice: "The handler said that trying again would not help. Mend the cause and redrive it, correct its payload, or discard it."},
+	{Code: DeadAttempts, Headline: "Every attempt failed",
+		Advice: "Every attempt failed. Mend the cause and redrive it, or discard it."},
+	{Code: DeadTimeLimit, Headline: "Its retries ran out of time",
+		Advice: "It kept failing until the policy's time ran out. Mend the cause and redrive it, or discard it."},
+	{Code: DeadDeadline, Headline: "Its deadline passed",
+		Advice: "Its business deadline passed. Redrive it if it is still wanted, or discard it."},
+	{Code: DeadBudget, Headline: "The retry budget was empty",
+		Advice: "The retry budget was empty. Redrive it when the dependency has recovered."},
+	{Code: DeadUndecodable, Headline: "Its payload cannot be read",
+		Advice: "Its payload does not fit the handler's type. Deploy code that reads it and redrive it, correct its payload, or discard it."},
+	{Code: DeadNoID, Headline: "It has no message id",
+		Advice: "It has no message id, so a repeat cannot be recognised. Redrive it to apply it, or discard it; and have the producer set an id."},
+	{Code: DeadConflict, Headline: "One id, two messages",
+		Advice: "Its id was seen before with another key, type or payload. Redrive it to apply this one too, or discard it."},
+	{Code: DeadTooOld, Headline: "Too old to tell from a duplicate",
+		Advice: "It is older than what the inbox remembers. Redrive it if it was never applied, or else discard it."},
+	{Code: DeadCrashed, Headline: "It crashed its process",
+		Advice: "The process died each time that it ran. Mend the handler and redrive it, or discard it."},
+}
+
+// FloodTooOld is why a partition is paused.
+const FloodTooOld Reason = "too_old"
+
+var floodReasons = []ReasonInfo{
+	{Code: FloodTooOld, Headline: "A partition is paused by old messages",
+		Advice: "Many messages are older than what the inbox remembers, as after offsets were rewound, so the partition is paused. " +
+			"Skip them if they were applied before, or else apply them. Either also settles the partition's too-old dead letters."},
+}
+
+// GapLost is why a consumer never read some offsets.
+const GapLost Reason = "lost"
+
+var gapReasons = []ReasonInfo{
+	{Code: GapLost, Headline: "Kafka removed unread records",
+		Advice: "Kafka's retention removed records before the consumer read them. Have the producer send them again if they matter, " +
+			"lengthen the topic's retention, and dismiss this."},
+}

@@ -1,0 +1,32 @@
+package state
+
+// Why the relay holds a message.
+const (
+	HeldTooLarge     Reason = "too_large"
+	HeldInvalid      Reason = "invalid"
+	HeldBehind       Reason = "behind"
+	HeldMissingTopic Reason = "missing_topic"
+	HeldForbidden    Reason = "forbidden"
+	HeldUnavailable  Reason = "unavailable"
+	HeldPaused       Reason = "paused"
+	HeldFlood        Reason = "flood"
+)
+
+var holdReasons = []ReasonInfo{
+	{Code: HeldTooLarge, Headline: "Too large for Kafka",
+		Advice: "Kafka refused the message as too large. Raise the topic's max.message.bytes and redrive it, correct its payload, or discard it."},
+	{Code: HeldInvalid, Headline: "Kafka found it invalid",
+		Advice: "Kafka refused the message as invalid, as a compacted topic does one without a key. Mend the topic and redrive it, or discard it."},
+	{Code: HeldBehind, Passes: true, Headline: "Behind a refused message",
+		Advice: "Redrive or discard the first message of its key; this one then follows by itself."},
+	{Code: HeldMissingTopic, Passes: true, Headline: "Its topic does not exist",
+		Advice: "Create the topic; its messages then follow by themselves, in order."},
+	{Code: HeldForbidden, Passes: true, Headline: "The relay may not write to its topic",
+		Advice: "Give the relay's Kafka user the Write and Describe permissions on the topic."},
+	{Code: HeldUnavailable, Passes: true, Headline: "Its partition takes no writes",
+		Advice: "Check the topic's leaders and in-sync replicas; the relay resumes by itself."},
+	{Code: HeldPaused, Passes: true, Headline: "Its topic is paused",
+		Advice: "Resume the topic; its messages then follow by themselves, in order."},
+	{Code: HeldFlood, Passes: true, Headline: "Too many of its topic's messages are refused",
+		Advice: "Mend what Kafka refuses, then redrive or discard the refused messages."},
+}
