@@ -31,6 +31,11 @@ const durableSQL = `SELECT set_config('synchronous_commit', 'on', true) WHERE cu
 
 // Apply sets s in one round trip. Unless s is Durable, it takes no snapshot.
 func (s Settings) Apply(ctx context.Context, tx Execer) error {
+	_, err := tx.ExecContext(ctx, s.sql())
+	return err
+}
+
+func (s Settings) sql() string {
 	stmt := setLocal("idle_in_transaction_session_timeout", s.Idle) + s.Also
 	if s.LockWait != 0 {
 		stmt = setLocal("lock_timeout", s.LockWait) + stmt
@@ -38,8 +43,7 @@ func (s Settings) Apply(ctx context.Context, tx Execer) error {
 	if s.Durable {
 		stmt += ";" + durableSQL
 	}
-	_, err := tx.ExecContext(ctx, stmt)
-	return err
+	return stmt
 }
 
 // setLocal never rounds down to 0, which would mean no limit.

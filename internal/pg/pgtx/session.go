@@ -1,0 +1,117 @@
+package pgtx
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+)
+
+// A Querier is a transaction that can be read from.
+type Querier interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// A Session is a connection's role and the settings on which Postroom's statements depend, as they were
+// before users' code got the transaction. It is the value of [SessionExpr].
+type Session string
+
+// The user comes before the role, which it resets, and both before what only they may be allowed to set.
+const sessionNames = `'{session_authorization,role,search_path,statement_timeout,lock_timeout,transaction_timeout,` +
+	`idle_session_timeout,synchronous_commit,client_encoding,DateStyle,IntervalStyle,TimeZone,bytea_output,` +
+	`extra_float_digits,standard_conforming_strings,array_nulls,transform_null_equals,row_security,` +
+	`default_transaction_read_only,default_transaction_isolation,session_replication_role}'::pg_catalog.text[]`
+
+// SessionExpr lets a statement that is sent anyway read the [Session], as its first column.
+const SessionExpr = `ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(` + sessionNames + `), true))::pg_catalog.text`
+
+// Save reads the Session. It must come before [Settings.Apply], whose values would be taken for the connection's.
+func Save(ctx context.Context, tx Querier) (s Session, err error) {
+	err = tx.QueryRowContext(ctx, `SELECT `+SessionExpr).Scan(&s)
+	return s, err
+}
+
+// ErrReadOnly is the fault of the code that had the transaction, and comes again each time that it runs.
+var ErrReadOnly = errors.New("the transaction was made read-only, so its outcome cannot be recorded in it; remove SET TRANSACTION READ ONLY")
+
+// Restore takes tx back from users' code, and applies then, in one round trip. Deferred triggers and constraints
+// run first, under the role and settings which that code chose, as they would at a commit.
+//
+// So an error from the server is that code's failure, as a commit's would be. It may be [ErrReadOnly].
+func (s Session) Restore(ctx context.Context, tx Execer, then Settings) error {
+	return execWritable(ctx, tx, s.RestoreSQL()+tempLastSQL+then.sql())
+}
+
+// Unless it is named, the temporary schema is searched first, and a table there hides a type of its name.
+const tempLastSQL = `SELECT pg_catalog.set_config('search_path',
+	pg_catalog.concat_ws(',', NULLIF(pg_catalog.current_setting('search_path'), ''), 'pg_temp'), true);`
+
+// RestoreSQL is the part of [Session.Restore] that a transaction needs if only COMMIT follows.
+//
+// It sets for the session, so that a SET without LOCAL does not stay on a pooled connection. It tries a reset first,
+// which leaves the setting to follow the server's configuration. A demand for a safer commit is kept.
+func (s Session) RestoreSQL() string {
+	return `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;
+SELECT CASE WHEN pg_catalog.set_config(n, NULL, false) <> v THEN pg_catalog.set_config(n, v, false) END
+FROM (SELECT pg_catalog.unnest(` + sessionNames + `) n, pg_catalog.unnest(` + literal(string(s)) + `::pg_catalog.text[]) v) saved
+WHERE pg_catalog.current_setting(n, true) <> v
+  AND (n <> 'synchronous_commit' OR v = 'remote_apply' OR pg_catalog.current_setting(n, true) <> ALL ('{on,remote_apply}'));`
+}
+
+// execWritable runs stmts, and checks that tx can still write.
+func execWritable(ctx context.Context, tx Execer, stmts string) error {
+	_, err := tx.ExecContext(ctx, stmts+";SET TRANSACTION READ WRITE")
+	if sqlstate.Of(err) == "25001" {
+		return ErrReadOnly
+	}
+	return err
+}
+
+// literal quotes s in ASCII, so that it reads the same under any client_encoding and standard_conforming_strings.
+func literal(s string) string {
+	var b strings.Builder
+	b.WriteString("E'")
+	for _, r := range s {
+		if r < ' ' || r > '~' || r == '\'' || r == '\\' {
+			fmt.Fprintf(&b, `\U%08X`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String() + "'"
+}
+
+// A Reset puts a transaction back as it was, between two pieces of users' code that share it.
+type Reset struct{ stmts string }
+
+// RESET ALL is the only way to clear custom settings such as app.tenant, which the server does not list. So this reads
+// what else it would clear, and which constraints SET CONSTRAINTS ALL DEFERRED would defer against their definition.
+const prepareResetSQL = `SELECT coalesce(pg_catalog.array_agg(name), '{}'), coalesce(pg_catalog.array_agg(pg_catalog.current_setting(name)), '{}'),
+	(SELECT coalesce(pg_catalog.string_agg(DISTINCT pg_catalog.format('%s.%I', connamespace::pg_catalog.regnamespace, conname), ','), '')
+	 FROM pg_catalog.pg_constraint WHERE condeferrable AND NOT condeferred
+	   AND pg_catalog.has_schema_privilege(connamespace, 'USAGE') AND NOT pg_catalog.pg_is_other_temp_schema(connamespace))
+FROM pg_catalog.pg_settings
+WHERE source = 'session' AND name NOT LIKE 'transaction%' AND name NOT IN ('idle_in_transaction_session_timeout', 'synchronous_commit')`
+
+// PrepareReset must come before users' code gets tx. Each reset ends by applying then.
+func (s Session) PrepareReset(ctx context.Context, tx Querier, then Settings) (Reset, error) {
+	var names, values, immediate string
+	if err := tx.QueryRowContext(ctx, prepareResetSQL).Scan(&names, &values, &immediate); err != nil {
+		return Reset{}, err
+	}
+	stmts := `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;RESET ALL;` + s.RestoreSQL() + `SET CONSTRAINTS ALL DEFERRED;`
+	if names != "{}" {
+		stmts += `SELECT pg_catalog.set_config(pg_catalog.unnest(` + literal(names) + `::pg_catalog.text[]), pg_catalog.unnest(` +
+			literal(values) + `::pg_catalog.text[]), false);`
+	}
+	if immediate != "" {
+		stmts += `SET CONSTRAINTS ` + immediate + ` IMMEDIATE;`
+	}
+	return Reset{stmts + then.sql()}, nil
+}
+
+// Apply takes one round trip, and fails as [Session.Restore] does.
+func (r Reset) Apply(ctx context.Context, tx Execer) error { return execWritable(ctx, tx, r.stmts) }
