@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/wire/duration"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -223,7 +224,7 @@ func (p *reader) time(name string) time.Time {
 }
 
 func (p *reader) duration(name string) time.Duration {
-	return parsed(p, name, "a duration such as 90m", time.ParseDuration)
+	return parsed(p, name, duration.Example, duration.Parse)
 }
 
 func (p *reader) number(name string) int64 {

@@ -6,8 +6,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/postroom/postroom/internal/run/secret"
 )
 
 // TLS says how to encrypt connections. Setting any field turns it on. The files are PEM, and are
@@ -40,9 +41,9 @@ func (t *TLS) load(host string) (*tls.Config, error) {
 		}
 	}
 	if t.CAFile != "" {
-		pem, err := os.ReadFile(t.CAFile)
+		pem, err := secret.PEM(t.CAFile)
 		if err != nil {
-			return nil, fmt.Errorf("read the TLS authorities: %w", err)
+			return nil, fmt.Errorf("read the TLS authorities, which must be PEM (keytool -exportcert -rfc converts a Java trust store): %w", err)
 		}
 		cfg.RootCAs = x509.NewCertPool()
 		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
@@ -55,7 +56,7 @@ func (t *TLS) load(host string) (*tls.Config, error) {
 		}
 		return cfg, nil
 	}
-	cert, err := tls.LoadX509KeyPair(t.CertFile, cmp.Or(t.KeyFile, t.CertFile))
+	cert, err := secret.KeyPair(t.CertFile, cmp.Or(t.KeyFile, t.CertFile))
 	if err != nil {
 		return nil, fmt.Errorf("load the TLS certificate %s and its key, which must be PEM and not encrypted: %w", t.CertFile, err)
 	}

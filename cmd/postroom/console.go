@@ -17,6 +17,7 @@ import (
 
 	"github.com/postroom/postroom/cmd/postroom/internal/consoleauth"
 	"github.com/postroom/postroom/console"
+	"github.com/postroom/postroom/internal/run/secret"
 )
 
 type consoleFlags struct {
@@ -152,7 +153,7 @@ func (f *consoleFlags) tls() (*tls.Config, error) {
 		return nil, nil
 	}
 	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		cert, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+		cert, err := secret.KeyPair(f.certFile, f.keyFile)
 		if err != nil {
 			return nil, fmt.Errorf("read --tls-cert and --tls-key: %w", err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/postroom/postroom/cmd/postroom/internal/consoleauth"
 	"github.com/postroom/postroom/console"
+	"github.com/postroom/postroom/internal/wire/textfile"
 )
 
 func (a *app) consoleUserCommand() *cobra.Command {
@@ -53,7 +54,10 @@ func (a *app) readNewPassword(cmd *cobra.Command) (string, error) {
 	file, ok := cmd.InOrStdin().(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		data, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 1024))
-		return strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), err
+		if err == nil {
+			data, err = textfile.Decode(data)
+		}
+		return strings.TrimRight(string(data), "\r\n"), err
 	}
 	fd := int(file.Fd())
 	state, err := term.MakeRaw(fd) // in which Ctrl-C ends the reading, and the terminal is still restored

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/wire/duration"
 )
 
 // A choice is a flag that may be given once and never empty, so that neither an unset variable nor
@@ -59,8 +60,6 @@ func timeFlag(flags *pflag.FlagSet, to *time.Time, name, usage string) {
 	}}, name, usage)
 }
 
-var daysAgo = regexp.MustCompile(`^(\d{1,5})d$`)
-
 // parseTime takes RFC 3339, a date in UTC, or how long ago. It never returns the zero time, which means no bound.
 func parseTime(s string, now time.Time) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
@@ -68,11 +67,7 @@ func parseTime(s string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
-	if m := daysAgo.FindStringSubmatch(s); m != nil {
-		days, _ := strconv.Atoi(m[1]) // at most five digits
-		return now.AddDate(0, 0, -days), nil
-	}
-	if d, err := time.ParseDuration(s); err == nil && d >= 0 {
+	if d, err := duration.Parse(s); err == nil && d >= 0 {
 		return now.Add(-d), nil
 	}
 	return time.Time{}, errors.New("use a time such as 2026-03-01T09:30:00Z, a date, or how long ago, such as 90m or 2d")

@@ -96,6 +96,7 @@ Exit codes: 0 on success, 1 on failure, 2 on a wrong call.`,
 	fromEnv(flags, "log-format", "log-level")
 	root.AddCommand(a.commands()...)
 	classifyErrors(root)
+	extendDurations(root)
 	return root
 }
 

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"regexp"
 	"runtime"
-	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/wire/textfile"
 )
 
 const (
@@ -23,12 +23,7 @@ const (
 // File returns a function that reads the secret from path, less a byte order mark, the line ending and blank lines after it.
 func File(path string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) {
-		f, err := os.Open(path)
-		if err != nil {
-			return "", fmt.Errorf("read secret: %w", err)
-		}
-		defer f.Close()
-		b, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+		b, err := textfile.Read(path, maxBytes)
 		if err != nil {
 			return "", fmt.Errorf("read secret: %w", err)
 		}
@@ -52,7 +47,14 @@ func Command(line string) func(context.Context) (string, error) {
 		if err := cmd.Run(); err != nil && out.b.Len() <= maxBytes {
 			return "", fmt.Errorf("the secret's command failed (run it by hand to see why): %w", errors.Join(ctx.Err(), err))
 		}
-		return clean(out.b.Bytes(), "the command's output")
+		if out.b.Len() > maxBytes {
+			return "", fmt.Errorf("read secret: the command's output is over %d bytes", maxBytes)
+		}
+		b, err := textfile.Decode(out.b.Bytes())
+		if err != nil {
+			return "", fmt.Errorf("read secret: the command's output: %w", err)
+		}
+		return clean(b, "the command's output")
 	}
 }
 
@@ -69,14 +71,9 @@ func (l *limited) Write(p []byte) (int, error) {
 var blankLines = regexp.MustCompile(`[\r\n]\s*$`)
 
 func clean(b []byte, from string) (string, error) {
-	s := blankLines.ReplaceAllString(strings.TrimPrefix(string(b), "\ufeff"), "")
-	switch {
-	case len(b) > maxBytes:
-		return "", fmt.Errorf("read secret: %s is over %d bytes", from, maxBytes)
-	case s == "":
+	s := blankLines.ReplaceAllString(string(b), "")
+	if s == "" {
 		return "", fmt.Errorf("read secret: %s is empty", from)
-	case strings.ContainsRune(s, 0):
-		return "", fmt.Errorf("read secret: %s has NUL bytes; save it as UTF-8", from)
 	}
 	return s, nil
 }

@@ -7,10 +7,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/postroom/postroom/console"
 	"github.com/postroom/postroom/internal/wire/text"
+	"github.com/postroom/postroom/internal/wire/textfile"
 )
 
 const (
@@ -57,17 +56,9 @@ func UsersFile(path string, log *slog.Logger) (console.Auth, error) {
 }
 
 func (f *usersFile) load() (map[string]account, error) {
-	file, err := os.Open(f.path)
+	data, err := textfile.Read(f.path, maxFile)
 	if err != nil {
 		return nil, fmt.Errorf("read the users file: %w", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the users file: %w", err)
-	}
-	if len(data) > maxFile {
-		return nil, fmt.Errorf("users file %s is over %d bytes", f.path, maxFile)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -143,7 +134,7 @@ func (f *usersFile) check(r *http.Request, accounts map[string]account, name, pa
 // parseUsers quotes nothing of a bad line, which may hold a password.
 func parseUsers(source string) (map[string]account, error) {
 	accounts := map[string]account{}
-	for i, line := range strings.Split(strings.TrimPrefix(source, "\ufeff"), "\n") {
+	for i, line := range strings.Split(source, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// Flags are found by what they accept, not by their type, so one with a parser of its own is found too.
+func TestEveryFlagThatTakesHoursTakesDays(t *testing.T) {
+	t.Parallel()
+	refusals := func(value string) map[string]error {
+		errs := map[string]error{}
+		var visit func(*cobra.Command)
+		visit = func(cmd *cobra.Command) {
+			cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { errs[cmd.CommandPath()+" --"+f.Name] = f.Value.Set(value) })
+			for _, sub := range cmd.Commands() {
+				visit(sub)
+			}
+		}
+		visit((&app{stdout: io.Discard, stderr: io.Discard}).root())
+		return errs
+	}
+	hours := refusals("36h")
+	if err, found := hours["postroom relay --sent-log"]; err != nil || !found {
+		t.Fatalf("--sent-log was not tried, or refused hours: %v", err)
+	}
+	for _, value := range []string{"7d", "1d12h", "2w"} {
+		for flag, err := range refusals(value) {
+			if err != nil && hours[flag] == nil {
+				t.Errorf("%s takes 36h and not %s: %v", flag, value, err)
+			}
+		}
+	}
+}
+
+func TestDurationFromTheEnvironment(t *testing.T) {
+	t.Parallel()
+	shell{t, map[string]string{"POSTROOM_SENT_LOG": "7 days"}}.run(2, "POSTROOM_SENT_LOG is not a valid duration", "relay")
+	sh := shell{t, map[string]string{"POSTROOM_SENT_LOG": "7d"}}
+	sh.run(2, "postroom: no ", "relay") // it gets as far as asking for its servers
+	if help := sh.run(0, "--sent-log duration", "relay", "--help"); strings.Contains(help, "(default 0") {
+		t.Errorf("help shows a default of zero:\n%s", help)
+	}
+}
