@@ -131,10 +131,11 @@ func actOnPartitions(s *session, action Action, cases []Case) (records []record,
 const maxCorrection = 16 << 20
 
 // Correct redrives one parked or held message with another payload, and keeps the original.
-// A nil payload makes it a tombstone.
+// A nil payload makes it a tombstone. JSON and other text lose a byte order mark, and must be UTF-8 or marked UTF-16.
 func (a *Admin) Correct(ctx context.Context, ref string, payload []byte, in Intent) (Outcome, error) {
-	if len(payload) > maxCorrection {
-		return a.outcome(Correct, in), invalidf("the payload has %d bytes; the limit is %d", len(payload), maxCorrection)
+	payload, err := a.readCorrection(ctx, ref, payload)
+	if err != nil {
+		return a.outcome(Correct, in), err
 	}
 	return a.change(ctx, Filter{Refs: []string{ref}}, bulk{request{action: Correct}, in, func(s *session, cases []Case) ([]record, error) {
 		ids, detail := numbers(cases), map[string]string{"bytes": strconv.Itoa(len(payload))}
@@ -177,7 +178,11 @@ func (r Resolution) validate(f Filter) error {
 // Resolve records the result of the operations that f picks. A worker then runs the application's hook,
 // and messages that waited go on. Like [Admin.Act], it skips those that do not allow it.
 func (a *Admin) Resolve(ctx context.Context, f Filter, r Resolution, in Intent) (Outcome, error) {
-	if err := r.validate(f); err != nil {
+	var err error
+	if r.Result, err = readResult(r.Result); err == nil {
+		err = r.validate(f)
+	}
+	if err != nil {
 		return a.outcome(Resolve, in), err
 	}
 	detail := map[string]string{"as": map[bool]string{true: "succeeded", false: "failed"}[r.Succeeded]}

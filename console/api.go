@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/wire/textfile"
 )
 
 // The API answers with package admin's JSON, as the commands do.
@@ -120,9 +122,16 @@ type filterJSON struct {
 // change or turn a dry run into a real one.
 func parseChange(body io.Reader) (database string, c change, err error) {
 	var in changeJSON
-	dec := json.NewDecoder(body)
+	data, err := io.ReadAll(body)
+	if err == nil {
+		data, err = textfile.Decode(data)
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
-	if err = dec.Decode(&in); err == nil {
+	if err == nil {
+		err = dec.Decode(&in)
+	}
+	if err == nil {
 		if _, end := dec.Token(); !errors.Is(end, io.EOF) {
 			err = errors.New("something follows the object")
 		}
