@@ -299,7 +299,7 @@ func TestBudget_RetryStorm(t *testing.T) {
 		Retry:   retry.Policy{Budget: budget, StopOnEmptyBudget: true},
 		Call: func(context.Context, request) (result, error) {
 			calls.Add(1)
-			return result{}, &retry.HTTPError{Status: http.StatusServiceUnavailable}
+			return result{}, &retry.HTTPError{Status: http.StatusTooManyRequests}
 		},
 	}
 	quiet := once.Config{Logger: slog.New(slog.DiscardHandler)}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/postroom/postroom/internal/run/wait"
 	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/wire/httpsem"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
 )
@@ -154,7 +155,7 @@ func (o *op) attempt(ctx context.Context, t *turn) {
 // ask runs the application's Call or Lookup.
 func (o *op) ask(ctx context.Context, r *row, c Call, deadline time.Time) (re reply) {
 	c.Operation, c.Key = o.name, Key(r.Key)
-	ctx, cancel := context.WithDeadline(context.WithValue(ctx, callKey{}, c), deadline)
+	ctx, cancel := context.WithDeadline(context.WithValue(httpsem.WithHistory(ctx), callKey{}, c), deadline)
 	defer cancel()
 	err := guard(func() error {
 		if c.Lookup {

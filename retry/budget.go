@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"sync"
 	"time"
+
+	"github.com/postroom/postroom/internal/run/guard"
 )
 
 // BudgetConfig sizes a [Budget]. Only Name is required.
@@ -186,13 +188,18 @@ func (b *Budget) withdrawShared(ctx context.Context) (time.Duration, bool) {
 func (b *Budget) settle(ctx context.Context) {
 	earned, want := b.earned, b.waiting
 	b.earned = 0 // lost if the ledger fails, since it may have been paid in
-	taken, balance, err := func() (int, float64, error) {
-		b.mu.Unlock()
-		defer b.mu.Lock()
+	var (
+		taken   int
+		balance float64
+	)
+	b.mu.Unlock()
+	err := guard.Call("the ledger", func() (err error) {
 		limited, cancel := context.WithTimeout(ctx, ledgerTimeout)
 		defer cancel()
-		return b.cfg.Ledger.Settle(limited, b.cfg, earned, want)
-	}()
+		taken, balance, err = b.cfg.Ledger.Settle(limited, b.cfg, earned, want)
+		return err
+	})
+	b.mu.Lock()
 	now := time.Now()
 	if err != nil {
 		if ctx.Err() == nil { // one caller's leaving says nothing about the ledger

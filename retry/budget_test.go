@@ -41,7 +41,7 @@ func TestBudget_RetryStormStaysWithinIt(t *testing.T) {
 				wg.Go(func() {
 					_ = retry.Do(t.Context(), retry.Config{Policy: retry.Policy{MaxAttempts: 4, Budget: b}}, func(context.Context) error {
 						calls.Add(1)
-						return &retry.HTTPError{Status: 503}
+						return &retry.HTTPError{Status: 429}
 					})
 				})
 			}

@@ -1,10 +1,16 @@
 package retry
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"time"
+
+	"github.com/postroom/postroom/internal/run/guard"
 )
 
 // Config is how [Do] retries. The zero value is [Interactive], for work that is not safe to repeat.
@@ -14,6 +20,7 @@ type Config struct {
 	// Without it, only failures known to have had no effect are retried.
 	Repeatable bool
 	// OnFailure, if set, is told of each failed attempt and what the policy decided.
+	// If it panics, that is logged to slog.Default() and changes nothing.
 	OnFailure func(Failure, Decision)
 }
 
@@ -43,6 +50,7 @@ func (e *Error) Unwrap() error { return e.Err }
 //
 // The context's deadline counts as a business deadline, so Do never sleeps towards an attempt that
 // it could not make. The policy limits when attempts begin; only ctx limits how long one runs.
+// Work runs on the caller's goroutine, so its panic is the caller's.
 func Do(ctx context.Context, cfg Config, work func(ctx context.Context) error) error {
 	if err := cfg.Policy.Validate(); err != nil {
 		return err
@@ -51,6 +59,7 @@ func Do(ctx context.Context, cfg Config, work func(ctx context.Context) error) e
 		return Retryable(err)
 	}
 	p := cfg.Policy.orLimits(Interactive())
+	p.Classifiers = append(slices.Clip(p.Classifiers), failedRead)
 	f := Failure{Repeatable: cfg.Repeatable, First: time.Now()}
 	f.Deadline, _ = ctx.Deadline()
 	p.Budget.Deposit()
@@ -60,6 +69,7 @@ func Do(ctx context.Context, cfg Config, work func(ctx context.Context) error) e
 		if f.Err = work(ctx); f.Err == nil {
 			return nil
 		}
+		f.Err = cmp.Or(unreadable(f.Err), f.Err)
 		f.Now, f.Jitter = time.Now(), rand.Float64()
 		d := p.Next(f)
 		if d.Stop == "" && ctx.Err() != nil {
@@ -71,9 +81,7 @@ func Do(ctx context.Context, cfg Config, work func(ctx context.Context) error) e
 				d.Stop, d.Wait = StopBudget, 0
 			}
 		}
-		if cfg.OnFailure != nil {
-			cfg.OnFailure(f, d)
-		}
+		cfg.report(ctx, f, d)
 		if d.Stop == "" && !sleep(ctx, time.Until(f.Now.Add(d.Wait))) {
 			d.Stop = StopCancelled
 		}
@@ -89,6 +97,19 @@ func Do(ctx context.Context, cfg Config, work func(ctx context.Context) error) e
 			f.Err = fmt.Errorf("%w (%w)", f.Err, ctx.Err())
 		}
 		return &Error{Stop: d.Stop, Attempts: f.Attempt, Verdict: d.Verdict, Err: f.Err}
+	}
+}
+
+func (cfg Config) report(ctx context.Context, f Failure, d Decision) {
+	if cfg.OnFailure == nil {
+		return
+	}
+	err := guard.Call("OnFailure", func() error {
+		cfg.OnFailure(f, d)
+		return nil
+	})
+	if failure, ok := errors.AsType[*guard.Failure](err); ok {
+		slog.ErrorContext(ctx, "retry: "+failure.Summary, "stack", failure.Stack)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package retry decides whether and when failed work is tried again. It does no I/O.
+// Package retry decides whether and when failed work is tried again.
 // The inbox and package once decide with it, and [Do] uses it alone.
 //
 // An error gets a [Verdict]: from a wrapper such as [Permanent], from a [Classifier] of yours, or

@@ -12,7 +12,7 @@ import (
 
 func ExampleDo() {
 	ctx := context.Background()
-	answers := []error{&retry.HTTPError{Status: 503}, &retry.HTTPError{Status: 504}, nil}
+	answers := []error{&retry.HTTPError{Status: 429}, &retry.HTTPError{Status: 504}, nil}
 	sendInvoice := func(context.Context) (err error) {
 		err, answers = answers[0], answers[1:]
 		return err

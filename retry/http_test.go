@@ -1,10 +1,13 @@
 package retry_test
 
 import (
+	"context"
+	"errors"
 	"math"
 	"net/http"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/postroom/postroom/retry"
@@ -17,9 +20,9 @@ func verdictOn(status int, header, request http.Header) retry.Verdict {
 func TestClassify_Statuses(t *testing.T) {
 	for class, statuses := range map[retry.Class][]int{
 		retry.ClassNone:      {200, 202, 204},
-		retry.ClassRetryable: {408, 421, 425, 429, 503},
+		retry.ClassRetryable: {421, 425, 429},
 		retry.ClassPermanent: {400, 401, 402, 403, 404, 409, 413, 422, 501, 505},
-		retry.ClassUnknown:   {0, 303, 500, 502, 504, 520},
+		retry.ClassUnknown:   {0, 301, 303, 307, 408, 444, 460, 499, 500, 502, 503, 504, 507, 520, 522, 524, 529},
 	} {
 		for _, status := range statuses {
 			if got := verdictOn(status, nil, nil).Class; got != class {
@@ -29,10 +32,14 @@ func TestClassify_Statuses(t *testing.T) {
 	}
 	keyed, later := http.Header{"X-Idempotency-Key": {"k"}}, http.Header{"Retry-After": {"0"}}
 	for name, c := range map[string]struct{ got, want retry.Class }{
-		"409 to a keyed request": {verdictOn(409, later, keyed).Class, retry.ClassUnknown},
-		"409 replayed":           {verdictOn(409, http.Header{"Idempotent-Replayed": {"true"}}, keyed).Class, retry.ClassPermanent},
-		"409 for now":            {verdictOn(409, later, nil).Class, retry.ClassRetryable},
-		"413 for now":            {verdictOn(413, later, keyed).Class, retry.ClassRetryable},
+		"409 to a keyed request":    {verdictOn(409, later, keyed).Class, retry.ClassUnknown},
+		"409 replayed":              {verdictOn(409, http.Header{"Idempotent-Replayed": {"true"}}, keyed).Class, retry.ClassPermanent},
+		"503 for now":               {verdictOn(503, later, nil).Class, retry.ClassRetryable},
+		"408 for now":               {verdictOn(408, later, nil).Class, retry.ClassRetryable},
+		"503 with no readable wait": {verdictOn(503, http.Header{"Retry-After": {"soon"}}, nil).Class, retry.ClassUnknown},
+		"504 with a wait":           {verdictOn(504, later, nil).Class, retry.ClassUnknown},
+		"409 for now":               {verdictOn(409, later, nil).Class, retry.ClassRetryable},
+		"413 for now":               {verdictOn(413, later, keyed).Class, retry.ClassRetryable},
 	} {
 		if c.got != c.want {
 			t.Errorf("%s is %v, want %v", name, c.got, c.want)
@@ -44,6 +51,43 @@ func TestNoBlindRetry_FailureOfThePageAfterAPost(t *testing.T) {
 	get := &http.Request{Method: "GET", Response: &http.Response{StatusCode: 303, Request: &http.Request{Method: "POST"}}}
 	if got := retry.Classify(retry.CheckResponse(&http.Response{StatusCode: 503, Request: get})); got.Class != retry.ClassUnknown {
 		t.Errorf("got %+v, but the POST was carried out", got)
+	}
+}
+
+func TestCheckResponse_APostThatAMoveTurnedIntoAGet(t *testing.T) {
+	for status, want := range map[int]retry.Class{301: retry.ClassUnknown, 302: retry.ClassNone, 303: retry.ClassNone} {
+		get := &http.Request{Method: "GET", Response: &http.Response{StatusCode: status, Request: &http.Request{Method: "POST"}}}
+		if got := retry.Classify(retry.CheckResponse(&http.Response{StatusCode: 200, Request: get})); got.Class != want {
+			t.Errorf("200 after %d is %v, want %v", status, got.Class, want)
+		}
+	}
+}
+
+func TestNoBlindRetry_DoAfterA503(t *testing.T) {
+	declared := retry.Policy{Classifiers: []retry.Classifier{retry.NotProcessed(503)}}
+	for name, c := range map[string]struct {
+		method   string
+		cfg      retry.Config
+		also     error
+		attempts int
+		class    retry.Class
+	}{
+		"POST":                       {"POST", retry.Config{}, nil, 1, retry.ClassUnknown},
+		"GET":                        {"GET", retry.Config{}, nil, 3, retry.ClassRetryable},
+		"repeatable":                 {"POST", retry.Config{Repeatable: true}, nil, 3, retry.ClassUnknown},
+		"declared":                   {"POST", retry.Config{Policy: declared}, nil, 3, retry.ClassRetryable},
+		"declared, beside a timeout": {"POST", retry.Config{Policy: declared}, context.DeadlineExceeded, 1, retry.ClassUnknown},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			attempts := 0
+			err := retry.Do(t.Context(), c.cfg, func(context.Context) error {
+				attempts++
+				return errors.Join(retry.CheckResponse(&http.Response{StatusCode: 503, Request: &http.Request{Method: c.method}}), c.also)
+			})
+			if got := retry.Classify(err).Class; attempts != c.attempts || got != c.class {
+				t.Errorf("%s: %v after %d attempts", name, got, attempts)
+			}
+		})
 	}
 }
 

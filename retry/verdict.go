@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strconv"
 	"time"
+
+	"github.com/postroom/postroom/internal/run/guard"
 )
 
 // A Class is a kind of failure.
@@ -84,17 +86,25 @@ func mark(err error, v Verdict) error {
 // Classify returns the verdict on err. The first to have an opinion decides: the outermost wrapper,
 // then classifiers in order, then [SQL], [HTTP] and [Network]. Of joined errors, the one that calls
 // for most caution decides. A verdict without a code or a wait takes them from the built-in rules.
+//
+// Classify never panics. An error whose methods fail is ClassUnknown with the code "unreadable_error".
+// If a classifier panics, ends its goroutine or makes up a class, the verdict is ClassUnknown with "classifier_failed".
 func Classify(err error, classifiers ...Classifier) Verdict {
 	if err == nil {
 		return Verdict{}
 	}
-	v := wrapperVerdict(err)
+	var v, rule Verdict
+	if unreadable(err) != nil || guard.Call("the error", func() error {
+		v, rule = wrapperVerdict(err), builtIn(err)
+		return nil
+	}) != nil {
+		return Verdict{Class: ClassUnknown, Code: "unreadable_error"}
+	}
 	for _, classify := range classifiers {
 		if v.Class == ClassNone && classify != nil {
-			v = classify(err)
+			v = ask(classify, err)
 		}
 	}
-	rule := builtIn(err)
 	if v.Class == ClassNone {
 		return rule
 	}
@@ -103,6 +113,27 @@ func Classify(err error, classifiers ...Classifier) Verdict {
 	}
 	if v.After <= 0 {
 		v.After = rule.After
+	}
+	return v
+}
+
+// unreadable returns why err cannot safely be printed or unwrapped, or nil.
+//
+//nolint:errorlint // only the outermost error shows whether guard replaced it
+func unreadable(err error) error {
+	if failure, ok := guard.Call("the work", func() error { return err }).(*guard.Failure); ok && error(failure) != err {
+		return failure
+	}
+	return nil
+}
+
+func ask(classify Classifier, err error) (v Verdict) {
+	failure := guard.Call("the classifier", func() error {
+		v = classify(err)
+		return nil
+	})
+	if failure != nil || v.Class < ClassNone || v.Class > ClassUnknown {
+		return Verdict{Class: ClassUnknown, Code: "classifier_failed"}
 	}
 	return v
 }
@@ -135,18 +166,20 @@ func wrapperVerdict(err error) Verdict {
 
 type joined interface{ Unwrap() []error }
 
-func builtIn(err error) Verdict {
+func builtIn(err error) Verdict { return byRules(err, SQL, HTTP, Network) }
+
+func byRules(err error, rules ...Classifier) Verdict {
 	// A network error explains whatever is beneath it, so only joins above one are split.
 	for link := err; link != nil && !isNetworkError(link); link = errors.Unwrap(link) {
 		if j, ok := link.(joined); ok {
 			var v Verdict
 			for _, branch := range j.Unwrap() {
-				v = cautious(v, builtIn(branch))
+				v = cautious(v, byRules(branch, rules...))
 			}
 			return v
 		}
 	}
-	for _, classify := range [...]Classifier{SQL, HTTP, Network} {
+	for _, classify := range rules {
 		if v := classify(err); v.Class != ClassNone {
 			return v
 		}

@@ -144,6 +144,8 @@ func attempt(base http.RoundTripper, req *http.Request, guard bool, timeout time
 	if resp.Request == nil {
 		resp.Request = req
 	}
+	// Base may have answered with a request of its own making.
+	resp.Request = httpsem.WithFacts(resp.Request, httpsem.FactsOf(req))
 	if resp.Body == nil {
 		resp.Body = http.NoBody
 	}

@@ -51,8 +51,8 @@ var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 //
 // Each error carries a verdict for [retry.Classify]: retryable or permanent if the request was never
 // sent, and unknown if it may have happened. The last response is returned whatever its status;
-// [retry.CheckResponse] gives the verdict on it. The one exception is a 401, a 403 or a "not now" such
-// as 503 that follows an attempt which may have happened: that becomes an error whose verdict is unknown.
+// [retry.CheckResponse] gives the verdict on it. The one exception is a refusal that follows an attempt
+// which may have happened: unless it is a 402 or a replay, it becomes an error whose verdict is unknown.
 //
 // A request with a body is retried only if it has GetBody, as those of http.NewRequest
 // have for bodies in memory.
@@ -99,14 +99,41 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		closeBody(req)
 		return nil, retry.Permanent(fmt.Errorf("oncehttp: never sent: %w", err))
 	}
-	if call, ok := once.CallFrom(ctx); ok {
-		// Even a GET may be the operation's effect. The operation has its own timeout.
-		return attempt(t.cfg.Base, req, !call.Lookup, 0)
+	req = httpsem.WithFacts(req, httpsem.Facts{Keyed: t.keyed(req)})
+	if call, ok := once.CallFrom(ctx); ok && call.Lookup {
+		return attempt(t.cfg.Base, req, false, 0)
+	} else if ok {
+		return t.call(req, call.Deduplicated || t.cfg.Deduplicates)
 	}
 	if _, handling := task.From(ctx); handling {
 		return attempt(t.cfg.Base, req, !httpsem.Safe(req.Method), t.cfg.AttemptTimeout)
 	}
 	return t.retry(req)
+}
+
+var errRepeat = errors.New("an earlier request of this call had no clear answer, so it is not sent again; turn off the SDK's retries")
+
+// call makes one attempt for an operation, which has its own timeout. Even a GET may be its effect.
+func (t *transport) call(req *http.Request, deduplicated bool) (*http.Response, error) {
+	history := httpsem.HistoryOf(req.Context())
+	inDoubt, repeat := history.Doubt(req)
+	if repeat && !deduplicated {
+		closeBody(req)
+		return nil, mayHaveHappened(errRepeat)
+	}
+	req = httpsem.WithFacts(req, httpsem.Facts{Keyed: t.keyed(req), InDoubt: inDoubt})
+	resp, err := attempt(t.cfg.Base, req, true, 0)
+	failure := err
+	if err == nil && resp.StatusCode >= http.StatusBadRequest {
+		failure = retry.CheckResponse(resp)
+	}
+	if !httpsem.Safe(req.Method) && retry.Classify(failure, t.cfg.Retry.Classifiers...).Class == retry.ClassUnknown {
+		history.NoteDoubt(req)
+	}
+	if inDoubt {
+		err = retry.Unknown(err)
+	}
+	return resp, err
 }
 
 func (t *transport) setKey(req *http.Request) error {
@@ -149,12 +176,14 @@ func (t *transport) retry(req *http.Request) (*http.Response, error) {
 	var (
 		resp     *http.Response // the last attempt's, unless it was discarded
 		attempts int
+		inDoubt  bool // an attempt before the last may have happened
 		safe     = httpsem.Safe(req.Method)
 	)
 	cfg := retry.Config{
 		Policy:     t.cfg.Retry,
 		Repeatable: safe || t.cfg.Deduplicates && t.keyed(req),
 		OnFailure: func(f retry.Failure, d retry.Decision) {
+			inDoubt = inDoubt || d.Stop == "" && !safe && !deniesEffect(d.Verdict.Class)
 			if d.Stop == "" && resp != nil {
 				discard(resp)
 				resp = nil
@@ -182,11 +211,7 @@ func (t *transport) retry(req *http.Request) (*http.Response, error) {
 		if resp.StatusCode < http.StatusBadRequest || resp.Header.Get(replayedHeader) == "true" {
 			return nil
 		}
-		err = retry.CheckResponse(resp)
-		if status, ok := errors.AsType[*retry.HTTPError](err); ok {
-			status.Keyed = status.Keyed || t.keyed(req)
-		}
-		return err
+		return retry.CheckResponse(resp)
 	})
 	if attempts == 0 {
 		closeBody(req)
@@ -194,17 +219,27 @@ func (t *transport) retry(req *http.Request) (*http.Response, error) {
 	if resp == nil {
 		return nil, err
 	}
-	if !safe && retry.Classify(err).Class == retry.ClassUnknown && turnedAway(resp) {
+	if inDoubt && turnedAway(resp) {
 		discard(resp)
-		return nil, err
+		return nil, cmp.Or(err, mayHaveHappened(retry.CheckResponse(resp)))
 	}
 	return resp, nil
 }
 
-// turnedAway reports whether the server refused before it would have looked at the key.
+func deniesEffect(class retry.Class) bool {
+	return class == retry.ClassRetryable || class == retry.ClassContention || class == retry.ClassPermanent
+}
+
+// turnedAway reports whether resp reads as "nothing happened", although it may come from a gateway
+// or a check that never looked at the key. A declined payment and a replay are the key's own answer.
 func turnedAway(resp *http.Response) bool {
-	return resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden ||
-		retry.Classify(retry.CheckResponse(resp)).Class == retry.ClassRetryable
+	switch {
+	case resp.StatusCode == http.StatusPaymentRequired, resp.Header.Get(replayedHeader) == "true":
+		return false
+	case resp.StatusCode == http.StatusTemporaryRedirect, resp.StatusCode == http.StatusPermanentRedirect:
+		return true // the client would start afresh at the new address
+	}
+	return deniesEffect(retry.Classify(retry.CheckResponse(resp)).Class)
 }
 
 func closeBody(req *http.Request) {

@@ -108,17 +108,21 @@ func TestNoBlindRetry_WhatTheTransportRepeats(t *testing.T) {
 		requests, status int
 		class            retry.Class
 	}{
-		"not now":                     {false, []int{429, 503}, 3, 200, retry.ClassNone},
-		"never":                       {false, []int{503, 503, 503}, 3, 503, retry.ClassRetryable},
-		"declined":                    {true, []int{402}, 1, 402, retry.ClassPermanent},
-		"gateway timeout":             {false, []int{504}, 1, 504, retry.ClassUnknown},
-		"cut after acting":            {false, []int{drop}, 1, 0, retry.ClassUnknown},
-		"cut, and it deduplicates":    {true, []int{drop, 500}, 3, 200, retry.ClassNone},
-		"still running":               {true, []int{drop, 409}, 3, 200, retry.ClassNone},
-		"doubt, then not now":         {true, []int{drop, 503, 503}, 3, 0, retry.ClassUnknown},
-		"doubt, then a token expires": {true, []int{504, 401}, 2, 0, retry.ClassUnknown},
-		"doubt, then the answer":      {true, []int{504, 402}, 2, 402, retry.ClassPermanent},
-		"passed on":                   {false, []int{307}, 2, 200, retry.ClassNone},
+		"not now":                          {false, []int{429, 425}, 3, 200, retry.ClassNone},
+		"never":                            {false, []int{429, 429, 429}, 3, 429, retry.ClassRetryable},
+		"unavailable":                      {false, []int{503}, 1, 503, retry.ClassUnknown},
+		"unavailable, and it deduplicates": {true, []int{503, 408}, 3, 200, retry.ClassNone},
+		"doubt, then no route":             {true, []int{503, 404}, 2, 0, retry.ClassUnknown},
+		"doubt, then passed on":            {true, []int{503, 307}, 2, 0, retry.ClassUnknown},
+		"declined":                         {true, []int{402}, 1, 402, retry.ClassPermanent},
+		"gateway timeout":                  {false, []int{504}, 1, 504, retry.ClassUnknown},
+		"cut after acting":                 {false, []int{drop}, 1, 0, retry.ClassUnknown},
+		"cut, and it deduplicates":         {true, []int{drop, 500}, 3, 200, retry.ClassNone},
+		"still running":                    {true, []int{drop, 409}, 3, 200, retry.ClassNone},
+		"doubt, then not now":              {true, []int{drop, 429, 429}, 3, 0, retry.ClassUnknown},
+		"doubt, then a token expires":      {true, []int{504, 401}, 2, 0, retry.ClassUnknown},
+		"doubt, then the answer":           {true, []int{504, 402}, 2, 402, retry.ClassPermanent},
+		"passed on":                        {false, []int{307}, 2, 200, retry.ClassNone},
 	} {
 		for _, http2 := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " http2=", http2), func(t *testing.T) {
@@ -239,7 +243,7 @@ func TestTransport_Timing(t *testing.T) {
 	}{
 		"Retry-After":                {answer(429, "Retry-After", "10"), false, 0, 3, 20 * time.Second, 22 * time.Second, "http:429"},
 		"Retry-After past the limit": {answer(429, "Retry-After", "7200"), false, 0, 1, 0, 0, "http:429"},
-		"empty budget":               {answer(503, "A", "b"), false, 1, 2, 0, time.Millisecond, "http:503"},
+		"empty budget":               {answer(503, "Retry-After", "0"), false, 1, 2, 0, time.Millisecond, "http:503"},
 		"replayed failure":           {answer(500, "Idempotent-Replayed", "true"), true, 0, 1, 0, 0, "http:500"},
 		"timeout":                    {silent, false, 0, 1, 30 * time.Second, 30 * time.Second, "net:timeout"},
 		"timeout, deduplicated":      {silent, true, 0, 3, 90 * time.Second, 91 * time.Second, "net:timeout"},
@@ -267,9 +271,9 @@ func TestTransport_Timing(t *testing.T) {
 
 func TestTransport_OneAttemptWhereItCannotOrMustNotRetry(t *testing.T) {
 	t.Parallel()
-	s := newTarget(t, false, 503, 503)
+	s := newTarget(t, false, 429, 429)
 	client := newClient(t, oncehttp.TransportConfig{Base: s.Client().Transport})
-	if status, _ := send(task.With(t.Context(), task.Info{}), client, "POST", s.URL, "handler"); status != 503 {
+	if status, _ := send(task.With(t.Context(), task.Info{}), client, "POST", s.URL, "handler"); status != 429 {
 		t.Errorf("in a handler: got %d", status)
 	}
 	req, err := http.NewRequestWithContext(oncehttp.WithKey(t.Context(), "k"), "POST", s.URL, io.LimitReader(strings.NewReader("stream"), 9))
@@ -287,7 +291,7 @@ func TestNoBlindRetry_InsideAnOperation(t *testing.T) {
 	db := testenv.DB(t)
 	store, err := once.New(db.DB, once.Config{Schema: db.Schema, Logger: testenv.Logger(t), PollInterval: 10 * time.Millisecond})
 	testenv.Must(t, err)
-	s := newTarget(t, false, 503, drop)
+	s := newTarget(t, false, 429, drop)
 	client := newClient(t, oncehttp.TransportConfig{Base: s.Client().Transport, Deduplicates: true})
 	post := func(body string) func(context.Context, once.Request[int]) (once.Result[int], error) {
 		return func(ctx context.Context, _ once.Request[int]) (once.Result[int], error) {

@@ -17,7 +17,7 @@ const (
 	HangAfter          // the card is charged, and no answer comes
 	ChargeLate         // the connection is cut; the card is charged Config.Delay later, and lookups miss it until then
 	RateLimited        // 429, with Config.RetryAfter
-	Unavailable        // 503
+	Unavailable        // 503 with Retry-After, which says that nothing was done
 	ErrorBefore        // 500, and nothing is charged
 	ErrorAfter         // the card is charged, and the answer is 500
 	Unauthorized       // 401

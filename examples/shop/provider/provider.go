@@ -151,6 +151,7 @@ func (p *Provider) create(w http.ResponseWriter, r *http.Request) {
 		}
 		refuse(w, http.StatusTooManyRequests, "rate_limited")
 	case Unavailable:
+		w.Header().Set("Retry-After", "0")
 		refuse(w, http.StatusServiceUnavailable, "unavailable")
 	case ErrorBefore, ErrorAfter:
 		refuse(w, http.StatusInternalServerError, "internal")

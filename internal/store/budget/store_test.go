@@ -47,7 +47,7 @@ func TestBudget_RetryStormOnFiveReplicasStaysWithinIt(t *testing.T) {
 					load.Add(1)
 					arrive()
 					failTogether.Wait()
-					return &retry.HTTPError{Status: 503}
+					return &retry.HTTPError{Status: 429}
 				})
 			})
 		}
