@@ -16,6 +16,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -29,8 +30,8 @@ import (
 //   - 4xx: the writes are undone, and the response is stored.
 //   - 401, 403, 408, 421, 425, 429, a 4xx with Retry-After, 5xx: the writes are undone, and the key stays free.
 //
-// An error or a panic also undoes the writes and leaves the key free. An error is logged, and the
-// client gets a 500 without its text, or a 503 if its verdict is retryable.
+// An error or a panic also undoes the writes and leaves the key free. It is logged, and the
+// client gets a 500 without its text, or a 503 if its verdict is retryable. Only http.ErrAbortHandler passes through.
 type Handler func(w http.ResponseWriter, r *http.Request, tx *sqlx.Tx) error
 
 // ServerConfig describes an endpoint to [Idempotent]. Name and Caller are required.
@@ -51,7 +52,8 @@ type ServerConfig struct {
 	// Isolation is the transaction's. Zero means READ COMMITTED.
 	Isolation sql.IsolationLevel
 	// Fingerprint, if set, returns the bytes that must be equal for two requests to count as the same,
-	// besides their method, path and query. Nil means the body.
+	// besides their method, path and query. Nil means the body. If outer middleware has parsed the body as
+	// a form, body is that form's values, encoded, and then a line with the digest of each file.
 	Fingerprint func(r *http.Request, body []byte) []byte
 	// QuietConflicts answers a key reused for another request with 422, without listing it for a person.
 	QuietConflicts bool
@@ -106,17 +108,19 @@ func Idempotent(store *once.Store, cfg ServerConfig, h Handler) (http.Handler, e
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	key, refusal := s.key(r)
+	var req request
+	refusal := s.read(w, r, &req)
 	if refusal != nil {
+		if refusal.cause != nil {
+			s.cfg.Logger.ErrorContext(r.Context(), "request failed", "key", req.key, "code", refusal.Code, "error", refusal.cause)
+		}
 		refusal.write(w)
 		return
 	}
-	body, refusal := readBody(w, r, s.cfg.MaxBodyBytes)
-	if refusal != nil {
-		refusal.write(w)
-		return
+	out := s.transact(r, req)
+	if out.aborted {
+		panic(http.ErrAbortHandler)
 	}
-	out := s.transact(r, key, body)
 	if out.replayed {
 		w.Header().Set(replayedHeader, "true")
 	}
@@ -126,7 +130,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	refusal = out.problem()
 	if refusal.Status >= http.StatusInternalServerError && r.Context().Err() == nil {
-		s.cfg.Logger.ErrorContext(r.Context(), "request failed", "key", key, "code", refusal.Code, "error", out.err)
+		s.cfg.Logger.ErrorContext(r.Context(), "request failed", "key", req.key, "code", refusal.Code, "error", out.err)
 	}
 	switch refusal.Code {
 	case "key_in_progress", "unavailable":
@@ -138,8 +142,57 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	refusal.write(w)
 }
 
+// A request is what is known before the transaction begins.
+type request struct {
+	key         once.Key
+	body        []byte
+	fingerprint string
+}
+
+func failed() *problem {
+	return refuse(http.StatusInternalServerError, "failed", "The request failed and was undone. It may be sent again with the same key.")
+}
+
+// read fills in req as far as it gets.
+func (s *server) read(w http.ResponseWriter, r *http.Request, req *request) (refusal *problem) {
+	if req.key, refusal = s.key(r); refusal != nil {
+		return refusal
+	}
+	req.body, refusal = readBody(w, r, s.cfg.MaxBodyBytes)
+	content := req.body
+	if refusal != nil && errors.Is(refusal.cause, errConsumed) {
+		// The handler finds a parsed form in its request, so the form is what must be the same.
+		form, err := parsedForm(r)
+		if err != nil {
+			return failed().because(err)
+		}
+		if form != nil {
+			content, refusal = form, nil
+		}
+	}
+	if refusal != nil {
+		return refusal
+	}
+	if s.cfg.Fingerprint != nil {
+		if err := guard.Call("Fingerprint", func() error {
+			content = s.cfg.Fingerprint(r, content)
+			return nil
+		}); err != nil {
+			return failed().because(err)
+		}
+	}
+	req.fingerprint = fingerprint(r, content)
+	return nil
+}
+
 func (s *server) key(r *http.Request) (once.Key, *problem) {
-	caller := s.cfg.Caller(r)
+	var caller string
+	if err := guard.Call("Caller", func() error {
+		caller = s.cfg.Caller(r)
+		return nil
+	}); err != nil {
+		return "", failed().because(err)
+	}
 	values := r.Header.Values(keyHeader)
 	switch {
 	case caller == "":
@@ -162,13 +215,10 @@ func (s *server) key(r *http.Request) (once.Key, *problem) {
 	return scoped, nil
 }
 
-func (s *server) fingerprint(r *http.Request, body []byte) string {
-	if s.cfg.Fingerprint != nil {
-		body = s.cfg.Fingerprint(r, body)
-	}
+func fingerprint(r *http.Request, content []byte) string {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q ", r.Method, r.URL.RequestURI())
-	sum.Write(body)
+	sum.Write(content)
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
@@ -181,6 +231,8 @@ type outcome struct {
 	began, handled bool
 	// foreign is whether the handler returned the stored failure of some other key.
 	foreign bool
+	// aborted is whether the handler asked for the connection to be cut.
+	aborted bool
 }
 
 var (
@@ -189,16 +241,17 @@ var (
 	contention = retry.Config{Policy: retry.Policy{MaxAttempts: 5, MaxElapsed: time.Hour}}
 )
 
-func (s *server) transact(r *http.Request, key once.Key, body []byte) (out outcome) {
+func (s *server) transact(r *http.Request, req request) (out outcome) {
 	ctx, cancel := context.WithTimeout(r.Context(), s.cfg.Timeout)
 	defer cancel()
-	fingerprint := s.fingerprint(r, body)
 	err := retry.Do(ctx, contention, func(ctx context.Context) error {
 		out = outcome{}
 		var stored response
-		stored, out.replayed, out.err = s.local.Do(ctx, key, fingerprint, func(ctx context.Context, tx *sqlx.Tx) (_ response, err error) {
+		stored, out.replayed, out.err = s.local.Do(ctx, req.key, req.fingerprint, func(ctx context.Context, tx *sqlx.Tx) (_ response, err error) {
 			out.began = true
-			out.resp, err = s.run(ctx, tx, r, body)
+			out.resp, err = s.run(ctx, tx, r, req.body)
+			failure, ok := errors.AsType[*guard.Failure](err)
+			out.aborted = ok && failure.Value == http.ErrAbortHandler //nolint:errorlint // as net/http compares it
 			out.handled = err == nil
 			_, out.foreign = errors.AsType[*once.FailedError](err)
 			return out.resp.storable(), err
@@ -230,13 +283,14 @@ func (s *server) run(ctx context.Context, tx *sqlx.Tx, r *http.Request, body []b
 	}
 	r = r.Clone(ctx)
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	outers := r.MultipartForm != nil
 	defer func() {
-		if r.MultipartForm != nil { // net/http does this only for the request that it made
+		if r.MultipartForm != nil && !outers { // net/http does this only for the request that it made
 			_ = r.MultipartForm.RemoveAll()
 		}
 	}()
 	rec := &recorder{header: http.Header{}, limit: s.cfg.MaxResponseBytes}
-	err := s.handle(rec, r, tx)
+	err := guard.Call("the handler", func() error { return s.handle(rec, r, tx) })
 	rec.WriteHeader(http.StatusOK)
 	switch {
 	case err != nil || rec.err != nil:
@@ -260,7 +314,7 @@ func (out outcome) problem() *problem {
 		return refuse(http.StatusUnprocessableEntity, "rejected", "The request was refused, and nothing was done.")
 	case out.began && class != retry.ClassRetryable && class != retry.ClassContention && class != retry.ClassOutage:
 		// This comes before once's errors, which from the handler are about some other key.
-		return refuse(http.StatusInternalServerError, "failed", "The request failed and was undone. It may be sent again with the same key.")
+		return failed()
 	case out.began:
 	case errors.Is(out.err, once.ErrInProgress):
 		return refuse(http.StatusConflict, "key_in_progress", "A request with this Idempotency-Key is still running. Send it again later.")

@@ -16,6 +16,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 )
@@ -36,6 +37,7 @@ type WebhookConfig struct {
 	// Describe, if set, may change the message made from a verified webhook: above all its Type,
 	// which starts as the body's "type" member, and its Key, which starts as nil.
 	// It must give the same message for each delivery. An error is logged, and answered with 422.
+	// A panic, here or in Verify, is answered with 500.
 	Describe func(header http.Header, m *outbox.Message) error
 	// MaxBodyBytes bounds the body; a larger one is answered with 413. Zero means 1,000,000.
 	MaxBodyBytes int64
@@ -75,32 +77,51 @@ func (rc *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusMethodNotAllowed, "method_not_allowed", "Send webhooks with POST.").write(w)
 		return
 	}
-	ctx := r.Context()
+	m, refusal := rc.receive(w, r)
+	if refusal == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	switch ctx, cause := r.Context(), cmp.Or(refusal.cause, errors.New(refusal.Detail)); {
+	case refusal.Status >= http.StatusInternalServerError:
+		rc.cfg.Logger.ErrorContext(ctx, "webhook not stored; its sender is asked to repeat it", "message_id", m.ID, "error", cause)
+	case refusal.Status == http.StatusUnprocessableEntity:
+		rc.cfg.Logger.ErrorContext(ctx, "genuine webhook refused; it is lost unless its sender repeats it", "message_id", m.ID, "error", cause)
+	default:
+		rc.cfg.Logger.WarnContext(ctx, "webhook refused", "error", cause)
+	}
+	refusal.write(w)
+}
+
+func (rc *receiver) receive(w http.ResponseWriter, r *http.Request) (m outbox.Message, _ *problem) {
 	body, refusal := readBody(w, r, rc.cfg.MaxBodyBytes)
 	if refusal != nil {
-		rc.cfg.Logger.WarnContext(ctx, "webhook refused", "error", refusal.Detail)
-		refusal.write(w)
-		return
+		return m, refusal
 	}
-	id, err := rc.cfg.Verify(r.Header, body)
+	var id string
+	err := guard.Call("Verify", func() (err error) {
+		id, err = rc.cfg.Verify(r.Header, body)
+		return err
+	})
 	if err != nil {
-		rc.cfg.Logger.WarnContext(ctx, "webhook refused", "error", err)
-		refuse(http.StatusUnauthorized, "not_verified", "The webhook could not be verified.").write(w)
-		return
+		return m, unlessBroken(err, refuse(http.StatusUnauthorized, "not_verified", "The webhook could not be verified."))
 	}
-	m, err := rc.message(id, r.Header, body)
-	if err != nil {
-		rc.cfg.Logger.ErrorContext(ctx, "genuine webhook refused; it is lost unless its sender repeats it", "message_id", m.ID, "error", err)
-		refuse(http.StatusUnprocessableEntity, "not_understood", "The webhook's id or type could not be determined.").write(w)
-		return
+	if m, err = rc.message(id, r.Header, body); err != nil {
+		return m, unlessBroken(err, refuse(http.StatusUnprocessableEntity, "not_understood", "The webhook's id or type could not be determined."))
 	}
-	if err := rc.inbox.Deliver(ctx, m); err != nil {
-		rc.cfg.Logger.ErrorContext(ctx, "webhook not stored; its sender is asked to repeat it", "message_id", m.ID, "error", err)
+	if err := guard.Call("the inbox", func() error { return rc.inbox.Deliver(r.Context(), m) }); err != nil {
 		w.Header().Set("Retry-After", "5")
-		refuse(http.StatusServiceUnavailable, "unavailable", "The webhook could not be stored. Send it again.").write(w)
-		return
+		return m, refuse(http.StatusServiceUnavailable, "unavailable", "The webhook could not be stored. Send it again.").because(err)
 	}
-	w.WriteHeader(http.StatusNoContent)
+	return m, nil
+}
+
+// unlessBroken returns refusal, unless err is a breakdown of the application's code, which says nothing about the webhook.
+func unlessBroken(err error, refusal *problem) *problem {
+	if _, broken := errors.AsType[*guard.Failure](err); broken {
+		refusal = refuse(http.StatusInternalServerError, "failed", "The webhook could not be handled. Send it again.")
+	}
+	return refusal.because(err)
 }
 
 func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.Message, error) {
@@ -132,7 +153,7 @@ func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.
 		m.Headers[wire.TraceParent] = value
 	}
 	if rc.cfg.Describe != nil {
-		if err := rc.cfg.Describe(header, &m); err != nil {
+		if err := guard.Call("Describe", func() error { return rc.cfg.Describe(header, &m) }); err != nil {
 			return m, fmt.Errorf("in Describe: %w", err)
 		}
 	}

@@ -18,6 +18,8 @@ type Failure struct {
 	Detail string
 	// Stack is that of the panic or the Goexit, or empty.
 	Stack string
+	// Value is what was passed to panic, or nil. Its methods are users' code.
+	Value any
 }
 
 func (f *Failure) Error() string {
@@ -62,7 +64,7 @@ func Go(name string, fn func() error) <-chan error {
 			case value == nil:
 				failure = &Failure{Summary: name + " ended its goroutine without returning", Stack: string(debug.Stack())}
 			default:
-				failure = &Failure{Summary: name + " panicked", Stack: string(debug.Stack())}
+				failure = &Failure{Summary: name + " panicked", Value: value, Stack: string(debug.Stack())}
 				failure.Detail = fmt.Sprint(value)
 			}
 		}()
