@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -25,7 +23,7 @@ import (
 type protocol struct {
 	places chan struct{}
 	// open seals tx, takes the messages, and returns those to run. With none, tx is rolled back.
-	open func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error)
+	open func(ctx context.Context, tx *sqlx.Tx, seal *inboxstore.Seal) ([]*delivery, error)
 	// close, if set, comes between the handlers and the commit.
 	close func(ctx context.Context, tx *sqlx.Tx) error
 	// fold saves the round trips of BEGIN and COMMIT, where the driver can. It rules out close.
@@ -169,7 +167,7 @@ func (in *Inbox) rehearse(j *job, p protocol) (bool, error) {
 	var ran []*delivery
 	undo := errors.New("undo")
 	err := in.inTx(j.stop, func(ctx context.Context, tx *sqlx.Tx) (err error) {
-		if ran, err = p.open(ctx, tx, in.cfg.DatabaseTimeout); err != nil {
+		if ran, err = p.open(ctx, tx, &inboxstore.Seal{Idle: in.cfg.DatabaseTimeout}); err != nil {
 			return err
 		}
 		return undo
@@ -209,32 +207,48 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 		return err
 	}
 
-	tx, fold, ran, err := in.open(ctx, p, timeout+in.cfg.DatabaseTimeout+2*stuckAfter)
+	seal := &inboxstore.Seal{Idle: timeout + in.cfg.DatabaseTimeout + 2*stuckAfter}
+	tx, fold, ran, err := in.open(ctx, p, seal)
 	if len(ran) == 0 {
 		return nil, nil, explain(err)
+	}
+	c := newCalls(tx, ran)
+	if c.several() {
+		if c.reset, err = seal.Session.PrepareReset(ctx, tx, pgtx.Settings{Idle: seal.Idle}); err != nil {
+			_ = tx.Rollback()
+			return nil, nil, explain(err)
+		}
 	}
 	if !timer.Stop() {
 		_ = tx.Rollback()
 		return nil, nil, errSlowDatabase
 	}
 
-	f, over := in.supervise(ctx, func() { cancel(context.DeadlineExceeded) }, tx, timeout, ran)
+	f, over := in.supervise(ctx, func() { cancel(context.DeadlineExceeded) }, c, timeout)
 	if over {
 		return ran, f, nil
 	}
 	timer.Reset(in.cfg.DatabaseTimeout)
+	if f != nil {
+		// Unsealing shows what state the handler left its transaction in.
+		judged := judgeSeal(explain(inboxstore.Unseal(ctx, tx, in.cfg.DatabaseTimeout)), f)
+		if f.code != codePanic {
+			_ = tx.Rollback()
+		} else if !in.rollBackPanic(ctx, tx) {
+			judged = &failure{err: retry.Permanent(f.err), code: f.code, culprit: f.culprit, leaked: judged.leaked}
+		}
+		return ran, judged, nil
+	}
 	defer tx.Rollback()
-	if f == nil && j.beforeCommit != nil {
+	if j.beforeCommit != nil {
 		if err := j.beforeCommit(); err != nil {
 			return nil, nil, err
 		}
 	}
-	if f == nil && fold != nil {
-		return ran, judgeCommit(explain(inboxstore.UnsealAndCommit(tx, fold))), nil
+	if fold != nil {
+		return ran, judgeCommit(explain(seal.Commit(tx, fold))), nil
 	}
-	// Unsealing after a failure too shows what state the handler left its transaction in. It also takes the
-	// handlers' time off the idle timeout, so that a commit lost in a silent network frees its claims sooner.
-	if f = judgeSeal(explain(inboxstore.Unseal(ctx, tx, in.cfg.DatabaseTimeout)), f); f != nil {
+	if f = judgeCommit(explain(seal.Lift(ctx, tx, in.cfg.DatabaseTimeout, p.close != nil))); f != nil {
 		return ran, f, nil
 	}
 	if p.close != nil {
@@ -245,8 +259,24 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 	return ran, judgeCommit(explain(tx.Commit())), nil
 }
 
+// rollBackPanic reports whether the connection came back. After a panic in a Value or Scan method, database/sql
+// keeps a lock for which Rollback waits for ever, and each further attempt would cost the pool another connection.
+func (in *Inbox) rollBackPanic(ctx context.Context, tx *sqlx.Tx) bool {
+	_, _ = tx.ExecContext(ctx, "ROLLBACK AND CHAIN") // frees the claims in either case
+	result := make(chan error, 1)
+	go func() { result <- tx.Rollback() }()
+	select {
+	case <-result:
+		return true
+	case <-time.After(2 * stuckAfter):
+		in.log.Error("a handler panicked inside database/sql, which keeps its connection")
+		in.leaveBehind(func() { <-result })
+		return false
+	}
+}
+
 // open begins a transaction and takes the messages. If there are none to run, it has rolled back.
-func (in *Inbox) open(ctx context.Context, p protocol, idle time.Duration) (tx *sqlx.Tx, fold *pgtx.Fold, ran []*delivery, err error) {
+func (in *Inbox) open(ctx context.Context, p protocol, seal *inboxstore.Seal) (tx *sqlx.Tx, fold *pgtx.Fold, ran []*delivery, err error) {
 	if p.fold {
 		tx, fold, err = pgtx.BeginFolded(ctx, in.db)
 	} else {
@@ -255,20 +285,22 @@ func (in *Inbox) open(ctx context.Context, p protocol, idle time.Duration) (tx *
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	if ran, err = p.open(ctx, tx, idle); err == nil && len(ran) > 0 {
+	if ran, err = p.open(ctx, tx, seal); err == nil && len(ran) > 0 {
 		return tx, fold, ran, nil
 	}
 	_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
 	if _, cut := errors.AsType[*net.OpError](err); fold != nil && (cut || errors.Is(err, driver.ErrBadConn)) {
 		p.fold = false // so that the pool passes over any other dead connection
-		return in.open(ctx, p, idle)
+		return in.open(ctx, p, seal)
 	}
 	return nil, nil, nil, err
 }
 
-// judgeCommit returns the failure, if any, of a commit that may have unsealed too.
+// judgeCommit returns the failure, if any, of unsealing or committing after handlers that succeeded.
 func judgeCommit(err error) *failure {
 	switch state := sqlstate.Of(err); {
+	case errors.Is(err, pgtx.ErrReadOnly):
+		return &failure{err: retry.Permanent(err), culprit: -1}
 	case state == "", state == inboxstore.StateAborted, state == inboxstore.StateEnded, state[:2] == "08", state[:2] == "57":
 		return judgeSeal(err, nil)
 	default: // the server refused: a deferred constraint, say
@@ -294,101 +326,4 @@ func judgeSeal(err error, f *failure) *failure {
 		err = f.err
 	}
 	return &failure{err: err, culprit: -1, lost: true}
-}
-
-// supervise runs the handlers in a goroutine of their own, so that one that hangs or calls
-// runtime.Goexit cannot take a worker with it. If over is true, it has called abort, and tx must not be used.
-func (in *Inbox) supervise(ctx context.Context, abort func(), tx *sqlx.Tx, timeout time.Duration, ds []*delivery) (f *failure, over bool) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	var at atomic.Int64 // the message that is running, or -1 for a batch
-	result := make(chan *failure, 1)
-	msgs, routes := make([]Message, len(ds)), make([]*route, len(ds))
-	for i, d := range ds { // copies, since a handler that is left behind outlives its turn
-		msgs[i], routes[i] = d.Message, d.route
-	}
-	go in.callAll(ctx, tx, msgs, routes, &at, result)
-	select {
-	case f = <-result:
-		if ctx.Err() == nil {
-			return f, false
-		}
-		abort()
-	case <-ctx.Done():
-		abort()
-		patience := time.NewTimer(stuckAfter)
-		defer patience.Stop()
-		select {
-		case f = <-result:
-		case <-patience.C:
-			in.log.Error("a handler ignores its context and was left running; its transaction is rolled back",
-				"message_id", ds[max(at.Load(), 0)].ID)
-			in.health.stuck.Add(1)
-			go func() {
-				<-result
-				in.health.stuck.Add(-1)
-			}()
-		}
-	}
-	if f != nil && waitingIn(f.err) != nil {
-		return f, true
-	}
-	text := fmt.Sprintf("the handler ran past its timeout of %v", timeout)
-	if f != nil {
-		text += ": " + f.err.Error()
-	}
-	return &failure{err: retry.Retryable(errors.New(text)), code: codeTimeout, culprit: int(at.Load())}, true
-}
-
-// callAll calls the handlers in order, and sends the first failure or nil.
-func (in *Inbox) callAll(ctx context.Context, tx *sqlx.Tx, msgs []Message, routes []*route, at *atomic.Int64, result chan<- *failure) {
-	var done func(error)
-	f := &failure{err: errors.New("the handler ended its goroutine without returning"), code: codePanic}
-	defer func() {
-		if p := recover(); p != nil {
-			f = &failure{err: fmt.Errorf("the handler panicked: %v\n%s", p, debug.Stack()), code: codePanic}
-		}
-		if f != nil {
-			f.culprit = int(at.Load())
-			if done != nil {
-				done(f.err)
-			}
-		}
-		result <- f
-	}()
-	for i, n := 0, 0; i < len(msgs); i += n {
-		r := routes[i]
-		for n = 1; r.many != nil && i+n < len(msgs) && routes[i+n] == r; {
-			n++
-		}
-		call, oldest := msgs[i:i+n:i+n], &msgs[i]
-		for k := range call {
-			if call[k].Time.Before(oldest.Time) {
-				oldest = &call[k]
-			}
-		}
-		if at.Store(int64(i)); n > 1 {
-			at.Store(-1)
-		}
-		ctx := task.With(ctx, task.Info{Consumer: in.name, MessageID: oldest.ID, Created: oldest.Time, TraceID: oldest.traceID()})
-		if in.cfg.Observer != nil {
-			ctx, done = in.cfg.Observer.Handle(ctx, Call{Consumer: in.name, Group: in.health.groupID(), Messages: call})
-		}
-		err := ctx.Err()
-		if err == nil && r.many != nil {
-			err = r.many(ctx, tx, call)
-		} else if err == nil {
-			err = r.one(ctx, tx, call[0])
-		}
-		if err != nil {
-			_ = err.Error() // a nil pointer in an error panics here, where that is caught
-			f = &failure{err: err}
-			return
-		}
-		if done != nil {
-			done(nil)
-			done = nil
-		}
-	}
-	f = nil
 }

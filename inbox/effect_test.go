@@ -334,7 +334,7 @@ func TestNoStall_BatchWhoseCommitIsSwallowedFreesItsClaims(t *testing.T) {
 	})
 	w.run(in)
 	w.await(1, `SELECT least(count(*), 1) FROM pg_stat_activity a JOIN pg_locks l USING (pid)
-		WHERE a.state = 'idle in transaction' AND a.query LIKE '%CLOSE postroom_seal' AND a.state_change < now() - interval '100ms'
+		WHERE a.state = 'idle in transaction' AND a.query LIKE '%SET CONSTRAINTS ALL IMMEDIATE%' AND a.state_change < now() - interval '100ms'
 		  AND l.relation = 'postroom.effect'::regclass`)
 	cut.Store(true)
 	w.wantEffects("a", "b")

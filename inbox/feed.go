@@ -152,7 +152,7 @@ func (f *feed) report(p Progress) {
 		p.Consumer, p.Topic, p.Partition = f.in.name, f.part.Topic(), f.part.Number()
 		p.Next = max(f.next.Load(), 0)
 		p.End = max(f.end.Load(), p.Next)
-		o.Progress(p)
+		f.in.observe.Call(func() { o.Progress(p) })
 	}
 }
 

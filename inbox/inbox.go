@@ -17,6 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/store/stats"
@@ -63,6 +64,7 @@ type Inbox struct {
 	watches  sync.Map // position -> *watch, for Process
 	wake     chan struct{}
 	health   health
+	observe  *guard.Observer
 }
 
 // New returns the consumer of that name. The name scopes deduplication, and is the default group id:
@@ -96,8 +98,9 @@ func New(db *sqlx.DB, name string, cfg Config) (*Inbox, error) {
 			Consumer: name, ID: rand.Int64(),
 			Lease: max(min(8*cfg.PollInterval, maxBeat), 500*time.Millisecond),
 		},
-		gate: newGate(cfg.Workers),
-		wake: make(chan struct{}, 1),
+		observe: guard.NewObserver(cfg.Logger.With("consumer", name)),
+		gate:    newGate(cfg.Workers),
+		wake:    make(chan struct{}, 1),
 	}, nil
 }
 

@@ -11,8 +11,9 @@ import (
 )
 
 // An Observer measures and traces a consumer. Its methods are called concurrently and must not block.
+// One that panics is logged, and changes no message's outcome.
 type Observer interface {
-	// Handle is called before a handler, which gets the context that it returns.
+	// Handle is called before a handler, which gets the values of the context that it returns.
 	// Its done, unless nil, is called with the handler's error, before the commit.
 	Handle(ctx context.Context, call Call) (_ context.Context, done func(error))
 	// Settled is called when something about a message has been committed, or it needs no commit.
@@ -96,6 +97,23 @@ type Progress struct {
 
 // settled counts what became of d, and lets its offset be committed. b is what was parked with it, or nil.
 func (in *Inbox) settled(j *job, d *delivery, result Result, b *inboxstore.Setback) {
+	if o := in.count(j, d, result, b); in.cfg.Observer != nil {
+		in.observe.Call(func() { in.cfg.Observer.Settled(o) })
+	}
+}
+
+// settledAll is settled for messages that were not parked. The observer hears of them in one goroutine.
+func (in *Inbox) settledAll(j *job, ds []*delivery, result Result) {
+	var outcomes []Outcome
+	for _, d := range ds {
+		if o := in.count(j, d, result, nil); in.cfg.Observer != nil {
+			outcomes = append(outcomes, o)
+		}
+	}
+	in.observe.Each(len(outcomes), func(i int) { in.cfg.Observer.Settled(outcomes[i]) })
+}
+
+func (in *Inbox) count(j *job, d *delivery, result Result, b *inboxstore.Setback) Outcome {
 	d.done = true
 	o := Outcome{Consumer: in.name, Topic: d.Topic, MessageID: d.ID, Result: result, Time: d.Time, Replay: d.Replay}
 	if d.route != nil {
@@ -131,9 +149,7 @@ func (in *Inbox) settled(j *job, d *delivery, result Result, b *inboxstore.Setba
 	if j.settled != nil {
 		j.settled(o)
 	}
-	if in.cfg.Observer != nil {
-		in.cfg.Observer.Settled(o)
-	}
+	return o
 }
 
 // The whole error may quote the payload, so it goes only into the database, where it can be erased.

@@ -262,8 +262,8 @@ func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (nex
 	var copies []int64
 	done, f, err := in.try(j, ds, protocol{
 		places: in.gate.retries,
-		open: func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error) {
-			if held, err := in.store.Hold(ctx, tx, in.taker, ids, idle); err != nil || !held {
+		open: func(ctx context.Context, tx *sqlx.Tx, seal *inboxstore.Seal) ([]*delivery, error) {
+			if held, err := in.store.Hold(ctx, tx, in.taker, ids, seal); err != nil || !held {
 				return nil, err
 			}
 			if first.ID != ps[0].MessageID && strings.HasPrefix(ps[0].MessageID, noIDPrefix) {
@@ -291,9 +291,7 @@ func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (nex
 	if err != nil || f != nil || len(done) == 0 {
 		return nil, len(done) > 0, f, err
 	}
-	for _, d := range ds {
-		in.settled(j, d, Applied, nil)
-	}
+	in.settledAll(j, ds, Applied)
 	in.breaker(first.Topic).succeeded(len(ds))
 	if next == nil {
 		in.held.set(ps[0].Lane, false)
@@ -320,7 +318,7 @@ func (in *Inbox) rerunUnhandled(j *job, p *inboxstore.Parked, d *delivery) (*inb
 // finishUnrun closes a parked message that needs no handler after all.
 func (in *Inbox) finishUnrun(j *job, p *inboxstore.Parked, d *delivery, result Result) (next *inboxstore.Parked, err error) {
 	held, err := ask(j.work, in, func(ctx context.Context, tx *sqlx.Tx) (bool, error) {
-		held, err := in.store.Hold(ctx, tx, in.taker, []int64{p.ID}, in.cfg.DatabaseTimeout)
+		held, err := in.store.Hold(ctx, tx, in.taker, []int64{p.ID}, &inboxstore.Seal{Idle: in.cfg.DatabaseTimeout})
 		if err == nil {
 			err = inboxstore.Unseal(ctx, tx, in.cfg.DatabaseTimeout)
 		}

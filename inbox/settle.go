@@ -182,8 +182,8 @@ func (in *Inbox) apply(j *job, ds []*delivery) (parts [][]*delivery, err error) 
 	ran, f, err := in.try(j, ds, protocol{
 		places: in.gate.fresh,
 		fold:   len(ds) == 1,
-		open: func(ctx context.Context, tx *sqlx.Tx, idle time.Duration) ([]*delivery, error) {
-			return in.claim(ctx, tx, j, inboxstore.Batch{Consumer: consumer, Replay: j.replay, Idle: idle, Inline: in.inline}, unfinished(ds))
+		open: func(ctx context.Context, tx *sqlx.Tx, seal *inboxstore.Seal) ([]*delivery, error) {
+			return in.claim(ctx, tx, j, inboxstore.Batch{Consumer: consumer, Replay: j.replay, Seal: seal, Inline: in.inline}, unfinished(ds))
 		},
 	})
 	switch left := unfinished(ds); {
@@ -196,9 +196,7 @@ func (in *Inbox) apply(j *job, ds []*delivery) (parts [][]*delivery, err error) 
 	case err != nil || len(ran) == 0:
 		return nil, err
 	case f == nil:
-		for _, d := range ran {
-			in.settled(j, d, Applied, nil)
-		}
+		in.settledAll(j, ran, Applied)
 		breaker.succeeded(len(ran))
 	case len(ran) == 1 || f.leaked: // after a leak, running the others again could repeat their writes
 		for _, d := range ran {
@@ -226,6 +224,8 @@ func (in *Inbox) claim(ctx context.Context, tx *sqlx.Tx, j *job, batch inboxstor
 		return nil, err
 	}
 	run, clear := make([]*delivery, 0, len(ds)), true
+	var duplicates []*delivery
+	defer func() { in.settledAll(j, duplicates, Duplicate) }()
 	for i, d := range ds {
 		switch s := statuses[i]; {
 		case s == inboxstore.Paused:
@@ -233,7 +233,7 @@ func (in *Inbox) claim(ctx context.Context, tx *sqlx.Tx, j *job, batch inboxstor
 		case s == inboxstore.Fresh, s == inboxstore.Old && (d.allowed || j.replay.Again):
 			run = append(run, d)
 		case s == inboxstore.Duplicate, s == inboxstore.Conflict && in.cfg.IgnoreConflicts:
-			in.settled(j, d, Duplicate, nil)
+			duplicates = append(duplicates, d)
 		default:
 			d.doubtful, clear = s != inboxstore.Purged, false
 		}

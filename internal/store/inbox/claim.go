@@ -62,7 +62,7 @@ func (s *Store) Scope(ctx context.Context, tx *sqlx.Tx, consumer int32, topic, e
 	return get[int32](ctx, s, tx, `SELECT postroom.inbox_scope_of($1, $2, $3, $4::interval)`, consumer, topic, eventType, interval(retention))
 }
 
-const claimSQL = `SELECT postroom.inbox_claim($1, $2, $3, $4,
+const claimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim($1, $2, $3, $4,
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[])`
 
 // A Batch is messages with distinct ids, to be claimed together.
@@ -70,8 +70,7 @@ type Batch struct {
 	Consumer int32
 	Claims   []*Claim
 	Replay   Replay
-	// Idle is how long the transaction may sit idle before the server ends it.
-	Idle time.Duration
+	Seal     *Seal
 	// Inline writes the arguments into the statement, which saves lib/pq a round trip.
 	// They are all numbers and hexadecimal digits.
 	Inline bool
@@ -106,9 +105,9 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 		return append(dst, '}')
 	}
 
-	query, args := s.sql(claimSQL), []any{b.Consumer, idleMillis(b.Idle), b.Replay.ID, b.Replay.Again}
+	query, args := s.sql(claimSQL), []any{b.Consumer, idleMillis(b.Seal.Idle), b.Replay.ID, b.Replay.Again}
 	if b.Inline {
-		stmt := append(make([]byte, 0, 160+128*len(order)), s.sql(`SELECT postroom.inbox_claim`)...)
+		stmt := append(make([]byte, 0, 768+128*len(order)), s.sql(`SELECT `+pgtx.SessionExpr+`, postroom.inbox_claim`)...)
 		stmt = fmt.Appendf(stmt, "(%d,%d,%d,%t", args...)
 		for _, column := range columns {
 			stmt = append(array(append(stmt, ",'"...), column), '\'')
@@ -120,7 +119,7 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 		}
 	}
 	var letters string
-	if err := tx.QueryRowContext(ctx, query, args...).Scan(&letters); err != nil {
+	if err := tx.QueryRowContext(ctx, query, args...).Scan(&b.Seal.Session, &letters); err != nil {
 		return nil, err
 	}
 	switch {
@@ -139,24 +138,6 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 }
 
 func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
-
-const unsealSQL = `CLOSE postroom_seal`
-
-// Unseal lets tx commit, and bounds the rest of it by timeout. It fails with [StateEnded] if tx was ended since it was sealed.
-func Unseal(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
-	settings := pgtx.Bounded(timeout)
-	settings.Also = unsealSQL
-	return settings.Apply(ctx, tx)
-}
-
-// UnsealAndCommit takes one round trip, and fails as [Unseal] or a commit does.
-func UnsealAndCommit(tx *sqlx.Tx, fold *pgtx.Fold) error { return fold.CommitAfter(tx, unsealSQL) }
-
-// SQLSTATEs of [Unseal].
-const (
-	StateEnded   = "34000"
-	StateAborted = "25P02" // a statement failed
-)
 
 // The answer is the number of rows, which is all that ExecContext can tell.
 const claimBareSQL = `SELECT generate_series(1, postroom.inbox_claim_bare(

@@ -10,6 +10,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
 // A Parked is a row of postroom.parked.
@@ -130,7 +132,7 @@ func (s *Store) Followers(ctx context.Context, tx *sqlx.Tx, first *Parked, n, by
 }
 
 // A person's change clears the lease of a first message, and counts as a redrive of any other.
-const holdSQL = `SELECT count(*), postroom.inbox_seal($4) FROM (
+const holdSQL = `SELECT ` + pgtx.SessionExpr + `, count(*), postroom.inbox_seal($4) FROM (
 	SELECT FROM postroom.parked
 	WHERE id = ANY ($1::bigint[])
 	  AND CASE WHEN id = ($1::bigint[])[1] THEN lease = $2 ELSE state = 'queued' AND redrives = 0 END
@@ -139,12 +141,12 @@ const holdSQL = `SELECT count(*), postroom.inbox_seal($4) FROM (
 
 // Hold seals tx and locks a leased message and some followers for as long as their handler runs.
 // It returns false if any has changed since it was read, or the consumer is paused.
-func (s *Store) Hold(ctx context.Context, tx *sqlx.Tx, t Taker, ids []int64, idle time.Duration) (bool, error) {
+func (s *Store) Hold(ctx context.Context, tx *sqlx.Tx, t Taker, ids []int64, seal *Seal) (bool, error) {
 	var (
 		n       int
 		timeout string
 	)
-	err := tx.QueryRowContext(ctx, s.sql(holdSQL), numbers(ids), t.ID, t.Consumer, idleMillis(idle)).Scan(&n, &timeout)
+	err := tx.QueryRowContext(ctx, s.sql(holdSQL), numbers(ids), t.ID, t.Consumer, idleMillis(seal.Idle)).Scan(&seal.Session, &n, &timeout)
 	return n == len(ids), err
 }
 
