@@ -3,6 +3,8 @@ package pgio
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
+	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 )
@@ -25,6 +27,32 @@ type conn struct {
 	pqConn
 	socket *socket
 	folded *foldedTx // the open transaction, if it is of that kind
+	// expires is zero unless the session began read-only.
+	expires time.Time
+}
+
+// readOnlyLife is how long a pool keeps a session that began read-only.
+const readOnlyLife = time.Second
+
+// expireIfReadOnly is needed because such a session stays read-only after ALTER DATABASE has
+// been undone, and stays with its replica after the address has moved to a primary.
+func (c *conn) expireIfReadOnly(ctx context.Context) error {
+	rows, err := c.QueryContext(ctx, "SHOW transaction_read_only", nil)
+	if err != nil {
+		return err
+	}
+	row := make([]driver.Value, 1)
+	if err := errors.Join(rows.Next(row), rows.Close()); err != nil {
+		return err
+	}
+	if row[0] == "on" {
+		c.expires = time.Now().Add(readOnlyLife)
+	}
+	return nil
+}
+
+func (c *conn) unusable() bool {
+	return c.socket.broken.Load() || !c.expires.IsZero() && time.Now().After(c.expires)
 }
 
 // serve comes before each statement.
@@ -83,10 +111,10 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 
 // IsValid also covers a socket that failed just after a server error, which lib/pq
 // overlooks, leaving a connection in the pool that refuses every query.
-func (c *conn) IsValid() bool { return !c.socket.broken.Load() && c.pqConn.IsValid() }
+func (c *conn) IsValid() bool { return !c.unusable() && c.pqConn.IsValid() }
 
 func (c *conn) ResetSession(ctx context.Context) error {
-	if c.socket.broken.Load() {
+	if c.unusable() {
 		return driver.ErrBadConn
 	}
 	return c.pqConn.ResetSession(ctx)

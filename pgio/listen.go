@@ -18,7 +18,7 @@ const listenPing = 5 * time.Second
 // It returns nil when ctx ends. It returns an error when the connection fails or stays silent
 // for 15 seconds; notifications are lost until it is called again.
 func (c *Connector) Listen(ctx context.Context, channel string, notify func(payload string)) error {
-	dsn, err := c.dsn(ctx)
+	cfg, err := c.config(ctx)
 	if err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (c *Connector) Listen(ctx context.Context, channel string, notify func(payl
 	defer context.AfterFunc(ctx, func() { end(nil) })()
 	d := &dialer{ctx: life, silence: 3 * listenPing, single: true}
 	// The listener's own reconnection would use an old password, so any failure ends it instead.
-	l := pq.NewDialListener(d, dsn, time.Millisecond, time.Millisecond, func(_ pq.ListenerEventType, err error) {
+	l := pq.NewDialListener(d, format(cfg), time.Millisecond, time.Millisecond, func(_ pq.ListenerEventType, err error) {
 		if err != nil {
 			end(err)
 		}

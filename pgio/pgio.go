@@ -2,12 +2,14 @@
 //
 // lib/pq alone waits for ever on a socket that has gone silent, even after its context ends.
 // On a connection from this package a call returns within two seconds of the end of its context,
-// and a broken connection never goes back into the pool. Use it for the pools that you give to
-// the inbox and to once.
+// and a broken connection never goes back into the pool. One that was opened read-only is replaced
+// every second, so the pool can write as soon as the database can. Use it for the pools that you
+// give to the inbox and to once.
 //
 // It reads URLs as people paste them: postgresql:// or key=value, with several hosts and ports,
 // and with other clients' pool options. Without sslmode it prefers TLS, as libpq does. Given
-// several hosts it picks the writable one. Its errors never contain the password.
+// several hosts it picks the writable one. A demand for security is met or refused, never
+// dropped. Its errors never contain the password.
 package pgio
 
 import (
@@ -16,7 +18,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
-	"maps"
 	"net"
 	"strconv"
 	"time"
@@ -37,9 +38,9 @@ type Config struct {
 
 // A Connector makes connections to one database. It is a [driver.Connector].
 type Connector struct {
-	settings settings
-	name     string
-	cfg      Config
+	url  string
+	name string
+	cfg  Config
 }
 
 // Open returns a pool of at most 32 connections. It does not connect yet.
@@ -57,29 +58,12 @@ func NewConnector(url string, cfg Config) (*Connector, error) {
 		return nil, fmt.Errorf("pgio: SilenceTimeout is negative: %v", cfg.SilenceTimeout)
 	}
 	cfg.SilenceTimeout = cmp.Or(cfg.SilenceTimeout, 2*time.Minute)
-	set, err := parse(url)
-	if err == nil {
-		err = set.adapt()
-	}
+	known, err := parse(url)
 	if err != nil {
 		return nil, fmt.Errorf("pgio: database URL: %w", err)
-	}
-	// lib/pq adds the environment and the service file, so only it knows what is still unset.
-	known, err := pq.NewConfig(set.dsn())
-	if err != nil {
-		return nil, fmt.Errorf("pgio: database URL: %w", err)
-	}
-	if known.SSLMode == "" && known.SSLRootCert == "" && known.SSLNegotiation != pq.SSLNegotiationDirect {
-		set["sslmode"] = "prefer"
-	}
-	if known.TargetSessionAttrs == "" && len(known.Multi) > 0 {
-		set["target_session_attrs"] = "read-write"
-	}
-	if known.ConnectTimeout <= 0 {
-		set["connect_timeout"] = "5"
 	}
 	name := net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))) + "/" + cmp.Or(known.Database, known.User)
-	return &Connector{settings: set, name: name, cfg: cfg}, nil
+	return &Connector{url: url, name: name, cfg: cfg}, nil
 }
 
 // String names the first host and the database, for logs.
@@ -103,11 +87,11 @@ func (c *Connector) Driver() driver.Driver { return &pq.Driver{} }
 
 // Connect implements [driver.Connector].
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
-	dsn, err := c.dsn(ctx)
+	cfg, err := c.config(ctx)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := pq.NewConnector(dsn)
+	inner, err := pq.NewConnectorConfig(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("pgio: database URL: %w", err)
 	}
@@ -122,18 +106,25 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 		_ = made.Close()
 		return nil, fmt.Errorf("pgio: this version of lib/pq is not supported: %T lacks methods", made)
 	}
-	return &conn{pqConn: full, socket: d.established()}, nil
+	opened := &conn{pqConn: full, socket: d.established()}
+	if err := opened.expireIfReadOnly(ctx); err != nil {
+		_ = made.Close()
+		return nil, fmt.Errorf("connect to %s: %w", c.name, err)
+	}
+	return opened, nil
 }
 
-func (c *Connector) dsn(ctx context.Context) (string, error) {
-	if c.cfg.Password == nil {
-		return c.settings.dsn(), nil
+// config reads the service file and the password afresh, so that they can be rotated.
+func (c *Connector) config(ctx context.Context) (pq.Config, error) {
+	cfg, err := parse(c.url)
+	if err == nil {
+		err = checkTLSFiles(cfg)
 	}
-	password, err := c.cfg.Password(ctx)
+	if err == nil && c.cfg.Password != nil {
+		cfg.Password, err = c.cfg.Password(ctx)
+	}
 	if err != nil {
-		return "", fmt.Errorf("connect to %s: %w", c.name, &net.OpError{Op: "dial", Net: "password", Err: err})
+		return pq.Config{}, fmt.Errorf("connect to %s: %w", c.name, &net.OpError{Op: "dial", Net: "settings", Err: err})
 	}
-	set := maps.Clone(c.settings)
-	set["password"] = password
-	return set.dsn(), nil
+	return cfg, nil
 }
