@@ -136,15 +136,12 @@ func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.
 	m := outbox.Message{Topic: rc.cfg.Source, ID: messageID, Payload: body, Headers: map[string]string{}}
 	var envelope struct {
 		Type string `json:"type"`
-		// Timestamp is the event's own time, by which the inbox upholds NoSilentExpiry.
-		Timestamp json.RawMessage `json:"timestamp"`
 	}
 	if json.Unmarshal(body, &envelope) == nil {
 		m.Type = envelope.Type
-		var at time.Time
-		if json.Unmarshal(envelope.Timestamp, &at) == nil && !at.IsZero() {
-			m.Headers[wire.Time] = at.Format(time.RFC3339Nano)
-		}
+	}
+	if at := eventTime(body); !at.IsZero() {
+		m.Headers[wire.Time] = at.Format(time.RFC3339Nano)
 	}
 	if value := header.Get("Content-Type"); isName(value) {
 		m.ContentType = value
@@ -164,6 +161,25 @@ func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.
 		return m, errors.New(`no type of 1 to 255 bytes of text; if the body has no "type" member, set the type in Describe`)
 	}
 	return m, nil
+}
+
+// eventTime returns the event's own time, by which the inbox upholds NoSilentExpiry, or the zero time.
+// The header webhook-timestamp will not do: it is new in each delivery, and would make an old event look fresh.
+func eventTime(body []byte) (at time.Time) {
+	var e struct{ Timestamp, SpecVersion, Time, Object, Created json.RawMessage }
+	if json.Unmarshal(body, &e) != nil {
+		return time.Time{}
+	}
+	var seconds int64
+	switch {
+	case json.Unmarshal(e.Timestamp, &at) == nil && !at.IsZero(): // Standard Webhooks
+		return at
+	case e.SpecVersion != nil && json.Unmarshal(e.Time, &at) == nil: // CloudEvents
+		return at
+	case string(e.Object) == `"event"` && json.Unmarshal(e.Created, &seconds) == nil && seconds > 0: // Stripe
+		return time.Unix(seconds, 0).UTC()
+	}
+	return time.Time{}
 }
 
 var traceParent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)

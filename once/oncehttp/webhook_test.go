@@ -123,11 +123,20 @@ func TestWebhook_OnlyGenuineOnesAreDelivered(t *testing.T) {
 }
 
 func TestNoSilentExpiry_WebhookCarriesItsEventsTime(t *testing.T) {
-	for timestamp, want := range map[string]string{`"2020-02-03T04:05:06.7Z"`: "2020-02-03T04:05:06.7Z", `1580702706`: "", `null`: "", `"today"`: ""} {
+	for members, want := range map[string]string{
+		`"timestamp":"2020-02-03T04:05:06.7Z"`:              "2020-02-03T04:05:06.7Z",
+		`"specversion":"1.0","time":"2020-02-03T04:05:06Z"`: "2020-02-03T04:05:06Z",
+		`"object":"event","created":1580702706`:             "2020-02-03T04:05:06Z",
+		`"object":"order","created":1580702706`:             "",
+		`"time":"2020-02-03T04:05:06Z"`:                     "",
+		`"timestamp":1580702706`:                            "",
+		`"timestamp":null`:                                  "",
+		`"timestamp":"today"`:                               "",
+	} {
 		in := &mailbox{}
-		serve(newReceiver(t, in, oncehttp.WebhookConfig{}), genuine("e", `{"type":"a","timestamp":`+timestamp+`}`))
+		serve(newReceiver(t, in, oncehttp.WebhookConfig{}), genuine("e", `{"type":"a",`+members+`}`))
 		if len(in.got) != 1 || in.got[0].Headers["ce_time"] != want {
-			t.Errorf("%s: delivered %+v, want the time %q", timestamp, in.got, want)
+			t.Errorf("%s: delivered %+v, want the time %q", members, in.got, want)
 		}
 	}
 }
