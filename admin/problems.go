@@ -149,6 +149,14 @@ func (r *statusReader) diagnoseOperation(o OperationStatus) {
 			"Operation %s has work that is due, and no worker.", o.Name)
 	case o.Fault != "":
 		r.report("operation", Fault, o.Name, "Mend that; the worker resumes by itself.", "A worker of operation %s reports: %s", o.Name, o.Fault)
+	case o.PausedBy != "":
+		level := Fault
+		if o.Received+o.RetryableFailed == 0 {
+			level = Warning
+		}
+		r.report("outage", level, o.Name, "Mend its target. The operation goes on by itself when a probe gets an answer.",
+			"Operation %s is paused after calls with an unknown outcome (%s), with %s waiting. The next probe can go in %s.",
+			o.Name, o.PausedBy, plural(o.Received+o.RetryableFailed, "key"), seconds(o.NextProbeSeconds))
 	case seconds(o.OverdueSeconds) > stalled:
 		r.report("operation", Warning, o.Name, "Raise its Workers, or see why its calls are slow.", "Operation %s is %s behind.", o.Name, seconds(o.OverdueSeconds))
 	}

@@ -115,6 +115,10 @@ type OperationStatus struct {
 	// OverdueSeconds is how long ago a worker should have taken the first of them, or 0.
 	OverdueSeconds float64 `json:"overdue_seconds"`
 	Fault          string  `json:"fault"`
+	// PausedBy is the cause, such as "http:502", of the unknown outcomes that have paused its calls, or empty.
+	PausedBy string `json:"paused_by"`
+	// NextProbeSeconds is how soon a paused operation may try a call again.
+	NextProbeSeconds float64 `json:"next_probe_seconds"`
 }
 
 // BudgetStatus is a shared retry budget.
@@ -289,8 +293,9 @@ func operationsIn(state string) string {
 var operationsSQL = fmt.Sprintf(`
 WITH RECURSIVE %s
 SELECT n.name, w.*, %s AS received, %s AS processing, %s AS retryable_failed, %s AS unknown, %s AS needs_person, %s AS conflicts,
-    %s AS overdue_seconds
-FROM (SELECT name FROM used WHERE name IS NOT NULL UNION SELECT name FROM postroom.operation_worker) n, LATERAL (
+    %s AS overdue_seconds, coalesce(g.cause, '') AS paused_by, greatest(ceil(extract(epoch FROM g.probe_at - now())), 0)::float8 AS next_probe_seconds
+FROM (SELECT name FROM used WHERE name IS NOT NULL UNION SELECT name FROM postroom.operation_worker) n
+LEFT JOIN postroom.operation_outage g ON g.name = n.name AND g.paused_at IS NOT NULL AND g.lapses_at > now(), LATERAL (
     SELECT count(*) FILTER (WHERE alive_until > now()) AS running, coalesce((array_agg(owner ORDER BY seen_at DESC))[1], '') AS owner,
         coalesce(max(fault) FILTER (WHERE alive_until > now()), '') AS fault
     FROM postroom.operation_worker WHERE name = n.name) w

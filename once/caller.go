@@ -16,7 +16,10 @@ import (
 	"github.com/postroom/postroom/retry"
 )
 
-const lockNotAvailable = "55P03"
+const (
+	lockNotAvailable      = "55P03"
+	insufficientPrivilege = "42501"
+)
 
 // direct checks that a caller can be served on connections of our own.
 func (o *op) direct(ctx context.Context) error {
@@ -142,6 +145,18 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 }
 
 func (o *op) submit(ctx context.Context, tx outbox.Tx, in oncestore.Intent) error {
+	var refusal error
+	err := o.s.borrow(ctx, tx, func(ctx context.Context) error {
+		refusal = o.insert(ctx, tx, in)
+		return nil
+	})
+	if refusal == nil && err != nil {
+		return o.wrap(in.Key, err)
+	}
+	return refusal
+}
+
+func (o *op) insert(ctx context.Context, tx outbox.Tx, in oncestore.Intent) error {
 	for {
 		done, err := o.s.sql.Insert(ctx, tx, in)
 		if done {
@@ -191,14 +206,29 @@ func (o *op) webhook(ctx context.Context, tx *sqlx.Tx, key Key, re reply) error 
 	case re.finding == unstorable:
 		return retry.Permanent(o.wrap(string(key), re.err))
 	}
-	r, before, err := o.changeIn(ctx, tx, string(key), true, func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
+	apply := func(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
 		wasFinal := r.State.Final()
+		// Without a reference it may not be the target's word on this call, which can still succeed.
+		if re.finding == rejected && re.reference == "" && r.Calling() && !r.Due() {
+			return false, o.unresolved(r)
+		}
 		_, err := o.weighReports(ctx, tx, r)
 		if o.told(r, re, re.event(oncestore.Webhook), r.Attempts); !wasFinal && r.State.Final() {
 			task.NoteWrite(ctx, o.name, r.Key)
 		}
 		return true, err
+	}
+	var (
+		r      *row
+		before oncestore.Attention
+	)
+	err := o.s.borrow(ctx, tx, func(ctx context.Context) (err error) {
+		r, before, err = o.changeIn(ctx, tx, string(key), o.hookAmid, apply)
+		return err
 	})
+	if errors.Is(err, ErrInProgress) {
+		return err
+	}
 	if err != nil {
 		return o.wrap(string(key), err)
 	}

@@ -73,12 +73,17 @@ type UnresolvedError struct {
 	RetryAfter time.Duration
 	// NeedsPerson is whether it has been listed for a person.
 	NeedsPerson bool
+	// Paused is whether its call is held back, because the target leaves other calls without an answer.
+	Paused bool
 }
 
 func (e *UnresolvedError) Error() string {
 	text := fmt.Sprintf("once: operation %s, key %q has no result yet: it is %s", e.Operation, e.Key, e.State)
 	if e.NeedsPerson {
 		text += " and needs a person (see `postroom status`)"
+	}
+	if e.Paused {
+		text += ", and waits for its target to answer again (see `postroom status`)"
 	}
 	return text
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -21,7 +22,11 @@ import (
 
 // encode returns v as JSON that is known to decode again.
 func encode[T any](v T) ([]byte, error) {
-	b, err := json.Marshal(v)
+	var b []byte
+	err := guard.Call("encoding it", func() (err error) {
+		b, err = json.Marshal(v)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +40,7 @@ func encode[T any](v T) ([]byte, error) {
 // decode gives the zero value for no bytes, which is what a person's resolution without a result means.
 func decode[T any](b []byte) (v T, err error) {
 	if len(b) > 0 {
-		err = json.Unmarshal(b, &v)
+		err = guard.Call("decoding it", func() error { return json.Unmarshal(b, &v) })
 	}
 	return v, err
 }
@@ -69,7 +74,9 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 	}
 	identity := in.Input
 	if fingerprint != nil {
-		identity = fingerprint(input)
+		if identity, err = guarded("Fingerprint", func() []byte { return fingerprint(input) }); err != nil {
+			return in, retry.Permanent(o.wrap(in.Key, err))
+		}
 	}
 	sum := sha256.Sum256(identity)
 	in.Fingerprint = sum[:]
@@ -82,9 +89,11 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 	}
 	in.Source, in.TaskCreated = text.Storable(in.Source, 1024), storableTime(in.TaskCreated)
 	if o.s.observer != nil {
-		if m := traceParent.FindStringSubmatch(o.s.observer.TraceParent(ctx)); m != nil {
-			in.TraceParent, in.TraceID = m[0], m[1]
-		}
+		o.s.observe.Call(func() {
+			if m := traceParent.FindStringSubmatch(o.s.observer.TraceParent(ctx)); m != nil {
+				in.TraceParent, in.TraceID = m[0], m[1]
+			}
+		})
 	}
 	return in, nil
 }
@@ -116,6 +125,9 @@ func (o *op) wrap(key string, err error) error {
 	hint := ""
 	if sqlstate.Unmigrated(err) {
 		hint = " (run `postroom migrate up`, and check Config.Schema)"
+	}
+	if sqlstate.Of(err) == insufficientPrivilege {
+		hint = " (the transaction's role needs the GRANTs that `postroom migrate grants ROLE --for once` prints)"
 	}
 	return fmt.Errorf("once: operation %s, key %q%s: %w", o.name, key, hint, err)
 }
@@ -166,6 +178,8 @@ func (o *op) unresolved(r *row) error {
 	switch {
 	case r.Calling():
 		e.RetryAfter = time.Second
+	case !r.HeldUntil.IsZero():
+		e.Paused, e.RetryAfter = true, r.HeldUntil.Sub(r.Now)
 	case !r.NextAt.IsZero():
 		e.RetryAfter = max(r.NextAt.Sub(r.Now), o.s.poll)
 	}

@@ -59,7 +59,7 @@ func DeclareLocal[In, Out any](s *Store, spec LocalSpec[In]) (*Local[In, Out], e
 // For a key that has been used it returns the stored result, and replayed is true.
 //
 // If work returns a [Rejected] error, its writes are undone, and the failure is stored and returned as a
-// [*FailedError]. Any other error is returned as it is, and a panic passes through; then nothing is stored and the
+// [*FailedError]. Any other error is returned as it is, and a panic as an error; then nothing is stored and the
 // key stays free. Work must not commit or roll back tx. Give ctx a deadline: the server then frees the key
 // after it, even if this process freezes or is cut off.
 //
@@ -82,8 +82,10 @@ func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ct
 	r, err := o.poll(ctx, func() (*row, error) {
 		return l.try(ctx, in, func(tx *sqlx.Tx) reply {
 			ran = true
-			value, err := work(holding(ctx), tx)
-			return replyOf(Result[Out]{Value: value}, err)
+			return replyFrom("the work", func() (res Result[Out], err error) {
+				res.Value, err = work(holding(ctx), tx)
+				return res, err
+			})
 		})
 	})
 	if err != nil {
@@ -138,6 +140,10 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 				return err
 			}
 		}
+		session, err := pgtx.Save(ctx, tx)
+		if err != nil {
+			return err
+		}
 		// A row that is committed before its work has finished is unknown, since only work can have committed it.
 		if err := o.s.sql.SaveUnfinished(ctx, tx, r); err != nil {
 			return err
@@ -151,6 +157,12 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 			}
 			r.Move(oncestore.PermanentFailed, re.event(oncestore.Worker))
 		case happened:
+			if err := o.s.sql.KeepWork(ctx, tx); err != nil {
+				return err
+			}
+			if err := session.Restore(ctx, tx, pgtx.Bounded(sqlTimeout)); err != nil {
+				return err
+			}
 			r.Result, r.Response = re.result, ""
 			r.Move(oncestore.Succeeded, re.event(oncestore.Worker))
 		case unstorable:

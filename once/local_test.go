@@ -104,14 +104,11 @@ func TestEffectOnce_LocalErrorAndPanicLeaveTheKeyFree(t *testing.T) {
 	if _, _, err := l.book(t.Context(), 1, func(*sqlx.Tx) error { return boom }); !errors.Is(err, boom) {
 		t.Fatalf("got %v", err)
 	}
-	func() {
-		defer func() {
-			if recover() == nil {
-				t.Error("the panic was swallowed")
-			}
-		}()
-		_, _, _ = l.book(t.Context(), 1, func(*sqlx.Tx) error { panic(boom) })
-	}()
+	for name, breakDown := range breakdowns {
+		if _, _, err := l.book(t.Context(), 1, func(*sqlx.Tx) error { return breakDown() }); err == nil || !strings.Contains(err.Error(), "the work") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
 	l.expect(t, 0, "")
 	_, _, err := l.book(t.Context(), 2, nil)
 	testenv.Must(t, err)

@@ -11,6 +11,7 @@ import (
 )
 
 // An Observer measures and traces operations. Its methods are called concurrently, and must not block.
+// One that panics changes no outcome.
 type Observer interface {
 	// TraceParent returns the W3C traceparent of ctx, or "". It is stored with a new operation.
 	TraceParent(ctx context.Context) string
@@ -57,21 +58,19 @@ const (
 )
 
 func (o *op) begin(ctx context.Context, r *row, kind string) (context.Context, func(error)) {
-	var done func(error)
-	if o.s.observer != nil {
-		ctx, done = o.s.observer.Begin(ctx, Step{
+	if o.s.observer == nil {
+		return ctx, func(error) {}
+	}
+	return o.s.observe.Begin(ctx, func() (context.Context, func(error)) {
+		return o.s.observer.Begin(ctx, Step{
 			Operation: r.Name, Key: Key(r.Key), Kind: kind, Attempt: r.Attempts, TraceParent: r.TraceParent, Budget: o.policy.Budget,
 		})
-	}
-	if done == nil {
-		done = func(error) {}
-	}
-	return ctx, done
+	})
 }
 
 func (s *Store) changed(c Change) {
 	if s.observer != nil {
-		s.observer.Changed(c)
+		s.observe.Call(func() { s.observer.Changed(c) })
 	}
 }
 

@@ -33,9 +33,10 @@ type op struct {
 
 	// These check that a row's stored JSON fits the types into which call, lookup and hook decode it.
 	readInput, readResult func(*row) error
-	call, lookup          func(context.Context, *row) reply
+	call, lookup          asker
 	hook                  func(context.Context, *sqlx.Tx, *row) error
 
+	calls callTracker
 	wake  chan struct{}
 	fault atomic.Pointer[string]
 }
@@ -66,7 +67,8 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 	o.policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
 	o.readInput = func(r *row) error { _, err := decode[In](r.Input); return err }
 	o.readResult = func(r *row) error { _, err := decode[Out](r.Result); return err }
-	o.call, o.lookup = adapt(spec.Call), adapt(spec.Lookup)
+	o.call, o.lookup = adapt("Call", spec.Call), adapt("Lookup", spec.Lookup)
+	o.calls.recent.timeout = o.timeout
 	o.hook = func(ctx context.Context, tx *sqlx.Tx, r *row) error {
 		in, inErr := decode[In](r.Input)
 		value, outErr := decode[Out](r.Result)
@@ -104,13 +106,20 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 	return &Operation[In, Out]{op: o, spec: spec}, nil
 }
 
-func adapt[In, Out any](fn func(context.Context, Request[In]) (Result[Out], error)) func(context.Context, *row) reply {
-	return func(ctx context.Context, r *row) reply {
+// An asker reads a row's input, and returns the application's Call or Lookup for it.
+// These are two steps so that nothing slow comes between the last look at the clock and the call.
+type asker func(*row) func(context.Context) reply
+
+func adapt[In, Out any](name string, fn func(context.Context, Request[In]) (Result[Out], error)) asker {
+	return func(r *row) func(context.Context) reply {
 		in, err := decode[In](r.Input)
-		if err != nil {
-			return reply{err: fmt.Errorf("read the stored input: %w", err)}
+		req := Request[In]{Key: Key(r.Key), Input: in, Attempt: r.Attempts, Reference: r.Reference}
+		return func(ctx context.Context) reply {
+			if err != nil {
+				return reply{err: fmt.Errorf("read the stored input: %w", err)}
+			}
+			return replyFrom(name, func() (Result[Out], error) { return fn(ctx, req) })
 		}
-		return replyOf(fn(ctx, Request[In]{Key: Key(r.Key), Input: in, Attempt: r.Attempts, Reference: r.Reference}))
 	}
 }
 
@@ -120,7 +129,9 @@ func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (onc
 		return in, err
 	}
 	if o.spec.Deadline != nil {
-		in.Deadline = storableTime(o.spec.Deadline(input))
+		if in.Deadline, err = guarded("Deadline", func() time.Time { return storableTime(o.spec.Deadline(input)) }); err != nil {
+			return in, retry.Permanent(o.op.wrap(in.Key, err))
+		}
 	}
 	if d := o.spec.Retry.Deadline; d > 0 {
 		created := in.TaskCreated
@@ -137,6 +148,7 @@ func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (onc
 // Besides the database's errors it returns an [*UnresolvedError], a [*FailedError], [ErrConflict],
 // [ErrInvalidKey] and [ErrErased]. An unresolved operation goes on under [Store.Run], whatever the caller does next.
 // So may one for which the database returned an error, since its key may have committed.
+// While the operation is paused, Do records the key and makes no call, unless a probe is due.
 // If ctx ends during the call, the call is cancelled and may be left unknown.
 func (o *Operation[In, Out]) Do(ctx context.Context, key Key, input In) (Result[Out], error) {
 	in, err := o.intent(ctx, key, input)
@@ -176,6 +188,9 @@ func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, 
 
 // Reject is [Operation.Confirm] for the target's final no. It never undoes a success. If several attempts
 // may have reached the target, it settles the operation only when reference is that of the latest.
+//
+// An operation that waits for its first call fails, and no call is made. While a call is running, a rejection
+// without a reference changes nothing and returns an error that matches [ErrInProgress]; send it again later.
 func (o *Operation[In, Out]) Reject(ctx context.Context, tx *sqlx.Tx, key Key, reference, reason string) error {
 	return o.op.webhook(ctx, tx, key, replyOf(Result[Out]{Reference: reference}, Rejected(errors.New(cmp.Or(reason, "rejected")))))
 }

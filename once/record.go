@@ -21,14 +21,16 @@ func (o *op) change(ctx context.Context, key string, hook bool, fn edit) (*row, 
 	var (
 		r      *row
 		before oncestore.Attention
+		run    hookRunner
 	)
 	work := func(ctx context.Context, tx *sqlx.Tx) (err error) {
-		r, before, err = o.changeIn(ctx, tx, key, hook, fn)
+		r, before, err = o.changeIn(ctx, tx, key, run, fn)
 		return err
 	}
 	var err error
 	if hook {
-		err = o.s.transact(ctx, o.s.db, o.timeout, o.timeout, work)
+		run = o.hookLast
+		err = o.s.lend(ctx, o.timeout, work)
 	} else {
 		err = o.s.own(ctx, work)
 	}
@@ -42,7 +44,7 @@ func (o *op) change(ctx context.Context, key string, hook bool, fn edit) (*row, 
 	return r, nil
 }
 
-func (o *op) changeIn(ctx context.Context, tx *sqlx.Tx, key string, hook bool, fn edit) (*row, oncestore.Attention, error) {
+func (o *op) changeIn(ctx context.Context, tx *sqlx.Tx, key string, run hookRunner, fn edit) (*row, oncestore.Attention, error) {
 	r, err := o.s.sql.Lock(ctx, tx, o.name, key)
 	if err != nil {
 		return nil, "", err
@@ -53,14 +55,14 @@ func (o *op) changeIn(ctx context.Context, tx *sqlx.Tx, key string, hook bool, f
 		return r, before, err
 	}
 	// The hook runs for a result that is new, or for an edit that has taken it over by clearing HookDue.
-	hook = hook && o.hasHook && (!wasFinal && r.HookDue || wasDue && !r.HookDue)
+	hook := run != nil && o.hasHook && (!wasFinal && r.HookDue || wasDue && !r.HookDue)
 	if hook {
 		r.HookDue, r.NextAt, r.Token = false, time.Time{}, ""
 	}
 	if err := o.s.sql.Save(ctx, tx, r); err != nil || !hook {
 		return r, before, err
 	}
-	return r, before, guard(func() error { return o.hook(ctx, tx, r) })
+	return r, before, run(ctx, tx, r)
 }
 
 // How long a call's outcome is offered to a database that will not take it. After that the lease
@@ -70,8 +72,8 @@ const (
 	recordGrace    = 5 * time.Second // after the context has ended
 )
 
-// record stores what came of t's call. It may be repeated: the token shows whether an earlier try committed.
-func (o *op) record(ctx context.Context, t *turn, re reply) {
+// record stores what came of t's call, and reports whether it could. It may be repeated: the token shows whether an earlier try committed.
+func (o *op) record(ctx context.Context, t *turn, re reply) bool {
 	attempt := t.row.Attempts
 	hook := o.hasHook && !t.direct && ctx.Err() == nil &&
 		(re.finding == happened || re.finding == rejected || re.verdict.Class == retry.ClassPermanent)
@@ -116,14 +118,14 @@ func (o *op) record(ctx context.Context, t *turn, re reply) {
 		switch {
 		case err == nil:
 			t.row = r
-			return
+			return true
 		case gone && re.finding == notCalled:
-			return
+			return false
 		case hook: // the result must not be lost for the hook's sake
 		case gone || time.Since(start) > patience || !pause.Sleep(graced):
 			o.s.log.ErrorContext(ctx, "cannot record the outcome of a call; it will be unknown", "operation", o.name, "key", t.row.Key,
 				"attempt", attempt, "succeeded", re.finding == happened, "cause", re.cause(), "reference", re.reference, "error", err)
-			return
+			return false
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
@@ -34,6 +35,20 @@ type reply struct {
 	verdict             retry.Verdict
 }
 
+// replyFrom runs the application's code. If that does not return in an orderly way, nothing is known of the effect.
+func replyFrom[Out any](name string, fn func() (Result[Out], error)) reply {
+	var res Result[Out]
+	err := guard.Call(name, func() (err error) {
+		res, err = fn()
+		return err
+	})
+	re, err := guarded("the error of "+name, func() reply { return replyOf(res, err) })
+	if err != nil {
+		return reply{err: err}
+	}
+	return re
+}
+
 func replyOf[Out any](res Result[Out], err error) reply {
 	re := reply{reference: text.Storable(res.Reference, oncestore.MaxReference), response: res.Response, err: err}
 	var no *rejection
@@ -57,13 +72,21 @@ func (re *reply) classify(p retry.Policy) {
 	if re.finding != mayHaveHappened {
 		return
 	}
-	re.verdict = retry.Classify(re.err, append(slices.Clip(p.Classifiers), func(err error) retry.Verdict {
+	if _, broke := errors.AsType[*guard.Failure](re.err); broke { // no classifier may take that for "nothing happened"
+		re.verdict.Class = retry.ClassUnknown
+		return
+	}
+	classifiers := append(slices.Clip(p.Classifiers), func(err error) retry.Verdict {
 		v := retry.SQL(err)
 		if v.Class != retry.ClassNone {
 			v.Class = retry.ClassUnknown
 		}
 		return v
-	})...)
+	})
+	var err error
+	if re.verdict, err = guarded("a classifier", func() retry.Verdict { return retry.Classify(re.err, classifiers...) }); err != nil {
+		re.err, re.verdict.Class = errors.Join(re.err, err), retry.ClassUnknown
+	}
 	switch re.verdict.Class {
 	case retry.ClassRetryable, retry.ClassContention, retry.ClassPermanent:
 		re.finding = notApplied
@@ -71,7 +94,7 @@ func (re *reply) classify(p retry.Policy) {
 }
 
 func (re reply) cause() string {
-	var p *panicError
+	var p *guard.Failure
 	switch {
 	case re.finding == happened:
 		return ""
@@ -104,7 +127,3 @@ func (re reply) event(by oncestore.Actor) oncestore.Event {
 	}
 	return oncestore.Event{Actor: by, Cause: re.cause(), Reference: re.reference, Response: text.Storable(response, oncestore.MaxResponse)}
 }
-
-type panicError struct{ text string }
-
-func (p *panicError) Error() string { return p.text }

@@ -101,6 +101,15 @@ func aboutLatest(r *row, reference string) bool {
 	return r.Sent <= 1
 }
 
+// rejectionStands reports whether a rejection ends an unfinished row. If nothing has reached the target, it cannot be stale.
+// After a reopening it is taken for a repeat of the one that the person has overruled.
+func rejectionStands(r *row, reference string) bool {
+	if r.Waiting() && r.Sent == 0 && !r.InDoubt {
+		return true
+	}
+	return r.Cause != string(oncestore.ActionReopen) && aboutLatest(r, reference)
+}
+
 // settle gives an unfinished row the target's final answer.
 func (u rules) settle(r *row, re reply, e oncestore.Event) {
 	switch re.finding {
@@ -137,7 +146,7 @@ func (u rules) suspect(r *row, e oncestore.Event) {
 // It may be a repeat, or out of order. A finished row keeps its state, for the application has acted on it.
 func (u rules) told(r *row, re reply, e oncestore.Event, attempt int) {
 	success := re.finding != rejected
-	if !r.State.Final() && (success || r.State != oncestore.Received && aboutLatest(r, re.reference)) {
+	if !r.State.Final() && (success || rejectionStands(r, re.reference)) {
 		u.settle(r, re, e)
 		return
 	}

@@ -116,7 +116,7 @@ func (o *op) workOne(ctx, draining context.Context) (found bool, err error) {
 	defer cancel()
 	err = o.s.own(claiming, func(ctx context.Context, tx *sqlx.Tx) error {
 		t.began = time.Now()
-		r, err := o.s.sql.LockDue(ctx, tx, o.name)
+		r, err := o.lockNext(ctx, tx)
 		if errors.Is(err, oncestore.ErrNoRecord) {
 			return nil
 		}
@@ -126,7 +126,7 @@ func (o *op) workOne(ctx, draining context.Context) (found bool, err error) {
 		o.poke()
 		return o.takeRow(ctx, tx, t, r)
 	})
-	if err := o.taken(ctx, t, err); err != nil || t.row == nil {
+	if err := o.taken(ctx, t, err); err != nil || t.row == nil || !t.row.HeldUntil.IsZero() {
 		return false, err
 	}
 	if ctx.Err() != nil && t.job == callJob {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/guard"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -55,6 +56,7 @@ type Store struct {
 	lease, poll, purge, drain time.Duration
 	log                       *slog.Logger
 	observer                  Observer
+	observe                   *guard.Observer
 	stats                     *stats.Recorder
 	checked                   atomic.Bool // the schema's version is known to fit
 
@@ -87,6 +89,7 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 		return nil, fmt.Errorf("once: %w", err)
 	}
 	host, _ := os.Hostname() // only a label
+	log := slog.New(guardedHandler{cmp.Or(cfg.Logger, slog.Default()).Handler()})
 	return &Store{
 		db:       db,
 		reserved: cmp.Or(cfg.Reserved, db),
@@ -96,7 +99,8 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 		poll:     cmp.Or(cfg.PollInterval, 250*time.Millisecond),
 		purge:    cmp.Or(cfg.PurgeInterval, time.Minute),
 		drain:    cmp.Or(cfg.DrainTimeout, 20*time.Second),
-		log:      cmp.Or(cfg.Logger, slog.Default()),
+		log:      log,
+		observe:  guard.NewObserver(log),
 		observer: cfg.Observer,
 		stats:    stats.New(schema, stats.Operation),
 	}, nil
@@ -150,15 +154,11 @@ func (s *Store) check(ctx context.Context) error {
 
 // own runs fn in a durable transaction that touches only Postroom's tables.
 func (s *Store) own(ctx context.Context, fn func(context.Context, *sqlx.Tx) error) error {
-	return s.transact(ctx, s.reserved, sqlTimeout, lockWait, fn)
-}
-
-func (s *Store) transact(ctx context.Context, db *sqlx.DB, timeout, lockWait time.Duration, fn func(context.Context, *sqlx.Tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, sqlTimeout)
 	defer cancel()
-	return pgtx.Run(ctx, db, func(tx *sqlx.Tx) error {
+	return pgtx.Run(ctx, s.reserved, func(tx *sqlx.Tx) error {
 		// A claim that a crash or a failover could take back would let the call be made twice.
-		settings := pgtx.Settings{Idle: timeout, LockWait: max(lockWait, time.Millisecond), Durable: true}
+		settings := pgtx.Settings{Idle: sqlTimeout, LockWait: lockWait, Durable: true}
 		if err := settings.Apply(ctx, tx); err != nil {
 			return err
 		}

@@ -5,14 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/wait"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire/httpsem"
@@ -29,14 +28,23 @@ type turn struct {
 	direct bool
 	// released is whether the row's previous claim was given back.
 	released bool
-	job      job
-	row      *row
-	before   oncestore.Attention
+	// probe is whether the call tests a paused operation's target, and atRisk whether its key has been in doubt.
+	probe, atRisk bool
+	// renewed is from before the lease's last renewal, or nil.
+	renewed atomic.Pointer[time.Time]
+	job     job
+	row     *row
+	before  oncestore.Attention
 	// hooking is set while the result's transaction has locked the row for the hook. A renewal would only wait for that.
 	hooking atomic.Bool
 }
 
 func newTurn(direct bool) *turn { return &turn{token: rand.Text(), began: time.Now(), direct: direct} }
+
+// leaseEnd is the earliest time at which t's lease can run out.
+func (t *turn) leaseEnd(lease time.Duration) time.Time {
+	return cmp.Or(t.renewed.Load(), &t.began).Add(lease)
+}
 
 // weighReports applies the late reports of a locked row. They come before anything else, since one may forbid a call.
 func (o *op) weighReports(ctx context.Context, tx *sqlx.Tx, r *row) (bool, error) {
@@ -58,13 +66,26 @@ func (o *op) takeRow(ctx context.Context, tx *sqlx.Tx, t *turn, r *row) error {
 	if weighed && r.State == oncestore.RetryableFailed && r.Attention == "" && len(r.Events) == 0 {
 		r.NextAt = r.Now.Add(backoff(o.policy.BaseWait, o.policy.MaxWait, r.RoundAttempts))
 	}
-	waiting := r.State == oncestore.Received || r.State == oncestore.RetryableFailed
 	switch {
 	case !r.Due():
-	case t.direct && !waiting && !r.Calling():
-	case waiting && r.Attention == "" && o.readInput(r) != nil:
-		response := text.Storable(o.readInput(r).Error(), oncestore.MaxResponse)
-		o.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(oncestore.NeedsBadInput), Response: response}, oncestore.NeedsBadInput)
+	case r.Waiting():
+		if r.Owner = o.owner; !o.mayAttempt(r) {
+			break
+		}
+		if err := o.readInput(r); err != nil {
+			response := text.Storable(err.Error(), oncestore.MaxResponse)
+			o.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(oncestore.NeedsBadInput), Response: response}, oncestore.NeedsBadInput)
+			break
+		}
+		held, err := o.holdBack(ctx, tx, t)
+		if err != nil || held && !weighed {
+			return err
+		}
+		if !held {
+			t.atRisk = r.AtRisk()
+			t.job = o.take(r, t.token)
+		}
+	case t.direct && !r.Calling():
 	case r.HookDue && o.readResult(r) != nil: // as when a person mistyped it
 		r.Attention, r.NextAt = cmp.Or(r.Attention, oncestore.NeedsBadResult), time.Time{}
 	default:
@@ -105,7 +126,17 @@ func (o *op) perform(ctx context.Context, t *turn) error {
 
 // pay asks the budget for a retry, between two transactions, since a shared budget needs a connection.
 func (o *op) pay(ctx context.Context, t *turn) error {
-	shortfall, paid := o.policy.Budget.Withdraw(ctx)
+	var (
+		shortfall time.Duration
+		paid      bool
+	)
+	err := guard.Call("the retry budget's ledger", func() error {
+		shortfall, paid = o.policy.Budget.Withdraw(ctx)
+		return nil
+	})
+	if f, ok := errors.AsType[*guard.Failure](err); ok {
+		o.s.log.ErrorContext(ctx, "cannot ask the retry budget; the retry waits", "operation", o.name, "error", f.Summary, "stack", f.Stack)
+	}
 	t.job, t.began = noJob, time.Now()
 	return o.taken(ctx, t, o.s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
 		r, err := o.s.sql.Lock(ctx, tx, o.name, t.row.Key)
@@ -128,13 +159,14 @@ func (o *op) pay(ctx context.Context, t *turn) error {
 // attempt makes the call that t has claimed, and records what came of it.
 func (o *op) attempt(ctx context.Context, t *turn) {
 	r, deadline := t.row, t.began.Add(o.timeout)
-	defer o.keepLease(ctx, t, deadline)()
+	stopRenewing := o.keepLease(ctx, t, deadline)
 
-	ctx, done := o.begin(ctx, r, "call")
-	re := reply{finding: notCalled, err: ctx.Err()}
-	// A context's timer may not have fired yet after a pause, and the monotonic clock stands still in a suspended machine.
-	if now := time.Now(); re.err == nil && (!now.Before(deadline) || !now.Round(0).Before(deadline.Round(0))) {
-		re.err = errors.New("the timeout passed before the call could begin")
+	traced, done := o.begin(ctx, r, "call")
+	call, began := o.call(r), time.Now()
+	o.calls.with(func() { o.calls.recent.begin(began) })
+	re := reply{finding: notCalled, err: traced.Err()}
+	if re.err == nil && passed(earliest(deadline, t.leaseEnd(o.lease))) {
+		re.err = errors.New("the timeout or the lease passed before the call could begin")
 		if t.released { // free only once, or a timeout shorter than a commit would go round for ever
 			re.finding, re.verdict = notApplied, retry.Verdict{Class: retry.ClassRetryable}
 		}
@@ -143,43 +175,41 @@ func (o *op) attempt(ctx context.Context, t *turn) {
 		if r.RoundAttempts == 1 {
 			o.policy.Budget.Deposit()
 		}
-		re = o.ask(ctx, r, Call{Deduplicated: o.repeatable(r)}, deadline)
-		if ctx.Err() != nil && re.finding == notApplied && re.verdict.Class != retry.ClassPermanent && re.verdict.After == 0 {
+		re = o.ask(traced, call, Call{Key: Key(r.Key), Deduplicated: o.repeatable(r)}, deadline)
+		re.classify(o.policy)
+		if traced.Err() != nil && re.finding == notApplied && re.verdict.Class != retry.ClassPermanent && re.verdict.After == 0 {
 			re.finding = notCalled // a shutdown that stopped it in time costs no attempt
 		}
 	}
+	ended := endedCall{sign: signOf(re), cause: re.cause(), claimedAt: r.Now, probe: t.probe, again: t.atRisk}
+	if ended.sign == unanswered && !t.direct && ctx.Err() != nil {
+		ended.sign = noSign // our own shutdown cut it short
+	}
+	o.calls.with(func() { o.calls.recent.end(ended, time.Since(began)) })
 	done(re.err)
-	o.record(ctx, t, re)
+	recorded := o.record(traced, t, re)
+	stopRenewing()
+	if recorded {
+		o.noteCall(ctx, t.row, ended)
+	}
+	if ended.lengthensStreak() {
+		o.calls.with(func() { o.calls.recent.unstored-- })
+	}
+}
+
+// passed reads both clocks: a context's timer may not have fired yet after a pause, and
+// the monotonic clock stands still in a suspended machine.
+func passed(t time.Time) bool {
+	now := time.Now()
+	return !now.Before(t) || !now.Round(0).Before(t.Round(0))
 }
 
 // ask runs the application's Call or Lookup.
-func (o *op) ask(ctx context.Context, r *row, c Call, deadline time.Time) (re reply) {
-	c.Operation, c.Key = o.name, Key(r.Key)
+func (o *op) ask(ctx context.Context, fn func(context.Context) reply, c Call, deadline time.Time) reply {
+	c.Operation = o.name
 	ctx, cancel := context.WithDeadline(context.WithValue(httpsem.WithHistory(ctx), callKey{}, c), deadline)
 	defer cancel()
-	err := guard(func() error {
-		if c.Lookup {
-			re = o.lookup(ctx, r)
-		} else {
-			re = o.call(ctx, r)
-			re.classify(o.policy)
-		}
-		return nil
-	})
-	if err != nil {
-		return reply{err: err}
-	}
-	return re
-}
-
-// guard turns a panic in the application's code into an error.
-func guard(fn func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = &panicError{fmt.Sprintf("panic: %v\n%s", p, debug.Stack())}
-		}
-	}()
-	return fn()
+	return fn(ctx)
 }
 
 var errHooking = errors.New("the hook has the row")
@@ -193,7 +223,7 @@ func (o *op) keepLease(ctx context.Context, t *turn, deadline time.Time) (stop f
 		if t.hooking.Load() {
 			return errHooking
 		}
-		held := true
+		held, asked := true, time.Now()
 		_, err := o.change(limited, key, false, func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
 			if held = r.Token == token; held {
 				o.renew(r, time.Since(deadline) > o.allowance)
@@ -202,6 +232,8 @@ func (o *op) keepLease(ctx context.Context, t *turn, deadline time.Time) (stop f
 		})
 		if !held {
 			cancel()
+		} else if err == nil {
+			t.renewed.Store(&asked)
 		}
 		if err != nil && ctx.Err() == nil {
 			o.s.log.WarnContext(ctx, "cannot renew an operation's lease", "operation", o.name, "key", key, "error", err)
@@ -218,8 +250,9 @@ func (o *op) keepLease(ctx context.Context, t *turn, deadline time.Time) (stop f
 
 func (o *op) lookUp(ctx context.Context, t *turn) error {
 	ctx, done := o.begin(ctx, t.row, "lookup")
-	re := o.ask(ctx, t.row, Call{Lookup: true}, time.Now().Add(o.timeout))
+	re := o.ask(ctx, o.lookup(t.row), Call{Key: Key(t.row.Key), Lookup: true}, time.Now().Add(o.timeout))
 	done(re.err)
+	defer o.noteLookup(ctx, t.row, re)
 	apply := func(_ context.Context, _ *sqlx.Tx, r *row) (bool, error) {
 		if r.Reports {
 			return false, nil // they come first, and the row is due

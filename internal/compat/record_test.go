@@ -286,6 +286,15 @@ func (w *world) recordOperations() {
 	_, _, err := brief.Do(w.ctx, "purged", "", func(context.Context, *sqlx.Tx) (string, error) { return "", nil })
 	testenv.Must(w.t, err)
 	w.awaitRows("operation_purged")
+
+	unanswered := must(once.Declare(must(once.New(w.DB, once.Config{}))(w.t), once.Spec[string, string]{
+		Name: "unanswered",
+		Call: func(context.Context, once.Request[string]) (once.Result[string], error) {
+			return once.Result[string]{}, errors.New("no answer")
+		},
+	}))(w.t)
+	_, _ = unanswered.Do(w.ctx, "streak", "") // it is left unknown
+	w.awaitRows("operation_outage")
 }
 
 func (w *world) recordReplays() {

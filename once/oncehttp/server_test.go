@@ -316,14 +316,7 @@ func TestEffectOnce_PanicFreesTheKey(t *testing.T) {
 		broken.Do(func() { panic(http.ErrAbortHandler) })
 		return created(w, r, tx)
 	})
-	func() {
-		defer func() {
-			if recover() == nil {
-				t.Error("the panic was swallowed")
-			}
-		}()
-		s.post("k")
-	}()
+	expectProblem(t, s.post("k"), 500, "failed")
 	s.expect(0, 0)
 	expectAnswer(t, s.post("k"), 201, false)
 	s.expect(1, 1)

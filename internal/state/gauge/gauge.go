@@ -17,6 +17,7 @@ const (
 	Parked           = "postroom_parked_messages"
 	BlockedKeys      = "postroom_blocked_keys"
 	Operations       = "postroom_operations"
+	OperationPaused  = "postroom_operation_paused"
 	NeedsPerson      = "postroom_needs_person_cases"
 	Faults           = "postroom_faults"
 	BudgetRemaining  = "postroom_shared_budget_remaining_retries"
@@ -46,6 +47,7 @@ var All = map[string]Spec{
 	Parked:           {"Parked messages that are dead, retrying, waiting or queued.", []string{"consumer", "state"}},
 	BlockedKeys:      {"Keys that wait for a parked message.", []string{"consumer"}},
 	Operations:       {"Unfinished operations, by state.", []string{"operation", "state"}},
+	OperationPaused:  {"1 while unknown outcomes have paused an operation's calls.", []string{"operation", "cause"}},
 	NeedsPerson:      {"Cases that need a person, by kind of case.", []string{"kind"}},
 	Faults:           {"Problems that stop the flow, as postroom status names them.", nil},
 	BudgetRemaining:  {"Retries that a shared budget allows now.", []string{"budget"}},

@@ -17,7 +17,13 @@ func (s *Store) SaveUnfinished(ctx context.Context, tx Tx, r *Row) error {
 	return err
 }
 
-// UndoWork rolls back to the savepoint of [Store.SaveUnfinished].
+// KeepWork releases the savepoint of [Store.SaveUnfinished]. That also ends a READ ONLY that the work has set.
+func (s *Store) KeepWork(ctx context.Context, tx Tx) error {
+	_, err := tx.ExecContext(ctx, `RELEASE SAVEPOINT postroom_work`)
+	return err
+}
+
+// UndoWork rolls back to the savepoint of [Store.SaveUnfinished], and so undoes the work's settings too.
 func (s *Store) UndoWork(ctx context.Context, tx Tx) error {
 	_, err := tx.ExecContext(ctx, `ROLLBACK TO SAVEPOINT postroom_work`)
 	return err

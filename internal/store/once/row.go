@@ -39,6 +39,10 @@ type Row struct {
 
 	// Now is the database's clock when the row was read.
 	Now time.Time
+	// Outage is whether its operation had an [Outage] then.
+	Outage bool
+	// HeldUntil, which is not stored, is set if its call was held back: it is when to look again.
+	HeldUntil time.Time
 	// Events are the history that [Store.Save] will add.
 	Events []Event
 	// err is the first forbidden transition. Save refuses the row, so deciding code need not check each move.
@@ -105,6 +109,12 @@ func (r *Row) Err() error { return r.err }
 
 // Calling reports whether a worker has claimed the row for a call, though its lease may have run out.
 func (r *Row) Calling() bool { return r.State == Processing && r.ResultBy.IsZero() }
+
+// Waiting reports whether the row's next step is a call.
+func (r *Row) Waiting() bool { return r.State == Received || r.State == RetryableFailed }
+
+// AtRisk reports whether a waiting row is, or in this round has been, in doubt.
+func (r *Row) AtRisk() bool { return r.InDoubt || r.Sent > 0 && r.RoundAttempts > 0 }
 
 // Due reports whether a worker has something to do for the row now.
 func (r *Row) Due() bool { return !r.NextAt.IsZero() && !r.NextAt.After(r.Now) }

@@ -73,7 +73,7 @@ var Transitions = []Transition{
 	{Received, RetryableFailed, by(Worker), nil, "The deadline has passed."},
 	{Received, Unknown, by(Reconciler), nil, "A late worker reports a call that may have happened."},
 	{Received, Succeeded, by(Lookup, Webhook, Reconciler), with(ActionResolve), "The effect turns out to have happened."},
-	{Received, PermanentFailed, nil, with(ActionResolve), "A person calls it off."},
+	{Received, PermanentFailed, by(Webhook), with(ActionResolve), "It is rejected before the call, or a person calls it off."},
 
 	{Processing, Succeeded, by(Worker, Lookup, Webhook, Reconciler), with(ActionResolve), "The target confirms the effect."},
 	{Processing, PermanentFailed, by(Worker, Lookup, Webhook), with(ActionResolve), "The target rejects it, or the error is permanent and no attempt is in doubt."},
