@@ -33,6 +33,7 @@ Directives:
   //outbox:event NAME topic=T [key=FIELDS] [id=FIELDS] [version=N] [content-type=MEDIA]
   //outbox:upgrade                 on a function from one version of an event to the next
   //outbox:schema {JSON Schema}    on a type or field that has its own MarshalJSON
+  //outbox:roundtrip              on a type or field that you know to survive JSON, where outboxgen cannot tell
   //outbox:api title=T version=V   names the AsyncAPI document
 
 It writes three files in each package. Commit them all.

@@ -10,8 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"unicode/utf8"
 
 	"github.com/postroom/postroom/internal/gen/code"
+	"github.com/postroom/postroom/internal/wire/textfile"
 )
 
 // A file is one output. Its content is nil if it does not, or should not, exist.
@@ -29,14 +31,17 @@ func (f *file) read(path string) (err error) {
 	return err
 }
 
-// staleness is empty for a file that is as it should be. Git may have given it CRLF line ends.
+// staleness is empty for a file that is as it should be, however Git or an editor has saved it.
 func (f *file) staleness() string {
+	text, err := textfile.Decode(f.old)
 	switch {
 	case f.old == nil && f.want != nil:
 		return "missing"
 	case f.old != nil && f.want == nil:
 		return "no longer needed"
-	case !bytes.Equal(bytes.ReplaceAll(f.old, []byte("\r\n"), []byte("\n")), f.want):
+	case err != nil, filepath.Ext(f.name) == ".go" && !utf8.Valid(f.old): // the compiler takes no UTF-16
+		return "not UTF-8"
+	case !bytes.Equal(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), f.want):
 		return "out of date"
 	}
 	return ""

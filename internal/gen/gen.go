@@ -87,14 +87,14 @@ func (r *run) plan(src *source.Package) error {
 		goFile.old = nil
 		r.problems.Errorf(src.File(goFile.name), "outboxgen did not write this file, and will not overwrite it; rename or delete it")
 	}
-	r.guard(pkg, snapshot, goFile)
+	old := r.guard(pkg, snapshot, goFile.old != nil || document.old != nil)
 	if src.Faulty || r.problems.Errors() > before {
 		return nil
 	}
 	if len(pkg.Events) > 0 {
 		var errs [3]error
 		goFile.want, errs[0] = code.Render(pkg, &r.problems)
-		snapshot.want, errs[1] = contract.Render(pkg)
+		snapshot.want, errs[1] = contract.Render(pkg, old)
 		document.want, errs[2] = asyncapi.Render(pkg)
 		if err := errors.Join(errs[:]...); err != nil {
 			return err
@@ -112,13 +112,18 @@ func (r *run) plan(src *source.Package) error {
 	return nil
 }
 
-func (r *run) guard(pkg *model.Package, snapshot, goFile *file) {
+// guard compares pkg with its snapshot, and returns that if it can be read.
+func (r *run) guard(pkg *model.Package, snapshot *file, generatedBefore bool) *contract.Snapshot {
 	pos := pkg.File(snapshot.name)
 	if snapshot.old == nil {
-		if goFile.old != nil && len(pkg.Events) > 0 && !r.Check {
-			r.problems.Notef(pos, "there is no contract to compare with, so breaking changes would pass; commit this file")
+		switch {
+		case !generatedBefore:
+		case r.AcceptBreaking:
+			r.problems.Notef(pos, "starting a new contract, as the old one is missing")
+		default:
+			r.problems.Errorf(pos, "STALE: this file is missing, so breaking changes would pass; restore it from version control, or start a new contract with outboxgen --accept-breaking")
 		}
-		return
+		return nil
 	}
 	old, err := contract.Parse(snapshot.old)
 	switch {
@@ -135,4 +140,5 @@ func (r *run) guard(pkg *model.Package, snapshot, goFile *file) {
 			}
 		}
 	}
+	return old
 }

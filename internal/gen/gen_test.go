@@ -127,6 +127,7 @@ func TestOwnOutput_IsNotNeeded(t *testing.T) {
 		m.write(name+"/z_events.go", renamed)
 		m.write(name+"/uses.go", uses)
 		m.write(name+"/"+source.CodeFile, output)
+		m.write(name+"/"+source.ContractFile, m.read("fresh/"+source.ContractFile))
 	}
 	m.must(os.Remove(m.path("fresh/events.go")))
 	m.outboxgen(0, "./...")
@@ -200,7 +201,7 @@ func TestCheck_ReportsStaleOutputAndWritesNothing(t *testing.T) {
 	const want = `edited/outbox_gen.go:1:1: STALE: this file is out of date; run outboxgen and commit the result
 grown/outbox_asyncapi.json:1:1: STALE: this file is out of date; run outboxgen and commit the result
 grown/outbox_contract.json:1:1: STALE: this file is out of date; run outboxgen and commit the result
-lost/outbox_contract.json:1:1: STALE: this file is missing; run outboxgen and commit the result
+lost/outbox_contract.json:1:1: STALE: this file is missing, so breaking changes would pass; restore it from version control, or start a new contract with outboxgen --accept-breaking
 `
 	if got := m.outboxgen(1, "check", "./..."); got != want {
 		t.Errorf("check printed:\n%s", got)
@@ -208,7 +209,8 @@ lost/outbox_contract.json:1:1: STALE: this file is missing; run outboxgen and co
 	if !maps.Equal(before, m.files()) {
 		t.Error("check changed files")
 	}
-	m.contains(m.outboxgen(0, "./..."), "lost/outbox_contract.json:1:1: note: there is no contract to compare with")
+	m.contains(m.outboxgen(1, "./..."), "lost/outbox_contract.json:1:1: STALE: this file is missing")
+	m.contains(m.outboxgen(0, "--accept-breaking", "./..."), "lost/outbox_contract.json:1:1: note: starting a new contract")
 	m.outboxgen(0, "check", "./...")
 }
 

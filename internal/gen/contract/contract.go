@@ -13,6 +13,7 @@ import (
 
 	"github.com/postroom/postroom/internal/gen/model"
 	"github.com/postroom/postroom/internal/gen/shape"
+	"github.com/postroom/postroom/internal/wire/textfile"
 )
 
 // format changes only if an older generator would misread the file.
@@ -20,9 +21,10 @@ const format = 1
 
 // A Snapshot is the content of the contract file.
 type Snapshot struct {
-	Format int        `json:"format"`
-	Events []Event    `json:"events"`
-	Types  shape.Defs `json:"types"`
+	Format  int            `json:"format"`
+	Events  []Event        `json:"events"`
+	Types   shape.Defs     `json:"types"`
+	Removed []RemovedEvent `json:"removed"`
 
 	text []byte // as read, for positions
 }
@@ -36,6 +38,12 @@ type Event struct {
 	ID          []Part       `json:"id,omitempty"`
 	ContentType string       `json:"content_type"`
 	Payload     *shape.Shape `json:"payload"`
+}
+
+// A RemovedEvent is gone from the code. If it is declared again, it is compared with what it was.
+type RemovedEvent struct {
+	Event
+	Types shape.Defs `json:"types,omitempty"`
 }
 
 // A Part is one field of a key or an id.
@@ -53,7 +61,8 @@ func partsOf(parts []model.Part) []Part {
 }
 
 // Render returns the contract file for pkg. It has a line for each event and field, for the sake of diffs.
-func Render(pkg *model.Package) ([]byte, error) {
+// old is the snapshot that pkg was compared with, or nil.
+func Render(pkg *model.Package, old *Snapshot) ([]byte, error) {
 	var failed error
 	compact := func(v any) string {
 		b, err := json.Marshal(v)
@@ -67,17 +76,48 @@ func Render(pkg *model.Package) ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(pkg.Defs)) {
 		def := pkg.Defs[name]
 		text := compact(def)
-		if len(def.Fields) > 0 {
-			var fields []string
+		if len(def.Fields)+len(def.Removed) > 0 {
+			var fields, removed []string
 			for _, f := range def.Fields {
 				fields = append(fields, compact(f))
 			}
-			text = `{"kind":"object","fields":[` + lines(fields, "    ") + "]}"
+			for _, f := range def.Removed {
+				removed = append(removed, compact(f))
+			}
+			text = `{"kind":"object","fields":[` + lines(fields, "    ") + "]"
+			if removed != nil {
+				text += `,"removed":[` + lines(removed, "    ") + "]"
+			}
+			text += "}"
 		}
 		types = append(types, compact(name)+": "+text)
 	}
-	return fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"events\": [%s],\n  \"types\": {%s}\n}\n",
-		format, lines(events, "  "), lines(types, "  ")), failed
+	var removed []string
+	for _, e := range old.without(pkg) {
+		removed = append(removed, compact(e))
+	}
+	tail := ""
+	if removed != nil {
+		tail = ",\n  \"removed\": [" + lines(removed, "  ") + "]"
+	}
+	return fmt.Appendf(nil, "{\n  \"format\": %d,\n  \"events\": [%s],\n  \"types\": {%s}%s\n}\n",
+		format, lines(events, "  "), lines(types, "  "), tail), failed
+}
+
+// without returns the events that s has or remembers, and that pkg lacks.
+func (s *Snapshot) without(pkg *model.Package) []RemovedEvent {
+	if s == nil {
+		return nil
+	}
+	declared := map[versioned]bool{}
+	for _, e := range pkg.Events {
+		declared[versioned{e.Name, e.Version}] = true
+	}
+	all := slices.Clone(s.Removed)
+	for _, e := range s.Events {
+		all = append(all, RemovedEvent{e, s.Types.Reachable(e.Payload)})
+	}
+	return slices.DeleteFunc(all, func(e RemovedEvent) bool { return declared[versioned{e.Name, e.Version}] })
 }
 
 func lines(items []string, indent string) string {
@@ -88,8 +128,12 @@ func lines(items []string, indent string) string {
 }
 
 // Parse reads a contract file, and makes sure that it is whole.
-func Parse(text []byte) (*Snapshot, error) {
-	s := &Snapshot{text: bytes.TrimPrefix(text, []byte("\uFEFF"))}
+func Parse(saved []byte) (*Snapshot, error) {
+	text, err := textfile.Decode(saved)
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{text: text}
 	if err := json.Unmarshal(s.text, s); err != nil {
 		return nil, err
 	}
@@ -100,29 +144,44 @@ func Parse(text []byte) (*Snapshot, error) {
 		return nil, errors.New("it has no events")
 	}
 	for _, e := range s.Events {
-		if !s.whole(e.Payload) {
+		if !whole(e.Payload, s.Types) {
 			return nil, fmt.Errorf("the payload of %q is incomplete", e.Name)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Types)) {
-		if def := s.Types[name]; !s.whole(def) || def.Kind == shape.Ref {
-			return nil, fmt.Errorf("type %q is incomplete", name)
+	if name, found := incomplete(s.Types); found {
+		return nil, fmt.Errorf("type %q is incomplete", name)
+	}
+	for _, e := range s.Removed {
+		if _, found := incomplete(e.Types); found || !whole(e.Payload, e.Types) {
+			return nil, fmt.Errorf("the payload of the removed %q is incomplete", e.Name)
 		}
 	}
 	return s, nil
 }
 
-func (s *Snapshot) whole(t *shape.Shape) bool {
+func incomplete(defs shape.Defs) (name string, found bool) {
+	for _, name := range slices.Sorted(maps.Keys(defs)) {
+		if def := defs[name]; !whole(def, defs) || def.Kind == shape.Ref {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+func whole(t *shape.Shape, defs shape.Defs) bool {
 	if t == nil {
 		return false
 	}
-	switch t.Kind {
-	case shape.Ref:
-		return s.Types[t.Name] != nil
-	case shape.List, shape.Array, shape.Map:
-		return s.whole(t.Elem)
+	needsElem := t.Kind == shape.List || t.Kind == shape.Array || t.Kind == shape.Map
+	if t.Kind == shape.Ref && defs[t.Name] == nil || (needsElem || t.Elem != nil) && !whole(t.Elem, defs) {
+		return false
 	}
-	return !slices.ContainsFunc(t.Fields, func(f shape.Field) bool { return !s.whole(f.Type) })
+	for _, gone := range t.Removed {
+		if _, found := incomplete(gone.Types); found || !whole(gone.Type, gone.Types) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(t.Fields, func(f shape.Field) bool { return !whole(f.Type, defs) })
 }
 
 // line returns where e is in the file, or 1 if the file was reformatted.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/postroom/postroom/internal/gen/model"
+	"github.com/postroom/postroom/internal/gen/shape"
 	"github.com/postroom/postroom/internal/gen/source"
 )
 
@@ -19,6 +20,8 @@ const (
 	ContentTypeChanged = "CONTENT_TYPE_CHANGED"
 	FieldRemoved       = "FIELD_REMOVED"
 	FieldRenamed       = "FIELD_RENAMED"
+	FieldCollides      = "FIELD_COLLIDES"
+	FieldReused        = "FIELD_REUSED"
 	FieldRetyped       = "FIELD_RETYPED"
 	FieldRequired      = "FIELD_REQUIRED"
 	FieldOptional      = "FIELD_OPTIONAL"
@@ -44,6 +47,7 @@ type guard struct {
 }
 
 // Breaks compares pkg with the snapshot. It passes over events whose declarations are faulty.
+// It leaves in the shapes of pkg the fields that they have lost, for the next snapshot.
 func (s *Snapshot) Breaks(pkg *model.Package) []Break {
 	g := &guard{old: s, pkg: pkg}
 	now, newest, known := map[versioned]*model.Event{}, map[string]*model.Event{}, map[versioned]bool{}
@@ -56,7 +60,16 @@ func (s *Snapshot) Breaks(pkg *model.Package) []Break {
 		case e == nil && !pkg.Partial:
 			g.removed(old, newest[old.Name])
 		case e != nil && !e.Faulty:
-			g.event(old, e, newest[e.Name].Version+1)
+			g.event(old, s.Types, e, newest[e.Name].Version+1)
+		}
+	}
+	for _, old := range s.Removed {
+		if e := now[versioned{old.Name, old.Version}]; e != nil && !e.Faulty {
+			from := len(g.breaks)
+			g.event(old.Event, old.Types, e, newest[e.Name].Version+1)
+			for i := from; i < len(g.breaks); i++ {
+				g.breaks[i].What += " (this version was removed once, and old messages may remain)"
+			}
 		}
 	}
 	for _, e := range pkg.Events {
@@ -86,7 +99,7 @@ const (
 	idEffect  = "so a repeated message may not be known for a duplicate"
 )
 
-func (g *guard) event(old Event, e *model.Event, next int) {
+func (g *guard) event(old Event, oldTypes shape.Defs, e *model.Event, next int) {
 	label := fmt.Sprintf("%s v%d", e.Name, e.Version)
 	newVersion := fmt.Sprintf("declare version=%d beside it", next)
 	if old.Topic != e.Topic {
@@ -102,7 +115,7 @@ func (g *guard) event(old Event, e *model.Event, next int) {
 		g.add(e.OptionPos("content-type"), ContentTypeChanged, "restore it, or "+newVersion, "%s was %s and is %s", label, old.ContentType, e.ContentType)
 		return
 	}
-	c := &comparison{guard: g, label: label, newVersion: newVersion, seen: map[pair]bool{}}
+	c := &comparison{guard: g, oldTypes: oldTypes, isJSON: e.IsJSON(), label: label, newVersion: newVersion, seen: map[pair]bool{}}
 	c.shapes(old.Payload, e.Payload, "", g.pkg.Position(e.Type.Pos()))
 }
 

@@ -6,7 +6,6 @@ import (
 	"go/token"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/postroom/postroom/internal/gen/shape"
 )
@@ -17,12 +16,14 @@ type pair struct{ old, now *shape.Shape }
 // so Go types and fields may be renamed, reordered and moved.
 type comparison struct {
 	*guard
+	oldTypes          shape.Defs
+	isJSON            bool
 	label, newVersion string
 	seen              map[pair]bool // ends the walk of a type that contains itself
 }
 
 func (c *comparison) shapes(oldRef, nowRef *shape.Shape, path string, pos token.Position) {
-	old, wasNullable := c.old.Types.Resolve(oldRef)
+	old, wasNullable := c.oldTypes.Resolve(oldRef)
 	now, isNullable := c.pkg.Defs.Resolve(nowRef)
 	if !sameForm(old, now, path == "") || wasNullable != isNullable {
 		subject := "the payload"
@@ -40,7 +41,10 @@ func (c *comparison) shapes(oldRef, nowRef *shape.Shape, path string, pos token.
 	case shape.List, shape.Array, shape.Map:
 		c.shapes(old.Elem, now.Elem, path+"[]", pos)
 	case shape.Object:
-		c.fields(old.Fields, now.Fields, path, nearest(now.Pos, pos))
+		pos = nearest(now.Pos, pos)
+		c.fields(old.Fields, now, path, pos)
+		c.collisions(old.Fields, now.Fields, path, pos)
+		c.returns(old, now, path, pos)
 	}
 }
 
@@ -97,21 +101,34 @@ func name(s *shape.Shape, nullable bool) string {
 	return text
 }
 
-func (c *comparison) fields(old, now []shape.Field, path string, pos token.Position) {
-	at := func(f shape.Field) string { return strings.TrimPrefix(path+"."+f.Name, ".") }
-	added := slices.Clone(now)
+func (c *comparison) fields(old []shape.Field, now *shape.Shape, path string, pos token.Position) {
+	at := func(f shape.Field) string { return join(path, f) }
+	renamed := func(o, f shape.Field) {
+		c.add(nearest(f.Pos, pos), FieldRenamed, fmt.Sprintf("tag it json:%q, or %s", o.Name, c.newVersion), "%q of %s became %q", at(o), c.label, at(f))
+	}
+	added := slices.Clone(now.Fields)
 	var lost []shape.Field
 	for _, o := range old {
 		i := slices.IndexFunc(added, func(f shape.Field) bool { return f.Name == o.Name })
 		if i < 0 {
 			lost = append(lost, o)
+			c.retire(now, o)
 			continue
+		}
+		if !c.isJSON && number(o) != number(added[i]) {
+			c.retire(now, o)
+		}
+		if to, ok := exchanged(old, now.Fields, o); ok {
+			renamed(o, to)
 		}
 		c.field(o, added[i], at(o), nearest(added[i].Pos, pos))
 		added = slices.Delete(added, i, i+1)
 	}
 	for _, o := range lost {
 		i := slices.IndexFunc(added, func(f shape.Field) bool { return f.Go == o.Go })
+		if i < 0 {
+			i = slices.IndexFunc(added, func(f shape.Field) bool { return c.reader([]shape.Field{f}, o) != nil })
+		}
 		if i < 0 && len(lost) == 1 && len(added) == 1 && o.Type.Kind == added[0].Type.Kind && o.Optional == added[0].Optional {
 			i = 0
 		}
@@ -119,8 +136,7 @@ func (c *comparison) fields(old, now []shape.Field, path string, pos token.Posit
 			c.add(pos, FieldRemoved, "restore it, or "+c.newVersion, "%s lost %q", c.label, at(o))
 			continue
 		}
-		c.add(nearest(added[i].Pos, pos), FieldRenamed, fmt.Sprintf("tag it json:%q, or %s", o.Name, c.newVersion),
-			"%q of %s became %q", at(o), c.label, at(added[i]))
+		renamed(o, added[i])
 		added = slices.Delete(added, i, i+1)
 	}
 	for _, f := range added {
@@ -139,9 +155,9 @@ func (c *comparison) field(old, now shape.Field, path string, pos token.Position
 	}
 	if old.Optional != now.Optional {
 		// Leaving out nil is what changed whether it can be null, so that is not a second break.
-		same := *now.Type
-		same.Nullable = old.Type.Nullable
-		now.Type = &same
+		same := *old.Type
+		same.Nullable = now.Type.Nullable
+		old.Type = &same
 	}
 	if old.Protobuf != now.Protobuf {
 		c.add(pos, FieldRetyped, "restore its number and type, or "+c.newVersion, "%q of %s was Protobuf field %q and is %q", path, c.label, old.Protobuf, now.Protobuf)

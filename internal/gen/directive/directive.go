@@ -13,13 +13,14 @@ import (
 
 // The verbs that follow "outbox:".
 const (
-	Event   = "event"
-	Upgrade = "upgrade"
-	Schema  = "schema"
-	API     = "api"
+	Event     = "event"
+	Upgrade   = "upgrade"
+	Schema    = "schema"
+	API       = "api"
+	RoundTrip = "roundtrip"
 )
 
-var verbs = []string{Event, Upgrade, Schema, API}
+var verbs = []string{Event, Upgrade, Schema, API, RoundTrip}
 
 var optionsOf = map[string][]string{
 	Event: {"topic", "key", "id", "version", "content-type"},
@@ -68,7 +69,7 @@ func classify(line string) (verb string, start, end int, exact, ok bool) {
 	// "outbox: event rows are ..." is a sentence, and "outbox:event" is not.
 	meant := joint == ":" && space == "outbox" ||
 		verb != "" && (joint == ":" || hasOptions || verb == Schema && strings.HasPrefix(rest, "{") ||
-			verb == Upgrade && rest == "" || colon && !strings.ContainsFunc(rest, unicode.IsSpace)) ||
+			(verb == Upgrade || verb == RoundTrip) && rest == "" || colon && !strings.ContainsFunc(rest, unicode.IsSpace)) ||
 		colon && space == "outbox" && hasOptions
 	return verb, start, end, space == "outbox" && colon && word == verb, meant
 }
@@ -148,6 +149,9 @@ func (d *Directive) readArguments(s *scanner) {
 func usage(verb, word string) string {
 	if verb == Upgrade {
 		return "outbox:upgrade takes nothing, as the function's signature gives the versions"
+	}
+	if verb == RoundTrip {
+		return "outbox:roundtrip takes nothing; put a remark after //"
 	}
 	name, _, _ := strings.Cut(word, ":")
 	if near := diag.Nearest(name, optionsOf[verb]); near != "" {

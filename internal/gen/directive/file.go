@@ -18,9 +18,10 @@ type Site struct {
 }
 
 var places = map[string]string{
-	Event:   "directly above one package-level type, with no blank line between",
-	Upgrade: "directly above a function or method, with no blank line between",
-	Schema:  "directly above a package-level type or one of its fields",
+	Event:     "directly above one package-level type, with no blank line between",
+	Upgrade:   "directly above a function or method, with no blank line between",
+	Schema:    "directly above a package-level type or one of its fields",
+	RoundTrip: "directly above a package-level type or one of its fields",
 }
 
 // Find returns the directives of file in order, and reports those that are in the wrong place.
@@ -47,7 +48,7 @@ func Find(fset *token.FileSet, file *ast.File, problems *diag.List) (sites []Sit
 			switch {
 			case d.Verb == API:
 				sites = append(sites, Site{Directive: d})
-			case site.Type != nil && d.Verb != Upgrade, site.Func != nil && d.Verb == Upgrade, site.Field != nil && d.Verb == Schema:
+			case site.Type != nil && d.Verb != Upgrade, site.Func != nil && d.Verb == Upgrade, site.Field != nil && (d.Verb == Schema || d.Verb == RoundTrip):
 				sites = append(sites, site)
 			default:
 				lost = lost || d.Verb == Event

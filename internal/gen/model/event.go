@@ -109,20 +109,6 @@ func (b *builder) checkMethods(e *Event) {
 			b.problems.Notef(pos, "%s.Validate will not be called; for that it must be Validate() error", e.Type.Name())
 		}
 	}
-	if !e.IsJSON() {
-		return
-	}
-	for _, name := range []string{"MarshalJSON", "MarshalText"} {
-		if shape.Marshaler(t, true, name) == nil {
-			continue
-		}
-		st, _ := t.Underlying().(*types.Struct)
-		if _, index, _ := types.LookupFieldOrMethod(t, true, nil, name); len(index) > 1 && st.NumFields() > 1 {
-			b.problems.Errorf(pos, "%s gets %s from the embedded %s, so its other fields would not be sent; give that field a name",
-				e.Type.Name(), name, st.Field(index[0]).Name())
-		}
-		return
-	}
 }
 
 // holdsLock reports whether vet would object to a copy of t.

@@ -73,17 +73,22 @@ type builder struct {
 	*Package
 	problems *diag.List
 	shapes   *shape.Builder
+	checker  *shape.Checker
 }
 
 // Build reads the directives of src, which must have been type-checked.
 func Build(src *source.Package, problems *diag.List) *Package {
-	b := &builder{&Package{Package: src, Title: src.Path, Version: "1.0.0", Partial: src.Partial}, problems, shape.NewBuilder(src, problems)}
+	b := &builder{&Package{Package: src, Title: src.Path, Version: "1.0.0", Partial: src.Partial}, problems, shape.NewBuilder(src, problems), shape.NewChecker(src, problems)}
 	var api *directive.Directive
 	declared := map[*ast.TypeSpec]bool{}
 	for _, site := range src.Sites {
 		switch site.Verb {
 		case directive.Schema:
 			b.schema(site)
+		case directive.RoundTrip:
+			for _, pos := range b.subjects(site) {
+				b.checker.Vouch(pos)
+			}
 		case directive.API:
 			if api != nil {
 				problems.Errorf(site.Pos, "a second outbox:api in this package; keep one")
@@ -110,8 +115,11 @@ func Build(src *source.Package, problems *diag.List) *Package {
 	for _, e := range b.Events {
 		before := problems.Errors()
 		e.Payload = b.shapes.Of(e.Type, e.IsJSON())
+		if e.IsJSON() {
+			b.checker.Check(e.Type)
+		}
 		e.Faulty = e.Faulty || problems.Errors() > before
-		if e.IsJSON() && e.Payload.Kind == shape.Custom && e.Payload.Schema == nil {
+		if e.IsJSON() && !e.Faulty && e.Payload.Kind == shape.Custom && e.Payload.Schema == nil {
 			problems.Notef(b.Position(e.Type.Pos()), "%s has its own MarshalJSON, so its fields are neither guarded nor published; describe them with //outbox:schema", e.Type.Name())
 		}
 	}
@@ -130,16 +138,24 @@ func (b *builder) schema(site directive.Site) {
 			strings.Join(strings.Fields(err.Error()), " "))
 		return
 	}
+	for _, pos := range b.subjects(site) {
+		b.shapes.Declare(pos, schema, site.Pos)
+	}
+}
+
+// subjects returns where the type or the fields that a directive is on have their names.
+func (b *builder) subjects(site directive.Site) []token.Pos {
 	if site.Type != nil {
-		b.shapes.Declare(site.Type.Name.Pos(), schema, site.Pos)
-		return
+		return []token.Pos{site.Type.Name.Pos()}
 	}
 	if len(site.Field.Names) == 0 {
-		b.problems.Errorf(site.Pos, "outbox:schema has no effect on an embedded field; give the field a name")
+		b.problems.Errorf(site.Pos, "outbox:%s has no effect on an embedded field; give the field a name", site.Verb)
 	}
+	var names []token.Pos
 	for _, name := range site.Field.Names {
-		b.shapes.Declare(name.Pos(), schema, site.Pos)
+		names = append(names, name.Pos())
 	}
+	return names
 }
 
 // checkSchema returns the schema with its keys sorted, so that equal schemas are equal bytes.

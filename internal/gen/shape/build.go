@@ -44,11 +44,21 @@ type place struct {
 	via   string
 	// mapValue is set where the value is not addressable.
 	mapValue bool
-	// codec is set if the payload is not JSON. What JSON cannot carry is then let through.
+	// codec is set if the payload is not JSON.
 	codec bool
 }
 
-// NewBuilder returns a Builder that reports to problems the types that cannot make the trip through JSON.
+// enter returns the place of a field, for the package own.
+func (at place) enter(field *types.Var, own *types.Package) place {
+	if field.Pkg() == own {
+		at.blame, at.via = field, ""
+	} else {
+		at.via += "." + field.Name()
+	}
+	return at
+}
+
+// NewBuilder returns a Builder that reports to problems the types that do not compile or have no end.
 func NewBuilder(pkg *source.Package, problems *diag.List) *Builder {
 	return &Builder{Defs: Defs{}, pkg: pkg, problems: problems, names: map[variant]string{}, schemas: map[token.Pos]*declared{}}
 }
@@ -77,9 +87,7 @@ func (b *Builder) Of(event *types.TypeName, isJSON bool) *Shape {
 }
 
 func (b *Builder) refuse(at place, format string, args ...any) *Shape {
-	if !at.codec {
-		b.problems.Errorf(b.pkg.Position(at.blame.Pos()), "%s%s %s", at.blame.Name(), at.via, fmt.Sprintf(format, args...))
-	}
+	b.problems.Errorf(b.pkg.Position(at.blame.Pos()), "%s%s %s", at.blame.Name(), at.via, fmt.Sprintf(format, args...))
 	return &Shape{Kind: Any}
 }
 
@@ -102,7 +110,6 @@ func (b *Builder) shape(t types.Type, at place) *Shape {
 		return &Shape{Kind: Any}
 	}
 	if b.endless = b.depth > maxDepth; b.endless {
-		at.codec = false
 		return b.refuse(at, "has a type that is nested without end")
 	}
 	for alias, ok := t.(*types.Alias); ok; alias, ok = t.(*types.Alias) {
@@ -112,7 +119,6 @@ func (b *Builder) shape(t types.Type, at place) *Shape {
 		t = alias.Rhs()
 	}
 	if Invalid(t) {
-		at.codec = false
 		return b.refuse(at, "has a type that does not compile: %s", b.pkg.WhyInvalid(at.blame.Pos()))
 	}
 	named, isNamed := t.(*types.Named)
@@ -128,9 +134,6 @@ func (b *Builder) shape(t types.Type, at place) *Shape {
 		s.Nullable = s.Kind != Any
 		return s
 	case *types.Interface:
-		if !u.Empty() {
-			return b.refuse(at, `is an interface with methods, which a consumer cannot decode; use a concrete type, or tag it json:"-"`)
-		}
 		return &Shape{Kind: Any}
 	}
 	if s := marshaled(t, !at.mapValue); s != nil {
@@ -207,7 +210,7 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 
 // freeName returns a name that AsyncAPI allows for a component.
 func (b *Builder) freeName(t types.Type) string {
-	base := strings.Trim(notInName.ReplaceAllString(types.TypeString(t, b.qualifier), "-"), "-")
+	base := strings.Trim(notInName.ReplaceAllString(types.TypeString(t, qualifier(b.pkg.Types)), "-"), "-")
 	if base == "" {
 		base = "Type"
 	}
@@ -216,13 +219,6 @@ func (b *Builder) freeName(t types.Type) string {
 		name = base + "-" + strconv.Itoa(n)
 	}
 	return name
-}
-
-func (b *Builder) qualifier(p *types.Package) string {
-	if p == b.pkg.Types {
-		return ""
-	}
-	return p.Name()
 }
 
 func isBytes(s *types.Slice) bool {
@@ -250,8 +246,7 @@ func (b *Builder) plain(t types.Type, at place) *Shape {
 		if Invalid(t.Key()) {
 			return b.shape(t.Key(), at)
 		} else if !ok {
-			return b.refuse(at, "is a map with %s keys, which JSON cannot carry; use strings, integers or a type with MarshalText",
-				types.TypeString(t.Key(), b.qualifier))
+			break
 		}
 		at.mapValue = true
 		return &Shape{Kind: Map, Nullable: true, Key: key, Elem: b.shape(t.Elem(), at)}
@@ -259,10 +254,15 @@ func (b *Builder) plain(t types.Type, at place) *Shape {
 		s := &Shape{Kind: Object}
 		for _, m := range members(t) {
 			s.Fields = append(s.Fields, b.field(m, at))
+			if at.codec {
+				for _, m := range oneofMembers(m) {
+					s.Fields = append(s.Fields, b.field(m, at))
+				}
+			}
 		}
 		return s
 	}
-	return b.refuse(at, `holds a %s, which JSON cannot carry; change its type, or tag it json:"-"`, types.TypeString(t, b.qualifier))
+	return &Shape{Kind: Any} // a Checker refuses it, unless a codec writes it
 }
 
 func keyKind(t types.Type) (Kind, bool) {

@@ -1,29 +1,18 @@
 package shape
 
-import (
-	"go/types"
-	"strings"
-)
+import "go/types"
 
 // field applies a member's tag to its type's shape.
 func (b *Builder) field(m member, at place) Field {
-	f := Field{Name: m.name, Go: m.v.Name()}
+	f := Field{Name: m.name, Go: m.v.Name(), Protobuf: protobufNumber(m.tag)}
 	if m.v.Pkg() == b.pkg.Types {
-		at.blame, at.via = m.v, ""
 		f.Doc, f.Pos = b.pkg.Doc(m.v.Pos()), b.pkg.Position(m.v.Pos())
-	} else {
-		at.via += "." + m.v.Name()
 	}
-	if m.hidden != nil {
-		b.refuse(at, "is behind the embedded *%s, which a consumer cannot allocate as it is unexported; export it, or embed it by value", m.hidden.Name())
-	}
+	at = at.enter(m.v, b.pkg.Types)
 	at.mapValue = at.mapValue && m.behind == nil
 	t := m.v.Type()
 	omits, omitsNil := omission(m)
 	f.Optional = omits || m.behind != nil || at.codec
-	if parts := strings.Split(m.tag.Get("protobuf"), ","); len(parts) > 1 {
-		f.Protobuf = parts[0] + "," + parts[1]
-	}
 	if f.Type = b.declared(m.v.Pos()); f.Type != nil {
 		f.Type.Nullable = isPointer(t) && !omitsNil
 		return f
@@ -35,7 +24,7 @@ func (b *Builder) field(m member, at place) Field {
 		f.Type = b.shape(t, at)
 		f.Type.Nullable = f.Type.Nullable && !omitsNil
 	}
-	if _, basic := Deref(t).Underlying().(*types.Basic); basic && m.has("string") {
+	if m.isQuoted() {
 		f.Type.Quoted = f.Type.Kind != Custom && f.Type.Kind != Text
 	}
 	return f
@@ -55,6 +44,6 @@ func omission(m member) (omits, omitsNil bool) {
 	}
 	empty := m.has("omitempty") && canBeEmpty
 	// A slice or map with an IsZero method decides for itself.
-	isZero, _, _ := types.LookupFieldOrMethod(t, true, nil, "IsZero")
+	isZero := lookup(t, true, "IsZero")
 	return empty || m.has("omitzero"), canBeNil && (empty || m.has("omitzero") && (isZero == nil || isPointer(t)))
 }

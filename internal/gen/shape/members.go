@@ -25,6 +25,18 @@ type member struct {
 
 func (m member) has(option string) bool { return slices.Contains(m.options, option) }
 
+// isQuoted reports whether the ",string" option applies.
+func (m member) isQuoted() bool {
+	_, basic := Deref(m.v.Type()).Underlying().(*types.Basic)
+	return basic && m.has("string")
+}
+
+// flattened returns the struct whose fields take the place of m, if m is embedded without a JSON name.
+func (m member) flattened() (*types.Struct, bool) {
+	st, ok := Deref(m.v.Type()).Underlying().(*types.Struct)
+	return st, ok && m.v.Embedded() && !m.tagged
+}
+
 // members applies encoding/json's rules for embedding: of the fields with one name the shallowest wins,
 // then the tagged one, and a tie drops them all.
 func members(st *types.Struct) []member {
@@ -58,8 +70,8 @@ func members(st *types.Struct) []member {
 					continue
 				}
 				m.index, m.behind, m.hidden = append(slices.Clone(outer.index), i), outer.behind, outer.hidden
-				inner, isStruct := Deref(m.v.Type()).Underlying().(*types.Struct)
-				if !m.v.Embedded() || m.tagged || !isStruct {
+				inner, flattened := m.flattened()
+				if !flattened {
 					all = append(all, slices.Repeat([]member{m}, copies)...)
 					continue
 				}

@@ -1,4 +1,4 @@
-// Package shape works out, from Go types, what encoding/json writes for them.
+// Package shape works out, from Go types, what encoding/json writes for them, and whether it reads that back.
 // The contract stores shapes, and JSON Schemas are made from them.
 package shape
 
@@ -43,6 +43,8 @@ type Shape struct {
 	Key    Kind    `json:"key,omitempty"`
 	Elem   *Shape  `json:"elem,omitempty"`
 	Fields []Field `json:"fields,omitempty"`
+	// Removed holds the fields that an Object once had. Only a contract sets it.
+	Removed []Removed `json:"removed,omitempty"`
 	// Schema is the JSON Schema that the user declared for a Custom.
 	Schema json.RawMessage `json:"schema,omitempty"`
 
@@ -65,6 +67,13 @@ type Field struct {
 	Doc string `json:"-"`
 	// Pos is valid if the package itself declares the field.
 	Pos token.Position `json:"-"`
+}
+
+// A Removed is a field that is gone from the code, but that old messages may hold.
+type Removed struct {
+	Field
+	// Types holds what the field's type referred to.
+	Types Defs `json:"types,omitempty"`
 }
 
 // Defs holds named shapes, which may refer to each other and to themselves. None is a Ref.

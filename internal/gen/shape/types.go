@@ -18,6 +18,21 @@ func isPointer(t types.Type) bool {
 	return ok
 }
 
+func isString(t types.Type) bool {
+	b, ok := t.Underlying().(*types.Basic)
+	return ok && b.Info()&types.IsString != 0
+}
+
+// qualifier names packages other than own by their last element.
+func qualifier(own *types.Package) types.Qualifier {
+	return func(p *types.Package) string {
+		if p == own {
+			return ""
+		}
+		return p.Name()
+	}
+}
+
 // Invalid reports whether t, or what it points to, failed to type-check.
 func Invalid(t types.Type) bool { return Deref(t).Underlying() == types.Typ[types.Invalid] }
 
@@ -29,24 +44,8 @@ func FullName(t types.Type) string {
 	return ""
 }
 
-// Marshaler returns the method of t that has this name and returns bytes and an error, or nil.
-// An addressable value also has the methods of its pointer.
-func Marshaler(t types.Type, addressable bool, name string) *types.Func {
-	obj, _, _ := types.LookupFieldOrMethod(t, addressable, nil, name)
-	f, ok := obj.(*types.Func)
-	if !ok {
-		return nil
-	}
-	params, results := f.Signature().Params(), f.Signature().Results()
-	if params.Len() != 0 || results.Len() != 2 ||
-		!types.Identical(results.At(0).Type(), types.NewSlice(types.Typ[types.Byte])) || !IsError(results.At(1).Type()) {
-		return nil
-	}
-	return f
-}
-
 // IsError reports whether t is the type error.
-func IsError(t types.Type) bool { return types.Identical(t, types.Universe.Lookup("error").Type()) }
+func IsError(t types.Type) bool { return types.Identical(t, errorType) }
 
 // Owner returns the full name of the type that declares a method.
 func Owner(method *types.Func) string { return FullName(Deref(method.Signature().Recv().Type())) }

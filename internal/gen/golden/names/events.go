@@ -46,7 +46,7 @@ type Messages struct{ N int }
 type ReadByte struct{ N int }
 
 //outbox:event cjk topic=things key=番号
-type 注文 struct{ 番号 int }
+type 注文 struct{ 番号, N int }
 
 // These are the names of generated parameters.
 

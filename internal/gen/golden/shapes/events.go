@@ -3,9 +3,11 @@ package shapes
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -42,7 +44,6 @@ type Tags struct {
 	QuotedBool    bool        `json:"quoted_bool,string"`
 	QuotedString  string      `json:"quoted_string,string"`
 	QuotedNumber  json.Number `json:"quoted_number,string"`
-	QuotedText    Level       `json:"quoted_text,string"`
 	QuotedIgnored []int       `json:"quoted_ignored,string"` //nolint:staticcheck // encoding/json ignores the option
 }
 
@@ -58,6 +59,9 @@ type OddList []bool
 // IsZero is what omitzero asks.
 func (l OddList) IsZero() bool { return len(l) == 1 }
 
+// Embedding loses some of its fields on purpose.
+//
+//outbox:roundtrip
 //outbox:event embedding topic=shapes
 type Embedding struct {
 	Left
@@ -129,6 +133,12 @@ type Level uint8
 // MarshalText implements encoding.TextMarshaler.
 func (l Level) MarshalText() ([]byte, error) { return []byte("L" + strconv.Itoa(int(l))), nil }
 
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (l *Level) UnmarshalText(text []byte) error {
+	_, err := fmt.Sscanf(string(text), "L%d", (*uint8)(l))
+	return err
+}
+
 //outbox:event marshalers topic=shapes
 type Marshalers struct {
 	Declared    Percent
@@ -156,20 +166,37 @@ type Percent uint8
 // MarshalJSON implements json.Marshaler.
 func (p Percent) MarshalJSON() ([]byte, error) { return json.Marshal(strconv.Itoa(int(p)) + "%") }
 
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Percent) UnmarshalJSON(text []byte) error {
+	_, err := fmt.Sscanf(string(text), `"%d%%"`, (*uint8)(p))
+	return err
+}
+
 // Opaque is written as a list.
 type Opaque struct{ N int }
 
 // MarshalJSON implements json.Marshaler.
 func (o Opaque) MarshalJSON() ([]byte, error) { return json.Marshal([]int{o.N}) }
 
+// UnmarshalJSON implements json.Unmarshaler.
+func (o *Opaque) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &[1]*int{&o.N}) }
+
 // A Holder holds a value whose marshaler takes a pointer.
 type Holder struct{ Code Code }
 
-// A Code is text where it is addressable, and otherwise a number.
+// A Code is a string where it is addressable, and otherwise a number. It reads both.
+//
+//outbox:roundtrip
 type Code int
 
 // MarshalText implements encoding.TextMarshaler.
 func (c *Code) MarshalText() ([]byte, error) { return []byte("C" + strconv.Itoa(int(*c))), nil }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Code) UnmarshalJSON(text []byte) error {
+	_, err := fmt.Sscan(strings.Trim(string(text), `"C`), (*int)(c))
+	return err
+}
 
 // A Page is generic, and contains itself.
 type Page[T any] struct {

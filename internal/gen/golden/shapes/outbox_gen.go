@@ -47,6 +47,8 @@ func (p *Publisher) WithCodec(codec outbox.Codec) *Publisher {
 }
 
 // Embedding enqueues embedding v1 for topic shapes. It is published if tx commits.
+//
+// Embedding loses some of its fields on purpose.
 func (p *Publisher) Embedding(ctx context.Context, tx outbox.Tx, event Embedding, opts ...outbox.Options) error {
 	return outboxEmbedding.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
 }
@@ -152,6 +154,8 @@ func (p *Publisher) ValuesMessage(ctx context.Context, event Values, opts ...out
 }
 
 // HandleEmbedding registers the handler of embedding on topic shapes.
+//
+// Embedding loses some of its fields on purpose.
 func HandleEmbedding(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Embedding]) error, cfg ...inbox.EventConfig) {
 	inbox.HandleEvent(in, &outboxEmbedding, handler, cfg...)
 }
@@ -225,6 +229,8 @@ func HandleValuesBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sq
 // A type that is used as one stops compiling when an event is added.
 type ShapesHandler interface {
 	// HandleEmbedding handles embedding.
+	//
+	// Embedding loses some of its fields on purpose.
 	HandleEmbedding(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Embedding]) error
 	// HandleGenericAlias handles generic.alias.
 	HandleGenericAlias(ctx context.Context, tx *sqlx.Tx, m inbox.Event[GenericAlias]) error
