@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/probe"
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/retry"
@@ -192,17 +193,12 @@ func (w *Alerter) deliver(stop context.Context, row alertRow) error {
 	return record(finishAlertSQL, 1, grown(w.cfg.QuietTime, quietGrowth, row.Sent, longestQuiet*w.cfg.QuietTime))
 }
 
-func (w *Alerter) call(ctx context.Context, alert Alert) (err error) {
+func (w *Alerter) call(ctx context.Context, alert Alert) error {
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Timeout)
 	defer cancel()
 	w.hookSince.Store(new(time.Now()))
-	defer func() {
-		w.hookSince.Store(nil)
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the hook panicked: %v", p)
-		}
-	}()
-	return w.hook(ctx, alert)
+	defer w.hookSince.Store(nil)
+	return guard.Redact(guard.Call("the hook", func() error { return w.hook(ctx, alert) }))
 }
 
 // grown multiplies d by factor so many times, up to most.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/wire/duration"
 	"github.com/postroom/postroom/internal/wire/text"
 )
@@ -98,12 +99,9 @@ func gather[T any](r *request, databases []*admin.Admin, ask func(context.Contex
 	var wg sync.WaitGroup
 	for i, s := range databases {
 		wg.Go(func() {
-			defer func() { // net/http would do this, but only on its own goroutine
-				if p := recover(); p != nil {
-					errs[i] = fmt.Errorf("panic: %v", p)
-				}
-			}()
-			values[i], errs[i] = ask(r.Context(), s)
+			// net/http catches a panic only on its own goroutine.
+			value, err := guard.Value("reading the database", func() (T, error) { return ask(r.Context(), s) })
+			values[i], errs[i] = value, guard.Redact(err)
 		})
 	}
 	wg.Wait()

@@ -53,7 +53,7 @@ func (c *calls) end(err error) *failure {
 		return nil
 	}
 	f := &failure{err: err, culprit: int(c.at.Load())}
-	if _, broke := errors.AsType[*guard.Failure](err); broke {
+	if broke(err) {
 		f.code = codePanic
 	}
 	return f

@@ -72,15 +72,14 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 	workers.Go(func() { in.watchPool(ctx) })
 	if replayer != nil {
 		workers.Go(func() {
-			in.every(ctx, 4*in.cfg.PollInterval, "a replay", func(ctx context.Context) error { return in.replay(ctx, replayer) })
+			in.every(ctx, 4*in.cfg.PollInterval, "a replay", func(ctx context.Context) error { return in.replay(ctx, guardedReplayer{replayer}) })
 		})
 	}
 
 	if source == nil {
 		<-ctx.Done()
 	} else {
-		in.setFault(faultSource, "", false)
-		err = source.Consume(ctx, Subscription{Consumer: in.name, Topics: slices.Clone(in.topics), Logger: in.log, Report: in.sourceReport}, in.consume)
+		err = in.consumeFrom(ctx, source)
 	}
 	cancel()
 	workers.Wait()

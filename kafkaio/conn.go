@@ -20,6 +20,8 @@ import (
 	"github.com/segmentio/kafka-go/protocol/saslauthenticate"
 	"github.com/segmentio/kafka-go/protocol/saslhandshake"
 	"github.com/segmentio/kafka-go/sasl"
+
+	"github.com/postroom/postroom/internal/run/guard"
 )
 
 // maxResponse bounds one answer. It is above what brokers send by default (fetch.max.bytes is 55 MiB).
@@ -69,7 +71,9 @@ func (c *Client) connect(ctx context.Context, addr string) (*conn, error) {
 			return nil
 		}
 		number, _ := strconv.Atoi(port) // it has just been dialled
-		return cn.logIn(sasl.WithMetadata(ctx, &sasl.Metadata{Host: host, Port: number}), c.sasl)
+		return guard.Redact(guard.Call("the SASL password function or mechanism", func() error {
+			return cn.logIn(sasl.WithMetadata(ctx, &sasl.Metadata{Host: host, Port: number}), c.sasl)
+		}))
 	})
 	if err != nil {
 		cn.close()
@@ -99,7 +103,7 @@ func (cn *conn) encrypt(ctx context.Context, settings *TLS, host string) error {
 		return err
 	}
 	stream := tls.Client(cn.socket, cfg)
-	if err := stream.HandshakeContext(ctx); err != nil {
+	if err := guard.Redact(guard.Call("a function of TLS.Base", func() error { return stream.HandshakeContext(ctx) })); err != nil {
 		return fmt.Errorf("TLS handshake (does this listener use TLS, with an authority that we trust?): %w", err)
 	}
 	cn.stream = stream

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/text"
 )
@@ -59,10 +60,14 @@ func (c Config) checked() (Config, error) {
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 5*time.Second)
 	c.PollInterval = cmp.Or(c.PollInterval, 50*time.Millisecond)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Observer != nil {
+		c.Observer = guardedObserver{c.Observer, guard.NewObserver(c.Logger)}
+	}
 	return c, nil
 }
 
 // An Observer measures and traces a relay. Its methods may be called concurrently, and must be quick.
+// One that panics is logged, and the relay goes on.
 type Observer interface {
 	// Published is called for each acknowledged batch.
 	Published(Published)

@@ -90,7 +90,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	defer r.health.stop()
 	db := r.connector.Open()
 	defer db.Close()
-	session := r.publisher.Open()
+	session := &guardedSession{publisher: r.publisher}
 	defer session.Close()
 
 	// The lease is kept through the drain.

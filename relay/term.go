@@ -246,6 +246,7 @@ func (t *term) route(ctx context.Context) error {
 			return fmt.Errorf("the publisher gave %d routes for %d topics", len(routes), len(names))
 		}
 		t.health.set(brokersPart, err)
+		guardPartitions(routes, t.fail)
 		var resized []resize
 		pause, least := t.pace.routes, t.limits.holdAfter/20
 		t.decide(func(now time.Time) {

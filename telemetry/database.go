@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/state/gauge"
 )
 
@@ -113,9 +114,9 @@ func (d *databases) latest(w *watched) []prometheus.Metric {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if time.Since(w.readAt) >= freshFor {
-		reading, err := d.read(w)
+		reading, err := guard.Value("Measure", func() ([]prometheus.Metric, error) { return d.read(w) })
 		if err != nil {
-			d.log.Warn("the database's gauges could not be read", "database", w.name, "error", err)
+			d.log.Warn("the database's gauges could not be read", "database", w.name, "error", guard.Redact(err))
 		}
 		w.reading = append(reading, prometheus.MustNewConstMetric(d.up, prometheus.GaugeValue, one(err == nil), w.name))
 		w.readAt = time.Now()

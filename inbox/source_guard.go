@@ -1,0 +1,102 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/run/wait"
+)
+
+const sourceName = "the source"
+
+func broke(err error) bool {
+	_, ok := errors.AsType[*guard.Failure](err)
+	return ok
+}
+
+// consumeFrom is source.Consume, started again whenever the source's code breaks.
+func (in *Inbox) consumeFrom(ctx context.Context, source Source) error {
+	backoff := wait.Backoff{Min: in.cfg.PollInterval, Max: max(in.cfg.PollInterval, 10*time.Second)}
+	for {
+		in.setFault(faultSource, "", false)
+		err := in.consumeOnce(ctx, source)
+		if !broke(err) {
+			return err
+		}
+		in.setFault(faultSource, guard.Redact(err).Error()+"; it is started again", true)
+		if !backoff.Sleep(ctx) {
+			return nil
+		}
+	}
+}
+
+func (in *Inbox) consumeOnce(ctx context.Context, source Source) error {
+	ctx, restart := context.WithCancelCause(ctx)
+	defer restart(nil)
+	work := func(assigned context.Context, part Partition) {
+		p := &guardedPartition{part: part, restart: restart}
+		if err := guard.Call(sourceName, func() error {
+			p.topic, p.number = part.Topic(), part.Number()
+			return nil
+		}); err != nil {
+			restart(err)
+			return
+		}
+		assigned, cancel := context.WithCancel(assigned)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)() // a source that broke may never end its partitions
+		in.consume(assigned, p)
+	}
+	report := func(group string, fault error) {
+		if err := guard.Call(sourceName, func() error { in.sourceReport(group, fault); return nil }); err != nil {
+			in.sourceReport(group, guard.Redact(err))
+		}
+	}
+	err := guard.Call(sourceName, func() error {
+		return source.Consume(ctx, Subscription{Consumer: in.name, Topics: slices.Clone(in.topics), Logger: in.log, Report: report}, work)
+	})
+	if cause := context.Cause(ctx); broke(cause) {
+		return cause
+	}
+	return err
+}
+
+type guardedPartition struct {
+	part    Partition
+	topic   string
+	number  int
+	restart context.CancelCauseFunc
+}
+
+func (p *guardedPartition) Topic() string { return p.topic }
+func (p *guardedPartition) Number() int   { return p.number }
+
+// Invariant EffectOnce: a Fetch that broke may have moved past records which it never returned,
+// so the source starts again from the committed offsets.
+func (p *guardedPartition) Fetch(ctx context.Context) (Fetched, error) {
+	got, err := guard.Value(sourceName, func() (Fetched, error) { return p.part.Fetch(ctx) })
+	if broke(err) {
+		p.restart(err)
+		<-ctx.Done()
+	}
+	return got, guard.Redact(err)
+}
+
+func (p *guardedPartition) Commit(ctx context.Context, next int64) error {
+	return guard.Redact(guard.Call(sourceName, func() error { return p.part.Commit(ctx, next) }))
+}
+
+type guardedReplayer struct{ source Replayer }
+
+func (r guardedReplayer) Bounds(ctx context.Context, topic string, from, to time.Time) ([]Span, error) {
+	spans, err := guard.Value(sourceName, func() ([]Span, error) { return r.source.Bounds(ctx, topic, from, to) })
+	return spans, guard.Redact(err)
+}
+
+func (r guardedReplayer) Read(ctx context.Context, span Span) (Fetched, error) {
+	got, err := guard.Value(sourceName, func() (Fetched, error) { return r.source.Read(ctx, span) })
+	return got, guard.Redact(err)
+}
