@@ -316,7 +316,14 @@ func TestEffectOnce_PanicFreesTheKey(t *testing.T) {
 		broken.Do(func() { panic(http.ErrAbortHandler) })
 		return created(w, r, tx)
 	})
-	expectProblem(t, s.post("k"), 500, "failed")
+	func() {
+		defer func() {
+			if recover() == nil {
+				t.Error("the panic was swallowed")
+			}
+		}()
+		s.post("k")
+	}()
 	s.expect(0, 0)
 	expectAnswer(t, s.post("k"), 201, false)
 	s.expect(1, 1)
