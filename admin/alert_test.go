@@ -228,7 +228,7 @@ func TestNoSilence_AlertOutlastsAFailingHook(t *testing.T) {
 	if len(alerts) != 5 || alerts[3].ID != alerts[0].ID || alerts[3].Count != 2 || alerts[4].ID == alerts[0].ID || alerts[4].Count != 5 {
 		t.Errorf("got %+v", alerts)
 	}
-	for _, text := range []string{"the pager is down", "the pager broke", "deadline exceeded"} {
+	for _, text := range []string{"the pager is down", "the hook panicked at", "deadline exceeded"} {
 		if !p.logged(text) {
 			t.Errorf("the log lacks %q", text)
 		}

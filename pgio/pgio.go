@@ -24,6 +24,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
+
+	"github.com/postroom/postroom/internal/run/guard"
 )
 
 // Config tunes connections. The zero value is ready to use.
@@ -121,7 +123,8 @@ func (c *Connector) config(ctx context.Context) (pq.Config, error) {
 		err = checkTLSFiles(cfg)
 	}
 	if err == nil && c.cfg.Password != nil {
-		cfg.Password, err = c.cfg.Password(ctx)
+		cfg.Password, err = guard.Value("Config.Password", func() (string, error) { return c.cfg.Password(ctx) })
+		err = guard.Redact(err)
 	}
 	if err != nil {
 		return pq.Config{}, fmt.Errorf("connect to %s: %w", c.name, &net.OpError{Op: "dial", Net: "settings", Err: err})
