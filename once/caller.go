@@ -41,6 +41,11 @@ func (o *op) do(ctx context.Context, in oncestore.Intent) (*row, error) {
 	var last *row
 	return o.poll(ctx, func() (*row, error) {
 		r, err := o.doOnce(ctx, in)
+		// Without a stored outage, what held the call back may have passed already.
+		if err == nil && !r.HeldUntil.IsZero() && !holdsConnection(ctx) && (o.awaitAnswer(ctx) || !r.Outage) {
+			last = r
+			r, err = o.doOnce(ctx, in)
+		}
 		if err != nil && last != nil && !errors.Is(err, ErrConflict) {
 			return last, nil // that it is unresolved matters more than why we could not look again
 		}

@@ -15,7 +15,8 @@
 //
 // NoSilentExpiry: a task older than the retention, whose key has no record, goes to a person.
 //
-// NoSilence: an operation that cannot go on by itself is listed for a person, with the cause.
+// NoSilence: an operation that cannot go on by itself is listed for a person, with the cause. After a streak of
+// unknown outcomes its calls pause until a probe gets an answer, and the status says so.
 //
 // # Limits
 //

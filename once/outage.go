@@ -48,6 +48,20 @@ func (o *op) admit(ctx context.Context, tx *sqlx.Tx, r *row) (_ admission, out o
 	return admit(out, seen, r, now), out, err
 }
 
+// awaitAnswer waits while the target seems to hang, as the caller's own call would have, since it may only be slow.
+// It reports whether there was such a wait, and it is over.
+func (o *op) awaitAnswer(ctx context.Context) bool {
+	for waited := false; ; waited = true {
+		var silent bool
+		if o.calls.with(func() { silent = o.calls.recent.silent(time.Now()) }); !silent {
+			return waited
+		}
+		if !wait.Sleep(ctx, 20*time.Millisecond) {
+			return false
+		}
+	}
+}
+
 // holdBack reports whether t's row, which is due for a call, must wait. If it goes as a probe, that is counted in tx.
 func (o *op) holdBack(ctx context.Context, tx *sqlx.Tx, t *turn) (bool, error) {
 	verdict, out, err := o.admit(ctx, tx, t.row)

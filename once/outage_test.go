@@ -127,6 +127,59 @@ func TestOutage_CallersOfDoArePausedToo(t *testing.T) {
 	testenv.Must(t, err)
 }
 
+func TestOutage_CallersDoNotPileOntoATargetThatHangs(t *testing.T) {
+	w, g := newWorld(t, faults()), newGate(t)
+	p := w.process(spec{Timeout: time.Hour, Call: func(_ context.Context, r request) (result, error) {
+		if r.Key != "quick" {
+			g.hold()
+		}
+		return result{}, nil
+	}})
+	_, err := p.Do(t.Context(), "quick", pay) // it shows how long an answer takes
+	testenv.Must(t, err)
+	errs, callers := make(chan error, 1000), 0
+	testenv.Eventually(t, "a call to be held back", func() bool {
+		k := fmt.Sprint(callers)
+		callers++
+		go func() {
+			_, err := p.Do(t.Context(), once.Key(k), pay)
+			errs <- err
+		}()
+		w.until(`SELECT count(*) FROM postroom.operation WHERE key = $1`, k)
+		if w.count(`state = 'received'`) > 0 {
+			return true
+		}
+		g.await()
+		return false
+	})
+	g.release() // the target was only slow, so every caller gets its result
+	for range callers {
+		testenv.Must(t, testenv.Receive(t, "a caller", errs))
+	}
+}
+
+// slowStart holds a call between its claim and its request.
+type slowStart struct{ hold func() }
+
+func (slowStart) TraceParent(context.Context) string { return "" }
+func (slowStart) Changed(once.Change)                {}
+func (s slowStart) Begin(ctx context.Context, _ once.Step) (context.Context, func(error)) {
+	s.hold()
+	return ctx, nil
+}
+
+func TestLostLease_NothingIsSentAfterIt(t *testing.T) {
+	w := newWorld(t, faults())
+	const lease = 100 * time.Millisecond
+	other := w.process(spec{})
+	p := w.processOn(w.db, once.Config{Lease: lease, Observer: slowStart{func() {
+		other.reject("ch_000001")
+		time.Sleep(lease)
+	}}}, spec{})
+	_, _ = p.Do(t.Context(), key, pay)
+	w.is(facts{State: "permanent_failed", Messages: "failed"})
+}
+
 func TestNoStall_OtherWorkGoesOnDuringAPause(t *testing.T) {
 	w, target := newWorld(t, faults()), new(flakyTarget)
 	p := w.process(spec{Call: target.call})

@@ -30,7 +30,7 @@ type turn struct {
 	released bool
 	// probe is whether the call tests a paused operation's target, and atRisk whether its key has been in doubt.
 	probe, atRisk bool
-	// renewed is from before the lease's last renewal, or nil.
+	// renewed is from before the lease's last renewal. It is nil before the first, and the zero time once the lease is lost.
 	renewed atomic.Pointer[time.Time]
 	job     job
 	row     *row
@@ -231,6 +231,7 @@ func (o *op) keepLease(ctx context.Context, t *turn, deadline time.Time) (stop f
 			return held, nil
 		})
 		if !held {
+			t.renewed.Store(&time.Time{})
 			cancel()
 		} else if err == nil {
 			t.renewed.Store(&asked)

@@ -1,0 +1,143 @@
+package once
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/retry"
+)
+
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// outageAfter plays events, which all happen at noon.
+func outageAfter(events string) outage {
+	out := outage{Now: noon}
+	for e := range strings.FieldsSeq(events) {
+		name, probe := strings.CutPrefix(e, "probe:")
+		if probe {
+			out = probed(out)
+		}
+		c := endedCall{claimedAt: noon, probe: probe}
+		switch name {
+		case "lookup-fails", "lookup-answers":
+			out = afterLookup(out, name == "lookup-fails")
+			continue
+		case "unknown", "same-key":
+			c.sign, c.again = unanswered, name == "same-key"
+		case "answer":
+			c.sign = answered
+		case "old-answer":
+			c.sign, c.claimedAt = answered, noon.Add(-time.Second)
+		}
+		out = afterCall(out, c)
+	}
+	return out
+}
+
+func TestOutageRules_PauseAndProbes(t *testing.T) {
+	four := strings.Repeat("unknown ", 4)
+	five := four + "unknown "
+	for _, c := range []struct {
+		events string
+		wait   time.Duration // until the next probe, or 0 if not paused
+	}{
+		{four, 0},
+		{five, time.Second},
+		{four + "answer " + four, 0},
+		{four + "old-answer unknown", 0},
+		{four + "refused unknown", time.Second},
+		{"unknown " + strings.Repeat("same-key ", 10), 0},
+		{five + five, time.Second},
+		{five + "old-answer", time.Second},
+		{five + "probe:answer", 0},
+		{five + "probe:unknown probe:unknown", 4 * time.Second},
+		{five + "probe:unknown probe:refused", 2 * time.Second},
+		{five + "probe:unknown probe:answer " + five, time.Second},
+		{five + strings.Repeat("probe:unknown ", 100), maxProbeWait},
+		{five + "lookup-answers", time.Second},
+		{five + "lookup-fails", 30 * time.Second},
+		{"unknown lookup-fails " + four, 30 * time.Second},
+		{"lookup-fails " + five, time.Second},
+		{five + "lookup-fails " + strings.Repeat("probe:unknown ", 4), 64 * time.Second},
+		{five + "lookup-fails " + strings.Repeat("probe:unknown ", 4) + "lookup-answers", 2 * time.Second},
+	} {
+		out := outageAfter(c.events)
+		if out.Paused() != (c.wait > 0) || out.Paused() && out.ProbeAt.Sub(noon) != c.wait {
+			t.Errorf("%s: got %+v, want a wait of %v", c.events, out, c.wait)
+		}
+	}
+}
+
+func TestOutageRules_AnHourMakesFewCases(t *testing.T) {
+	out := outageAfter(strings.Repeat("unknown ", maxStreak))
+	for ; out.Now.Before(noon.Add(time.Hour)); out.Now = out.Now.Add(time.Second) {
+		if admit(out, recentCalls{}, &row{}, out.Now) != admitNone {
+			out = afterCall(probed(out), endedCall{sign: unanswered, probe: true})
+		}
+	}
+	if out.Streak != 24 { // the manual's figure
+		t.Errorf("%d cases", out.Streak)
+	}
+}
+
+func TestOutageRules_Admit(t *testing.T) {
+	paused := outageAfter(strings.Repeat("unknown ", maxStreak))
+	due := paused
+	due.Now = due.ProbeAt
+	hanging := func(calls int, ago, slowest time.Duration) recentCalls {
+		seen := recentCalls{timeout: 30 * time.Second, slowest: slowest}
+		for range calls {
+			seen.begin(noon.Add(-ago))
+		}
+		return seen
+	}
+	relieved := hanging(20, 5*time.Second, 0)
+	relieved.end(endedCall{sign: answered}, 5*time.Second)
+	resend := string(oncestore.ActionResend)
+	for name, c := range map[string]struct {
+		out  outage
+		seen recentCalls
+		row  row
+		want admission
+	}{
+		"healthy":                        {want: admitCall},
+		"a streak that is being stored":  {out: outageAfter("unknown unknown"), seen: recentCalls{streak: 5, unstored: 3}, want: admitNone},
+		"which an answer has broken":     {seen: recentCalls{streak: 1, unstored: 9}, want: admitCall},
+		"a streak that another ended":    {seen: recentCalls{streak: 9}, want: admitCall},
+		"paused":                         {out: paused, want: admitNone},
+		"paused, after a refusal":        {out: paused, row: row{RoundAttempts: 1}, want: admitNone},
+		"paused, in doubt already":       {out: paused, row: row{InDoubt: true}, want: admitCall},
+		"paused, shown not to have been": {out: paused, row: row{Sent: 1, RoundAttempts: 1}, want: admitCall},
+		"resent since the last probe":    {out: paused, row: row{Sent: 1, Cause: resend, ChangedAt: noon.Add(1)}, want: admitProbe},
+		"resent before it":               {out: paused, row: row{Sent: 1, Cause: resend, ChangedAt: noon}, want: admitNone},
+		"a probe is due":                 {out: due, seen: hanging(16, 5*time.Second, 0), want: admitProbe},
+		"many calls are late":            {seen: hanging(16, 2*time.Second, time.Millisecond), want: admitNone},
+		"a few are":                      {seen: hanging(15, 2*time.Second, time.Millisecond), want: admitCall},
+		"a burst":                        {seen: hanging(500, time.Second, time.Millisecond), want: admitCall},
+		"a target known to be slow":      {seen: hanging(500, 10*time.Second, 5*time.Second), want: admitCall},
+		"no answer yet, for 2s":          {seen: hanging(16, 2*time.Second, 0), want: admitCall},
+		"no answer yet, for 4s":          {seen: hanging(16, 4*time.Second, 0), want: admitNone},
+		"one of them is answered":        {seen: relieved, want: admitCall},
+		"calls that ignore the timeout":  {seen: hanging(16, time.Minute, 0), want: admitCall},
+	} {
+		if got := admit(c.out, c.seen, &c.row, noon); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestOutageRules_Signs(t *testing.T) {
+	broken := errors.New("broken")
+	for err, want := range map[error]sign{
+		nil: answered, ErrAccepted: answered, Rejected(broken): answered, retry.Permanent(broken): answered,
+		retry.Retryable(broken): noSign, broken: unanswered, retry.NeedsPerson(broken): unanswered,
+	} {
+		re := replyOf(Result[int]{}, err)
+		if re.classify(retry.Policy{}); signOf(re) != want {
+			t.Errorf("%v: got %d, want %d", err, signOf(re), want)
+		}
+	}
+}
