@@ -214,7 +214,7 @@ func (in *Inbox) transact(j *job, timeout time.Duration, p protocol) ([]*deliver
 	}
 	c := newCalls(tx, ran)
 	if c.several() {
-		if c.reset, err = seal.Session.PrepareReset(ctx, tx, pgtx.Settings{Idle: seal.Idle}); err != nil {
+		if c.reset, err = pgtx.PrepareReset(ctx, tx, pgtx.Settings{Idle: seal.Idle}); err != nil {
 			_ = tx.Rollback()
 			return nil, nil, explain(err)
 		}
