@@ -60,13 +60,13 @@ func actOnParked(s *session, action Action, cases []Case) ([]record, error) {
 	return recordsOf(cases, change.Changed, nil), err
 }
 
-// actOnHeld changes them all, since they are locked and allow it.
-func actOnHeld(s *session, action Action, cases []Case) ([]record, error) {
-	do, ids := relaystore.Discard, numbers(cases)
-	if action == Redrive {
-		do = relaystore.Redrive
+func actOnHeld(s *session, action Action, cases []Case) (_ []record, err error) {
+	ids := numbers(cases)
+	if action == Redrive { // all of them, since they are locked and allow it
+		_, err = relaystore.Redrive(s.ctx, s.tx, s.schema, ids...)
+	} else {
+		ids, err = relaystore.Discard(s.ctx, s.tx, s.schema, ids...)
 	}
-	_, err := do(s.ctx, s.tx, s.schema, ids...)
 	return recordsOf(cases, ids, nil), err
 }
 
@@ -116,7 +116,7 @@ func actOnPartitions(s *session, action Action, cases []Case) (records []record,
 				c.Name, c.Topic, r.number(2), r.number(3))
 		} else {
 			var change inboxstore.Change
-			change, err = s.inbox().DecideFlood(s.ctx, s.tx, c.Name, c.Topic, int(r.number(2)), action == Apply)
+			change, err = s.inbox().DecideFlood(s.ctx, s.tx, c.Name, c.Topic, int(r.number(2)), action == Apply, s.seen)
 			detail["dead_letters"] = strconv.Itoa(len(change.Changed))
 		}
 		if err != nil {

@@ -52,8 +52,10 @@ const (
 	flagInFlight
 	flagReports
 	flagHookDue
-	flagDue   // a retry is running it, or is about to
-	flagStale // it changed after the person looked
+	flagDue         // a retry is running it, or is about to
+	flagStale       // it arose, or its state changed, after the person looked
+	flagTouched     // it was retried, or moved to another queue, after the person looked
+	flagWasInFlight // it was when the person looked
 )
 
 // facts are all that decides which actions a case allows, so a dry run can count by them.
@@ -71,6 +73,17 @@ type request struct {
 	failed bool // the operation is to be resolved as failed
 	// discard lets an erasure take messages that have not finished.
 	discard bool
+	// byDetail means that the filter picks by something that a retry or a move can change.
+	byDetail bool
+}
+
+func (r request) restsOnAbsence() bool { return r.action == Resend || r.action == Reopen || r.failed }
+
+// stale reports whether the preview may not have counted the case as it is now. A message can be given up
+// although it has been retried since, or nobody could discard one that is retried every second.
+func (r request) stale(f facts) bool {
+	givesUp := r.action == Discard || r.action == actionErase
+	return f.has(flagStale) || f.has(flagTouched) && (r.byDetail || !givesUp) || f.has(flagWasInFlight) && r.restsOnAbsence()
 }
 
 // obstacle says why a case does not allow r now, or returns "". The stores have the last word,
@@ -85,8 +98,8 @@ func (t *table) obstacle(r request, f facts) string {
 	if why := t.refuse(r, f); why != "" {
 		return why
 	}
-	if f.has(flagStale) {
-		return "it has changed since you looked; look again"
+	if r.stale(f) {
+		return changedSince
 	}
 	return ""
 }
@@ -132,7 +145,6 @@ func refuseOperation(r request, f facts) string {
 		State: oncestore.State(f.State), Attention: oncestore.Attention(f.Reason),
 		Accepted: f.has(flagAccepted), Local: f.has(flagLocal), Erased: f.has(flagErased),
 	})
-	restsOnAbsence := r.action == Resend || r.action == Reopen || r.failed
 	switch {
 	case len(allowed) == 0:
 		return fmt.Sprintf("it is %s, and allows no action", f.State)
@@ -142,9 +154,9 @@ func refuseOperation(r request, f facts) string {
 			names[i] = string(a)
 		}
 		return fmt.Sprintf("it is %s, and allows only %s", f.State, strings.Join(names, " or "))
-	case restsOnAbsence && f.has(flagInFlight):
+	case r.restsOnAbsence() && f.has(flagInFlight):
 		return mayBeInFlight
-	case restsOnAbsence && f.has(flagReports):
+	case r.restsOnAbsence() && f.has(flagReports):
 		return "a worker has just reported what became of its call; read its history"
 	}
 	return ""

@@ -26,6 +26,8 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrNotFound matches the error for a case, consumer or replay of which there is no record.
 	ErrNotFound = errors.New("not found")
+	// ErrUnknownOutcome matches the error for a commit that got no answer. [Outcome.Unknown] counts its cases.
+	ErrUnknownOutcome = errors.New("it is unknown whether the last step was committed")
 )
 
 // A markedError matches a sentinel without repeating its text.
@@ -89,6 +91,7 @@ type session struct {
 	named  sqlx.Tx // the same, filling structs by their JSON names
 	schema pgschema.Name
 	now    time.Time // the database's clock at the start
+	seen   time.Time // in a batch of a change, the time as of which it judges cases
 }
 
 var byJSONName = reflectx.NewMapperFunc("json", strings.ToLower)

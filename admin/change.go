@@ -1,17 +1,12 @@
 package admin
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/lib/pq"
-
-	"github.com/postroom/postroom/internal/pg/sqlstate"
-	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // An Intent goes with every change.
@@ -22,8 +17,9 @@ type Intent struct {
 	Why string
 	// DryRun counts what would change, and changes nothing.
 	DryRun bool
-	// Seen is the At of the [Detail] or the dry run that the person decided on. Cases that arose or changed
-	// after it are skipped, so a form sent twice cannot resend a payment twice. Zero means now.
+	// Seen is the At of the [Detail] or the dry run that the person decided on. Only the cases that it counted
+	// are changed, and only if they are still as they were, so a form sent twice cannot resend a payment twice.
+	// Zero means now.
 	Seen time.Time
 	// Progress, if set, is called after each batch with how many cases have been looked at.
 	Progress func(done, total int64)
@@ -44,11 +40,15 @@ type Outcome struct {
 	Database string `json:"database"`
 	Action   Action `json:"action"`
 	DryRun   bool   `json:"dry_run"`
-	// At is the database's time at the start. Give a dry run's as the real run's [Intent.Seen].
+	// At is the database's time at the start. A dry run counts the cases as of its At; give that, with all
+	// its digits, as the real run's [Intent.Seen].
 	At time.Time `json:"at"`
-	// Matched counts what the filter picked, and Changed those of them that changed.
+	// Matched counts what the filter picked, and Changed those of them that changed. After an error
+	// both count only what had committed.
 	Matched int64 `json:"matched"`
 	Changed int64 `json:"changed"`
+	// Unknown counts further cases that may have changed, after [ErrUnknownOutcome].
+	Unknown int64 `json:"unknown"`
 	// Skipped says why the others did not.
 	Skipped []Obstacle `json:"skipped"`
 	// Sample has up to 10 of the cases that changed, as they were before.
@@ -78,29 +78,16 @@ func (o *Outcome) skip(why string, n int64) {
 	}
 }
 
-const (
-	maxSample = 10
-	// A batch holds its locks until it commits, and consumers wait for those.
-	batchSize = 200
-	overtaken = "it changed while this ran, or a handler was running it"
-)
+const maxSample = 10
 
 func (o *Outcome) sample(cases ...Case) {
 	o.Sample = append(o.Sample, cases[:min(len(cases), maxSample-len(o.Sample))]...)
 }
 
-// write calls fn in a transaction, again if it lost a race for locks. So fn must leave its results
-// where the next call overwrites them.
-func (a *Admin) write(ctx context.Context, fn func(*session) error) error {
-	pause := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
-	for try := 1; ; try++ {
-		err := a.checked(ctx, changing, fn)
-		switch state := sqlstate.Of(err); {
-		case state == "55P03" && try >= 3:
-			return fmt.Errorf("%w (a running handler or an open transaction holds the row; try again)", err)
-		case state != "40P01" && state != "40001" && state != "55P03", try == 5, !pause.Sleep(ctx):
-			return err
-		}
+// doubt counts n cases as unknown if err leaves them so.
+func (o *Outcome) doubt(err error, n int64) {
+	if errors.Is(err, ErrUnknownOutcome) {
+		o.Unknown += n
 	}
 }
 
@@ -120,29 +107,47 @@ func (a *Admin) change(ctx context.Context, f Filter, b bulk) (Outcome, error) {
 	if err := b.validate(); err != nil {
 		return out, err
 	}
+	if _, err := f.validate(); err != nil {
+		return out, err
+	}
+	var err error
+	if b.Seen, err = a.asOf(ctx, b.Intent, stampedFor(func(t *table) bool { return f.mayPick(t, b.action) })...); err != nil {
+		return out, described(string(b.action), err)
+	}
+	b.byDetail = f.readsDetail()
 	var selections []*selection
-	err := a.read(ctx, string(b.action), func(s *session) (err error) {
-		out.At, b.Seen = s.now, cmp.Or(b.Seen, s.now).UTC()
-		if selections, err = f.selections(s); err != nil {
+	counted := out
+	err = a.read(ctx, string(b.action), func(s *session) (err error) {
+		if counted.At = s.now; b.DryRun {
+			counted.At = b.Seen
+		}
+		if selections, err = f.asOf(b.Seen).selections(s); err != nil {
 			return err
 		}
 		if len(f.Refs) == 0 && f.Group == "" && f.Kind == "" {
 			selections = slices.DeleteFunc(selections, func(q *selection) bool { return !slices.Contains(q.actions, b.action) })
 		}
-		return b.preview(s, selections, &out)
+		return b.preview(s, selections, &counted)
 	})
-	if err != nil || b.DryRun || out.Changed == 0 {
+	switch {
+	case err != nil:
 		return out, err
+	case b.DryRun || counted.Changed == 0:
+		return counted, nil
 	}
-	return a.carryOut(ctx, selections, b, out)
+	return a.carryOut(ctx, selections, b, counted)
 }
 
 func (a *Admin) carryOut(ctx context.Context, selections []*selection, b bulk, preview Outcome) (Outcome, error) {
 	out := a.outcome(b.action, b.Intent)
 	out.At = preview.At
+	// A discard adds to the formerly held, so those are counted before it.
+	if i := slices.IndexFunc(selections, func(q *selection) bool { return q.table == formerlyHeldTable }); i > 0 {
+		selections = slices.Concat(selections[i:i+1], selections[:i], selections[i+1:])
+	}
 	for _, q := range selections {
 		if err := a.changeAll(ctx, q, b, preview.Matched, &out); err != nil {
-			return out, fmt.Errorf("%s, after changing %d of %d: %w", b.action, out.Changed, preview.Matched, err)
+			return out, fmt.Errorf("%s, after changing %d of %d: %w", b.action, out.Changed, preview.Changed, err)
 		}
 	}
 	return out, nil
@@ -192,94 +197,4 @@ func (b bulk) sift(q *selection, rows []caseRow, out *Outcome) (allowed []Case) 
 		}
 	}
 	return allowed
-}
-
-// changeAll goes through q once, in order, so a message that fails again at once is not taken twice.
-func (a *Admin) changeAll(ctx context.Context, q *selection, b bulk, total int64, out *Outcome) error {
-	for rest := q; ; {
-		var (
-			rows  []caseRow
-			batch Outcome
-		)
-		err := a.write(ctx, func(s *session) (err error) {
-			batch = Outcome{Entry: out.Entry}
-			if rows, err = rest.rows(s, batchSize, b.Seen); err != nil || len(rows) == 0 {
-				return err
-			}
-			return q.withLocks(s, rows, b.Seen, func(locked []caseRow) error {
-				batch.skip(overtaken, int64(len(rows)-len(locked)))
-				return b.changeBatch(s, b.sift(q, locked, &batch), &batch)
-			})
-		})
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		out.Matched, out.Changed, out.Entry = out.Matched+int64(len(rows)), out.Changed+batch.Changed, batch.Entry
-		out.sample(batch.Sample...)
-		for _, o := range batch.Skipped {
-			out.skip(o.Why, o.Count)
-		}
-		if b.Progress != nil {
-			b.Progress(out.Matched, max(total, out.Matched))
-		}
-		if len(rows) < batchSize {
-			return nil
-		}
-		rest = q.after(mustRef(rows[len(rows)-1].Ref))
-	}
-}
-
-func (b bulk) changeBatch(s *session, cases []Case, batch *Outcome) error {
-	if len(cases) == 0 {
-		return nil
-	}
-	records, err := b.apply(s, cases)
-	if err != nil {
-		return err
-	}
-	batch.Changed = int64(len(records))
-	batch.skip(overtaken, int64(len(cases)-len(records)))
-	batch.sample(slices.DeleteFunc(cases, func(c Case) bool {
-		return !slices.ContainsFunc(records, func(r record) bool { return r.ref == c.Ref })
-	})...)
-	batch.Entry, err = audit(s, b.action, b.Intent, batch.Entry, records...)
-	return err
-}
-
-// withLocks takes the locks that the rows' store asks for, and calls fn with those that q still picks.
-// So two people who make one decision at once make it once.
-func (q *selection) withLocks(s *session, rows []caseRow, seen time.Time, fn func([]caseRow) error) error {
-	refs := make([]ref, len(rows))
-	for i, r := range rows {
-		refs[i] = mustRef(r.Ref)
-	}
-	only, again := &selection{table: q.table}, q.clone()
-	only.byRefs(refs)
-	again.byRefs(refs)
-	again.few = true
-
-	var (
-		lanes pq.StringArray
-		err   error
-	)
-	switch q.table {
-	case parkedTable:
-		lanes, err = all[string](s, `SELECT l.lane::text FROM (SELECT DISTINCT c.lane, c.consumer, c.topic`+only.sql()+` ORDER BY 1) l,
-    LATERAL postroom.inbox_lock(l.lane, l.consumer, l.topic)`, only.args...)
-	case formerlyHeldTable: // allows nothing
-	case conflictTable:
-		err = s.exec(`SELECT FROM postroom.operation WHERE (name, key) IN (SELECT c.name, c.key`+only.sql()+`) ORDER BY name, key FOR NO KEY UPDATE`, only.args...)
-	default:
-		err = s.exec(`SELECT`+only.sql()+` ORDER BY `+q.order()+` FOR NO KEY UPDATE`, only.args...)
-	}
-	if err == nil {
-		rows, err = again.rows(s, len(rows), seen)
-	}
-	if err == nil {
-		err = fn(rows)
-	}
-	if err == nil && len(lanes) > 0 {
-		err = s.exec(`SELECT postroom.inbox_advance(lane) FROM unnest($1::uuid[]) lane`, lanes)
-	}
-	return err
 }

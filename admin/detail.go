@@ -129,11 +129,17 @@ const (
 // Case returns the case that ref names, or [ErrNotFound].
 func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
 	d := Detail{WaitsFor: []Case{}, Behind: []Case{}, Related: []Case{}}
-	err := a.read(ctx, "show "+ref, func(s *session) (err error) {
+	named, err := parseRef(ref)
+	if err != nil {
+		return d, err
+	}
+	if d.At, err = a.settled(ctx, stampedFor(func(t *table) bool { return t.kind == named.kind })...); err != nil {
+		return d, described("show "+ref, err)
+	}
+	err = a.read(ctx, "show "+ref, func(s *session) (err error) {
 		if d.Case, err = oneCase(s, ref); err != nil {
 			return err
 		}
-		d.At = s.now
 		switch d.Kind {
 		case KindParked:
 			err = d.readParked(s)

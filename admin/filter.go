@@ -29,6 +29,9 @@ type Filter struct {
 	Error string
 	// From and To bound [Case.Since]. From is included and To is not.
 	From, To time.Time
+	// FromAgo and ToAgo, unless nil, replace them with so long ago. A change counts back from [Intent.Seen],
+	// so that the range is the one that was previewed.
+	FromAgo, ToAgo *time.Duration
 
 	// All says that a change is meant for everything that Kind and State leave.
 	All bool
@@ -41,8 +44,23 @@ const (
 )
 
 func (f Filter) narrows() bool {
-	return len(f.Refs) > 0 || f.Key != nil || !f.From.IsZero() || !f.To.IsZero() ||
+	return len(f.Refs) > 0 || f.Key != nil || f.boundsTime() ||
 		cmp.Or(f.Group, f.Name, f.Topic, f.ID, f.Type, f.Reason, f.Owner, f.Error) != ""
+}
+
+func (f Filter) boundsTime() bool {
+	return !f.From.IsZero() || !f.To.IsZero() || f.FromAgo != nil || f.ToAgo != nil
+}
+
+// asOf returns f with its range of time fixed.
+func (f Filter) asOf(now time.Time) Filter {
+	if f.FromAgo != nil {
+		f.From, f.FromAgo = now.Add(-*f.FromAgo), nil
+	}
+	if f.ToAgo != nil {
+		f.To, f.ToAgo = now.Add(-*f.ToAgo), nil
+	}
+	return f
 }
 
 // A selection is the part of a filter that falls in one table.
@@ -89,6 +107,22 @@ func (q *selection) after(r ref) *selection {
 	return q
 }
 
+// before returns the part of q that precedes a case.
+func (q *selection) before(r ref) *selection {
+	q = q.clone()
+	q.conditions = append(q.conditions, "("+q.order()+") < "+q.tuple(r))
+	return q
+}
+
+// among returns the part of q that refs name. It finds them by those, however many rows q's own conditions pick.
+func (q *selection) among(refs []ref) *selection {
+	named := &selection{table: q.table, args: slices.Clone(q.args)}
+	named.byRefs(refs)
+	narrowed := *q.table
+	narrowed.from = "(SELECT c.*" + named.sql() + " OFFSET 0) c"
+	return &selection{table: &narrowed, conditions: q.conditions, args: named.args}
+}
+
 func (q *selection) sql() string {
 	return " FROM " + q.from + " WHERE " + strings.Join(q.conditions, " AND ")
 }
@@ -100,19 +134,37 @@ func (q *selection) sinceSQL() string {
 	return q.since
 }
 
-// rows returns the first cases in order. If seen is set, those that changed after it have flagStale.
+// rows returns the first cases in order. If seen is set, their flags also say what has happened since.
 func (q *selection) rows(s *session, limit int, seen time.Time) ([]caseRow, error) {
 	q = q.clone()
 	var seenArg string
 	if !seen.IsZero() {
 		seenArg = q.arg(seen)
 	}
-	from := q.sql()
+	return all[caseRow](s, fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT %d", q.columns(seenArg), q.toOrder(), q.order(), limit), q.args...)
+}
+
+// toOrder is sql for a query that sorts.
+func (q *selection) toOrder() string {
 	if q.few {
 		// The fence keeps the planner from walking the whole table in order to save a sort.
-		from = " FROM (SELECT c.*" + from + " OFFSET 0) c"
+		return " FROM (SELECT c.*" + q.sql() + " OFFSET 0) c"
 	}
-	return all[caseRow](s, fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT %d", q.columns(seenArg), from, q.order(), limit), q.args...)
+	return q.sql()
+}
+
+// refs names the first cases in order, or the last in reverse.
+func (q *selection) refs(s *session, limit int, reverse bool) ([]ref, error) {
+	order := q.order()
+	if reverse {
+		order = strings.ReplaceAll(order, ",", " DESC,") + " DESC"
+	}
+	names, err := all[string](s, fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT %d", q.refSQL(), q.toOrder(), order, limit), q.args...)
+	refs := make([]ref, len(names))
+	for i, name := range names {
+		refs[i] = mustRef(name)
+	}
+	return refs, err
 }
 
 func (q *selection) cases(s *session, limit int) ([]Case, error) {
@@ -152,7 +204,7 @@ func (f Filter) validate() ([]ref, error) {
 		return nil, invalidf("%q is not a group's id, which looks like parked-0123456789ab", f.Group)
 	case len(f.Refs) > maxRefs:
 		return nil, invalidf("%d refs are too many; give at most %d, or use a filter", len(f.Refs), maxRefs)
-	case !f.To.IsZero() && !f.From.Before(f.To):
+	case f.FromAgo == nil && f.ToAgo == nil && !f.To.IsZero() && !f.From.Before(f.To):
 		return nil, invalidf("the range of time is empty: its start must come before its end")
 	}
 	refs := make([]ref, len(f.Refs))
@@ -167,6 +219,7 @@ func (f Filter) validate() ([]ref, error) {
 
 // selections returns f for each table in which it can match something.
 func (f Filter) selections(s *session) ([]*selection, error) {
+	f = f.asOf(s.now)
 	refs, err := f.validate()
 	if err != nil {
 		return nil, err

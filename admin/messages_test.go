@@ -293,7 +293,7 @@ func TestBulkRedrive_TakesEachOnceAmongRivals(t *testing.T) {
 func TestAudited_NoEntryNoChange(t *testing.T) {
 	t.Parallel()
 	a, db := filled(t, 45_000)
-	db.Do(`ALTER TABLE postroom.audit ADD CHECK (ref <> 'parked:300') NOT VALID`)
+	db.Do(`ALTER TABLE postroom.audit ADD CHECK (ref <> 'parked:150') NOT VALID`)
 	all := admin.Filter{Kind: admin.KindParked, All: true}
 	out, err := a.Act(t.Context(), admin.Discard, all, admin.Intent{Why: "spring"})
 	count := func() []int {

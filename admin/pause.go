@@ -3,8 +3,12 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
+
+	"github.com/lib/pq"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/revision"
 	"github.com/postroom/postroom/internal/wire"
 )
 
@@ -79,32 +83,66 @@ func consumerPaused(s *session, name string) (bool, error) {
 	return false, notFoundf("there is no consumer %q in this database, which has %s", name, cmp.Or(names, "none"))
 }
 
+// undoing lists, for a change of one thing, the decisions after which its preview no longer holds.
+var undoing = map[Action]pq.StringArray{
+	actionPause:  {string(actionPause), string(actionResume)},
+	actionResume: {string(actionPause), string(actionResume)},
+	actionReplay: {string(actionReplay)},
+}
+
+// decidedSinceSQL needs no index on the name, as it reads one row for each decision that a person has made.
+const decidedSinceSQL = `SELECT EXISTS (SELECT FROM postroom.audit
+    WHERE part_of IS NULL AND at > $1 AND kind = $2 AND name = $3 AND action = ANY ($4::text[]))`
+
+// errDecidedSince rolls back a change whose preview no longer holds.
+var errDecidedSince = errors.New(changedSince)
+
 // changeOne is for a change of one thing. In a dry run, do's transaction is read-only.
 func (a *Admin) changeOne(ctx context.Context, action Action, in Intent, do func(*session) (obstacle string, _ record, _ error)) (Outcome, error) {
 	out := a.outcome(action, in)
 	if err := in.validate(); err != nil {
 		return out, err
 	}
+	seen, err := a.asOf(ctx, in, "audit")
+	if err != nil {
+		return out, described(string(action), err)
+	}
 	step := func(s *session) error {
 		out = a.outcome(action, in)
+		if out.At, out.Matched = s.now, 1; in.DryRun {
+			out.At = seen
+		}
 		obstacle, r, err := do(s)
-		if out.At, out.Matched = s.now, 1; err != nil || obstacle != "" {
+		if err != nil || obstacle != "" {
 			out.skip(obstacle, 1)
 			return err
 		}
-		if out.Changed = 1; !in.DryRun {
+		var decided bool
+		if in.DryRun || !in.Seen.IsZero() {
+			err = s.get(&decided, decidedSinceSQL, seen, r.kind, r.name, undoing[action])
+		}
+		if err != nil || decided {
+			return cmp.Or(err, errDecidedSince)
+		}
+		if out.Changed = 1; in.DryRun {
+			return nil
+		}
+		if err = revision.Announce(ctx, s.tx, s.schema, "audit"); err == nil {
 			out.Entry, err = audit(s, action, in, 0, r)
 		}
 		return err
 	}
-	var err error
 	if in.DryRun {
 		err = a.checked(ctx, snapshot, step)
 	} else {
 		err = a.write(ctx, step)
 	}
-	if err != nil {
-		return a.outcome(action, in), described(string(action), err)
+	if errors.Is(err, errDecidedSince) {
+		out.skip(changedSince, 1)
+	} else if err != nil {
+		failed := a.outcome(action, in)
+		failed.doubt(err, out.Changed)
+		return failed, described(string(action), err)
 	}
 	return out, nil
 }

@@ -160,6 +160,7 @@ func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayO
 	if err != nil {
 		return out, err
 	}
+	var earlier bool
 	out.Outcome, err = a.changeOne(ctx, actionReplay, in, func(s *session) (string, record, error) {
 		if err := r.settleTopic(s); err != nil {
 			return "", record{}, err
@@ -170,7 +171,7 @@ func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayO
 			}
 		}
 		same, err := replays(s, sameReplaySQL, 1, r.Consumer, r.Topic, r.Partition, optional(r.From), optional(r.To), r.FromOffset, r.ToOffset, r.Type, inboxstore.KeyHash(r.Key), r.Again)
-		if len(same) > 0 {
+		if earlier = len(same) > 0; earlier {
 			out.Replay = same[0]
 			return fmt.Sprintf("replay %d is the same, and has not finished", same[0].ID), record{}, nil
 		}
@@ -179,6 +180,9 @@ func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayO
 		}
 		return "", out.Replay.record(), err
 	})
+	if out.Changed == 0 && !earlier {
+		out.Replay.ID = 0 // its request was rolled back, or is not known to have committed
+	}
 	if err == nil && in.DryRun && a.kafka != nil && out.Replay.Total == nil {
 		out.Replay.Total, err = a.measure(ctx, r)
 	}

@@ -26,8 +26,13 @@ type table struct {
 
 	name, topic, id, key, eventType, state, reason, cause, errorText string
 	attempts, owner, reference, source, traceID, flags               string
-	// needsSince is since for a case that needs a person. changed is when a decision about it went stale.
-	since, needsSince, changed string
+	// needsSince is since for a case that needs a person.
+	since, needsSince string
+	// revised is when it arose or its state changed, and touched when it was last retried or moved. Each is
+	// a trigger's stamp, or the nearest thing in a row that has none. quiet is when its call is no longer in flight.
+	revised, touched, quiet string
+	// stamped are the tables whose stamps a change of it reads.
+	stamped []string
 	// keyIs is a format for the condition that the key equals an argument.
 	keyIs string
 }
@@ -58,9 +63,7 @@ var parkedTable = &table{
 		flag(flagDue, "c.state IN ('retrying', 'waiting') AND (c.due_at <= now() OR c.lease IS NOT NULL)"),
 	since:      "CASE c.state WHEN 'dead' THEN c.dead_at ELSE coalesce(c.closed_at, c.parked_at) END",
 	needsSince: "c.dead_at",
-	// Only the audit log has the time of a redrive.
-	changed: `greatest(c.parked_at, c.dead_at, CASE WHEN c.redrives > 0 AND c.state <> 'dead' THEN
-    (SELECT max(a.at) FROM postroom.audit a WHERE a.ref = 'parked:' || c.id AND a.ref <> '') END)`,
+	revised:    "greatest(c.revised_at, c.parked_at, c.dead_at)", touched: "c.touched_at", stamped: []string{"parked"},
 	keyIs: "sha256(c.key) = sha256(%[1]s)",
 }
 
@@ -77,6 +80,7 @@ var heldTable = &table{
 	state:  "CASE WHEN c.refused THEN 'refused' ELSE 'waiting' END",
 	reason: "c.reason", errorText: "c.error", attempts: "c.refusals", owner: "c.owner", traceID: heldTraceID,
 	since: "c.held_at", keyIs: heldKeyIs,
+	revised: "coalesce(c.revised_at, c.held_at)", touched: "c.touched_at", stamped: []string{"held"},
 }
 
 // formerlyHeldTable has what a person corrected or discarded, once it has left postroom.held.
@@ -88,7 +92,7 @@ var formerlyHeldTable = &table{
 	name: "c.topic", topic: "c.topic", id: "c.message_id", key: "c.key", eventType: "c.type",
 	state:  "CASE c.action WHEN 'discarded' THEN 'discarded' ELSE 'published' END",
 	reason: "c.reason", errorText: "c.error", traceID: heldTraceID, flags: flag(flagErased, "c.erased"),
-	since: "c.at", keyIs: heldKeyIs,
+	since: "c.at", revised: "c.at", keyIs: heldKeyIs,
 }
 
 var operationTable = &table{
@@ -103,7 +107,8 @@ var operationTable = &table{
 		flag(flagInFlight, "c.in_doubt AND now() < c.quiet_at"), flag(flagReports, "c.reports"), flag(flagHookDue, "c.hook_due"),
 	}, " + "),
 	since:   "coalesce(CASE WHEN c.attention IS NOT NULL THEN c.attention_at END, c.changed_at)",
-	changed: "greatest(c.changed_at, c.attention_at)",
+	revised: "greatest(c.revised_at, c.changed_at, c.attention_at)",
+	quiet:   "CASE WHEN c.in_doubt THEN c.quiet_at END", stamped: []string{"operation"},
 }
 
 var conflictTable = &table{
@@ -114,7 +119,7 @@ var conflictTable = &table{
 	owner: "c.owner", source: "c.source", traceID: "c.trace_id",
 	flags: flag(flagErased, "c.erased_at IS NOT NULL") + " + " +
 		flag(flagLocal, "(SELECT o.local FROM postroom.operation o WHERE o.name = c.name AND o.key = c.key)"),
-	since: "c.created_at",
+	since: "c.created_at", revised: "greatest(c.revised_at, c.created_at)", stamped: []string{"operation_conflict"},
 }
 
 var floodTable = &table{
@@ -124,6 +129,7 @@ var floodTable = &table{
 	name: "c.consumer", topic: "c.topic", state: "coalesce(c.decision, 'undecided')", reason: "'too_old'::text", cause: "c.topic",
 	errorText: "format('partition %s is paused at offset %s', c.partition, c.record_offset)",
 	owner:     "c.owner", since: "c.since",
+	revised: "greatest(c.revised_at, c.since)", stamped: []string{"inbox_flood", "parked"},
 }
 
 var gapTable = &table{
@@ -133,6 +139,7 @@ var gapTable = &table{
 	name: "c.consumer", topic: "c.topic", state: "'lost'::text", reason: "'lost'::text", cause: "c.topic",
 	errorText: "format('%s offsets of partition %s were removed, before offset %s', c.lost, c.partition, c.record_offset)",
 	owner:     "c.owner", since: "c.at",
+	revised: "greatest(c.revised_at, c.at)", stamped: []string{"inbox_gap"},
 }
 
 var tables = []*table{parkedTable, heldTable, formerlyHeldTable, operationTable, conflictTable, floodTable, gapTable}
@@ -163,11 +170,16 @@ func (t *table) refSQL() string {
 	return fmt.Sprintf("'%s:' || concat_ws('@', %s)", t.kind, t.order())
 }
 
-// flagsSQL adds flagStale if seen, an argument, is given.
+// flagsSQL adds the flags that compare a case with seen, an argument, if that is given.
 func (t *table) flagsSQL(seen string) string {
 	flags := cmp.Or(t.flags, "0")
-	if seen != "" {
-		flags += " + " + flag(flagStale, cmp.Or(t.changed, t.since)+" > "+seen)
+	for _, later := range []struct {
+		bit  int
+		time string
+	}{{flagStale, t.revised}, {flagTouched, t.touched}, {flagWasInFlight, t.quiet}} {
+		if seen != "" && later.time != "" {
+			flags += " + " + flag(later.bit, later.time+" > "+seen)
+		}
 	}
 	return flags
 }

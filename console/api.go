@@ -184,7 +184,7 @@ func apiChange(r *request) error {
 	switch {
 	case err == nil:
 		r.writeJSON(http.StatusOK, out)
-	case out.Changed > 0 && !out.DryRun:
+	case out.Changed+out.Unknown > 0 && !out.DryRun:
 		status, why := r.explain(err)
 		r.writeJSON(status, apiError{why, &out})
 	default:

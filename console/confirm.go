@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -75,7 +76,7 @@ func (r *request) confirm(status int) error {
 	default:
 		v.Object = count(preview.Changed, "case")
 	}
-	v.Fields = fields(append(pairs, "database", s.Name(), "action", string(c.action), "seen", iso(cmp.Or(c.intent.Seen, preview.At)))...)
+	v.Fields = fields(append(pairs, "database", s.Name(), "action", string(c.action), "seen", iso(preview.At))...)
 	if c.action == admin.Correct && v.Single {
 		if err := r.offerPayload(s, &v); err != nil {
 			return err
@@ -140,7 +141,7 @@ func submitChange(r *request) error {
 		if status < http.StatusInternalServerError {
 			return err
 		}
-		return refusef(status, "%s. The change may have been made, or part of it: the audit log shows what was.", strings.TrimSuffix(why, "."))
+		return refusef(status, "%s. %s", strings.TrimSuffix(why, "."), howFar(out))
 	}
 	if out.Changed > 0 && len(out.Skipped) == 0 {
 		return r.redirect(r.after(s, c, "done", strconv.FormatInt(out.Entry, 10)))
@@ -150,6 +151,17 @@ func submitChange(r *request) error {
 		p.Title, p.Status = wordings[c.action].Done+": "+number(out.Changed)+" of "+count(out.Matched, "case"), http.StatusOK
 	}
 	return r.show("outcome", p)
+}
+
+// howFar says what a change had done when it failed.
+func howFar(out admin.Outcome) string {
+	switch {
+	case out.Unknown > 0:
+		return fmt.Sprintf("Changed: %s. Unknown: %s more; the audit log shows whether that part was made.", number(out.Changed), number(out.Unknown))
+	case out.Changed > 0:
+		return fmt.Sprintf("It stopped after changing %s, and the rest is as it was.", count(out.Changed, "case"))
+	}
+	return "Nothing was changed."
 }
 
 // readForm puts the body in place of the URL's parameters. It all stays in memory, under maxBody.

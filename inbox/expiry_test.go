@@ -111,7 +111,7 @@ func TestNoSilentExpiry_FloodPausesThePartition(t *testing.T) {
 				t.Errorf("%d were parked before the pause, want 5 and at most one more for each worker", parked)
 			}
 			w.InTx(func(tx *sqlx.Tx) error {
-				_, err := w.store.DecideFlood(w.ctx, tx, consumer, topic, 0, apply)
+				_, err := w.store.DecideFlood(w.ctx, tx, consumer, topic, 0, apply, time.Now())
 				return err
 			})
 			w.drain()

@@ -58,6 +58,8 @@ type core struct {
 	turn   int
 	// fetch is the one read of a queue that is under way.
 	fetch *fetch
+	// taken are the queues that the table says may have rows in memory, which keeps a person from discarding those.
+	taken []*queue
 	// work is what the next write will do.
 	work work
 

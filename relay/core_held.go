@@ -33,6 +33,8 @@ func (q *queue) block(blocked bool) {
 	q.blocked = blocked
 }
 
+func (q *queue) returned() bool { return q.out == 0 }
+
 // queue finds or makes a queue.
 func (c *core) queue(t *topic, gate relaystore.Gate, slot int64) *queue {
 	q, index, reason := t.whole, t.keys, Unavailable
@@ -98,6 +100,7 @@ func (c *core) store(r *row, q *queue) {
 type work struct {
 	sent, sentHeld []relaystore.Receipt
 	moves          []relaystore.Move
+	returned       []relaystore.Queue
 	places         map[destination]int // in moves
 	freed          int                 // its share of core.freed
 	lowest         int64               // in sent
@@ -108,7 +111,9 @@ type destination struct {
 	reason Reason
 }
 
-func (w *work) empty() bool { return len(w.sent)+len(w.sentHeld)+len(w.moves) == 0 }
+func (w *work) empty() bool {
+	return len(w.sent)+len(w.sentHeld)+len(w.moves)+len(w.returned) == 0
+}
 
 func (w *work) move(r *row, q *queue, reason Reason) {
 	i, ok := w.places[destination{q, reason}]
@@ -177,6 +182,12 @@ func (c *core) takeWork(now time.Time) (work, *fetch) {
 	if len(c.work.sent) > 0 && len(w.sent) == 0 {
 		c.work.freed, w.freed = w.freed, 0
 	}
+	c.taken = slices.DeleteFunc(c.taken, func(q *queue) bool {
+		if q.returned() {
+			w.returned = append(w.returned, q.Queue)
+		}
+		return q.returned()
+	})
 	if q := c.nextQueue(now); q != nil {
 		c.turn++
 		c.fetch = &fetch{queue: q, from: q.next, rows: c.pageRows, bytes: c.pageBytes}
@@ -206,7 +217,7 @@ func (c *core) frontier() int64 {
 
 // wantsWrite reports whether takeWork has a write to give.
 func (c *core) wantsWrite() bool {
-	return !c.work.empty() && (len(c.work.sent) == 0 || c.work.lowest < c.frontier())
+	return !c.work.empty() && (len(c.work.sent) == 0 || c.work.lowest < c.frontier()) || slices.ContainsFunc(c.taken, (*queue).returned)
 }
 
 func (w *work) delete(r relaystore.Receipt) {
@@ -252,6 +263,9 @@ func (c *core) mayRelease(q *queue) bool {
 func (c *core) fetched(p *page, now time.Time) {
 	f := c.fetch
 	q, t := f.queue, f.queue.topic
+	if len(p.rows) > 0 {
+		c.taken = append(c.taken, q)
+	}
 	if f.spoiled || !c.mayRelease(q) {
 		c.spoil()
 		c.fetch = nil

@@ -153,7 +153,7 @@ func TestKeyOrder_PauseAndResume(t *testing.T) {
 	w.untilEmpty()
 }
 
-// The relay's deletes wait for the operator's lock, but its publishing does not.
+// The topic's queue waits for the operator's decision, and other topics do not.
 func TestNoStall_OperatorHoldsARowThatIsBeingReleased(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -168,8 +168,8 @@ func TestNoStall_OperatorHoldsARowThatIsBeingReleased(t *testing.T) {
 	_, err := relaystore.Discard(t.Context(), operator, w.Name, w.heldID("k0/1"))
 	testenv.Must(t, err)
 	w.setPaused(paused, false)
-	testenv.Eventually(t, "the relay waits for the row", func() bool {
-		return w.Int(`SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND strpos(query, $1) > 0`, w.Schema) > 0
+	testenv.Eventually(t, "the relay asks for the queue", func() bool {
+		return w.Int(`SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%relay\_read\_held(%' AND strpos(query, $1) > 0`, w.Schema) > 0
 	})
 	w.enqueue(series(other, 5, 0, 2)...)
 	w.expect(other, 10)

@@ -65,7 +65,7 @@ func seqsOf(receipts []relaystore.Receipt) []int64 {
 
 func (t *term) commit(ctx context.Context, conn relaystore.Conn, w work) error {
 	sent := runsOf(seqsOf(w.sent))
-	changes := relaystore.Changes{Sent: sent, SentHeld: seqsOf(w.sentHeld), Moves: w.moves, Owner: t.cfg.Owner}
+	changes := relaystore.Changes{Sent: sent, SentHeld: seqsOf(w.sentHeld), Moves: w.moves, Owner: t.cfg.Owner, Returned: w.returned}
 	if t.cfg.SentLog > 0 {
 		changes.Log, changes.LogHeld = w.sent, w.sentHeld
 	}

@@ -36,6 +36,15 @@ func (c *changeFlags) register(cmd *cobra.Command) {
 	}
 }
 
+func (c *changeFlags) registerSeen(cmd *cobra.Command) {
+	timeFlag(cmd.Flags(), &c.Seen, "seen", "keep to what the dry run that gave this `time` counted")
+}
+
+// seenHint ends a dry run's output.
+func (p *page) seenHint(out admin.Outcome) {
+	p.line("To change just these, replace --dry-run with: --seen %s --why REASON", out.At.Format(time.RFC3339Nano))
+}
+
 // A changer changes the cases that a filter picks.
 type changer func(context.Context, *admin.Admin, admin.Filter, admin.Intent) (admin.Outcome, error)
 
@@ -59,7 +68,7 @@ func (a *app) casesCommand(cmd *cobra.Command, action admin.Action, change chang
 	)
 	c.register(cmd)
 	cmd.Flags().BoolVar(&f.All, "all", false, "take all cases, with no filter")
-	timeFlag(cmd.Flags(), &c.Seen, "seen", "leave alone what arose or changed after this `time`, which a dry run gives")
+	c.registerSeen(cmd)
 	f.register(a, cmd)
 	cmd.Long += pickingHelp
 	cmd.ValidArgsFunction = a.complete(listRefs(action))
@@ -81,10 +90,10 @@ func (a *app) casesCommand(cmd *cobra.Command, action admin.Action, change chang
 			var finish func()
 			c.Progress, finish = a.progress(string(action))
 			out, err := change(cmd.Context(), one, filter, c.Intent)
-			if finish(); errors.Is(err, admin.ErrInvalid) || err != nil && out.Changed == 0 {
+			if finish(); errors.Is(err, admin.ErrInvalid) || err != nil && out.Changed+out.Unknown == 0 {
 				return err
 			}
-			return errors.Join(a.printOutcome(out, c.asJSON), err, unchanged(out, len(filter.Refs), err))
+			return errors.Join(a.printOutcome(out, err != nil, c.asJSON), err, unchanged(out, len(filter.Refs), err))
 		})
 	}
 	return cmd
@@ -93,7 +102,7 @@ func (a *app) casesCommand(cmd *cobra.Command, action admin.Action, change chang
 func unchanged(out admin.Outcome, named int, err error) error {
 	switch missing := int64(named) - out.Matched; {
 	case err != nil:
-		return errors.New("what has been changed stays so; run the command again for the rest")
+		return errors.New("what has been changed stays so; run the command again, with the same --seen, for the rest")
 	case missing > 0:
 		return fmt.Errorf("%d of the %d named did not match: gone through, purged, or left out by a filter", missing, named)
 	case out.Changed < int64(named):
@@ -108,18 +117,23 @@ var done = map[admin.Action]string{
 	admin.Refuse: "refused", admin.Apply: "set to be applied", admin.Skip: "set to be skipped",
 }
 
-func (a *app) printOutcome(out admin.Outcome, asJSON bool) error {
+func (a *app) printOutcome(out admin.Outcome, failed, asJSON bool) error {
 	if asJSON {
 		return a.printJSON(out)
 	}
 	var p page
 	switch {
+	case failed:
+		p.line("Stopped part of the way: %s %s.%s", count(out.Changed, "case"), done[out.Action], entryNote(out))
 	case out.Matched == 0:
 		p.line("No case matches.")
 	case out.DryRun:
 		p.line("Dry run: %d of %s would be %s.", out.Changed, count(out.Matched, "case"), done[out.Action])
 	default:
 		p.line("%d of %s %s.%s", out.Changed, count(out.Matched, "case"), done[out.Action], entryNote(out))
+	}
+	if out.Unknown > 0 {
+		p.line("  Unknown for %d more, whose commit got no answer; `postroom audit` shows whether they were.", out.Unknown)
 	}
 	for _, s := range out.Skipped {
 		p.line("  %d left alone: %s.", s.Count, s.Why)
@@ -130,7 +144,7 @@ func (a *app) printOutcome(out admin.Outcome, asJSON bool) error {
 			p.line("and %d more", rest)
 		}
 		p.gap()
-		p.line("To change just these, replace --dry-run with: --seen %s --why REASON", out.At.Format(time.RFC3339Nano))
+		p.seenHint(out)
 	}
 	return p.writeTo(a.stdout)
 }

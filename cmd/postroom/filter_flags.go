@@ -60,6 +60,18 @@ func timeFlag(flags *pflag.FlagSet, to *time.Time, name, usage string) {
 	}}, name, usage)
 }
 
+// boundFlag is timeFlag for a filter. It keeps "how long ago" as that, so that it means the same to a dry run and its --seen.
+func boundFlag(flags *pflag.FlagSet, at *time.Time, ago **time.Duration, name, usage string) {
+	flags.Var(&choice{set: func(s string) (err error) {
+		if d, err := duration.Parse(s); err == nil && d >= 0 {
+			*ago = &d
+			return nil
+		}
+		*at, err = parseTime(s, time.Now())
+		return err
+	}}, name, usage)
+}
+
 // parseTime takes RFC 3339, a date in UTC, or how long ago. It never returns the zero time, which means no bound.
 func parseTime(s string, now time.Time) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
@@ -93,8 +105,8 @@ func (f *filterFlags) register(a *app, cmd *cobra.Command) {
 	textFlag(flags, &f.Reason, "reason", "only this `reason`, such as attempts, too_large or unknown")
 	textFlag(flags, &f.Error, "error", "only those whose last error contains this `text`")
 	textFlag(flags, &f.Owner, "owner", "only those of this `owner`")
-	timeFlag(flags, &f.From, "from", "only those that arose at or after this `time`, or how long ago")
-	timeFlag(flags, &f.To, "to", "only those that arose before this `time`")
+	boundFlag(flags, &f.From, &f.FromAgo, "from", "only those that arose at or after this `time`, or how long ago")
+	boundFlag(flags, &f.To, &f.ToAgo, "to", "only those that arose before this `time`")
 	cmd.MarkFlagsMutuallyExclusive("consumer", "operation")
 	a.completeFlags(cmd)
 }

@@ -35,6 +35,7 @@ func (a *app) switchCommand(verb, noun, short string, do func(*admin.Admin, cont
 	}
 	var c changeFlags
 	c.register(cmd)
+	c.registerSeen(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		target := admin.Target{Topic: when(noun == "topic", args[0]), Consumer: when(noun == "consumer", args[0])}
 		return a.withAdmin(nil, func(one *admin.Admin) error {

@@ -74,6 +74,7 @@ Ranges include their start and not their end. With --brokers, a dry run counts t
 	flags.BoolVar(&r.Again, "again", false, "also run what was applied before")
 	follow := flags.Bool("wait", false, "wait until it is done; interrupting the wait does not stop the replay")
 	c.register(cmd)
+	c.registerSeen(cmd)
 	k.register(flags)
 	a.completeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -83,7 +84,7 @@ Ranges include their start and not their end. With --brokers, a dry run counts t
 			if err != nil {
 				return err
 			}
-			waiting := *follow && !c.DryRun
+			waiting := *follow && !c.DryRun && out.Replay.ID != 0
 			if !c.asJSON {
 				if err := a.printRequested(out, waiting); err != nil {
 					return err
@@ -116,7 +117,7 @@ func (a *app) printRequested(out admin.ReplayOutcome, waiting bool) error {
 	default:
 		p.line("Replay %d: consumer %s will read %s.%s", r.ID, r.Consumer, what, entryNote(out.Outcome))
 	}
-	if !waiting && !out.DryRun {
+	if !waiting && !out.DryRun && r.ID != 0 {
 		p.line("Follow it with `postroom replay wait %d`.", r.ID)
 	}
 	return p.writeTo(a.stdout)

@@ -48,7 +48,7 @@ var needs = map[string][]Privilege{
 	// It can cancel a scheduled message, and read no message.
 	"enqueue": slices.Concat(common, on("outbox", "INSERT"), on("scheduled", "INSERT DELETE SELECT(message_id)")),
 	"relay": slices.Concat(common,
-		on("held relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
+		on("held held_taken relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
 		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
 		on("paused_topic sent_slot", "SELECT"), on("sent", "INSERT")),
 	"consumer": slices.Concat(common,
@@ -63,7 +63,7 @@ var needs = map[string][]Privilege{
 	// It can add to the audit log, but not choose an entry's time or role.
 	"operator": slices.Concat(reader,
 		on("audit", "INSERT(who,action,kind,name,subject,ref,why,detail,part_of)"),
-		on("held", "UPDATE DELETE"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
+		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
 		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap", "UPDATE(alerted_at) DELETE"),
 		on("replay operation operation_event", "INSERT UPDATE")),

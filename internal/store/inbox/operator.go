@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -38,20 +39,32 @@ EXCEPT SELECT unnest($2::bigint[]) ORDER BY 1`
 	advanceLanesSQL = `SELECT postroom.inbox_advance(lane) FROM unnest($1::text[]::uuid[]) lane`
 )
 
+func (s *Store) lockRows(ctx context.Context, tx *sqlx.Tx, ids []int64) (locked, busy []int64, err error) {
+	if _, err := s.exec(ctx, tx, lockDeadSQL, numbers(ids)); err != nil {
+		return nil, nil, err
+	}
+	if locked, err = list[int64](ctx, s, tx, lockRowsSQL, numbers(ids)); err != nil {
+		return nil, nil, err
+	}
+	busy, err = list[int64](ctx, s, tx, busySQL, numbers(ids), numbers(locked))
+	return locked, busy, err
+}
+
+// LockOpen locks the open messages among ids, whose lanes tx has locked. It passes over those that
+// a handler is running, and returns them.
+func (s *Store) LockOpen(ctx context.Context, tx *sqlx.Tx, ids ...int64) (busy []int64, err error) {
+	_, busy, err = s.lockRows(ctx, tx, ids)
+	return busy, err
+}
+
 // change locks the open messages among ids, lets do change them, and puts their lanes right.
 func (s *Store) change(ctx context.Context, tx *sqlx.Tx, ids []int64, do func(locked []int64) ([]int64, error)) (c Change, err error) {
 	lanes, err := list[string](ctx, s, tx, lockLanesSQL, numbers(ids))
 	if err != nil || len(lanes) == 0 {
 		return c, err
 	}
-	if _, err := s.exec(ctx, tx, lockDeadSQL, numbers(ids)); err != nil {
-		return c, err
-	}
-	locked, err := list[int64](ctx, s, tx, lockRowsSQL, numbers(ids))
-	if err != nil {
-		return c, err
-	}
-	if c.Busy, err = list[int64](ctx, s, tx, busySQL, numbers(ids), numbers(locked)); err != nil {
+	var locked []int64
+	if locked, c.Busy, err = s.lockRows(ctx, tx, ids); err != nil {
 		return c, err
 	}
 	if c.Changed, err = do(locked); err != nil {
@@ -127,14 +140,15 @@ func (s *Store) Pause(ctx context.Context, tx *sqlx.Tx, consumer string, paused 
 }
 
 const (
-	tooOldSQL = `SELECT id FROM postroom.parked WHERE state = 'dead' AND (consumer, reason, topic, partition) = ($1, 'too_old', $2, $3)`
+	tooOldSQL = `SELECT id FROM postroom.parked WHERE state = 'dead' AND (consumer, reason, topic, partition) = ($1, 'too_old', $2, $3)
+	AND greatest(revised_at, dead_at) <= $4`
 	decideSQL = `UPDATE postroom.inbox_flood SET decision = CASE WHEN $4 THEN 'apply' ELSE 'skip' END, used_at = now()
 WHERE (consumer, topic, partition) = ($1, $2, $3) AND decision IS NULL`
 )
 
 // DecideFlood resumes a partition that was paused by messages that are too old. They are applied or skipped,
-// and so are the partition's too-old dead letters, which it returns. Without such a pause it fails with [ErrNotFound].
-func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic string, partition int, apply bool) (Change, error) {
+// and so are the partition's too-old dead letters as of seen, which it returns. Without such a pause it fails with [ErrNotFound].
+func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic string, partition int, apply bool, seen time.Time) (Change, error) {
 	n, err := s.exec(ctx, tx, decideSQL, consumer, topic, partition, apply)
 	if err != nil {
 		return Change{}, err
@@ -142,7 +156,14 @@ func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic st
 	if n == 0 {
 		return Change{}, fmt.Errorf("a pause of consumer %q on %q partition %d: %w", consumer, topic, partition, ErrNotFound)
 	}
-	ids, err := list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition)
+	// With their lanes locked, the second reading stays true.
+	ids, err := list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)
+	if err == nil {
+		_, err = s.change(ctx, tx, ids, func([]int64) ([]int64, error) { return nil, nil })
+	}
+	if err == nil {
+		ids, err = list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)
+	}
 	if err != nil {
 		return Change{}, err
 	}

@@ -1,8 +1,8 @@
 // Package relaystore holds the relay's SQL, and what an operator may do to its tables.
 //
 // The operator's functions only record a decision, in the caller's transaction. The active relay
-// sees it within a second or so of the commit. They need no lock beyond the rows that they change:
-// the relay never has a refused message in flight, and reads each queue from its head again.
+// sees it within a second or so of the commit. The relay never has a refused message in flight, and
+// notes in postroom.held_taken which waiting ones it may have.
 package relaystore
 
 import (
@@ -22,6 +22,7 @@ var ErrNotRefused = errors.New("the message is not held as refused")
 // Tx is the operator's transaction.
 type Tx interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 	Rollback() error // never called; its presence keeps pools out
 }
 
@@ -61,14 +62,49 @@ func RedriveWith(ctx context.Context, tx Tx, schema pgschema.Name, id int64, pay
 	return err
 }
 
-const discardSQL = `WITH gone AS (DELETE FROM postroom.held WHERE id = ANY ($1::bigint[]) RETURNING *)
-INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
-SELECT id, 'discarded', ` + originalColumns + ` FROM gone ORDER BY id`
+// While this is held, the relay reads no queue of the messages' topics.
+const lockTopicsSQL = `SELECT pg_advisory_xact_lock('postroom.held_taken'::regclass::oid::integer, hash)
+FROM (SELECT DISTINCT hashtext(topic) AS hash FROM postroom.held WHERE id = ANY ($1::bigint[]) ORDER BY 1) t`
+
+// What is refused, or behind that, is not in the relay's memory, whatever it has yet to say.
+const takenSQL = `SELECT ARRAY(
+	SELECT h.id FROM postroom.held h JOIN postroom.held_taken t USING (topic, gate, slot)
+	WHERE h.id = ANY ($1::bigint[]) AND h.id <= t.through AND NOT EXISTS (
+		SELECT FROM postroom.held r WHERE (r.topic, r.gate, r.slot) = (h.topic, h.gate, h.slot) AND r.id <= h.id AND r.refused OFFSET 0))`
+
+// Taken returns those of ids that the relay may be publishing. It takes none of the others until tx,
+// which must be READ COMMITTED, ends.
+func Taken(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) ([]int64, error) {
+	var taken pq.Int64Array
+	_, err := tx.ExecContext(ctx, schema.SQL(lockTopicsSQL), pq.Array(ids))
+	if err == nil {
+		err = tx.QueryRowContext(ctx, schema.SQL(takenSQL), pq.Array(ids)).Scan(&taken)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find what the relay is publishing: %w", err)
+	}
+	return taken, nil
+}
+
+const discardSQL = `WITH gone AS (
+	DELETE FROM postroom.held WHERE id = ANY ($1::bigint[]) AND id <> ALL ($2::bigint[]) RETURNING *
+), kept AS (
+	INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
+	SELECT id, 'discarded', ` + originalColumns + ` FROM gone ORDER BY id)
+SELECT ARRAY(SELECT id FROM gone)`
 
 // Discard moves held messages to postroom.held_original, which releases those behind them, and returns
-// how many. A waiting message whose queue is being released at that moment may still be published.
-func Discard(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) (int64, error) {
-	return change(ctx, tx, "discard held messages", schema.SQL(discardSQL), pq.Array(ids))
+// their ids. It passes over those that are [Taken].
+func Discard(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) ([]int64, error) {
+	taken, err := Taken(ctx, tx, schema, ids...)
+	if err != nil {
+		return nil, err
+	}
+	var gone pq.Int64Array
+	if err := tx.QueryRowContext(ctx, schema.SQL(discardSQL), pq.Array(ids), append(pq.Int64Array{}, taken...)).Scan(&gone); err != nil {
+		return nil, fmt.Errorf("discard held messages: %w", err)
+	}
+	return gone, nil
 }
 
 // Pause has the relay hold a topic's messages. It returns false if the topic was paused already.

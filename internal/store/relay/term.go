@@ -52,6 +52,9 @@ type Term struct {
 	Channel string
 }
 
+// A new term has no held message in memory.
+const forgetTakenSQL = `SELECT postroom.relay_check(%s, true); DELETE FROM postroom.held_taken`
+
 // Begin starts a term for the lease's holder, and ends any other. timeout bounds each of its calls.
 func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID, timeout time.Duration) (*Term, error) {
 	t := &Term{
@@ -63,7 +66,13 @@ func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID,
 		return nil, fmt.Errorf("begin a term: %w", err)
 	}
 	// A missing privilege shows now, before anything is published that could not be deleted.
-	return t, t.Write(ctx, db, Changes{Moves: []Move{{Gate: TopicGate}}})
+	if err := t.Write(ctx, db, Changes{Moves: []Move{{Gate: TopicGate}}}); err != nil {
+		return t, err
+	}
+	if err := t.exec(ctx, db, fmt.Sprintf(schema.SQL(forgetTakenSQL), t.token)); err != nil {
+		return t, fmt.Errorf("begin a term: %w", err)
+	}
+	return t, nil
 }
 
 func (t *Term) scan(ctx context.Context, db Conn, stmt string, dest ...any) error {
@@ -124,7 +133,8 @@ type Queue struct {
 	Slot  int64
 }
 
-// ReadHeld reads a queue from a number on, as far as the first refused message.
+// ReadHeld reads a queue from a number on, as far as the first refused message. Nobody can discard
+// what it returns until the queue is among [Changes.Returned].
 func (t *Term) ReadHeld(ctx context.Context, db Conn, q Queue, from int64, rows, bytes int) (Page, error) {
 	var p Page
 	query := fmt.Sprintf("SELECT * FROM %s, %s, '%s', '%d', '%d', %d, %d)",
@@ -144,7 +154,11 @@ type Changes struct {
 	Log, LogHeld []Receipt
 	Moves        []Move
 	Owner        string
+	// Returned are queues that were read, and have no message in memory any more.
+	Returned []Queue
 }
+
+const returnSQL = `DELETE FROM postroom.held_taken WHERE topic = %s AND gate = '%s' AND slot = '%d'; `
 
 // A Receipt is where a message was published.
 type Receipt struct {
@@ -177,6 +191,9 @@ func (t *Term) Write(ctx context.Context, db Conn, c Changes) error {
 	for _, m := range c.Moves {
 		fmt.Fprintf(&b, "SELECT %s, %s, %s, '%s', '%d', %s, %s, %s); ", t.call("relay_hold"),
 			numbers(m.Outbox), numbers(m.Held), m.Gate, m.Slot, pq.QuoteLiteral(m.Reason), orNull(m.Error), orNull(c.Owner))
+	}
+	for _, q := range c.Returned {
+		fmt.Fprintf(&b, t.schema.SQL(returnSQL), pq.QuoteLiteral(q.Topic), q.Gate, q.Slot)
 	}
 	if err := t.exec(ctx, db, b.String()); err != nil {
 		return fmt.Errorf("delete or hold messages: %w", err)
