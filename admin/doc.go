@@ -13,6 +13,10 @@
 // Audited: a change commits together with its entry in the audit log, which says who and why,
 // or not at all.
 //
+// AsPreviewed: given a dry run's [Outcome.At] as [Intent.Seen], a change touches only the cases that the
+// dry run counted, and only if they are still in that state. A discard frees no message that it has yet to
+// reach, wherever it stops. An [Outcome] counts only what has committed, and says what is unknown.
+//
 // NeverAll: a change with an empty [Filter] is refused.
 //
 // StableJSON: the JSON of these types only ever gains fields. A list is never null, a time is
@@ -21,7 +25,7 @@
 // # Limits
 //
 // A bulk change commits in batches, so an error can leave it partly done; its [Outcome] says how far
-// it got, and repeating it does the rest. A dry run takes no locks and needs no right to write, so what
-// it counts can change before the real run. The audit log refuses changes from every role, but its
-// table's owner can drop it.
+// it got, and repeating it does the rest. A dry run takes no locks and needs no right to write, so the
+// real run can change fewer cases than it counted. AsPreviewed needs the database's clock not to be set back
+// between the two. The audit log refuses changes from every role, but its table's owner can drop it.
 package admin
