@@ -101,9 +101,7 @@ func (m meter) operations(operations []OperationStatus) {
 		m.count(gauge.Operations, o.Processing, o.Name, "processing")
 		m.count(gauge.Operations, o.RetryableFailed, o.Name, "retryable_failed")
 		m.count(gauge.Operations, o.Unknown, o.Name, "unknown")
-		if o.PausedBy != "" {
-			m(gauge.OperationPaused, 1, o.Name, o.PausedBy)
-		}
+		m.flag(gauge.OperationPaused, o.PausedBy != "", o.Name, o.PausedBy)
 	}
 }
 
