@@ -27,6 +27,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add([]byte(`{"format":1,"events":[{"payload":{"kind":"ref","name":"A"}}],"types":{"A":{"kind":"ref","name":"A"}}}`))
 	f.Add([]byte(`{"format":1,"events":[{"payload":{"kind":"object","elem":{"kind":"ref"},"fields":[{}]}}]}`))
+	f.Add([]byte(`{"format":1,"events":[{"payload":{"kind":"object","removed":[{"name":"a","type":{"kind":"ref","name":"A"}}]}}],"removed":[{}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s, err := Parse(text)
 		if err != nil {
