@@ -56,14 +56,14 @@ func TestErase_EveryColumnIsDocumented(t *testing.T) {
 	}
 }
 
-func TestErase_StatisticsSampleOnlyWhatIsSearched(t *testing.T) {
+func TestErase_StatisticsSampleNoContent(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	content := documented(t, "Content")
 	sampled := testenv.All[string](db, `SELECT c.relname || '.' || a.attname FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid
 		WHERE c.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1) AND a.attstattarget IS DISTINCT FROM 0`, db.Schema)
 	content = slices.DeleteFunc(content, func(column string) bool { return !slices.Contains(sampled, column) })
-	equal(t, "the content that ANALYZE samples", content, []string{"held.key", "held_original.key", "parked.cause"})
+	equal(t, "the content that ANALYZE samples", content, nil)
 }
 
 const secret = "hushhush"

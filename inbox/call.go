@@ -115,16 +115,11 @@ func (in *Inbox) callAll(ctx context.Context, c *calls) error {
 		for n = 1; r.many != nil && i+n < len(msgs) && routes[i+n] == r; {
 			n++
 		}
-		call, oldest := msgs[i:i+n:i+n], &msgs[i]
-		for k := range call {
-			if call[k].Time.Before(oldest.Time) {
-				oldest = &call[k]
-			}
-		}
+		call := msgs[i : i+n : i+n]
 		if c.at.Store(int64(i)); n > 1 {
 			c.at.Store(-1)
 		}
-		ctx := task.With(ctx, task.Info{Consumer: in.name, MessageID: oldest.ID, Created: oldest.Time, TraceID: oldest.traceID()})
+		ctx := task.With(ctx, causeFor(in.name, call))
 		if in.cfg.Observer != nil {
 			ctx, c.done = in.observe.Begin(ctx, func() (context.Context, func(error)) {
 				return in.cfg.Observer.Handle(ctx, Call{Consumer: in.name, Group: in.health.groupID(), Messages: call})

@@ -316,8 +316,8 @@ func TestWaiting_CostsNoAttemptAndEndsWithTheOperation(t *testing.T) {
 	created := time.Now().Add(-time.Minute).UTC()
 	w.log.send(record("k1", "k", "", "ce_time", created.Format(time.RFC3339Nano)), record("k2", "k", ""))
 	w.run(w.inbox(inbox.Config{Retry: once}, func(ctx context.Context, _ *sqlx.Tx, m inbox.Message) error {
-		info, _ := task.From(ctx)
-		if info.Consumer != consumer || info.MessageID != m.ID || m.ID == "k1" && !info.Created.Equal(created) || ctx.Value(observedKey{}) != consumer {
+		info := task.CauseOf(ctx)
+		if info.Consumer != consumer || info.Source != m.ID || m.ID == "k1" && !info.Created.Equal(created) || ctx.Value(observedKey{}) != consumer {
 			t.Errorf("the handler of %s got %+v", m.ID, info)
 		}
 		if !resolved.Load() {

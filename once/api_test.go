@@ -74,7 +74,7 @@ func TestHandler_DirectCallCannotDeadlockItsPool(t *testing.T) {
 	tx := single.MustBegin() // the handler's
 	defer tx.Rollback()
 	const trace = "0af7651916cd43dd8448eb211c80319c"
-	ctx := task.With(t.Context(), task.Info{Consumer: "billing", MessageID: "m-1", Created: time.Now(), TraceID: trace})
+	ctx := task.With(t.Context(), task.Cause{Consumer: "billing", Source: "m-1", Created: time.Now(), TraceID: trace})
 
 	if _, err := w.processOn(&single, once.Config{}, spec{}).Do(ctx, key, pay); err == nil || !strings.Contains(err.Error(), "Config.Reserved") {
 		t.Fatalf("without reserved connections Do gave %v", err)

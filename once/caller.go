@@ -86,6 +86,11 @@ func (o *op) find(ctx context.Context, tx *sqlx.Tx, in oncestore.Intent, record 
 			return nil, false, false, err
 		}
 		if r.Local == in.Local && bytes.Equal(r.Fingerprint, in.Fingerprint) {
+			if !added {
+				if err := o.s.sql.Link(ctx, tx, in); err != nil {
+					return nil, false, false, err
+				}
+			}
 			return r, added, false, nil
 		}
 		key, err := o.s.sql.NewKey(ctx, tx, in)
@@ -167,7 +172,9 @@ func (o *op) insert(ctx context.Context, tx outbox.Tx, in oncestore.Intent) erro
 		if done {
 			task.NoteWrite(ctx, o.name, in.Key)
 		} else if err == nil {
-			done, err = o.s.sql.Same(ctx, tx, in)
+			if done, err = o.s.sql.Same(ctx, tx, in); done {
+				err = o.s.sql.Link(ctx, tx, in)
+			}
 		}
 		switch {
 		case errors.Is(err, oncestore.ErrNoRecord): // purged between the two statements

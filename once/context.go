@@ -2,6 +2,7 @@ package once
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/task"
@@ -17,14 +18,31 @@ type Task struct {
 }
 
 type (
-	taskKey    struct{}
 	callKey    struct{}
 	holdingKey struct{}
 )
 
 // WithTask returns a context whose operations belong to t. An inbox handler's context has its message already.
 func WithTask(ctx context.Context, t Task) context.Context {
-	return context.WithValue(ctx, taskKey{}, t)
+	c := task.CauseOf(ctx)
+	c.Source, c.Task, c.Created = t.Source, t.Source, t.Created
+	// A batch handler can name its message this way too.
+	named := slices.DeleteFunc(slices.Clone(c.Messages), func(m task.Message) bool { return m.ID != t.Source })
+	if len(named) > 0 {
+		c.Messages, c.Task = named, ""
+	} else {
+		c.Consumer = ""
+	}
+	return task.WithCause(ctx, c)
+}
+
+// causedBy returns a context for the call, lookup, hook or work of r. The operation replaces the cause in ctx,
+// which may be another's: a webhook's, or that of a second caller.
+func causedBy(ctx context.Context, r *row) context.Context {
+	return task.WithCause(ctx, task.Cause{
+		Parent: &task.Operation{Name: r.Name, Key: r.Key, Origin: r.Origin, Untraced: r.Untraced},
+		Source: r.Source, Consumer: r.Consumer, TraceID: r.TraceID, Created: task.CauseOf(ctx).Created,
+	})
 }
 
 // A Call describes the running [Spec.Call] or [Spec.Lookup] to the code beneath it, such as an HTTP transport.
@@ -47,6 +65,5 @@ func CallFrom(ctx context.Context) (Call, bool) {
 func holding(ctx context.Context) context.Context { return context.WithValue(ctx, holdingKey{}, true) }
 
 func holdsConnection(ctx context.Context) bool {
-	_, inHandler := task.From(ctx)
-	return inHandler || ctx.Value(holdingKey{}) != nil
+	return task.InHandler(ctx) || ctx.Value(holdingKey{}) != nil
 }

@@ -81,13 +81,9 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 	sum := sha256.Sum256(identity)
 	in.Fingerprint = sum[:]
 
-	if m, ok := task.From(ctx); ok {
-		in.Consumer, in.Source, in.TaskCreated, in.TraceID = m.Consumer, m.MessageID, m.Created, m.TraceID
-	}
-	if t, ok := ctx.Value(taskKey{}).(Task); ok {
-		in.Consumer, in.Source, in.TaskCreated = "", t.Source, t.Created
-	}
-	in.Source, in.TaskCreated = text.Storable(in.Source, 1024), storableTime(in.TaskCreated)
+	c := task.CauseOf(ctx)
+	in.Cause, in.Consumer, in.TraceID = c, c.Consumer, c.TraceID
+	in.Source, in.TaskCreated = text.Storable(c.Source, 1024), storableTime(c.Created)
 	if o.s.observer != nil {
 		o.s.observe.Call(func() {
 			if m := traceParent.FindStringSubmatch(o.s.observer.TraceParent(ctx)); m != nil {

@@ -80,10 +80,10 @@ func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ct
 	}
 	ran := false
 	r, err := o.poll(ctx, func() (*row, error) {
-		return l.try(ctx, in, func(tx *sqlx.Tx) reply {
+		return l.try(ctx, in, func(tx *sqlx.Tx, r *row) reply {
 			ran = true
 			return replyFrom("the work", func() (res Result[Out], err error) {
-				res.Value, err = work(holding(ctx), tx)
+				res.Value, err = work(holding(causedBy(ctx, r)), tx)
 				return res, err
 			})
 		})
@@ -98,7 +98,7 @@ func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ct
 	return res.Value, replayed, err
 }
 
-func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func(*sqlx.Tx) reply) (*row, error) {
+func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func(*sqlx.Tx, *row) reply) (*row, error) {
 	var (
 		o                  = l.op
 		r                  *row
@@ -150,7 +150,7 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 		}
 		r.Attempts++
 		r.Move(oncestore.Processing, oncestore.Event{Actor: oncestore.Worker})
-		switch re := work(tx); re.finding {
+		switch re := work(tx, r); re.finding {
 		case rejected:
 			if err := o.s.sql.UndoWork(ctx, tx); err != nil {
 				return err

@@ -79,7 +79,7 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 		if r.State == oncestore.PermanentFailed {
 			outcome.Err = failure(r)
 		}
-		return spec.OnResult(holding(ctx), tx, outcome)
+		return spec.OnResult(holding(causedBy(ctx, r)), tx, outcome)
 	}
 
 	err := errors.Join(spec.Retry.Validate(), checkType[In]("input"), checkType[Out]("result"),
@@ -118,7 +118,7 @@ func adapt[In, Out any](name string, fn func(context.Context, Request[In]) (Resu
 			if err != nil {
 				return reply{err: fmt.Errorf("read the stored input: %w", err)}
 			}
-			return replyFrom(name, func() (Result[Out], error) { return fn(ctx, req) })
+			return replyFrom(name, func() (Result[Out], error) { return fn(causedBy(ctx, r), req) })
 		}
 	}
 }

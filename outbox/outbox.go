@@ -10,7 +10,9 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/tag"
 )
 
 // Config tunes an [Outbox]. The zero value is ready to use.
@@ -93,9 +95,10 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 			maps.Copy(defaults, o.defaults)
 		}
 	}
+	cause := task.CauseOf(ctx).Header()
 	now, later := make([]row, 0, len(msgs)), []row(nil)
 	for i := range msgs {
-		r, err := o.prepare(i, &msgs[i], defaults)
+		r, err := o.prepare(i, &msgs[i], defaults, cause)
 		if err != nil {
 			return err
 		}
@@ -114,7 +117,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 	return nil
 }
 
-func (o *Outbox) prepare(index int, m *Message, defaults map[string]string) (row, error) {
+func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, cause string) (row, error) {
 	if field, reason := m.checkFields(); reason != "" {
 		return row{}, &InvalidError{index, field, reason}
 	}
@@ -141,6 +144,13 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string) (row
 		return row{}, &InvalidError{index, field, fmt.Sprintf(
 			"makes the message %d bytes (key %d, payload %d, headers %d); the limit is %d",
 			size, len(m.Key), len(m.Payload), inHeaders, o.maxBytes)}
+	}
+	// The cause replaces one that was copied from another message, and never makes a message too large.
+	if extra := len(tag.Header) + len(cause) + wire.HeaderOverhead; cause != "" && size+extra <= o.maxBytes && len(headers) < wire.MaxHeaders {
+		withCause := make(map[string]string, len(headers)+1)
+		maps.Copy(withCause, headers)
+		withCause[tag.Header] = cause
+		headers, size = withCause, size+extra
 	}
 	return row{Message: m, id: id, headers: headersJSON(headers), size: size}, nil
 }

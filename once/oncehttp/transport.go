@@ -105,7 +105,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else if ok {
 		return t.call(req, call.Deduplicated || t.cfg.Deduplicates)
 	}
-	if _, handling := task.From(ctx); handling {
+	if task.InHandler(ctx) {
 		return attempt(t.cfg.Base, req, !httpsem.Safe(req.Method), t.cfg.AttemptTimeout)
 	}
 	return t.retry(req)

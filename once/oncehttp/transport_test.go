@@ -273,7 +273,7 @@ func TestTransport_OneAttemptWhereItCannotOrMustNotRetry(t *testing.T) {
 	t.Parallel()
 	s := newTarget(t, false, 429, 429)
 	client := newClient(t, oncehttp.TransportConfig{Base: s.Client().Transport})
-	if status, _ := send(task.With(t.Context(), task.Info{}), client, "POST", s.URL, "handler"); status != 429 {
+	if status, _ := send(task.With(t.Context(), task.Cause{}), client, "POST", s.URL, "handler"); status != 429 {
 		t.Errorf("in a handler: got %d", status)
 	}
 	req, err := http.NewRequestWithContext(oncehttp.WithKey(t.Context(), "k"), "POST", s.URL, io.LimitReader(strings.NewReader("stream"), 9))

@@ -40,7 +40,7 @@ var (
 	common = on("migration", "SELECT")
 	reader = slices.Concat(common, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
 		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker replay replay_span
-		operation operation_event operation_conflict operation_worker operation_outage stat audit alert`, "SELECT"))
+		operation operation_event operation_conflict operation_cause operation_batch operation_worker operation_outage stat audit alert`, "SELECT"))
 )
 
 // Locking a row takes UPDATE on one of its columns, so some jobs have that for no other reason.
@@ -56,8 +56,8 @@ var needs = map[string][]Privilege{
 		on("consumer inbox_scope inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
 		on("operation", "SELECT(name,key,state)")),
 	"once": slices.Concat(common,
-		on("operation operation_worker operation_outage stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
-		on("operation_conflict", "SELECT INSERT")),
+		on("operation operation_batch operation_worker operation_outage stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
+		on("operation_conflict operation_cause", "SELECT INSERT")),
 	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap operation operation_conflict", "UPDATE(alerted_at)")),
 	"reader":  reader,
 	// It can add to the audit log, but not choose an entry's time or role.
@@ -66,7 +66,7 @@ var needs = map[string][]Privilege{
 		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
 		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap", "UPDATE(alerted_at) DELETE"),
-		on("replay operation operation_event", "INSERT UPDATE")),
+		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause", "INSERT")),
 }
 
 // For returns what the jobs need together, in order and without repeats.

@@ -1,5 +1,5 @@
-// Package task is what the inbox and once tell each other about the message being handled,
-// so that once need not import the inbox.
+// Package task is what the inbox, once and the outbox tell each other about the work at hand,
+// so that none need import another.
 package task
 
 import (
@@ -9,48 +9,31 @@ import (
 	"time"
 )
 
-// Info names the message whose handler is running.
-type Info struct {
-	Consumer  string
-	MessageID string
-	// Created is the message's own time, not the time of delivery.
-	Created time.Time
-	// TraceID is 32 hexadecimal digits, or empty.
-	TraceID string
-}
-
-type infoKey struct{}
+type runKey struct{}
 
 // A run is one call of a handler.
 type run struct {
-	info    Info
 	written sync.Map // operation and key -> true
 }
 
-// With returns a context for a handler of the message.
-func With(ctx context.Context, info Info) context.Context {
-	return context.WithValue(ctx, infoKey{}, &run{info: info})
+// With returns a context for one call of a handler.
+func With(ctx context.Context, c Cause) context.Context {
+	return WithCause(context.WithValue(ctx, runKey{}, &run{}), c)
 }
 
-// From reports which message ctx was made for, if any.
-func From(ctx context.Context) (Info, bool) {
-	r, ok := ctx.Value(infoKey{}).(*run)
-	if !ok {
-		return Info{}, false
-	}
-	return r.info, true
-}
+// InHandler reports whether ctx was made for a handler.
+func InHandler(ctx context.Context) bool { return ctx.Value(runKey{}) != nil }
 
 // NoteWrite records that the handler of ctx, if there is one, has an uncommitted write to an operation.
 func NoteWrite(ctx context.Context, operation, key string) {
-	if r, ok := ctx.Value(infoKey{}).(*run); ok {
+	if r, ok := ctx.Value(runKey{}).(*run); ok {
 		r.written.Store([2]string{operation, key}, true)
 	}
 }
 
 // Wrote reports whether [NoteWrite] was called in this run of the handler.
 func Wrote(ctx context.Context, operation, key string) (wrote bool) {
-	if r, ok := ctx.Value(infoKey{}).(*run); ok {
+	if r, ok := ctx.Value(runKey{}).(*run); ok {
 		_, wrote = r.written.Load([2]string{operation, key})
 	}
 	return wrote

@@ -202,11 +202,16 @@ const (
 	decideSQL       = `UPDATE postroom.operation_conflict SET decision = $2, new_key = nullif($3, ''), decided_at = clock_timestamp() WHERE id = $1`
 	splitSQL        = `
 WITH added AS (
-    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at)
-    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now()
+    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at, origin)
+    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now(), c.origin
     FROM postroom.operation_conflict c JOIN postroom.operation o USING (name, key) WHERE c.id = $1
     ON CONFLICT (name, key) DO NOTHING
-    RETURNING name, key, trace_id)
+    RETURNING name, key, trace_id
+), linked AS (
+    INSERT INTO postroom.operation_cause (name, key, conflict, cause, key_hash, depth, sure, topic, message_id)
+    SELECT a.name, a.key, 0, l.cause, l.key_hash, l.depth, l.sure, l.topic, l.message_id
+    FROM added a, postroom.operation_conflict c JOIN postroom.operation_cause l ON (l.name, l.key, l.conflict) = (c.name, c.key, c.id)
+    WHERE c.id = $1)
 INSERT INTO postroom.operation_event (name, key, from_state, to_state, actor, who, cause, trace_id)
 SELECT name, key, '', 'received', 'caller', $3, 'conflict', trace_id FROM added`
 )

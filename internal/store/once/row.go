@@ -34,6 +34,8 @@ type Row struct {
 	Owner     string
 
 	Source, Consumer     string
+	Origin               string
+	Untraced             bool // origin is NULL
 	TraceID, TraceParent string
 	CreatedAt, ChangedAt time.Time
 

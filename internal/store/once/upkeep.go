@@ -21,9 +21,15 @@ WITH doomed AS (
     ON CONFLICT (name) DO UPDATE SET through = greatest(p.through, excluded.through))
 SELECT FROM gone`
 
-// Purge deletes up to limit expired operations, of any name, with their history.
+// Purge deletes up to limit expired operations, of any name, with their history, and checks as many batches.
+// It returns limit if there may be more to do.
 func (s *Store) Purge(ctx context.Context, tx Tx, limit int) (int64, error) {
-	return s.count(ctx, tx, purgeSQL, limit)
+	operations, err := s.count(ctx, tx, purgeSQL, limit)
+	if err != nil {
+		return 0, err
+	}
+	batches, err := s.count(ctx, tx, purgeBatchesSQL, limit)
+	return max(operations, batches), err
 }
 
 // Heartbeat is a row of postroom.operation_worker.

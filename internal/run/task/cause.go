@@ -1,0 +1,100 @@
+package task
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/postroom/postroom/internal/wire/tag"
+)
+
+// A Cause says on whose behalf code runs. It is stored with the operations and messages that the code
+// asks for, so that erasure and trace can find them.
+type Cause struct {
+	// Messages has the message being handled. If it has several, it is not known which of them is the cause.
+	Messages []Message
+	// Parent is the operation whose call, lookup, hook or work is running, or nil.
+	Parent *Operation
+	// Task is the application's own name for the work.
+	Task string
+
+	// Source and Consumer name the first cause for people. Source is empty if that is not known.
+	Source, Consumer string
+	// Created is the task's own time, not the time of delivery. For several messages it is the oldest one's.
+	Created time.Time
+	// TraceID is 32 hexadecimal digits, or empty.
+	TraceID string
+}
+
+// A Message is a message as a cause.
+type Message struct {
+	ID, Topic string
+	Key       []byte
+}
+
+// An Operation is an operation as a cause.
+type Operation struct {
+	Name, Key string
+	// Origin is the operation's own [Cause.Origin].
+	Origin string
+	// Untraced is whether it was stored without its causes.
+	Untraced bool
+}
+
+type causeKey struct{}
+
+// WithCause returns a context whose cause is c.
+func WithCause(ctx context.Context, c Cause) context.Context {
+	return context.WithValue(ctx, causeKey{}, &c)
+}
+
+// CauseOf returns the cause of ctx, or the zero value.
+func CauseOf(ctx context.Context) Cause {
+	if c, ok := ctx.Value(causeKey{}).(*Cause); ok {
+		return *c
+	}
+	return Cause{}
+}
+
+// SharedKey returns the key that all of the messages have, or nil.
+func (c Cause) SharedKey() []byte {
+	if len(c.Messages) == 0 || slices.ContainsFunc(c.Messages, func(m Message) bool {
+		return m.Key == nil || !bytes.Equal(m.Key, c.Messages[0].Key)
+	}) {
+		return nil
+	}
+	return c.Messages[0].Key
+}
+
+// Origin lists the tags of the message or task with which the chain of causes began.
+func (c Cause) Origin() string {
+	if c.Parent != nil && c.Parent.Origin != "" {
+		return c.Parent.Origin
+	}
+	var tags []tag.Tag
+	if len(c.Messages) == 1 {
+		tags = append(tags, tag.ID(c.Messages[0].ID))
+	} else if len(c.Messages) > 1 {
+		tags = append(tags, tag.SomeBatch, tag.BatchWith(c.Messages[0].ID))
+	}
+	if key := c.SharedKey(); key != nil {
+		tags = append(tags, tag.Key(key))
+	}
+	if len(c.Messages) > 0 {
+		tags = append(tags, tag.Topic(c.Messages[0].Topic))
+	}
+	if c.Task != "" {
+		tags = append(tags, tag.ID(c.Task))
+	}
+	return tag.Join(tags...)
+}
+
+// Header returns the cause as a follow-up message carries it, or "" if there is none.
+func (c Cause) Header() string {
+	origin := c.Origin()
+	if c.Parent == nil {
+		return origin
+	}
+	return tag.Join(append(tag.Split(origin), tag.Operation(c.Parent.Name, c.Parent.Key), tag.OperationKey(c.Parent.Key))...)
+}
