@@ -41,6 +41,11 @@ func (d *doctor) checkServer(s *session) error {
 	if server.Replica {
 		d.add("database", Warning, "", "Give the primary's address, or all hosts apart by commas.", "This is a read-only replica: it can answer questions, and do nothing else.")
 	}
+	if why, err := pgschema.Unfit(s.ctx, s.tx); err != nil {
+		return err
+	} else if why != "" {
+		d.add("database", Fault, "", why, "The database's settings do not suit Postroom.")
+	}
 	if !server.Fsync {
 		d.add("durability", Warning, "", "Set fsync = on.", "fsync is off, so a crash of the machine can lose or corrupt what has committed.")
 	}

@@ -283,12 +283,14 @@ func (in *Inbox) open(ctx context.Context, p protocol, seal *inboxstore.Seal) (t
 		tx, err = in.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	}
 	if err != nil {
+		pgtx.DropReadOnly(ctx, in.db, err)
 		return nil, nil, nil, err
 	}
 	if ran, err = p.open(ctx, tx, seal); err == nil && len(ran) > 0 {
 		return tx, fold, ran, nil
 	}
 	_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
+	pgtx.DropReadOnly(ctx, in.db, err)
 	if _, cut := errors.AsType[*net.OpError](err); fold != nil && (cut || errors.Is(err, driver.ErrBadConn)) {
 		p.fold = false // so that the pool passes over any other dead connection
 		return in.open(ctx, p, seal)

@@ -99,6 +99,9 @@ func (in *Inbox) start(ctx context.Context, canReplay bool) (time.Time, error) {
 				return err
 			}
 			_, err := in.store.Consumer(ctx, tx, in.name)
+			if err == nil {
+				pgschema.WarnIfUnfit(ctx, tx, in.log)
+			}
 			return err
 		})
 		switch now := time.Now(); {

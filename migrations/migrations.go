@@ -35,6 +35,7 @@ type Config struct {
 var ErrUnfinished = errors.New("the schema holds unfinished work")
 
 // Up applies the migrations that are missing. It accepts a newer schema that this build can still use.
+// It refuses to make a new schema in a database that is not UTF8, or whose settings break the schema's functions.
 func Up(ctx context.Context, db *sql.DB, cfg Config) error {
 	r, err := newRunner(db, cfg, embedded)
 	if err != nil {
@@ -89,6 +90,9 @@ func Status(ctx context.Context, db *sql.DB, cfg Config) (State, error) {
 	return State{Version: v.Current, Latest: pgschema.Needed, Usable: schema.Usable(v) == nil}, nil
 }
 
+const refuseUnfitSQL = `DO $$ DECLARE why text := ` + pgschema.UnfitSQL + `;
+BEGIN IF why <> '' THEN RAISE EXCEPTION '%', why; END IF; END $$;`
+
 // SQL returns the migrations after version from as one script, for another migration tool
 // to run in a transaction. The script keeps the version table as [Up] does.
 func SQL(cfg Config, from int) (string, error) {
@@ -105,7 +109,7 @@ func SQL(cfg Config, from int) (string, error) {
 	}
 	var script strings.Builder
 	if from == 0 {
-		script.WriteString(createSchemaSQL(schema) + "\n")
+		script.WriteString(refuseUnfitSQL + "\n" + createSchemaSQL(schema) + "\n")
 	}
 	for _, name := range names[from:] {
 		body, err := fs.ReadFile(embedded, name)

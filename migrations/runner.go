@@ -57,7 +57,13 @@ func (r *runner) up(ctx context.Context, latest int) error {
 		var applied int
 		err := r.transact(ctx, func(tx *sql.Tx, m *migrate.Migrate, v pgschema.Version) error {
 			if done = v.Current >= latest; done {
+				pgschema.WarnIfUnfit(ctx, tx, r.log)
 				return r.schema.Usable(v)
+			}
+			if v.Current == 0 {
+				if why, err := pgschema.Unfit(ctx, tx); err != nil || why != "" {
+					return cmp.Or(err, errors.New(why))
+				}
 			}
 			if _, err := tx.ExecContext(ctx, createSchemaSQL(r.schema)); err != nil {
 				return fmt.Errorf("create the schema (or have its owner create it for this role): %w", err)
@@ -153,6 +159,10 @@ type txDriver struct {
 func (d *txDriver) Run(migration io.Reader) error {
 	body, err := io.ReadAll(migration)
 	if err != nil {
+		return err
+	}
+	// On its own, since a message is parsed whole before any of it runs.
+	if _, err := d.tx.ExecContext(d.ctx, `SET LOCAL standard_conforming_strings = on; SET LOCAL array_nulls = on`); err != nil {
 		return err
 	}
 	_, err = d.tx.ExecContext(d.ctx, d.schema.SQL(string(body)))

@@ -146,8 +146,8 @@ func (s *Store) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, sqlTimeout)
 	defer cancel()
 	err := s.schema.Check(ctx, s.reserved)
-	if err == nil {
-		s.checked.Store(true)
+	if err == nil && !s.checked.Swap(true) {
+		pgschema.WarnIfUnfit(ctx, s.reserved, s.log)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -101,6 +102,9 @@ func (k *keeper) beat(ctx context.Context) error {
 	if time.Since(k.checkedAt) > time.Minute {
 		if err := k.schema.Check(ctx, k.db); err != nil {
 			return fmt.Errorf("%s: %w", k.connector, err)
+		}
+		if k.checkedAt.IsZero() {
+			pgschema.WarnIfUnfit(ctx, k.db, k.cfg.Logger)
 		}
 		k.checkedAt = time.Now()
 	}

@@ -45,7 +45,8 @@ func Bounded(timeout time.Duration) Settings {
 }
 
 // RunWith is [Run] with the caller's options.
-func RunWith(ctx context.Context, db Beginner, opts sql.TxOptions, fn func(*sqlx.Tx) error) error {
+func RunWith(ctx context.Context, db Beginner, opts sql.TxOptions, fn func(*sqlx.Tx) error) (err error) {
+	defer func() { DropReadOnly(ctx, db, err) }()
 	tx, err := db.BeginTxx(ctx, &opts)
 	if err != nil {
 		return err

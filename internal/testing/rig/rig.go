@@ -65,7 +65,13 @@ type Rig struct {
 // allowance is how long a call in doubt counts as in flight.
 func New(t testing.TB, allowance time.Duration) *Rig {
 	t.Helper()
-	r := &Rig{Database: testenv.DB(t), Topic: testenv.Name("topic"), t: t, urls: map[string]string{}}
+	return NewIn(t, testenv.DB(t), allowance)
+}
+
+// NewIn is [New] on a schema that the test made.
+func NewIn(t testing.TB, db *testenv.Database, allowance time.Duration) *Rig {
+	t.Helper()
+	r := &Rig{Database: db, Topic: testenv.Name("topic"), t: t, urls: map[string]string{}}
 	testenv.CreateTopic(t, testenv.Kafka(t), r.Topic, 1, map[string]string{"max.message.bytes": "20000"})
 	r.Do(`CREATE TABLE postroom.effect (n serial, what text NOT NULL);
 		GRANT ALL ON postroom.effect, postroom.effect_n_seq TO PUBLIC`)
