@@ -31,9 +31,10 @@ type Tx interface {
 
 // Store runs the SQL for one schema.
 type Store struct {
-	schema pgschema.Name
-	who    string
-	stmts  sync.Map
+	schema   pgschema.Name
+	who      string
+	stmts    sync.Map
+	encoding pgschema.Encoding
 }
 
 // New returns a Store whose history names who, unless an event names someone else.
@@ -161,13 +162,17 @@ func (s *Store) Save(ctx context.Context, tx Tx, r *Row) error {
 	if r.Reports && !r.Calling() {
 		r.NextAt = r.Now
 	}
-	events := make([]Event, len(r.Events))
+	events, texts := make([]Event, len(r.Events)), []*string{&r.Response}
 	for i, e := range r.Events {
 		e.Who, e.TraceID = text.Storable(cmp.Or(e.Who, s.who), 255), cmp.Or(e.TraceID, r.TraceID)
 		if r.Erased {
 			e.Result, e.Response = nil, ""
 		}
 		events[i] = e
+		texts = append(texts, &events[i].Response)
+	}
+	if err := s.encoding.Fit(ctx, tx, texts...); err != nil {
+		return err
 	}
 	history, err := json.Marshal(events)
 	if err != nil {
