@@ -89,7 +89,7 @@ type Conflict struct {
 	// FirstAt is when the first was recorded, if that is still known.
 	FirstAt  *time.Time `json:"first_at"`
 	SecondAt time.Time  `json:"second_at"`
-	// Differs is "input", "payload" or "key or type".
+	// Differs is "input", "payload", "key or type", "source" or "topic".
 	Differs string `json:"differs"`
 	// NewKey is the key under which the second input runs, after the decision [Run].
 	NewKey string `json:"new_key"`
@@ -215,14 +215,17 @@ SELECT partition, record_offset AS "offset", ` + inRange("message_time") + ` AS 
     key, payload, erased_at IS NULL AND (state <> 'applied' OR corrected) AS payload_kept, corrected, original_payload AS original,
     holds AS holds_key, CASE WHEN state IN ('retrying', 'waiting') AND lease IS NULL THEN ` + inRange("due_at") + ` END AS next_at,
     coalesce(headers, '[]')::text AS stored_headers, lane::text, coalesce(operation, '') AS operation,
-    coalesce(operation_key, '') AS operation_key, digest, parked_at
+    coalesce(operation_key, '') AS operation_key, parked_at
 FROM postroom.parked WHERE id = $1`
 
 const firstClaimSQL = `
-SELECT i.handled_at AS first_at, CASE WHEN i.digest >> 40 = $3::bigint >> 40 THEN 'payload' ELSE 'key or type' END AS differs,
+SELECT i.handled_at AS first_at, coalesce(NULLIF(postroom.inbox_difference(
+        (SELECT topic FROM postroom.inbox_scope WHERE id = i.scope_id), i.digest, i.fingerprint, NULL, NULL,
+        second.topic, second.digest, second.fingerprint, NULL, NULL), 'unknown'), 'payload') AS differs,
     (SELECT CASE WHEN p.corrected THEN p.original_payload ELSE p.payload END FROM postroom.parked p
-     WHERE p.message_id = $2 AND p.consumer = $1 AND p.digest = i.digest LIMIT 1) AS first
-FROM postroom.inbox i WHERE i.id = postroom.inbox_pack($2) AND i.consumer_id = (SELECT id FROM postroom.consumer WHERE name = $1)`
+     WHERE p.message_id = $2 AND p.consumer = $1 AND p.digest = i.digest AND p.id <> $3 LIMIT 1) AS first
+FROM postroom.inbox i, postroom.parked second
+WHERE second.id = $3 AND i.id = postroom.inbox_pack($2) AND i.consumer_id = (SELECT id FROM postroom.consumer WHERE name = $1)`
 
 func (d *Detail) readParked(s *session) error {
 	var row struct {
@@ -230,7 +233,6 @@ func (d *Detail) readParked(s *session) error {
 		StoredHeaders   string `json:"stored_headers"`
 		Lane, Operation string
 		OperationKey    string `json:"operation_key"`
-		Digest          int64
 		ParkedAt        time.Time `json:"parked_at"`
 	}
 	id := mustRef(d.Ref).number(0)
@@ -246,7 +248,7 @@ func (d *Detail) readParked(s *session) error {
 		row.Headers[i] = Header{h.Name, h.Value}
 	}
 	if d.Reason == "conflict" {
-		sides, err := all[Conflict](s, firstClaimSQL, d.Name, d.ID, row.Digest)
+		sides, err := all[Conflict](s, firstClaimSQL, d.Name, d.ID, id)
 		if err != nil {
 			return err
 		}

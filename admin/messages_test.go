@@ -100,6 +100,19 @@ func TestMessageConflictShowsBothSides(t *testing.T) {
 	d.AwaitEffects("one", "other")
 }
 
+func TestMessageConflict_ComparesOnlyTheProducersSources(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.Start()
+	north, south := d.Message("m1", "k", "one"), d.Message("m1", "k", "one")
+	north.Headers, south.Headers = map[string]string{"ce_source": "/north"}, map[string]string{"ce_source": "/south"}
+	d.Enqueue(north, d.Message("m1", "k", "one"), south)
+	detail := d.detail(d.await(1, admin.Filter{Reason: "conflict"})[0].Ref)
+	equal(t, "difference", detail.Conflict.Differs, "source")
+	d.act(1, admin.Redrive, refs(detail.Ref))
+	d.AwaitEffects("one", "one")
+}
+
 func TestHeldMessages(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)

@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"errors"
+	"os"
 	"testing"
 	"time"
 
@@ -72,4 +73,18 @@ func TestLeastPrivilege_RareWork(t *testing.T) {
 	d.StartConsumer(rig.Consumer, inbox.Config{})
 	d.Await(0, "inbox WHERE id IN ('m1', 'm2')")
 	d.Await(0, "operation WHERE name = 'charge'")
+}
+
+func TestLeastPrivilege_MigrationGivesTheSecretOnlyToConsumers(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	roles := map[string]*sqlx.DB{"consumer": d.As("consumer"), "operator": d.As("operator")}
+	for _, direction := range []string{"down", "up"} {
+		d.Do(string(must(os.ReadFile("../migrations/sql/0006_identity." + direction + ".sql"))(t)))
+	}
+	for job, role := range roles {
+		if _, err := role.Exec(d.SQL(`SELECT FROM postroom.inbox_secret, postroom.inbox_purged`)); (err == nil) != (job == "consumer") {
+			t.Errorf("as %s: %v", job, err)
+		}
+	}
 }

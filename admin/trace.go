@@ -243,7 +243,7 @@ var claimsSQL = `
 SELECT m.id, s.topic, s.type, 'consumer' AS place, c.name, i.handled_at AS at, ` + inRange("i.message_time") + ` AS enqueued,
     CASE WHEN i.digest IS NULL THEN 'imported' ELSE 'applied' END AS state, i.replay_id AS replay,
     EXISTS (SELECT FROM postroom.parked p WHERE p.message_id = m.id AND p.consumer = c.name AND p.digest = i.digest
-            AND p.replay_id = i.replay_id OFFSET 0) AS parked
+            AND p.scope_id = i.scope_id AND p.fingerprint IS NOT DISTINCT FROM i.fingerprint AND p.replay_id = i.replay_id OFFSET 0) AS parked
 FROM unnest($1::text[]) WITH ORDINALITY m (id, n),
     LATERAL (SELECT * FROM postroom.inbox i WHERE i.id = postroom.inbox_pack(m.id) OFFSET 0) i,
     LATERAL (SELECT name FROM postroom.consumer WHERE id = i.consumer_id OFFSET 0) c,

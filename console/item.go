@@ -43,7 +43,7 @@ func parts(d admin.Detail) (sides, rest []part) {
 	if c := d.Conflict; c != nil {
 		noun := map[bool]string{true: "input", false: "payload"}[d.Kind == admin.KindConflict]
 		sides = []part{
-			{"first", "First " + noun, c.First, "Not kept: only a digest of it is, and this one's differs. Kafka may still have it."},
+			{"first", "First " + noun, c.First, "Not kept: only a digest of it is. Kafka may still have it."},
 			{"second", "Second " + noun, c.Second, gone},
 		}
 	}

@@ -28,12 +28,12 @@ func TestNoSilentExpiry_RedeliveredAfterThePurge(t *testing.T) {
 		for _, id := range []string{"applied", "dead", "discarded"} {
 			w.log.send(record(id, id, "", "ce_time", old))
 		}
-		w.log.send(record("future", "f", "", "ce_time", ago(-30*day)))
+		w.log.send(record("future", "f", "", "ce_time", ago(-20*time.Hour)))
 		stop := w.run(w.inboxIn(f, inbox.Config{Retry: once}, fails.handle))
 		w.drain()
 		stop()
 		w.act(w.store.Discard, w.awaitParked("discarded", "dead:attempts"))
-		w.age(15 * day)
+		w.age(14*day + time.Hour)
 		stop = w.work(w.inboxIn(f, inbox.Config{}, nil))
 		w.await(2, `SELECT count(*) FROM postroom.inbox`)
 		w.want(2, `SELECT count(*) FROM postroom.inbox WHERE id IN ('dead', 'future')`)

@@ -73,8 +73,17 @@ func ExtractDebezium(m *Message) error {
 	if m.Type = string(unwrapConnect(m.header("type"))); m.Type == "" {
 		m.Type = string(unwrapConnect(m.header("eventType")))
 	}
-	m.Key, m.Payload = unwrapConnect(m.Key), unwrapConnect(m.Payload)
+	m.Key = unwrapConnect(m.Key)
+	m.unwrap(unwrapConnect(m.Payload))
 	return nil
+}
+
+// unwrap replaces an envelope by its data. Only a record without a value is a tombstone, so no data is an empty payload.
+func (m *Message) unwrap(data []byte) {
+	if m.noData = data == nil && m.Payload != nil; m.noData {
+		data = []byte{}
+	}
+	m.Payload = data
 }
 
 func unwrapConnect(b []byte) []byte {
@@ -160,7 +169,7 @@ func extractStructured(m *Message, media string) error {
 	case media != "" && !strings.HasSuffix(media, "/json") && !strings.HasSuffix(media, "+json") && json.Unmarshal(data, &text) == nil:
 		m.Payload = append([]byte{}, text...)
 	default:
-		m.Payload = data
+		m.unwrap(data)
 	}
 	return nil
 }

@@ -37,6 +37,12 @@ var extractCases = []struct {
 	{"structured text", inbox.ExtractCloudEvents, "k", `{"id":"1","source":"/a","datacontenttype":"text/plain","data":"hi"}`,
 		[]string{"content-type", "Application/CloudEvents+JSON"}, `"/a 1" "" 0 "k" "hi"`},
 	{"structured base64", inbox.ExtractCloudEvents, "k", `{"id":"1","source":"/a","data_base64":"/wA="}`, []string{"content-type", structured}, `"/a 1" "" 0 "k" "\xff\x00"`},
+	{"structured without data", inbox.ExtractCloudEvents, "k", `{"id":"1","source":"/a"}`, []string{"content-type", structured}, `"/a 1" "" 0 "k" ""`},
+	{"structured text without data", inbox.ExtractCloudEvents, "k", `{"id":"1","source":"/a","datacontenttype":"text/plain","data_base64":null}`,
+		[]string{"content-type", structured}, `"/a 1" "" 0 "k" ""`},
+	{"structured null", inbox.ExtractCloudEvents, "k", `{"id":"1","source":"/a","data":null}`, []string{"content-type", structured}, `"/a 1" "" 0 "k" "null"`},
+	{"structured empty base64", inbox.ExtractCloudEvents, "k", `{"id":"1","source":"/a","data_base64":""}`, []string{"content-type", structured}, `"/a 1" "" 0 "k" ""`},
+	{"debezium null", inbox.ExtractDebezium, "k", `{"schema":{"type":"string"},"payload":null}`, []string{"id", "u"}, `"u" "" 0 "k" ""`},
 	{"structured broken", inbox.ExtractCloudEvents, "k", `{`, []string{"content-type", structured}, "the structured CloudEvent is not a JSON object"},
 	{"structured avro", inbox.ExtractCloudEvents, "k", ``, []string{"content-type", "application/cloudevents+avro"},
 		"of structured CloudEvents, only application/cloudevents+json can be read"},
@@ -46,6 +52,9 @@ func extracted(extract inbox.Extractor, r inbox.Record) string {
 	m := inbox.Message{Record: r}
 	if err := extract(&m); err != nil {
 		return err.Error()
+	}
+	if m.Payload == nil {
+		return "a tombstone"
 	}
 	return fmt.Sprintf("%q %q %d %q %q", m.ID, m.Type, m.Version, m.Key, m.Payload)
 }

@@ -118,6 +118,8 @@ type route struct {
 	Route
 	one  Handler
 	many BatchHandler
+	// decoder is nil if payloads are compared as they are.
+	decoder *decoder
 	// applied counts the messages that it has applied.
 	applied atomic.Int64
 }

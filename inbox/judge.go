@@ -17,6 +17,9 @@ const (
 
 // judge decides what follows a failure of d alone. p is its parked row, or nil on the first attempt.
 func (in *Inbox) judge(d *delivery, f *failure, p *inboxstore.Parked) *inboxstore.Setback {
+	if c := conflictIn(f.err); c != nil {
+		return c.setback()
+	}
 	b := &inboxstore.Setback{Error: f.err.Error(), Code: f.code}
 	if w := waitingIn(f.err); w != nil {
 		b.Operation, b.OperationKey, b.Wait = w.Operation, w.Key, usualOperationWait

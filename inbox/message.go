@@ -34,6 +34,11 @@ type Message struct {
 	Attempt int
 	// Replay is whether an operator asked for the message to be read again. It may have been applied before.
 	Replay bool
+
+	// noData is set by an extractor that found an envelope with nothing in it.
+	noData bool
+	// decoding is nil unless the route has a decoder.
+	decoding *decoding
 }
 
 // Header returns the value of the last header of that name, or "".
@@ -128,10 +133,10 @@ func (in *Inbox) read(r Record, extract Extractor) *delivery {
 	}
 	d.route = in.routeFor(d.key())
 	d.claim = inboxstore.Claim{
-		ID: d.ID, Version: d.Version, Time: d.Time,
-		Digest: inboxstore.Digest(d.Key, d.Type, d.Payload),
-		Lane:   inboxstore.LaneOf(in.name, d.Topic, d.Key, d.ID),
+		ID: d.ID, Version: d.Version, Time: d.Time, Partition: r.Partition, Offset: r.Offset,
+		Lane: inboxstore.LaneOf(in.name, d.Topic, d.Key, d.ID),
 	}
+	in.identify(d)
 	return d
 }
 

@@ -76,7 +76,7 @@ func (in *Inbox) storeParked(j *job, ds []*delivery) ([]inboxstore.Outcome, erro
 	entries := make([]inboxstore.Entry, len(ds))
 	for i, d := range ds {
 		entries[i] = inboxstore.Entry{
-			Claim: d.claim, Topic: d.Topic, Partition: d.Partition, Offset: d.Offset, Timestamp: d.raw.Timestamp, Type: d.Type,
+			Claim: d.claim, Topic: d.Topic, Timestamp: d.raw.Timestamp, Type: d.Type,
 			Key: d.raw.Key, Payload: d.raw.Payload, TraceID: d.raw.traceID(), Setback: d.setback,
 		}
 		for _, h := range d.raw.Headers {

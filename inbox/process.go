@@ -53,7 +53,7 @@ func (in *Inbox) Process(ctx context.Context, r Record) error {
 // It needs a Topic, which only picks the handler, and an ID. Its record has partition and offset -1.
 //
 // It does not wait out an outage or a pause: after any error, have the sender try again.
-// A header ce_time, in RFC 3339, is the message's own time; without one, NoSilentExpiry cannot cover it.
+// A header ce_time, in RFC 3339, is the message's own time; without one, NoSilentExpiry covers only the ids purged last.
 func (in *Inbox) Deliver(ctx context.Context, m outbox.Message) error {
 	if err := in.freezeHandlers(); err != nil {
 		return err
@@ -152,7 +152,7 @@ func (in *Inbox) requireWorker(j *job) error {
 // The errors with which [Inbox.Claim] leaves a message to a person. The transaction is still usable after them.
 var (
 	ErrNoID     = errors.New("the record has no message id")
-	ErrConflict = errors.New("the message id was seen before with another key, type or payload")
+	ErrConflict = errors.New("the message id was seen before with another key, type, payload, source or topic")
 	ErrTooOld   = errors.New("the message is older than what the inbox remembers")
 )
 
@@ -175,6 +175,9 @@ func (in *Inbox) Claim(ctx context.Context, tx outbox.Tx, r Record) (bool, error
 		return fail(ErrNoID)
 	} else if d.setback != nil {
 		return fail(fmt.Errorf("%w: %s", ErrUndecodable, d.setback.Error))
+	}
+	if d.undecoded() {
+		d.claim.Fingerprint = d.claim.Fingerprint.With(d.plainContent())
 	}
 	switch status, err := in.store.ClaimBare(ctx, tx, in.name, d.Topic, d.Type, in.retentionOf(d), d.claim); {
 	case err != nil:

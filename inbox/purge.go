@@ -16,7 +16,12 @@ const purgeBatch = 1000
 
 // purge removes expired claims, a batch from each scope in turn.
 func (in *Inbox) purge(ctx context.Context) error {
-	if err := in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Sweep(ctx, tx, in.name) }); err != nil {
+	if err := in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
+		if err := in.store.Sweep(ctx, tx, in.name); err != nil {
+			return err
+		}
+		return in.store.Undate(ctx, tx, in.name, purgeBatch)
+	}); err != nil {
 		return err
 	}
 	// A replica without handlers must not put its own retention in place of theirs.

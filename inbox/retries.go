@@ -149,6 +149,11 @@ func (in *Inbox) reread(p *inboxstore.Parked) *delivery {
 		d.setback, d.ID, d.claim.ID = nil, p.MessageID, p.MessageID // a person has redriven it
 	}
 	d.Attempt, d.Replay, d.untimed = p.Attempts+1, p.Replay != 0, p.Redrives > 0
+	if p.Undecided && d.setback == nil {
+		in.compareInstead(d, p)
+	} else if !p.Undecoded {
+		d.decoding = nil // its claim is complete
+	}
 	return d
 }
 
@@ -230,7 +235,9 @@ func (in *Inbox) afford(j *job, p *inboxstore.Parked, d *delivery) bool {
 // a busy key of a batch handler would be parked faster than it drains.
 func (in *Inbox) followers(j *job, p *inboxstore.Parked, d *delivery) ([]*inboxstore.Parked, []*delivery, error) {
 	ps, ds := []*inboxstore.Parked{p}, []*delivery{d}
-	plain := func(p *inboxstore.Parked) bool { return p.Attempts == 0 && p.Redrives == 0 && p.Operation == "" }
+	plain := func(p *inboxstore.Parked) bool {
+		return p.Attempts == 0 && p.Redrives == 0 && p.Operation == "" && !p.Undecided
+	}
 	if !plain(p) || p.Abandoned || !in.shares(d.route, d.route) {
 		return ps, ds, nil
 	}
@@ -281,6 +288,9 @@ func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (nex
 		},
 		close: func(ctx context.Context, tx *sqlx.Tx) (err error) {
 			next, err = in.store.Finish(ctx, tx, in.taker, ps[0], slices.Concat(ids, copies))
+			if err == nil && !ps[0].Undecided && slices.ContainsFunc(ps, func(p *inboxstore.Parked) bool { return p.Undecoded }) {
+				err = in.storeContents(ctx, tx, ds, ids)
+			}
 			return err
 		},
 	})
@@ -291,8 +301,12 @@ func (in *Inbox) runParked(j *job, ps []*inboxstore.Parked, ds []*delivery) (nex
 	if err != nil || f != nil || len(done) == 0 {
 		return nil, len(done) > 0, f, err
 	}
-	in.settledAll(j, ds, Applied)
-	in.breaker(first.Topic).succeeded(len(ds))
+	if ps[0].Undecided {
+		in.settledAll(j, ds, Duplicate)
+	} else {
+		in.settledAll(j, ds, Applied)
+		in.breaker(first.Topic).succeeded(len(ds))
+	}
 	if next == nil {
 		in.held.set(ps[0].Lane, false)
 	}

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -11,6 +12,7 @@ import (
 // numbers are the database's numbers for the consumer and its scopes.
 type numbers struct {
 	consumer int32
+	secret   atomic.Pointer[[]byte] // read when a decoded message first needs it
 	mu       sync.RWMutex
 	scopes   map[routeKey]int32
 }
@@ -18,7 +20,7 @@ type numbers struct {
 // maxScopes bounds the cache, which starts again when it is full.
 const maxScopes = 10_000
 
-// resolve sets the scopes of ds, and returns the consumer's number.
+// resolve completes the claims of ds with their scopes and contents, and returns the consumer's number.
 func (in *Inbox) resolve(ctx context.Context, ds []*delivery) (int32, error) {
 	n := in.numbers.Load()
 	if n == nil {
@@ -29,6 +31,7 @@ func (in *Inbox) resolve(ctx context.Context, ds []*delivery) (int32, error) {
 		n = &numbers{consumer: consumer, scopes: map[routeKey]int32{}}
 		in.numbers.Store(n)
 	}
+	decodeEarly(ctx, ds)
 	for _, d := range ds {
 		n.mu.RLock()
 		scope, ok := n.scopes[d.key()]
@@ -47,9 +50,26 @@ func (in *Inbox) resolve(ctx context.Context, ds []*delivery) (int32, error) {
 			n.scopes[d.key()] = scope
 			n.mu.Unlock()
 		}
-		d.claim.Scope = scope
+		if d.claim.Scope = scope; d.hasSums() {
+			secret, err := in.secret(ctx, n)
+			if err != nil {
+				return 0, err
+			}
+			d.claim = d.decoding.complete(d.claim, secret)
+		}
 	}
 	return n.consumer, nil
+}
+
+func (in *Inbox) secret(ctx context.Context, n *numbers) ([]byte, error) {
+	if secret := n.secret.Load(); secret != nil {
+		return *secret, nil
+	}
+	secret, err := askAt(ctx, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) ([]byte, error) { return in.store.Secret(ctx, tx, in.name) })
+	if err == nil {
+		n.secret.Store(&secret)
+	}
+	return secret, err
 }
 
 func (in *Inbox) retentionOf(d *delivery) time.Duration {

@@ -146,7 +146,7 @@ func (in *Inbox) runnable(ds []*delivery) (run []*delivery) {
 		}
 		twin := taken[d.ID]
 		switch {
-		case twin != nil && twin.claim.Digest == d.claim.Digest && twin.claim.Lane == d.claim.Lane:
+		case twin != nil && twin.claim.Digest == d.claim.Digest && twin.claim.Fingerprint == d.claim.Fingerprint && twin.claim.Lane == d.claim.Lane:
 			// A copy holds nothing up. The next transaction finds it a duplicate.
 		case twin != nil, d.setback != nil, d.doubtful, in.held.has(d.claim.Lane),
 			len(run) > 0 && (!in.shares(run[0].route, d.route) || len(run) >= run[0].route.BatchSize || run[0].suspect || d.suspect):
@@ -179,9 +179,11 @@ func (in *Inbox) apply(j *job, ds []*delivery) (parts [][]*delivery, err error) 
 	if err != nil {
 		return nil, err
 	}
+	finish := in.contentsAfter(ds)
 	ran, f, err := in.try(j, ds, protocol{
 		places: in.gate.fresh,
-		fold:   len(ds) == 1,
+		fold:   len(ds) == 1 && finish == nil,
+		close:  finish,
 		open: func(ctx context.Context, tx *sqlx.Tx, seal *inboxstore.Seal) ([]*delivery, error) {
 			return in.claim(ctx, tx, j, inboxstore.Batch{Consumer: consumer, Replay: j.replay, Seal: seal, Inline: in.inline}, unfinished(ds))
 		},

@@ -24,7 +24,7 @@ type Event[T any] struct {
 
 // EventConfig tunes a typed handler. The zero value is ready to use.
 type EventConfig struct {
-	// Codec decodes the payloads. Nil means [outbox.JSON].
+	// Codec decodes the payloads. Two messages with one id are compared as it decodes them. Nil means [outbox.JSON].
 	Codec outbox.Codec
 
 	// These are as in [Route].
@@ -40,28 +40,28 @@ type EventConfig struct {
 // A message that cannot be decoded, is not valid or has an unknown version does not reach h.
 // It becomes a dead letter, which can be redriven after a deploy.
 func HandleEvent[T any](in *Inbox, t *outbox.EventType[T], h func(context.Context, *sqlx.Tx, Event[T]) error, cfg ...EventConfig) {
-	route, codec, err := eventRoute(t, h != nil, cfg)
+	r, codec, err := eventRoute(t, h != nil, cfg)
 	if err != nil {
 		in.refuse(err)
 		return
 	}
-	in.Handle(route, func(ctx context.Context, tx *sqlx.Tx, m Message) error {
+	in.register(&route{Route: r, decoder: decoderOf(t, codec), one: func(ctx context.Context, tx *sqlx.Tx, m Message) error {
 		event, err := decodeEvent(ctx, t, codec, m)
 		if err != nil {
 			return err
 		}
 		return h(ctx, tx, event)
-	})
+	}})
 }
 
 // HandleEventBatch is [HandleEvent] for [Inbox.HandleBatch].
 func HandleEventBatch[T any](in *Inbox, t *outbox.EventType[T], h func(context.Context, *sqlx.Tx, []Event[T]) error, cfg ...EventConfig) {
-	route, codec, err := eventRoute(t, h != nil, cfg)
+	r, codec, err := eventRoute(t, h != nil, cfg)
 	if err != nil {
 		in.refuse(err)
 		return
 	}
-	in.HandleBatch(route, func(ctx context.Context, tx *sqlx.Tx, batch []Message) (err error) {
+	in.register(&route{Route: r, decoder: decoderOf(t, codec), many: func(ctx context.Context, tx *sqlx.Tx, batch []Message) (err error) {
 		events := make([]Event[T], len(batch))
 		for i, m := range batch {
 			if events[i], err = decodeEvent(ctx, t, codec, m); err != nil {
@@ -69,7 +69,7 @@ func HandleEventBatch[T any](in *Inbox, t *outbox.EventType[T], h func(context.C
 			}
 		}
 		return h(ctx, tx, events)
-	})
+	}})
 }
 
 func eventRoute[T any](t *outbox.EventType[T], hasHandler bool, cfgs []EventConfig) (Route, outbox.Codec, error) {
@@ -91,17 +91,64 @@ func eventRoute[T any](t *outbox.EventType[T], hasHandler bool, cfgs []EventConf
 	}, cfg.Codec, nil
 }
 
-func decodeEvent[T any](ctx context.Context, t *outbox.EventType[T], codec outbox.Codec, m Message) (Event[T], error) {
-	if m.Payload == nil {
-		return Event[T]{Message: m, Tombstone: true}, nil
+// decoderOf returns nil for plain JSON in one version, which is compared as it is.
+func decoderOf[T any](t *outbox.EventType[T], codec outbox.Codec) *decoder {
+	if isPlain(codec) && t.Older == nil {
+		return nil
 	}
+	return &decoder{codec: !isPlain(codec), decode: func(ctx context.Context, m Message) (any, error) { return decode(ctx, t, codec, m) }}
+}
+
+func isPlain(codec outbox.Codec) bool {
+	switch codec.(type) {
+	case nil, outbox.JSON, *outbox.JSON:
+		return true
+	}
+	return false
+}
+
+func decodeEvent[T any](ctx context.Context, t *outbox.EventType[T], codec outbox.Codec, m Message) (Event[T], error) {
+	event := Event[T]{Message: m, Tombstone: m.Payload == nil}
+	if event.decoding = nil; event.Tombstone {
+		return event, nil
+	}
+	if m.decoding != nil {
+		if early := m.decoding.early.Swap(nil); early != nil { // only once, as a handler may change the event
+			event.Data, _ = early.event.(*T)
+			return event, early.err
+		}
+	}
+	var err error
+	event.Data, err = decode(ctx, t, codec, m)
+	return event, err
+}
+
+func decode[T any](ctx context.Context, t *outbox.EventType[T], codec outbox.Codec, m Message) (*T, error) {
 	env := outbox.Envelope{Topic: m.Topic, Type: m.Type, Version: m.Version}
-	if codec != nil { // the default reads no header
+	if !isPlain(codec) { // the default reads no header
 		env.Headers = make(map[string]string, len(m.Headers))
 		for _, h := range m.Headers {
 			env.Headers[h.Name] = string(h.Value)
 		}
+		codec = summingCodec{codec, m}
 	}
 	data, err := t.Decode(ctx, codec, env, m.Payload)
-	return Event[T]{Message: m, Data: data}, err
+	if err == nil && t.Older != nil && m.decoding != nil && m.decoding.upgraded.Load() == nil {
+		m.decoding.upgraded.Store(&upgradedSum{t.Version, m.sumOf(data)})
+	}
+	return data, err
+}
+
+// A summingCodec notes an event's sum before it is validated or upgraded, since a deploy may change either step.
+type summingCodec struct {
+	outbox.Codec
+	m Message
+}
+
+func (c summingCodec) Decode(ctx context.Context, env outbox.Envelope, payload []byte, event any) error {
+	err := c.Codec.Decode(ctx, env, payload, event)
+	if d := c.m.decoding; err == nil && d != nil && d.sent.Load() == nil {
+		d.sent.Store(new(c.m.sumOf(event)))
+	}
+	return err
 }

@@ -59,7 +59,7 @@ func newPublisher(c *Client, cfg PublisherConfig) (*publisher, error) {
 	if !ok {
 		return nil, fmt.Errorf("the compression is %q; use none, gzip, snappy, lz4 or zstd", cfg.Compression)
 	}
-	cfg.Source = cmp.Or(cfg.Source, "/postroom")
+	cfg.Source = cmp.Or(cfg.Source, wire.DefaultSource)
 	if len(cfg.Source) > wire.MaxName || !utf8.ValidString(cfg.Source) || strings.ContainsFunc(cfg.Source, unicode.IsControl) {
 		return nil, fmt.Errorf("the source must be at most %d bytes of UTF-8 without control characters", wire.MaxName)
 	}

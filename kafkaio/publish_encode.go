@@ -208,7 +208,7 @@ func (e *batchEncoder) layOutHeaders(m *relay.Message) {
 	h = appendHeader(h, wire.SpecVersion, wire.SpecVersionValue)
 	h = appendHeader(h, wire.ID, m.ID)
 	l.ids[1] = len(h) - len(m.ID)
-	if !e.own.hasSource {
+	if !e.own.hasSource { // its place marks it as the relay's: see wire.RelayHeaders
 		h = appendHeader(h, wire.Source, e.source)
 		l.count++
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay"
+	"github.com/postroom/postroom/retry"
 )
 
 var tooLarge = strings.Repeat(".", 1500)
@@ -49,6 +50,7 @@ func record(t *testing.T, file string) {
 	w.recordHeld()
 	w.recordParked(billing)
 	w.recordTooOld()
+	w.recordUndated()
 	w.recordOperations()
 	w.recordReplays()
 	w.alert(func(context.Context, admin.Alert) error { return errors.New("the pager is away") })
@@ -231,6 +233,17 @@ func (w *world) recordParked(billing *inbox.Inbox) {
 }
 
 func errOf[T any](_ T, err error) error { return err }
+
+// recordUndated has a codec decode a message without a time, and purges its claim.
+func (w *world) recordUndated() {
+	in := must(inbox.New(w.DB, "undated", inbox.Config{Schema: w.Schema, PollInterval: poll, Logger: testenv.Logger(w.t)}))(w.t)
+	inbox.HandleEvent(in, &outbox.EventType[struct{}]{Name: "ping", Topic: "hooks", Version: 1},
+		func(context.Context, *sqlx.Tx, inbox.Event[struct{}]) error { return nil },
+		inbox.EventConfig{Codec: struct{ outbox.JSON }{}, Retry: retry.Policy{MaxAttempts: 1}, Retention: time.Second})
+	defer testenv.Go(w.t, in.Work)()
+	testenv.Must(w.t, in.Deliver(w.ctx, outbox.Message{Topic: "hooks", Type: "ping", ID: "undated/1", Payload: []byte("{}")}))
+	w.awaitRows("inbox_purged")
+}
 
 // recordTooOld floods three partitions, and decides two of the floods.
 func (w *world) recordTooOld() {

@@ -20,7 +20,13 @@ const (
 	TraceState  = "tracestate"
 )
 
+// RelayHeaders is the order in which the relay starts a record whose row has no source. A row's own source comes
+// after Time instead. The inbox tells the two apart by that, also in records that are years old, so it must not change.
+var RelayHeaders = [...]string{MessageID, SpecVersion, ID, Source, Type, Time}
+
 const (
+	// DefaultSource is the relay's source unless it was given another.
+	DefaultSource = "/postroom"
 	// SpecVersionValue is the CloudEvents version that records follow.
 	SpecVersionValue = "1.0"
 	// Untyped is the ce_type of a message enqueued without a type, since CloudEvents requires one.

@@ -204,7 +204,7 @@ func TestVersions_ReachTheNewestHandlerUpgraded(t *testing.T) {
 	c.deliver(p.CustomerJoinedV4Message(ctx, versions.CustomerJoinedV4{CustomerID: "d", Names: []string{"D"}}))
 	c.deliver(p.CustomerJoinedMessage(ctx, versions.CustomerJoined{CustomerID: "e", Greeting: "Hi"}))
 	// The first event again, in another version.
-	c.deliver(p.CustomerJoinedMessage(ctx, versions.CustomerJoined{CustomerID: "a", Greeting: "Again"}))
+	c.deliver(p.CustomerJoinedMessage(ctx, versions.CustomerJoined{CustomerID: "a", Greeting: "Dear A One"}))
 	c.effects("n", "v1 a: Dear A One", "v2 b: Dear B Two", "v3 c: Dear C", "v4 d: Dear D", "v10 e: Hi")
 	equal(t, c.db.Int(`SELECT count(*) FROM postroom.parked`), 0)
 

@@ -54,6 +54,7 @@ var needs = map[string][]Privilege{
 	"consumer": slices.Concat(common,
 		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker inbox_route inbox_running replay_span stat", readWrite),
 		on("consumer inbox_scope inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
+		on("inbox_purged", "SELECT INSERT DELETE"), on("inbox_secret", "SELECT INSERT"),
 		on("operation", "SELECT(name,key,state)")),
 	"once": slices.Concat(common,
 		on("operation operation_batch operation_worker operation_outage stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),

@@ -20,13 +20,19 @@ import (
 // A Claim is what is remembered of a message.
 type Claim struct {
 	// ID has been through [Name].
-	ID      string
-	Scope   int32
-	Digest  int64
-	Version int
+	ID          string
+	Scope       int32
+	Digest      int64
+	Fingerprint Fingerprint
+	// Upgraded, unless zero, compares the message with other versions of its event.
+	Upgraded int64
+	Version  int
 	// Time is the message's own, or zero.
 	Time time.Time
-	Lane uuid.UUID
+	// Partition and Offset stand in for a Time that is absent or cannot be true.
+	Partition int
+	Offset    int64
+	Lane      uuid.UUID
 }
 
 func (c *Claim) version() int { return c.Version & 0x7fff }
@@ -62,8 +68,9 @@ func (s *Store) Scope(ctx context.Context, tx *sqlx.Tx, consumer int32, topic, e
 	return get[int32](ctx, s, tx, `SELECT postroom.inbox_scope_of($1, $2, $3, $4::interval)`, consumer, topic, eventType, interval(retention))
 }
 
-const claimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim($1, $2, $3, $4,
-	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[])`
+const claimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim_v2($1, $2, $3, $4,
+	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
+	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[])`
 
 // A Batch is messages with distinct ids, to be claimed together.
 type Batch struct {
@@ -84,6 +91,7 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 		packed[i], order[i] = pack(c.ID), i
 	}
 	slices.SortFunc(order, func(i, j int) int { return strings.Compare(packed[i], packed[j]) })
+	now := time.Now()
 	columns := [...]func(dst []byte, i int) []byte{
 		func(dst []byte, i int) []byte { return append(dst, packed[i]...) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Scope), 10) },
@@ -96,6 +104,10 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 			return append(dst, "NULL"...)
 		},
 		func(dst []byte, i int) []byte { return hex.AppendEncode(dst, b.Claims[i].Lane[:]) },
+		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Fingerprint), 10) },
+		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Upgraded, c.Upgraded != 0 }),
+		sparse(b.Claims, func(c *Claim) (int64, bool) { return int64(c.Partition), c.mayBeUndated(now) }),
+		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Offset, c.mayBeUndated(now) }),
 	}
 	array := func(dst []byte, column func([]byte, int) []byte) []byte {
 		sep := byte('{')
@@ -107,15 +119,23 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 
 	query, args := s.sql(claimSQL), []any{b.Consumer, idleMillis(b.Seal.Idle), b.Replay.ID, b.Replay.Again}
 	if b.Inline {
-		stmt := append(make([]byte, 0, 768+128*len(order)), s.sql(`SELECT `+pgtx.SessionExpr+`, postroom.inbox_claim`)...)
+		stmt := append(make([]byte, 0, 768+160*len(order)), s.sql(`SELECT `+pgtx.SessionExpr+`, postroom.inbox_claim_v2`)...)
 		stmt = fmt.Appendf(stmt, "(%d,%d,%d,%t", args...)
 		for _, column := range columns {
-			stmt = append(array(append(stmt, ",'"...), column), '\'')
+			if column == nil {
+				stmt = append(stmt, ",NULL"...)
+			} else {
+				stmt = append(array(append(stmt, ",'"...), column), '\'')
+			}
 		}
 		query, args = string(append(stmt, ')')), nil
 	} else {
 		for _, column := range columns {
-			args = append(args, string(array(nil, column)))
+			if column == nil {
+				args = append(args, nil)
+			} else {
+				args = append(args, string(array(nil, column)))
+			}
 		}
 	}
 	var letters string
@@ -137,11 +157,25 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 	return statuses, nil
 }
 
+// sparse returns the column of a value that few claims have, or nil if none has.
+func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, i int) []byte {
+	if !slices.ContainsFunc(claims, func(c *Claim) bool { _, ok := value(c); return ok }) {
+		return nil
+	}
+	return func(dst []byte, i int) []byte {
+		if n, ok := value(claims[i]); ok {
+			return strconv.AppendInt(dst, n, 10)
+		}
+		return append(dst, "NULL"...)
+	}
+}
+
 func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
 
 // The answer is the number of rows, which is all that ExecContext can tell.
-const claimBareSQL = `SELECT generate_series(1, postroom.inbox_claim_bare(
-	$1, $2, $3, NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint))`
+const claimBareSQL = `SELECT generate_series(1, postroom.inbox_claim_bare_v2(
+	$1, $2, $3, NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
+	$9::text::bigint, $10::text::integer, $11::text::bigint))`
 
 // ClaimBare claims one message, without a seal or a look at its key, at any isolation level.
 // It returns Fresh, Duplicate, Conflict or Old, and leaves a claim only for Fresh.
@@ -154,7 +188,8 @@ func (s *Store) ClaimBare(ctx context.Context, tx outbox.Tx, consumer, topic, ev
 		at = strconv.FormatInt(*n, 10)
 	}
 	res, err := tx.ExecContext(ctx, s.sql(claimBareSQL), consumer, topic, eventType, kept, pack(c.ID),
-		strconv.FormatInt(c.Digest, 10), strconv.Itoa(c.version()), at)
+		strconv.FormatInt(c.Digest, 10), strconv.Itoa(c.version()), at,
+		strconv.FormatInt(int64(c.Fingerprint), 10), strconv.Itoa(c.Partition), strconv.FormatInt(c.Offset, 10))
 	if err != nil {
 		return 0, err
 	}

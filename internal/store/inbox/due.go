@@ -37,6 +37,10 @@ type Parked struct {
 	Key       Bytes         `db:"key"`
 	Headers   Headers       `db:"headers"`
 	Payload   Bytes         `db:"payload"`
+	// Undecoded is whether its claim has no content yet.
+	Undecoded bool `db:"undecoded"`
+	// Undecided is whether it has yet to prove a duplicate or a conflict. It must not be applied.
+	Undecided bool `db:"undecided"`
 	// Abandoned is whether [Store.Take] took it from a process that never gave it back.
 	Abandoned bool `db:"abandoned"`
 }
@@ -44,7 +48,8 @@ type Parked struct {
 const parkedColumns = `p.id, p.consumer, p.message_id, p.topic, p.partition, p.record_offset, p.record_time, p.replay_id,
 	p.lane, p.state, coalesce(p.reason, '') AS reason, p.attempts, p.forgiven, p.redrives,
 	coalesce(extract(epoch FROM clock_timestamp() - p.first_failed_at) * 1e9, 0)::bigint AS failing,
-	coalesce(p.operation, '') AS operation, p.last_error, p.key, p.headers, p.payload`
+	coalesce(p.operation, '') AS operation, p.last_error, p.key, p.headers, p.payload,
+	coalesce(p.fingerprint << 24 = 0, false) AS undecoded, p.undecided`
 
 // Bytes scans a bytea, keeping NULL and empty apart whatever the driver does.
 type Bytes []byte
@@ -187,7 +192,8 @@ const setBackSQL = `UPDATE postroom.parked SET lease = NULL,
 	alerted_at = CASE WHEN $3 = '' THEN alerted_at END,
 	attempts = attempts + $6::boolean::integer,
 	first_failed_at = coalesce(first_failed_at, CASE WHEN $6 THEN now() END),
-	last_error = $7, cause = $8, operation = NULLIF($9, ''), operation_key = NULLIF($10, ''), owner = $11
+	last_error = $7, cause = $8, operation = NULLIF($9, ''), operation_key = NULLIF($10, ''), owner = $11,
+	undecided = undecided AND $3 <> 'conflict', fingerprint = coalesce(NULLIF($12::bigint, 0), fingerprint)
 WHERE id = $1 AND lease = $2`
 
 const attemptSQL = `WITH old AS (DELETE FROM postroom.parked_attempt WHERE parked_id = $1 AND attempt <= $2 - 100)
@@ -198,7 +204,7 @@ SELECT id, $2, CASE WHEN state <> 'dead' THEN $3::interval END, $4, trace_id, la
 func (s *Store) SetBack(ctx context.Context, tx *sqlx.Tx, t Taker, r Rules, p *Parked, b Setback) (bool, error) {
 	b = b.storable()
 	n, err := s.exec(ctx, tx, setBackSQL, p.ID, t.ID, string(b.Reason), r.Hold, interval(b.Wait), b.Attempted,
-		b.Error, Cause(b.Code, b.Error), b.Operation, b.OperationKey, r.Owner)
+		b.Error, Cause(b.Code, b.Error), b.Operation, b.OperationKey, r.Owner, b.Fingerprint)
 	if err != nil || n == 0 {
 		return false, err
 	}
@@ -230,7 +236,7 @@ func (s *Store) Implicate(ctx context.Context, tx *sqlx.Tx, r Rules, ids []int64
 
 // What a replay parked may have been applied before, so it is no copy.
 const queuedCopiesSQL = `SELECT id FROM postroom.parked
-WHERE message_id = $1 AND lane = $2 AND digest = $3 AND state = 'queued' AND replay_id = 0 FOR UPDATE`
+WHERE message_id = $1 AND lane = $2 AND digest = $3 AND state = 'queued' AND replay_id = 0 AND NOT undecided FOR UPDATE`
 
 // QueuedCopies locks the rows that hold c's claim and wait in lane.
 func (s *Store) QueuedCopies(ctx context.Context, tx *sqlx.Tx, lane uuid.UUID, c Claim) ([]int64, error) {

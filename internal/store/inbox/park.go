@@ -48,6 +48,8 @@ type Setback struct {
 	Code      string
 	// Operation and OperationKey name what it waits for, if anything.
 	Operation, OperationKey string
+	// Fingerprint, unless zero, is that of an undecided message which has proved to be a conflict.
+	Fingerprint Fingerprint
 }
 
 // Stored text is cut at these lengths.
@@ -79,8 +81,6 @@ func Cause(code, err string) string {
 type Entry struct {
 	Claim
 	Topic        string
-	Partition    int
-	Offset       int64
 	Timestamp    time.Time
 	Type         string
 	Key, Payload []byte
@@ -102,7 +102,7 @@ type Rules struct {
 	Flood int
 }
 
-// An Outcome is what became of an [Entry]. postroom.inbox_park describes them.
+// An Outcome is what became of an [Entry]. postroom.inbox_park_v2 describes them.
 type Outcome struct {
 	Kind   string `db:"o_outcome"`
 	ID     int64  `db:"o_id"`
@@ -131,6 +131,8 @@ type entryJSON struct {
 	Type         string    `json:"type"`
 	Version      int       `json:"version"`
 	Digest       int64     `json:"digest"`
+	Fingerprint  int64     `json:"fingerprint"`
+	Upgraded     int64     `json:"upgraded,omitempty"`
 	Scope        int32     `json:"scope"`
 	Replay       int32     `json:"replay"`
 	Again        bool      `json:"again"`
@@ -151,7 +153,7 @@ type entryJSON struct {
 }
 
 const parkSQL = `SELECT o_outcome, coalesce(o_id, 0) AS o_id, coalesce(o_reason, '') AS o_reason
-FROM postroom.inbox_park($1, $2, $3, $4, $5, $6::text::jsonb)`
+FROM postroom.inbox_park_v2($1, $2, $3, $4, $5, $6::text::jsonb)`
 
 // Park parks entries, in order, and returns an outcome for each.
 func (s *Store) Park(ctx context.Context, tx *sqlx.Tx, r Rules, replay Replay, entries []Entry) ([]Outcome, error) {
@@ -160,7 +162,8 @@ func (s *Store) Park(ctx context.Context, tx *sqlx.Tx, r Rules, replay Replay, e
 		rows[i] = entryJSON{
 			MessageID: e.ID, Packed: pack(e.ID), Topic: e.Topic, Partition: e.Partition, Offset: e.Offset,
 			RecordTime: micros(e.Timestamp), MessageTime: micros(e.Time), Type: e.Type, Version: e.version(),
-			Digest: e.Digest, Scope: e.Scope, Replay: replay.ID, Again: replay.Again, Lane: e.Lane,
+			Digest: e.Digest, Fingerprint: int64(e.Fingerprint), Upgraded: e.Upgraded,
+			Scope: e.Scope, Replay: replay.ID, Again: replay.Again, Lane: e.Lane,
 			Key: e.Key, Payload: e.Payload, Headers: e.Headers, OnlyBehind: e.Setback == nil, TraceID: e.TraceID,
 		}
 		if row := &rows[i]; e.Setback != nil {

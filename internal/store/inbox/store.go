@@ -131,7 +131,7 @@ func LaneOf(consumer, topic string, key []byte, id string) uuid.UUID {
 	return uuid.UUID(sum[:16])
 }
 
-// Digest tells a duplicate from another message with the same id. Its top 24 bits leave out the
+// Digest and [Fingerprint] tell a duplicate from another message with the same id. The digest's top 24 bits leave out the
 // payload, which differs between two versions of one event.
 func Digest(key []byte, eventType string, payload []byte) int64 {
 	b := make([]byte, 0, 512)

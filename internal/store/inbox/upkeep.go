@@ -128,30 +128,51 @@ const purgeLockSQL = `SELECT set_config('enable_seqscan', 'off', true), set_conf
 	set_config('jit', 'off', true), set_config('lock_timeout', '2s', true)
 FROM postroom.inbox_scope WHERE id = $1 AND retention IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED`
 
-// Invariant NoSilentExpiry: claims go, and the horizon passes their messages' times, in one commit.
+// Invariant NoSilentExpiry: in one commit claims go, the horizon passes their messages' times, and inbox_purged gets
+// the ids of those that have no time of their own. What leaves that table raises its partition's horizon, but for
+// offset 0, which is also that of a record whose maker gave it none.
 // A claim of a parked message is kept from infinity, and the DELETE looks again in case it has just become one.
 const purgeSQL = `WITH scope AS (
-	SELECT s.id, s.topic, c.id AS consumer_id, c.name, now() - s.retention AS cutoff
+	SELECT s.id, s.topic, s.purged_ids, s.purged_offsets, c.id AS consumer_id, c.name, now() - s.retention AS cutoff
 	FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE s.id = $1
 ), gone AS (
 	DELETE FROM postroom.inbox WHERE (kept_from < (SELECT cutoff FROM scope)) IS TRUE AND ctid = ANY (ARRAY(
 		SELECT ctid FROM postroom.inbox WHERE scope_id = $1 AND kept_from < (SELECT cutoff FROM scope) ORDER BY kept_from LIMIT $2))
-	RETURNING id, scope_id, message_time
+	RETURNING id, scope_id, message_time, digest, partition, record_offset
 ), history AS (
 	DELETE FROM postroom.parked
 	WHERE message_id = ANY (ARRAY(SELECT postroom.inbox_unpack(id) FROM gone))
 	  AND consumer = (SELECT name FROM scope) AND closed_at IS NOT NULL
-	RETURNING scope_id, message_time
+	RETURNING message_id, scope_id, message_time, partition, record_offset
+), undated AS (
+	INSERT INTO postroom.inbox_purged (n, record_offset, partition, scope_id, id_hash)
+	SELECT s.purged_ids + row_number() OVER (ORDER BY u.record_offset), u.record_offset, u.partition, s.id, postroom.inbox_id_hash(s.consumer_id, u.id)
+	FROM scope s, (
+		SELECT id, partition, record_offset FROM gone WHERE message_time IS NULL OR digest IS NULL
+		UNION SELECT postroom.inbox_pack(message_id), partition, record_offset FROM history WHERE message_time IS NULL AND scope_id = $1) u
+	RETURNING n
+), forgotten AS (
+	DELETE FROM postroom.inbox_purged WHERE scope_id = $1 AND n <= (SELECT max(n) FROM undated) - $3
+	RETURNING partition, record_offset
+), offsets AS (
+	SELECT jsonb_object_agg(f.partition, greatest(f.highest, (s.purged_offsets ->> f.partition::text)::bigint)) AS raised
+	FROM scope s, (SELECT partition, max(record_offset) AS highest FROM forgotten WHERE record_offset > 0 GROUP BY partition) f
 ), newest AS (
-	SELECT scope_id, max(message_time) AS message_time
+	SELECT scope_id, max(message_time) FILTER (WHERE message_time <= now()) AS message_time
 	FROM (SELECT scope_id, message_time FROM gone UNION ALL SELECT scope_id, message_time FROM history) purged GROUP BY scope_id
 ), horizons AS (
-	UPDATE postroom.inbox_scope s SET purged_through = greatest(s.purged_through, n.message_time) FROM newest n WHERE s.id = n.scope_id
+	UPDATE postroom.inbox_scope s SET purged_through = greatest(s.purged_through, n.message_time),
+		purged_ids = greatest(s.purged_ids, (SELECT max(u.n) FROM undated u WHERE s.id = $1)),
+		purged_offsets = coalesce((SELECT coalesce(s.purged_offsets, '{}') || raised FROM offsets WHERE s.id = $1), s.purged_offsets)
+	FROM newest n WHERE s.id = n.scope_id
 ), imports AS (
 	UPDATE postroom.consumer c SET purged_through = greatest(c.purged_through, n.message_time)
 	FROM newest n, scope s WHERE s.topic = '' AND n.scope_id = s.id AND c.id = s.consumer_id
 )
 SELECT count(*) FROM gone`
+
+// maxPurgedIDs is how many purged ids of undated messages a scope remembers. Older ones are known only by their offsets.
+const maxPurgedIDs = 100_000
 
 // Purge removes up to n expired claims of a scope, with their history, and returns how many.
 // It does nothing while another process is purging the scope.
@@ -159,7 +180,7 @@ func (s *Store) Purge(ctx context.Context, tx *sqlx.Tx, scope int32, n int) (int
 	if locked, err := s.exec(ctx, tx, purgeLockSQL, scope); err != nil || locked == 0 {
 		return 0, err
 	}
-	return get[int](ctx, s, tx, purgeSQL, scope, n)
+	return get[int](ctx, s, tx, purgeSQL, scope, n, maxPurgedIDs)
 }
 
 const sweepSQL = `WITH
@@ -174,5 +195,23 @@ DELETE FROM postroom.replay WHERE consumer = $1 AND finished_at < now() - interv
 // Sweep removes a consumer's stale rows from the small tables.
 func (s *Store) Sweep(ctx context.Context, tx *sqlx.Tx, consumer string) error {
 	_, err := s.exec(ctx, tx, sweepSQL, consumer)
+	return err
+}
+
+// The margin is above that of postroom.inbox_dated.
+const undateSQL = `WITH claims AS (
+	UPDATE postroom.inbox SET message_time = NULL, kept_from = date_trunc('second', handled_at) + interval '1 second'
+	WHERE ctid = ANY (ARRAY(
+		SELECT i.ctid FROM postroom.inbox_scope s, LATERAL (
+			SELECT ctid FROM postroom.inbox WHERE scope_id = s.id AND kept_from > now() + interval '25 hours' AND kept_from < 'infinity'
+			ORDER BY kept_from LIMIT $2 FOR UPDATE SKIP LOCKED) i
+		WHERE s.consumer_id = (SELECT id FROM postroom.consumer WHERE name = $1) LIMIT $2))
+	RETURNING id)
+UPDATE postroom.parked SET message_time = NULL
+WHERE message_id = ANY (ARRAY(SELECT postroom.inbox_unpack(id) FROM claims)) AND consumer = $1 AND closed_at IS NOT NULL AND message_time > now()`
+
+// Undate makes up to n claims that were stored with a time far ahead expire as undated ones do.
+func (s *Store) Undate(ctx context.Context, tx *sqlx.Tx, consumer string, n int) error {
+	_, err := s.exec(ctx, tx, undateSQL, consumer, n)
 	return err
 }

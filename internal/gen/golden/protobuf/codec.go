@@ -30,8 +30,7 @@ func (Codec) Encode(ctx context.Context, env outbox.Envelope, event any) ([]byte
 		return outbox.JSON{}.Encode(ctx, env, event)
 	}
 	env.Headers["proto-name"] = string(proto.MessageName(m))
-	// The inbox compares payloads to tell a duplicate from a conflict.
-	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	return proto.Marshal(m)
 }
 
 // Decode implements outbox.Codec.
