@@ -247,3 +247,27 @@ func TestBoundary_Source(t *testing.T) {
 		w.wantEffects("a", "b")
 	}
 }
+
+func TestBoundary_Extractor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	in := w.inbox(inbox.Config{Extract: func(m *inbox.Message) error {
+		err := inbox.ExtractPostroom(m)
+		if fail := breakages[string(m.Payload)]; fail != nil {
+			return fail()
+		}
+		return err
+	}}, nil)
+	for name := range breakages {
+		w.log.send(record(name, name, name))
+	}
+	w.log.send(record("good", "good", "{}"))
+	w.run(in)
+	w.drain()
+	for name := range breakages {
+		w.awaitParked(name, "dead:undecodable")
+		w.process(in, record("own-"+name, "own-"+name, name))
+		w.awaitParked("own-"+name, "dead:undecodable")
+	}
+	w.wantEffects("good")
+}

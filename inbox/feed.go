@@ -170,8 +170,8 @@ func (f *feed) fetch() {
 			return
 		}
 		ds := make([]*delivery, 0, len(got.Records))
-		for _, r := range got.Records {
-			if d := f.in.read(r, f.in.cfg.Extract); f.keep == nil || f.keep(d) {
+		for _, d := range f.in.readAll(got.Records) {
+			if f.keep == nil || f.keep(d) {
 				d.Replay = f.keep != nil
 				ds = append(ds, d)
 			}
