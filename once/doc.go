@@ -21,8 +21,8 @@
 // # Limits
 //
 // The guarantees assume durable commits and a failover that loses none, and that a [Spec] is true of its
-// target. A process that is paused just before it sends, for longer than the timeout and the allowance
-// together, can still send after its attempt was given up; the second effect is then reported to a person,
-// provided that the process lives to report it. A key is remembered for its retention. Once it is purged,
-// only a task whose age is known, from an inbox message or [WithTask], is kept from running again.
+// target. A process that freezes between its last look at the clock and sending, for longer than the timeout
+// and the allowance together, can still send after its attempt was given up; the second effect is then reported
+// to a person, provided that the process lives to report it. A key is remembered for its retention. Once it
+// is purged, only a task whose age is known, from an inbox message or [WithTask], is kept from running again.
 package once

@@ -165,7 +165,7 @@ func (o *op) attempt(ctx context.Context, t *turn) {
 	call, began := o.call(r), time.Now()
 	o.calls.with(func() { o.calls.recent.begin(began) })
 	re := reply{finding: notCalled, err: traced.Err()}
-	if re.err == nil && passed(earliest(deadline, t.leaseEnd(o.lease))) {
+	if re.err == nil && wait.Passed(earliest(deadline, t.leaseEnd(o.lease))) {
 		re.err = errors.New("the timeout or the lease passed before the call could begin")
 		if t.released { // free only once, or a timeout shorter than a commit would go round for ever
 			re.finding, re.verdict = notApplied, retry.Verdict{Class: retry.ClassRetryable}
@@ -195,13 +195,6 @@ func (o *op) attempt(ctx context.Context, t *turn) {
 	if ended.lengthensStreak() {
 		o.calls.with(func() { o.calls.recent.unstored-- })
 	}
-}
-
-// passed reads both clocks: a context's timer may not have fired yet after a pause, and
-// the monotonic clock stands still in a suspended machine.
-func passed(t time.Time) bool {
-	now := time.Now()
-	return !now.Before(t) || !now.Round(0).Before(t.Round(0))
 }
 
 // ask runs the application's Call or Lookup.

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/wire/httpsem"
 	"github.com/postroom/postroom/retry"
 )
@@ -26,6 +27,8 @@ var errResend = errors.New("the connection failed after the request was written"
 type watch struct {
 	cancel context.CancelCauseFunc
 	guard  bool
+	// deadline is the request's, or zero.
+	deadline time.Time
 
 	mu        sync.Mutex
 	sought    bool // a connection was asked for
@@ -33,6 +36,7 @@ type watch struct {
 	pending   bool // a request was written, and has had no answer
 	http2     bool
 	stopped   bool
+	late      bool // the deadline had passed when the first connection was given
 }
 
 func (w *watch) trace() *httptrace.ClientTrace {
@@ -46,9 +50,14 @@ func (w *watch) trace() *httptrace.ClientTrace {
 		GotConn: func(info httptrace.GotConnInfo) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
+			// The last look at the clocks: a process that was frozen must not send what has been given up.
+			if !w.connected && !w.deadline.IsZero() && wait.Passed(w.deadline) {
+				w.late = true
+				w.cancel(context.DeadlineExceeded)
+			}
 			w.connected = true
 			// HTTP/2 looks at the context before it writes, and shares its connection. HTTP/1 does neither.
-			if w.stopResend() && !w.isHTTP2(info) {
+			if (w.stopResend() || w.late) && !w.isHTTP2(info) {
 				_ = info.Conn.Close()
 			}
 		},
@@ -90,6 +99,8 @@ func (w *watch) verdict(ctx context.Context, err error, base http.RoundTripper) 
 	switch {
 	case w.stopped:
 		return mayHaveHappened(errResend)
+	case w.late:
+		return mayHaveHappened(context.DeadlineExceeded)
 	case w.connected && refusedByHTTP2(err):
 		return retry.Retryable(fmt.Errorf("not processed: %w", err))
 	case w.connected:
@@ -120,6 +131,7 @@ func refusedByHTTP2(err error) bool {
 func attempt(base http.RoundTripper, req *http.Request, guard bool, timeout time.Duration) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(req.Context())
 	w := &watch{cancel: cancel, guard: guard}
+	w.deadline, _ = ctx.Deadline()
 	req = req.WithContext(httptrace.WithClientTrace(ctx, w.trace()))
 	if guard {
 		req.GetBody = nil
