@@ -115,6 +115,26 @@ func TestMigrateRefusesSettingsThatCannotWork(t *testing.T) {
 	}
 }
 
+func TestSchemaInAnotherEncodingKeepsWorking(t *testing.T) {
+	t.Parallel()
+	db := testenv.Open(t, createDatabase(t, testenv.Postgres(t, nil).URL(), "ENCODING 'LATIN1'"), testenv.Name("test"))
+	script, err := migrations.SQL(migrations.Config{Schema: db.Schema}, 0)
+	testenv.Must(t, err)
+	db.Do("CREATE SCHEMA " + db.Schema + ";" + script[strings.Index(script, "\n-- 0001"):strings.Index(script, "\n-- 0006")]) // as the first release did
+	var logged strings.Builder
+	testenv.Must(t, migrations.Up(t.Context(), db.DB.DB, migrations.Config{Schema: db.Schema, Logger: slog.New(slog.NewTextHandler(&logged, nil))}))
+	report, err := newAdmin(t, db).Doctor(t.Context(), admin.Checkup{})
+	if said := fmt.Sprint(report); err != nil || !strings.Contains(said, "LATIN1") || !strings.Contains(logged.String(), "LATIN1") {
+		t.Errorf("the encoding is not named by doctor (%s, %v), or by migrate (%s)", said, err, &logged)
+	}
+	r := rig.NewIn(t, db, time.Millisecond).Start()
+	wholePath(t, r)
+	r.Send("euro", "a", "poison 5 € for López")
+	r.Await(1, `parked WHERE state = 'dead' AND last_error LIKE '%5 ? for López%'`)
+	testenv.Must(t, r.Submit("euro", "5 €"))
+	r.Await(1, `operation WHERE state = 'succeeded' AND response = 'charged 5 ?'`)
+}
+
 func TestReadOnlyDatabaseBecomesWritable(t *testing.T) {
 	t.Parallel()
 	url := testenv.Postgres(t, nil).URL()

@@ -203,8 +203,12 @@ SELECT id, $2, CASE WHEN state <> 'dead' THEN $3::interval END, $4, trace_id, la
 // SetBack records why a leased message was not applied. It returns false if the lease was lost.
 func (s *Store) SetBack(ctx context.Context, tx *sqlx.Tx, t Taker, r Rules, p *Parked, b Setback) (bool, error) {
 	b = b.storable()
+	cause := Cause(b.Code, b.Error)
+	if err := s.encoding.Fit(ctx, tx, &b.Error, &cause); err != nil {
+		return false, err
+	}
 	n, err := s.exec(ctx, tx, setBackSQL, p.ID, t.ID, string(b.Reason), r.Hold, interval(b.Wait), b.Attempted,
-		b.Error, Cause(b.Code, b.Error), b.Operation, b.OperationKey, r.Owner, b.Fingerprint)
+		b.Error, cause, b.Operation, b.OperationKey, r.Owner, b.Fingerprint)
 	if err != nil || n == 0 {
 		return false, err
 	}
@@ -231,7 +235,11 @@ WHERE id = ANY ($1::bigint[]) AND state = 'queued' RETURNING id`
 // those that were still queued. Follow it with [Store.SetBack] for that message, which puts the lane right.
 func (s *Store) Implicate(ctx context.Context, tx *sqlx.Tx, r Rules, ids []int64, b Setback) ([]int64, error) {
 	b = b.storable()
-	return list[int64](ctx, s, tx, implicateSQL, numbers(ids), string(b.Reason), r.Hold, b.Error, Cause(b.Code, b.Error), r.Owner)
+	cause := Cause(b.Code, b.Error)
+	if err := s.encoding.Fit(ctx, tx, &b.Error, &cause); err != nil {
+		return nil, err
+	}
+	return list[int64](ctx, s, tx, implicateSQL, numbers(ids), string(b.Reason), r.Hold, b.Error, cause, r.Owner)
 }
 
 // What a replay parked may have been applied before, so it is no copy.

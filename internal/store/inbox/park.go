@@ -171,6 +171,9 @@ func (s *Store) Park(ctx context.Context, tx *sqlx.Tx, r Rules, replay Replay, e
 			row.Reason, row.Attempted, row.Wait = b.Reason, b.Attempted, interval(b.Wait).String
 			row.Error, row.Cause, row.Code = b.Error, Cause(b.Code, b.Error), b.Code
 			row.Operation, row.OperationKey = b.Operation, b.OperationKey
+			if err := s.encoding.Fit(ctx, tx, &row.Error, &row.Cause); err != nil {
+				return nil, err
+			}
 		}
 	}
 	encoded, err := json.Marshal(rows)

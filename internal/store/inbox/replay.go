@@ -136,7 +136,11 @@ func (s *Store) ReplayProgress(ctx context.Context, tx *sqlx.Tx, id int32, parti
 
 // ReplayFault records why a replay is not getting on.
 func (s *Store) ReplayFault(ctx context.Context, tx *sqlx.Tx, id int32, fault string) error {
-	_, err := s.exec(ctx, tx, `UPDATE postroom.replay SET fault = $2 WHERE id = $1`, id, text.Storable(fault, 2000))
+	fault = text.Storable(fault, 2000)
+	if err := s.encoding.Fit(ctx, tx, &fault); err != nil {
+		return err
+	}
+	_, err := s.exec(ctx, tx, `UPDATE postroom.replay SET fault = $2 WHERE id = $1`, id, fault)
 	return err
 }
 

@@ -36,6 +36,7 @@ import (
 type Store struct {
 	schema     pgschema.Name
 	statements sync.Map // as written -> as sent
+	encoding   pgschema.Encoding
 }
 
 // New returns the Store in schema.

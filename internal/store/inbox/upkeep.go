@@ -44,8 +44,12 @@ func (s *Store) Beat(ctx context.Context, tx *sqlx.Tx, h Heartbeat) error {
 	if err != nil {
 		return err
 	}
+	fault := text.Storable(h.Fault, 2000)
+	if err := s.encoding.Fit(ctx, tx, &fault); err != nil {
+		return err
+	}
 	_, err = s.exec(ctx, tx, beatSQL, h.ID, h.Consumer, Name(h.Host), h.PID, h.Owner, Name(h.Group), texts(h.Topics),
-		interval(h.Retention), h.CanReplay, string(partitions), text.Storable(h.Fault, 2000), len(h.Routes) > 0)
+		interval(h.Retention), h.CanReplay, string(partitions), fault, len(h.Routes) > 0)
 	return err
 }
 
