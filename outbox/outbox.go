@@ -63,7 +63,7 @@ func New(cfg Config) (*Outbox, error) {
 	if reason := checkName(cfg.Source); reason != "" {
 		return nil, fmt.Errorf("outbox: Source %s", reason)
 	}
-	o := &Outbox{maxBytes: cfg.MaxMessageBytes, observer: cfg.Observer, sql: newStatements(schema)}
+	o := &Outbox{maxBytes: cfg.MaxMessageBytes, observer: guardObserver(cfg.Observer), sql: newStatements(schema)}
 	if o.maxBytes == 0 {
 		o.maxBytes = wire.DefaultMaxMessage
 	}
