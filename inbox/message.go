@@ -112,7 +112,7 @@ const nilUUID = "00000000-0000-0000-0000-000000000000"
 func (in *Inbox) read(r Record, extract Extractor) *delivery {
 	r.Topic = inboxstore.Name(r.Topic)
 	d := &delivery{Message: Message{Record: r}, raw: r, size: r.size()}
-	err := guarded(extract, &d.Message)
+	err := extract(&d.Message)
 	d.Topic, d.Partition, d.Offset, d.Attempt, d.Replay = r.Topic, r.Partition, r.Offset, 1, false
 	d.ID, d.Type, d.Version = inboxstore.Name(d.ID), inboxstore.Name(d.Type), max(d.Version, 1)
 	if d.Time.Unix() <= 0 {
@@ -141,15 +141,6 @@ func (in *Inbox) read(r Record, extract Extractor) *delivery {
 }
 
 const noIDPrefix = "no-id:"
-
-func guarded(extract Extractor, m *Message) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the extractor panicked: %v", p)
-		}
-	}()
-	return extract(m)
-}
 
 // overdue returns the setback of a message whose business deadline has passed, or nil.
 func (d *delivery) overdue(now time.Time) *inboxstore.Setback {
