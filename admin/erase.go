@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
@@ -13,7 +13,7 @@ import (
 // A Subject says whose content to erase. Exactly one of ID and Key must be set.
 type Subject struct {
 	// ID is a message id, and Key a message's key. Either also matches an operation's key, and takes
-	// in the operations that the messages asked for.
+	// in the operations and follow-up messages that those led to.
 	ID  string
 	Key []byte
 	// Topic, unless empty, leaves out other topics' messages, and operations that match only by their key.
@@ -27,10 +27,16 @@ type Erasure struct {
 	Outcome
 	// Unfinished has some of the cases that stand in the way.
 	Unfinished []Case `json:"unfinished"`
+	// Unreached names up to 1,000 of what was left because it may be another's.
+	Unreached []Unreached `json:"unreached"`
 }
+
+// Redact clears users' content: keys and the text of errors.
+func (e *Erasure) Redact() { redact(nil, e.Sample, e.Unfinished) }
 
 const (
 	unfinishedMessage = "it has not finished; settle it first, or ask to discard it"
+	causeUnknown      = "its cause is not known, so it may be another's; if it belongs, erase it by its own key or id"
 	unpublished       = "it is in the outbox; wait for the relay to publish it, or pause its topic so that it is held"
 )
 
@@ -42,197 +48,267 @@ func refuseErase(kind Kind, r request, f facts) string {
 		return "the operation is " + f.State + " and needs its input; resolve it first"
 	case f.has(flagHookDue):
 		return "the application has yet to hear the operation's result; let a worker run its hook, or dismiss it"
+	case r.stale(f):
+		return changedSince
 	}
 	return ""
 }
 
 // Erase removes stored content: keys, headers, payloads and their originals, inputs, results, responses
 // and the text of errors. It keeps what deduplication needs, and the audit log. It does not touch Kafka.
+// It follows causes: from a message to its operations and follow-up messages, and on from those.
 //
-// If any of the content is still needed, it erases nothing, and [Outcome.Skipped] says why: a message's key
-// is what leads to its operations, so a part that was left could not be found again.
+// If any of the content is still needed, it erases nothing, and [Outcome.Skipped] says why. What may be
+// another's is left, and is counted there too. So content remains if and only if Skipped is not empty.
 func (a *Admin) Erase(ctx context.Context, sub Subject, in Intent) (Erasure, error) {
-	e := Erasure{a.outcome(actionErase, in), []Case{}}
+	e := Erasure{a.outcome(actionErase, in), []Case{}, []Unreached{}}
 	if (sub.ID == "") == (sub.Key == nil) {
 		return e, invalidf("give either an id or a key to erase")
 	}
 	if err := errors.Join(requireText(sub.ID, sub.Topic), in.validate()); err != nil {
 		return e, err
 	}
-	b := bulk{request{action: actionErase, discard: sub.Discard}, in, func(s *session, cases []Case) ([]record, error) {
-		if cases[0].Kind == KindParked {
-			erased, err := s.inbox().Erase(s.ctx, s.tx, numbers(cases)...)
-			return recordsOf(cases, erased, nil), err
+	var (
+		p       = erasePlan{Subject: sub, bulk: bulk{request: request{action: actionErase, discard: sub.Discard}, Intent: in, apply: eraseCases(in)}}
+		preview = e
+	)
+	var err error
+	if p.Seen, err = a.asOf(ctx, in, "parked", "held", "scheduled", "operation", "operation_conflict"); err != nil {
+		return e, described("erase", err)
+	}
+	err = a.read(ctx, "erase", func(s *session) error {
+		if preview.At = s.now; in.DryRun {
+			preview.At = p.Seen
 		}
-		return eachOperation(s, in, cases, func(store *oncestore.Store, _ Case, d oncestore.Decision) (map[string]string, error) {
-			return nil, store.Erase(s.ctx, s.tx, d)
-		})
-	}}
-	operations, parked := sub.operations(), sub.parked()
-	err := a.read(ctx, "erase", func(s *session) error {
-		e.At, b.Seen = s.now, s.now
-		return e.preview(s, sub, b, operations, parked)
+		if err := p.find(s, &preview); err != nil {
+			return err
+		}
+		return p.count(s, &preview)
 	})
-	if len(e.Skipped) > 0 {
-		e.Changed, e.Sample = 0, []Case{}
-	}
-	if err != nil || in.DryRun || e.Changed == 0 {
+	switch {
+	case err != nil:
 		return e, err
+	case len(preview.Skipped) > 0:
+		e = preview
+		e.Changed, e.Sample = 0, []Case{}
+	case in.DryRun || preview.Changed == 0:
+		e = preview
+	default:
+		e.At, e.Unreached = preview.At, preview.Unreached
+		err = a.erase(ctx, &p, preview.Matched, &e.Outcome)
+		err = described(fmt.Sprintf("erase, after erasing %d of %d", e.Changed, preview.Changed), err)
+		e.Redact()
 	}
-	// Operations go first, so that whatever stops this leaves the keys by which a repeat finds the rest.
-	total := e.Matched
-	if e.Outcome, err = a.carryOut(ctx, []*selection{operations}, b, e.Outcome); err == nil && len(e.Skipped) == 0 {
-		if err = a.changeAll(ctx, parked, b, total, &e.Outcome); err == nil {
-			err = a.eraseUnpublished(ctx, sub, in, total, &e.Outcome)
-		}
-		err = described(fmt.Sprintf("erase, after erasing %d of %d", e.Changed, total), err)
-	}
-	e.Redact()
+	e.Matched += p.unreached
+	e.skip(causeUnknown, p.unreached)
 	return e, err
 }
 
-// match is the condition for the subject's messages in t, or in the outbox or the schedule if t is heldTable.
-func (sub Subject) match(q *selection, t *table) string {
-	var condition string
+// An erasePlan is what one snapshot showed of a subject.
+type erasePlan struct {
+	Subject
+	bulk
+	// operations has the conflicts too.
+	operations   []*selection
+	parked, held *selection
+	stored       []relaystore.Stored
+	followUps    map[messageID]bool
+	children     []oncestore.Child
+	unreached    int64
+}
+
+func (sub Subject) lead() lead {
+	l := lead{key: sub.Key, topic: sub.Topic}
+	if sub.ID != "" {
+		l.ids = []string{sub.ID}
+	}
+	if word := sub.ID + string(sub.Key); sub.Topic == "" && isText(word) {
+		l.operationKey = word
+	}
+	return l
+}
+
+// messages picks the subject's messages in t, and the follow-ups.
+func (sub Subject) messages(t *table, found *effects) *selection {
+	q := &selection{table: t, few: true}
+	var own string
 	if sub.Key != nil {
-		condition = fmt.Sprintf(t.keyIs, q.arg(sub.Key)+"::bytea")
+		own = fmt.Sprintf(t.keyIs, q.arg(sub.Key)+"::bytea")
 	} else {
-		condition = "c.message_id = " + q.arg(sub.ID)
+		own = "c.message_id = " + q.arg(sub.ID)
 	}
 	if sub.Topic != "" {
-		condition += " AND c.topic = " + q.arg(sub.Topic)
+		own += " AND c.topic = " + q.arg(sub.Topic)
 	}
-	return condition
-}
-
-func (sub Subject) parked() *selection {
-	q := &selection{table: parkedTable, few: true}
-	q.conditions = []string{sub.match(q, parkedTable), "c.erased_at IS NULL"}
+	if topics, ids := found.followUpColumns(); len(ids) > 0 {
+		own = fmt.Sprintf("(%s OR c.message_id = ANY (%[3]s::text[]) AND (c.topic, c.message_id) IN (SELECT * FROM unnest(%[2]s::text[], %[3]s::text[])))",
+			own, q.arg(topics), q.arg(ids))
+	}
+	q.conditions = []string{own}
 	return q
 }
 
-func (sub Subject) operations() *selection {
-	q := &selection{table: operationTable, few: true}
-	word := sub.ID
-	if isText(string(sub.Key)) {
-		word += string(sub.Key)
-	}
-	wordArg := q.arg(word) + "::text"
-	sources := []string{"SELECT " + wordArg}
-	if sub.Key != nil {
-		sources = []string{
-			"SELECT c.message_id FROM postroom.parked c WHERE " + sub.match(q, parkedTable),
-			"SELECT c.message_id FROM postroom.held_original c WHERE " + sub.match(q, heldTable),
-			fmt.Sprintf("SELECT type || ':' || %[1]s FROM postroom.inbox_scope WHERE %[1]s <> '' AND %[2]s IN ('', topic)", wordArg, q.arg(sub.Topic)+"::text"),
-		}
-	}
-	byKey := "false"
-	if sub.Topic == "" {
-		byKey = "key = " + wordArg
-	}
-	// A conflict's input is erased with the operation that it came to, and may have become one of its own.
-	// Content can also arrive after an erasure: a conflict, or a webhook's response.
-	q.conditions = []string{fmt.Sprintf(`(c.name, c.key) IN (
-    WITH sources AS MATERIALIZED (SELECT ARRAY(%s) AS ids), found AS MATERIALIZED (
-        SELECT name, key FROM postroom.operation WHERE %s
-        UNION SELECT name, key FROM postroom.operation WHERE source = ANY ((SELECT ids FROM sources)::text[]) AND source <> ''
-        UNION SELECT name, key FROM postroom.operation_conflict WHERE source = ANY ((SELECT ids FROM sources)::text[]) AND source <> '')
-    SELECT name, key FROM found
-    UNION SELECT f.name, x.new_key FROM found f, LATERAL (
-        SELECT new_key FROM postroom.operation_conflict x WHERE x.name = f.name AND x.key = f.key OFFSET 0) x)`, strings.Join(sources, " UNION "), byKey),
-		`(c.erased_at IS NULL OR c.response <> '' OR c.result IS NOT NULL
-    OR EXISTS (SELECT FROM postroom.operation_conflict x WHERE x.name = c.name AND x.key = c.key AND x.erased_at IS NULL OFFSET 0)
-    OR EXISTS (SELECT FROM postroom.operation_event x WHERE x.name = c.name AND x.key = c.key AND (x.response <> '' OR x.result IS NOT NULL) OFFSET 0))`}
-	return q
-}
-
-// relaySide selects the subject's messages that the relay's tables have content of, and whether each is still to be published.
-func (sub Subject) relaySide() (query string, args []any) {
-	var q selection
-	return fmt.Sprintf(`SELECT topic, message_id AS id, bool_or(open) AS open FROM (
-    SELECT topic, message_id, true AS open FROM postroom.held c WHERE %[1]s
-    UNION ALL SELECT topic, message_id, true FROM postroom.scheduled c WHERE %[1]s
-    UNION ALL SELECT topic, message_id, false FROM postroom.held_original c WHERE NOT erased AND %[1]s) m
-GROUP BY 1, 2`, sub.match(&q, heldTable)), q.args
-}
-
-func (e *Erasure) preview(s *session, sub Subject, b bulk, selections ...*selection) error {
-	if err := b.preview(s, selections, &e.Outcome); err != nil {
+func (p *erasePlan) find(s *session, e *Erasure) (err error) {
+	found := newEffects(s, nil, maxEffects)
+	if err := found.search(p.lead()); err != nil {
 		return err
 	}
-	var n struct{ Stored, Open, Enqueued int64 }
-	query, args := sub.relaySide()
-	err := s.get(&n, `SELECT count(*) AS stored, count(*) FILTER (WHERE open) AS open,
-    (SELECT count(*) FROM postroom.outbox c WHERE `+sub.match(&selection{}, heldTable)+`) AS enqueued FROM (`+query+`) m`, args...)
+	p.operations, p.followUps, p.children = withContent(found.certain), found.seenMessages, found.children
+	p.held, p.parked = p.messages(heldTable, found), p.messages(parkedTable, found)
+	p.parked.conditions = append(p.parked.conditions, "c.erased_at IS NULL")
+	topics, ids := found.followUpColumns()
+	p.stored, err = relaystore.Find(s.ctx, s.tx, s.schema, relaystore.Subject{Topic: p.Topic, MessageID: p.ID, Key: p.Key}, topics, ids, maxEffects+1)
 	if err != nil {
 		return err
+	} else if len(p.stored) > maxEffects {
+		return errTooManyEffects
 	}
-	e.Matched, e.Changed = e.Matched+n.Stored+n.Enqueued, e.Changed+n.Stored
-	if e.skip(unpublished, n.Enqueued); !sub.Discard {
-		e.skip(unfinishedMessage, n.Open)
+	// A follow-up that has the subject's key is the subject's, whatever caused it.
+	for _, m := range p.stored {
+		delete(found.doubtfulFollowUps, messageID{m.Topic, m.ID})
+	}
+	if len(found.doubtfulFollowUps) > 0 {
+		own, err := p.parked.cases(s, maxEffects)
+		if err != nil {
+			return err
+		}
+		for _, c := range own {
+			delete(found.doubtfulFollowUps, messageID{c.Topic, c.ID})
+		}
+	}
+	e.Unreached, p.unreached, err = found.unreached()
+	return err
+}
+
+// count fills in what would be erased, and what is in the way.
+func (p *erasePlan) count(s *session, e *Erasure) error {
+	selections := append(slices.Clone(p.operations), p.parked)
+	if err := p.preview(s, selections, &e.Outcome); err != nil {
+		return err
+	}
+	for _, m := range p.stored {
+		switch e.Matched++; {
+		case m.Enqueued:
+			e.skip(unpublished, 1)
+		case m.Open && !p.Discard:
+			e.skip(unfinishedMessage, 1)
+		case m.Revised != nil && m.Revised.After(p.Seen):
+			e.skip(changedSince, 1)
+		default:
+			e.Changed++
+		}
 	}
 	if len(e.Skipped) == 0 {
 		return nil
 	}
 	for _, q := range selections {
-		rows, err := q.rows(s, 1000, b.Seen)
+		rows, err := q.rows(s, 1000, p.Seen)
 		if err != nil {
 			return err
 		}
 		for _, r := range rows {
-			if q.obstacle(b.request, r.facts()) != "" && len(e.Unfinished) < maxListed {
+			if q.obstacle(p.request, r.facts()) != "" && len(e.Unfinished) < maxListed {
 				e.Unfinished = append(e.Unfinished, q.finish(r))
 			}
 		}
 	}
-	if sub.Discard {
+	if p.Discard {
 		return nil
 	}
-	held := &selection{table: heldTable, few: true}
-	held.conditions = []string{sub.match(held, heldTable)}
-	cases, err := held.cases(s, maxListed)
+	cases, err := p.held.cases(s, maxListed)
 	e.Unfinished = append(e.Unfinished, cases...)
 	return err
 }
 
-func (a *Admin) eraseUnpublished(ctx context.Context, sub Subject, in Intent, total int64, out *Outcome) error {
-	query, args := sub.relaySide()
-	for {
-		var (
-			records []record
-			entry   int64
-		)
-		err := a.write(ctx, func(s *session) error {
-			messages, err := all[struct {
-				Topic, ID string
-				Open      bool
-			}](s, fmt.Sprintf("%s LIMIT %d", query, batchSize), args...)
-			if err != nil {
-				return err
-			}
-			records = nil
-			for _, m := range messages {
-				erased, err := relaystore.Erase(s.ctx, s.tx, s.schema, relaystore.Subject{Topic: m.Topic, MessageID: m.ID, Key: sub.Key})
-				discarded := erased.Held+erased.Scheduled > 0
-				if err != nil {
-					return err
-				} else if discarded && !sub.Discard {
-					return fmt.Errorf("message %q has just been held or scheduled; settle it, or ask to discard it", m.ID)
-				}
-				records = append(records, record{kind: "topic", name: m.Topic, subject: m.ID, detail: map[string]string{"discarded": fmt.Sprint(discarded)}})
-			}
-			entry, err = audit(s, actionErase, in, out.Entry, records...)
-			return err
-		})
+// erase takes effects before their causes, so that whatever stops it leaves the keys and headers by which a repeat finds the rest.
+func (a *Admin) erase(ctx context.Context, p *erasePlan, total int64, out *Outcome) error {
+	if len(p.children) > 0 {
+		err := a.write(ctx, func(s *session) error { return oncestore.New(s.schema, "").NoteChildren(s.ctx, s.tx, p.children) })
 		if err != nil {
 			return err
 		}
-		n := int64(len(records))
-		if out.Matched, out.Changed, out.Entry = out.Matched+n, out.Changed+n, entry; in.Progress != nil {
-			in.Progress(out.Matched, max(total, out.Matched))
-		}
-		if n < batchSize {
-			return nil
+	}
+	for _, q := range p.operations {
+		if err := a.changeAll(ctx, q, p.bulk, total, out); err != nil || len(out.Skipped) > 0 {
+			return err
 		}
 	}
+	for batch := range slices.Chunk(p.stored, batchSize) {
+		if err := a.eraseStored(ctx, p, batch, out); err != nil || len(out.Skipped) > 0 {
+			return err
+		}
+		if p.Progress != nil {
+			p.Progress(out.Matched, max(total, out.Matched))
+		}
+	}
+	return a.changeAll(ctx, p.parked, p.bulk, total, out)
+}
+
+func eraseCases(in Intent) func(*session, []Case) ([]record, error) {
+	return func(s *session, cases []Case) ([]record, error) {
+		switch cases[0].Kind {
+		case KindParked:
+			erased, err := s.inbox().Erase(s.ctx, s.tx, numbers(cases)...)
+			return recordsOf(cases, erased, nil), err
+		case KindConflict:
+			erased, err := oncestore.New(s.schema, "").EraseConflicts(s.ctx, s.tx, numbers(cases))
+			return recordsOf(cases, erased, nil), err
+		}
+		return eachOperation(s, in, cases, func(store *oncestore.Store, _ Case, d oncestore.Decision) (map[string]string, error) {
+			return nil, store.Erase(s.ctx, s.tx, d)
+		})
+	}
+}
+
+// eraseStored erases messages from the relay's tables, and adds to out only what has committed.
+func (a *Admin) eraseStored(ctx context.Context, p *erasePlan, messages []relaystore.Stored, out *Outcome) error {
+	var (
+		batch Outcome
+		held  []int64
+	)
+	for _, m := range messages {
+		held = append(held, m.Held...)
+	}
+	err := a.write(ctx, func(s *session) error {
+		batch = Outcome{}
+		taken, err := relaystore.Taken(s.ctx, s.tx, s.schema, held...)
+		if err != nil {
+			return err
+		}
+		var records []record
+		for _, m := range messages {
+			if slices.ContainsFunc(m.Held, func(id int64) bool { return slices.Contains(taken, id) }) {
+				batch.skip(publishing, 1)
+				continue
+			}
+			subject := relaystore.Subject{Topic: m.Topic, MessageID: m.ID, Key: p.Key}
+			if p.followUps[messageID{m.Topic, m.ID}] {
+				subject.Key = nil
+			}
+			erased, err := relaystore.Erase(s.ctx, s.tx, s.schema, subject)
+			discarded := erased.Held+erased.Scheduled > 0
+			switch {
+			case err != nil:
+				return err
+			case discarded && !p.Discard:
+				return fmt.Errorf("message %q has just been held or scheduled; settle it, or ask to discard it", m.ID)
+			case m.Open && !discarded, !discarded && erased.Originals == 0: // it has fallen due, or been released
+				batch.skip(overtaken, 1)
+			default:
+				records = append(records, record{kind: "topic", name: m.Topic, subject: m.ID, detail: map[string]string{"discarded": fmt.Sprint(discarded)}})
+			}
+		}
+		batch.Changed = int64(len(records))
+		batch.Entry, err = audit(s, actionErase, p.Intent, out.Entry, records...)
+		return err
+	})
+	if err != nil {
+		out.doubt(err, batch.Changed)
+		return err
+	}
+	out.Matched, out.Changed, out.Entry = out.Matched+int64(len(messages)), out.Changed+batch.Changed, batch.Entry
+	for _, o := range batch.Skipped {
+		out.skip(o.Why, o.Count)
+	}
+	return nil
 }

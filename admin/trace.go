@@ -2,11 +2,14 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/lib/pq"
+
+	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
 // A Story is what one database knows of a message, a key or an operation.
@@ -18,12 +21,16 @@ type Story struct {
 	Cases []Case `json:"cases"`
 	// Timeline has the last 200 events, the oldest first.
 	Timeline []Event `json:"timeline"`
+	// Unreached names up to 1,000 operations and follow-up messages that may belong to the story, and may be another's.
+	Unreached []Unreached `json:"unreached"`
 	// Notes say what the search may have missed.
 	Notes []string `json:"notes"`
 }
 
 // Found reports whether the database knows anything of it.
-func (s *Story) Found() bool { return len(s.Messages)+len(s.Cases)+len(s.Timeline) > 0 }
+func (s *Story) Found() bool {
+	return len(s.Messages)+len(s.Cases)+len(s.Timeline)+len(s.Unreached) > 0
+}
 
 // Redact clears users' content: keys and the text of errors.
 func (s *Story) Redact() { redact(s.Timeline, s.Cases) }
@@ -48,23 +55,26 @@ type Sighting struct {
 type Search struct {
 	// Text is a message id, a message's key, an operation's key or a target's reference. It need not be UTF-8.
 	Text string
-	// Thorough reads all of the outbox and the schedule, which have no index by key, however long that takes.
-	// Otherwise only the first and last 50,000 rows of each are read.
+	// Thorough reads all of the tables that have no index by key or cause, however long that takes.
+	// Otherwise only 50,000 rows of each are read, and as many from the end of the outbox and the schedule.
 	Thorough bool
 }
 
 const (
 	maxTraced  = 50
 	maxScanned = 50_000
+	// maxTracedEffects is how many operations and follow-ups are found, and maxShown how many are shown.
+	maxTracedEffects = 10_000
+	maxShown         = 4 * maxTraced
 )
 
-// Trace tells the story of a message across the outbox, each consumer and the operations that it asked for.
-// It follows up to 50 messages.
+// Trace tells the story of a message across the outbox, each consumer and the operations and
+// follow-up messages that it led to. It follows up to 50 messages.
 //
 // A message that went through without trouble leaves only its id. So a key finds it only if the id is
-// its type, a colon and the key, as generated publishers make it, or by way of an operation.
+// its type, a colon and the key, as generated publishers make it, or if it asked for an operation.
 func (a *Admin) Trace(ctx context.Context, search Search) (Story, error) {
-	t := tracer{Story: Story{Database: a.name, Messages: []Sighting{}, Cases: []Case{}, Timeline: []Event{}, Notes: []string{}}, Search: search}
+	t := tracer{Story: Story{Database: a.name, Messages: []Sighting{}, Cases: []Case{}, Timeline: []Event{}, Unreached: []Unreached{}, Notes: []string{}}, Search: search}
 	if search.Text == "" {
 		return t.Story, invalidf("give a message id, a key or a reference to trace")
 	}
@@ -72,7 +82,7 @@ func (a *Admin) Trace(ctx context.Context, search Search) (Story, error) {
 		t.id, t.ids = search.Text, pq.StringArray{search.Text}
 	}
 	err := a.read(ctx, "trace", func(s *session) error {
-		return each(s, t.byKey, t.unpublished, t.byID, t.sent, t.claims, t.history)
+		return each(s, t.byKey, t.effects, t.unpublished, t.byID, t.sent, t.claims, t.history)
 	})
 	return t.Story, err
 }
@@ -104,7 +114,7 @@ func (t *tracer) note(text string) {
 func (t *tracer) gather(s *session, selections ...*selection) error {
 	for _, q := range selections {
 		// A key's messages are the first in no index, so any of them will do.
-		rows, err := all[caseRow](s, fmt.Sprintf("SELECT %s FROM (SELECT c.*%s LIMIT %d) c ORDER BY %s", q.columns(""), q.sql(), 4*maxTraced, q.order()), q.args...)
+		rows, err := all[caseRow](s, fmt.Sprintf("SELECT %s FROM (SELECT c.*%s LIMIT %d) c ORDER BY %s", q.columns(""), q.sql(), maxShown, q.order()), q.args...)
 		if err != nil {
 			return err
 		}
@@ -145,10 +155,54 @@ func (t *tracer) byKey(s *session) error {
 	return t.gather(s, selections...)
 }
 
+// rows is how many rows to read of a table without an index, or nil for all.
+func (t *tracer) rows() *int {
+	if t.Thorough {
+		return nil
+	}
+	return new(maxScanned)
+}
+
+// effects adds the messages that asked for the operations found so far, and all that the text and the messages led to.
+func (t *tracer) effects(s *session) error {
+	found := newEffects(s, t.rows(), maxTracedEffects)
+	for _, c := range t.Cases {
+		if c.Kind == KindOperation {
+			found.add(oncestore.ID{Name: c.Name, Key: c.ID})
+		}
+	}
+	sources, err := found.once.Sources(s.ctx, s.tx, found.certain)
+	if err != nil {
+		return err
+	}
+	for _, id := range sources {
+		t.follow(id)
+	}
+	err = found.search(lead{ids: t.ids, key: []byte(t.Text), operationKey: t.id})
+	if err != nil && !errors.Is(err, errTooManyEffects) {
+		return err
+	}
+	if err != nil || len(found.certain) > maxShown {
+		t.note(fmt.Sprintf("It led to more than the %d operations shown; trace one of them to go on.", maxShown))
+	}
+	if found.cut {
+		t.note(fmt.Sprintf("Follow-ups were sought in only %d messages of each table; `postroom trace` searches all.", maxScanned))
+	}
+	for _, id := range found.sources {
+		t.follow(id)
+	}
+	for _, m := range found.followUps {
+		t.follow(m.id)
+	}
+	if t.Unreached, _, err = found.unreached(); err != nil {
+		return err
+	}
+	return t.gather(s, selectionsOf(found.certain[:min(len(found.certain), maxShown)], true)...)
+}
+
 func (t *tracer) byID(s *session) error {
-	const sourced = "c.source = ANY (%s) AND c.source <> ''"
 	err := t.gather(s, heldTable.where("c.message_id = ANY (%s)", t.ids), formerlyHeldTable.where("c.message_id = ANY (%s)", t.ids),
-		parkedTable.where("c.message_id = ANY (%s)", t.ids), operationTable.where(sourced, t.ids), conflictTable.where(sourced, t.ids))
+		parkedTable.where("c.message_id = ANY (%s)", t.ids))
 	if err != nil {
 		return err
 	}
@@ -186,10 +240,6 @@ FROM (SELECT) one LEFT JOIN (
     WHERE ctid = ANY (ARRAY(SELECT unnest(head.hits[:51] || tail.hits[:51]) FROM head, tail)) ORDER BY %[2]s) m ON true`
 
 func (t *tracer) unpublished(s *session) error {
-	bound := new(maxScanned)
-	if t.Thorough {
-		bound = nil
-	}
 	for _, source := range []struct{ table, order, backwards, at, state string }{
 		{"outbox", "seq", "seq DESC", "enqueued_at", "enqueued"},
 		{"scheduled", "deliver_at, seq", "deliver_at DESC, seq DESC", "deliver_at", "scheduled"},
@@ -197,7 +247,7 @@ func (t *tracer) unpublished(s *session) error {
 		rows, err := all[struct {
 			Sighting
 			Cut bool
-		}](s, fmt.Sprintf(unpublishedSQL, source.table, source.order, source.backwards, source.at), t.ids, []byte(t.Text), bound)
+		}](s, fmt.Sprintf(unpublishedSQL, source.table, source.order, source.backwards, source.at), t.ids, []byte(t.Text), t.rows())
 		if err != nil {
 			return err
 		}

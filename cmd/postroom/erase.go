@@ -15,13 +15,15 @@ func (a *app) eraseCommand() *cobra.Command {
 		Short: "Remove the stored content of a key or a message, and keep deduplication",
 		Long: `Remove the stored content of a key or a message from every database given: keys, headers, payloads
 and their originals, error text, and the inputs, results and responses of the operations that have
-this key or that the messages asked for. It cannot be undone.
+this key. It follows causes: to the operations that the messages asked for, to what their hooks
+submitted, and to follow-up messages that are still stored. It cannot be undone.
 
 Ids, operations' keys, digests and the audit log stay, so nothing is applied twice.
 Kafka, backups and your own tables are not erased.
 
 If some of a database's content is still needed, nothing in that database is erased, and the
-exit code is 1. Resolve unfinished operations first. --discard gives up on unfinished messages.`,
+exit code is 1. Resolve unfinished operations first. --discard gives up on unfinished messages.
+What may be another's, since its cause is not known, is named and left, and the exit code is 1.`,
 		Example: `  postroom erase --key customer-881 --dry-run
   postroom erase --key customer-881 --why "erasure request 2026-114"
   postroom erase --id order.placed:ORD-1042 --discard --why "it holds a card number"`,
@@ -46,8 +48,11 @@ exit code is 1. Resolve unfinished operations first. --discard gives up on unfin
 			all := askAll(admins, func(one *admin.Admin) (admin.Erasure, error) { return one.Erase(cmd.Context(), sub, c.Intent) })
 			finish()
 			err := all.print(a, c.asJSON, (*page).erasure)
-			if slices.ContainsFunc(all.Databases, func(e admin.Erasure) bool { return len(e.Skipped) > 0 }) {
-				return errors.Join(err, errors.New("content remains; settle what needs it, or give --discard for messages, and erase again"))
+			if slices.ContainsFunc(all.Databases, blocked) {
+				err = errors.Join(err, errors.New("content remains; settle what needs it (`postroom trace` shows it), or give --discard for messages, and erase again"))
+			}
+			if slices.ContainsFunc(all.Databases, func(e admin.Erasure) bool { return len(e.Unreached) > 0 }) {
+				err = errors.Join(err, errors.New("content may remain; look at what is named, and erase what belongs with `postroom erase --id ID`"))
 			}
 			return err
 		})
@@ -55,15 +60,21 @@ exit code is 1. Resolve unfinished operations first. --discard gives up on unfin
 	return cmd
 }
 
+// blocked reports whether something is in the way. What is unreached counts as one more obstacle.
+func blocked(e admin.Erasure) bool { return len(e.Skipped) > min(len(e.Unreached), 1) }
+
 func (p *page) erasure(e admin.Erasure) {
 	switch {
 	case e.Matched == 0:
 		p.line("No content is stored for it.")
+	case e.Changed == 0 && !blocked(e):
+		p.line("No content is known to be its own.")
 	case e.Changed == 0:
 		p.line("Nothing %s erased, since some of the content is still needed:", map[bool]string{true: "would be", false: "was"}[e.DryRun])
 	case e.DryRun:
 		p.line("Dry run: the content of %s would be erased.", count(e.Changed, "case"))
 		p.cases(e.Sample, e.At)
+		p.seenHint(e.Outcome)
 	default:
 		p.line("Erased the content of %s.%s Kafka still has its records.", count(e.Changed, "case"), entryNote(e.Outcome))
 	}
@@ -71,4 +82,13 @@ func (p *page) erasure(e admin.Erasure) {
 		p.line("  %s: %s.", count(s.Count, "case"), s.Why)
 	}
 	p.cases(e.Unfinished, e.At)
+	p.unreached(e.Unreached)
+}
+
+func (p *page) unreached(list []admin.Unreached) {
+	var rows [][]string
+	for _, u := range list {
+		rows = append(rows, []string{u.ID, u.Kind + " " + u.Name, u.Why})
+	}
+	p.table("ID,MAY BELONG,WHY THAT IS NOT KNOWN", rows)
 }

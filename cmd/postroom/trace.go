@@ -15,11 +15,12 @@ func (a *app) traceCommand() *cobra.Command {
 		Use:   "trace ID-or-KEY",
 		Short: "Tell one message's story across the outbox, each consumer and its operations",
 		Long: `Tell one message's story across the outbox, each consumer and its operations, in every database given.
-It takes a message id, a message's key, an operation's key or a target's reference.
+It takes a message id, a message's key, an operation's key or a target's reference, and follows
+causes to what hooks submitted and to follow-up messages that are still stored.
 
 A message that went through without trouble leaves only its id, so its key finds it only if the id
-is TYPE:KEY. The relay records a published message only with --sent-log.
-The exit code is 1 if no database knows of it.`,
+is TYPE:KEY or it asked for an operation. The relay records a published message only with --sent-log.
+The exit code is 1 if no database knows of it, or if something may belong whose cause is not known.`,
 		Example: `  postroom trace order.placed:ORD-1042
   postroom trace ORD-1042 --database-url shop=postgresql://db1/shop --database-url billing=postgresql://db2/billing`,
 		Args:              cobra.MaximumNArgs(1),
@@ -38,6 +39,9 @@ The exit code is 1 if no database knows of it.`,
 			if all.err == nil && !slices.ContainsFunc(all.Databases, func(s admin.Story) bool { return s.Found() }) {
 				all.err = errors.New("there is no record of it: it is mistyped, in another database, on its way through Kafka, or past its retention")
 			}
+			if slices.ContainsFunc(all.Databases, func(s admin.Story) bool { return len(s.Unreached) > 0 }) {
+				all.err = errors.Join(all.err, errors.New("the story may be incomplete; trace what is named to see whether it belongs"))
+			}
 			if *asJSON {
 				return all.print(a, true, nil)
 			}
@@ -52,9 +56,10 @@ The exit code is 1 if no database knows of it.`,
 // stories makes one story of those of several databases. Its order rests on their clocks.
 func (p *page) stories(stories []admin.Story, names []string) {
 	var (
-		rows   [][]string
-		events []admin.Event
-		notes  []string
+		rows      [][]string
+		events    []admin.Event
+		notes     []string
+		unreached []admin.Unreached
 	)
 	for i, s := range stories {
 		p.database = names[i]
@@ -74,11 +79,16 @@ func (p *page) stories(stories []admin.Story, names []string) {
 				events = append(events, e)
 			}
 		}
+		for _, u := range s.Unreached {
+			u.Name += in
+			unreached = append(unreached, u)
+		}
 		notes = append(notes, s.Notes...)
 	}
 	slices.SortStableFunc(events, func(a, b admin.Event) int { return cmp.Compare(a.At.UnixMicro(), b.At.UnixMicro()) })
 	p.table("ID,TYPE,WHERE,NOW,CASE", rows)
 	p.timeline(events, true)
+	p.unreached(unreached)
 	for _, note := range notes {
 		p.gap()
 		p.line("%s", note)

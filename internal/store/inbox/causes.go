@@ -69,11 +69,12 @@ func (s *Store) Commits(ctx context.Context, tx *sqlx.Tx, ids []string) ([]Commi
 }
 
 const topicsSQL = `
-SELECT DISTINCT s.topic FROM postroom.inbox i JOIN postroom.inbox_scope s ON s.id = i.scope_id WHERE i.id = postroom.inbox_pack($1)`
+SELECT DISTINCT s.topic FROM unnest($1::text[]) m (id),
+    LATERAL (SELECT scope_id FROM postroom.inbox i WHERE i.id = postroom.inbox_pack(m.id) OFFSET 0) i JOIN postroom.inbox_scope s ON s.id = i.scope_id`
 
-// Topics returns the topics on which a message has been claimed. That of an imported id is empty.
-func (s *Store) Topics(ctx context.Context, tx *sqlx.Tx, id string) ([]string, error) {
-	return list[string](ctx, s, tx, topicsSQL, id)
+// Topics returns the topics on which these messages have been claimed. That of an imported id is empty.
+func (s *Store) Topics(ctx context.Context, tx *sqlx.Tx, ids []string) ([]string, error) {
+	return list[string](ctx, s, tx, topicsSQL, pq.StringArray(ids))
 }
 
 // $3 is how many rows to read, or NULL for all. The row without an id says that there are more.

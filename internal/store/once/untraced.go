@@ -81,7 +81,7 @@ WHERE NOT EXISTS (SELECT FROM postroom.operation_cause c WHERE c.name = l.name A
 // NoteChildren stores what [Store.UntracedChildren] found, since erasing a parent destroys the evidence.
 func (s *Store) NoteChildren(ctx context.Context, tx *sqlx.Tx, children []Child) error {
 	var (
-		ids           []ID
+		ids            []ID
 		causes, hashes []tag.Tag
 	)
 	for _, c := range children {

@@ -3,6 +3,7 @@ package relaystore
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -47,6 +48,8 @@ type Stored struct {
 	Topic, ID string
 	// Enqueued is whether it is in the outbox, and Open whether it is held or scheduled.
 	Enqueued, Open bool
+	// Revised is when it last arose or changed there, if that is known.
+	Revised *time.Time
 	// Held has its rows of postroom.held.
 	Held pq.Int64Array
 }
@@ -55,11 +58,12 @@ const (
 	pickedSQL = `($3::bytea IS NOT NULL AND substring(key FOR 64) = substring($3::bytea FOR 64) AND key = $3 OR $2 <> '' AND message_id = $2) AND $1 IN ('', topic)
         OR message_id = ANY ($5::text[]) AND (topic, message_id) IN (SELECT * FROM unnest($4::text[], $5::text[]))`
 	storedSQL = `
-SELECT topic, message_id AS id, bool_or(place = 'outbox') AS enqueued, bool_or(place = 'open') AS open, array_remove(array_agg(held), NULL) AS held FROM (
-    SELECT topic, message_id, 'open' AS place, id AS held FROM postroom.held WHERE ` + pickedSQL + `
-    UNION ALL SELECT topic, message_id, 'open', NULL FROM postroom.scheduled WHERE ` + pickedSQL + `
-    UNION ALL SELECT topic, message_id, 'outbox', NULL FROM postroom.outbox WHERE ` + pickedSQL + `
-    UNION ALL SELECT topic, message_id, 'original', NULL FROM postroom.held_original WHERE NOT erased AND (` + pickedSQL + `)) m
+SELECT topic, message_id AS id, bool_or(place = 'outbox') AS enqueued, bool_or(place = 'open') AS open, max(at) AS revised,
+    array_remove(array_agg(held), NULL) AS held FROM (
+    SELECT topic, message_id, 'open' AS place, id AS held, coalesce(revised_at, held_at) AS at FROM postroom.held WHERE ` + pickedSQL + `
+    UNION ALL SELECT topic, message_id, 'open', NULL, revised_at FROM postroom.scheduled WHERE ` + pickedSQL + `
+    UNION ALL SELECT topic, message_id, 'outbox', NULL, NULL FROM postroom.outbox WHERE ` + pickedSQL + `
+    UNION ALL SELECT topic, message_id, 'original', NULL, at FROM postroom.held_original WHERE NOT erased AND (` + pickedSQL + `)) m
 GROUP BY 1, 2 ORDER BY max(held) DESC, 1, 2 LIMIT $6`
 )
 
