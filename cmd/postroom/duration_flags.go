@@ -18,14 +18,24 @@ func (v durationValue) Set(s string) error {
 	return v.Value.Set(d.String())
 }
 
+// hideZeroDurations keeps "(default 0s)" out of the help, as pflag does only for its own type.
+func hideZeroDurations(root *cobra.Command) {
+	usage := root.UsageFunc()
+	root.SetUsageFunc(func(cmd *cobra.Command) error {
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if f.DefValue == "0s" {
+				f.DefValue = "0"
+			}
+		})
+		return usage(cmd)
+	})
+}
+
 // extendDurations applies to every command under cmd, so that no new flag can be left out.
 func extendDurations(cmd *cobra.Command) {
 	extend := func(f *pflag.Flag) {
 		if f.Value.Type() == "duration" {
 			f.Value = durationValue{f.Value}
-			if f.DefValue == "0s" {
-				f.DefValue = "0" // which help leaves out
-			}
 		}
 	}
 	cmd.Flags().VisitAll(extend)

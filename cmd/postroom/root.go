@@ -97,6 +97,7 @@ Exit codes: 0 on success, 1 on failure, 2 on a wrong call.`,
 	root.AddCommand(a.commands()...)
 	classifyErrors(root)
 	extendDurations(root)
+	hideZeroDurations(root)
 	return root
 }
 
