@@ -16,6 +16,7 @@ import (
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -208,22 +209,22 @@ type brokenSource struct {
 	consume, fetch, commit atomic.Bool
 }
 
-func (s *brokenSource) Consume(ctx context.Context, sub inbox.Subscription, work func(context.Context, inbox.Partition)) error {
+func (s *brokenSource) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
 	if !s.consume.Swap(true) {
 		return s.fail()
 	}
-	return s.Source.Consume(ctx, sub, func(ctx context.Context, p inbox.Partition) { work(ctx, brokenPartition{p, s}) })
+	return s.Source.Consume(ctx, sub, func(ctx context.Context, p transport.Partition) { work(ctx, brokenPartition{p, s}) })
 }
 
 type brokenPartition struct {
-	inbox.Partition
+	transport.Partition
 	s *brokenSource
 }
 
-func (p brokenPartition) Fetch(ctx context.Context) (inbox.Fetched, error) {
+func (p brokenPartition) Fetch(ctx context.Context) (transport.Fetched, error) {
 	got, err := p.Partition.Fetch(ctx)
 	if len(got.Records) > 0 && !p.s.fetch.Swap(true) {
-		return inbox.Fetched{}, p.s.fail()
+		return transport.Fetched{}, p.s.fail()
 	}
 	return got, err
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A feed works one partition: its keys in parallel, and each key in order.
 type feed struct {
 	in   *Inbox
-	part Partition
+	part transport.Partition
 	job  *job
 	// keep, if set, picks the messages of a replay.
 	keep func(*delivery) bool
@@ -77,14 +78,14 @@ const (
 	commitPause = 500 * time.Millisecond
 )
 
-func (in *Inbox) newFeed(part Partition, j *job) *feed {
+func (in *Inbox) newFeed(part transport.Partition, j *job) *feed {
 	f := &feed{in: in, part: part, job: j, lanes: map[uuid.UUID]*lane{}, room: make(chan struct{}, 1), moved: make(chan struct{}, 1)}
 	f.next.Store(-1)
 	return f
 }
 
 // consume works an assigned partition until ctx ends.
-func (in *Inbox) consume(ctx context.Context, part Partition) {
+func (in *Inbox) consume(ctx context.Context, part transport.Partition) {
 	work, cancel := wait.Grace(ctx, in.cfg.DrainTimeout)
 	defer cancel()
 	f := in.newFeed(part, &job{stop: ctx, work: work, watch: in.partitionWatch()})
@@ -185,7 +186,7 @@ func (f *feed) fetch() {
 	}
 }
 
-func (f *feed) recordGap(got Fetched) error {
+func (f *feed) recordGap(got transport.Fetched) error {
 	in, offset := f.in, got.Next
 	if len(got.Records) > 0 {
 		offset = got.Records[0].Offset

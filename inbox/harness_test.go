@@ -19,6 +19,7 @@ import (
 	"github.com/postroom/postroom/inbox"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -289,7 +290,7 @@ func (o *observer) count(r inbox.Result) (n int) {
 // offset on, so two at once are owners that overlap.
 type memLog struct {
 	mu        sync.Mutex
-	records   [][]inbox.Record
+	records   [][]transport.Record
 	committed []int64
 	fetched   int
 	lost      int64
@@ -297,11 +298,11 @@ type memLog struct {
 	grown     chan struct{}
 	// onCommit and onRead may fail those calls.
 	onCommit func(partition int, next int64) error
-	onRead   func(context.Context, inbox.Span) error
+	onRead   func(context.Context, transport.Span) error
 }
 
 func newMemLog(partitions int) *memLog {
-	return &memLog{records: make([][]inbox.Record, partitions), committed: make([]int64, partitions), page: 50, grown: make(chan struct{})}
+	return &memLog{records: make([][]transport.Record, partitions), committed: make([]int64, partitions), page: 50, grown: make(chan struct{})}
 }
 
 func (l *memLog) locked(do func()) {
@@ -322,7 +323,7 @@ func (l *memLog) sendTo(partition int, records ...inbox.Record) {
 				r.Partition = int(h.Sum32() % uint32(len(l.records)))
 			}
 			r.Offset = int64(len(l.records[r.Partition]))
-			l.records[r.Partition] = append(l.records[r.Partition], r)
+			l.records[r.Partition] = append(l.records[r.Partition], transport.Record(r))
 		}
 		close(l.grown)
 		l.grown = make(chan struct{})
@@ -347,7 +348,7 @@ func (l *memLog) offset(partition int) (next int64) {
 
 func (l *memLog) rewind() { l.locked(func() { clear(l.committed) }) }
 
-func (l *memLog) Consume(ctx context.Context, sub inbox.Subscription, work func(context.Context, inbox.Partition)) error {
+func (l *memLog) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
 	sub.Report(sub.Consumer, nil)
 	var wg sync.WaitGroup
 	for p := range len(l.records) {
@@ -357,13 +358,13 @@ func (l *memLog) Consume(ctx context.Context, sub inbox.Subscription, work func(
 	return nil
 }
 
-func (l *memLog) Bounds(_ context.Context, name string, from, to time.Time) (spans []inbox.Span, _ error) {
+func (l *memLog) Bounds(_ context.Context, name string, from, to time.Time) (spans []transport.Span, _ error) {
 	if name != topic {
 		return nil, errors.New("no such topic")
 	}
 	l.locked(func() {
 		for p, records := range l.records {
-			s := inbox.Span{Topic: topic, Partition: p}
+			s := transport.Span{Topic: topic, Partition: p}
 			for _, r := range records {
 				if r.Timestamp.Before(from) {
 					s.From++
@@ -378,7 +379,7 @@ func (l *memLog) Bounds(_ context.Context, name string, from, to time.Time) (spa
 	return spans, nil
 }
 
-func (l *memLog) Read(ctx context.Context, s inbox.Span) (got inbox.Fetched, err error) {
+func (l *memLog) Read(ctx context.Context, s transport.Span) (got transport.Fetched, err error) {
 	if l.onRead != nil {
 		if err := l.onRead(ctx, s); err != nil {
 			return got, err
@@ -400,7 +401,7 @@ type memPartition struct {
 func (p *memPartition) Topic() string { return topic }
 func (p *memPartition) Number() int   { return p.number }
 
-func (p *memPartition) Fetch(ctx context.Context) (got inbox.Fetched, _ error) {
+func (p *memPartition) Fetch(ctx context.Context) (got transport.Fetched, _ error) {
 	for l := p.log; ; {
 		var grown chan struct{}
 		l.locked(func() {

@@ -13,10 +13,11 @@ import (
 
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // replay carries out the consumer's next replay, if there is one and no other replica has it.
-func (in *Inbox) replay(ctx context.Context, source Replayer) error {
+func (in *Inbox) replay(ctx context.Context, source transport.Replayer) error {
 	lease := func(ctx context.Context) (*inboxstore.ReplayJob, error) {
 		return ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (*inboxstore.ReplayJob, error) {
 			return in.store.TakeReplay(ctx, tx, in.taker)
@@ -52,7 +53,7 @@ func (in *Inbox) replay(ctx context.Context, source Replayer) error {
 	return fmt.Errorf("replay %d of topic %s (it is tried until it is cancelled): %w", r.ID, r.Topic, err)
 }
 
-func (in *Inbox) replaySpans(ctx context.Context, source Replayer, r *inboxstore.ReplayJob) error {
+func (in *Inbox) replaySpans(ctx context.Context, source transport.Replayer, r *inboxstore.ReplayJob) error {
 	if !r.Started {
 		if err := in.startReplay(ctx, source, r); err != nil {
 			return err
@@ -62,7 +63,7 @@ func (in *Inbox) replaySpans(ctx context.Context, source Replayer, r *inboxstore
 		return in.store.ReplaySpans(ctx, tx, r.ID)
 	})
 	for i := 0; err == nil && i < len(spans); i++ {
-		err = in.replaySpan(ctx, source, r, Span{Topic: r.Topic, Partition: spans[i].Partition, From: spans[i].From, To: spans[i].To})
+		err = in.replaySpan(ctx, source, r, transport.Span{Topic: r.Topic, Partition: spans[i].Partition, From: spans[i].From, To: spans[i].To})
 	}
 	if err == nil {
 		in.log.Info("a replay is done", "replay", r.ID, "topic", r.Topic)
@@ -70,7 +71,7 @@ func (in *Inbox) replaySpans(ctx context.Context, source Replayer, r *inboxstore
 	return err
 }
 
-func (in *Inbox) startReplay(ctx context.Context, source Replayer, r *inboxstore.ReplayJob) error {
+func (in *Inbox) startReplay(ctx context.Context, source transport.Replayer, r *inboxstore.ReplayJob) error {
 	var from, to time.Time
 	if r.FromTime != nil {
 		from = *r.FromTime
@@ -103,7 +104,7 @@ func (in *Inbox) startReplay(ctx context.Context, source Replayer, r *inboxstore
 }
 
 // replaySpan works a span as it would an assigned partition, with the database in place of the group's offsets.
-func (in *Inbox) replaySpan(ctx context.Context, source Replayer, r *inboxstore.ReplayJob, span Span) error {
+func (in *Inbox) replaySpan(ctx context.Context, source transport.Replayer, r *inboxstore.ReplayJob, span transport.Span) error {
 	ctx, finish := context.WithCancelCause(ctx)
 	defer finish(nil)
 	work, cancel := wait.Grace(ctx, in.cfg.DrainTimeout)
@@ -130,12 +131,12 @@ func (in *Inbox) replaySpan(ctx context.Context, source Replayer, r *inboxstore.
 
 var errSpanDone = errors.New("the span is done")
 
-// replayed is a span as a [Partition].
+// replayed is a span as a [transport.Partition].
 type replayed struct {
 	in      *Inbox
-	source  Replayer
+	source  transport.Replayer
 	id      int32
-	span    Span // From moves as it is fetched
+	span    transport.Span // From moves as it is fetched
 	end     int64
 	handled atomic.Int64 // since the last commit
 	finish  context.CancelCauseFunc
@@ -144,15 +145,15 @@ type replayed struct {
 func (r *replayed) Topic() string { return r.span.Topic }
 func (r *replayed) Number() int   { return r.span.Partition }
 
-func (r *replayed) Fetch(ctx context.Context) (Fetched, error) {
+func (r *replayed) Fetch(ctx context.Context) (transport.Fetched, error) {
 	if r.span.From >= r.end {
 		<-ctx.Done()
-		return Fetched{}, ctx.Err()
+		return transport.Fetched{}, ctx.Err()
 	}
 	got, err := r.source.Read(ctx, r.span)
 	if err != nil {
 		r.finish(err)
-		return Fetched{}, err
+		return transport.Fetched{}, err
 	}
 	if got.Lost > 0 {
 		r.in.log.Warn("Kafka's retention removed records before a replay read them", "replay", r.id, "partition", r.span.Partition, "lost", got.Lost)

@@ -12,6 +12,7 @@ import (
 	"github.com/postroom/postroom/inbox"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 func (w *world) requestReplay(r inboxstore.ReplayRequest) (id int32) {
@@ -89,7 +90,7 @@ func TestReplay_ResumesWithoutRepeats(t *testing.T) {
 		}
 		var stalled atomic.Bool
 		stalled.Store(true)
-		w.log.onRead = func(ctx context.Context, s inbox.Span) error {
+		w.log.onRead = func(ctx context.Context, s transport.Span) error {
 			if s.From >= 10 && stalled.Load() {
 				<-ctx.Done()
 			}

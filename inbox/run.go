@@ -13,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // Run consumes from source, and does what [Inbox.Work] does, until ctx ends. It then gives running
@@ -50,7 +51,7 @@ func (in *Inbox) run(ctx context.Context, source Source) error {
 	defer in.running.Store(false)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	replayer, _ := source.(Replayer)
+	replayer, _ := source.(transport.Replayer)
 	beatAt, err := in.start(ctx, replayer != nil)
 	if beatAt.IsZero() {
 		return in.wrap(err)

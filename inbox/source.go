@@ -2,8 +2,9 @@ package inbox
 
 import (
 	"context"
-	"log/slog"
 	"time"
+
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A Record is a message as the broker delivered it.
@@ -21,12 +22,12 @@ type Record struct {
 }
 
 // A Header is a record header. Names may repeat, and neither part need be text.
-type Header struct {
+type Header = struct {
 	Name  string
 	Value []byte
 }
 
-// A Source gives a consumer its share of some topics. Package kafkaio has the one for Kafka.
+// A Source gives a consumer its share of some topics. Get one from package kafkaio; it is not meant to be implemented elsewhere.
 type Source interface {
 	// Consume blocks until ctx ends and every call of work has returned, and then returns nil.
 	// It outlasts outages, and returns an error only for settings that can never work.
@@ -34,59 +35,5 @@ type Source interface {
 	// It calls work in a new goroutine for each partition that it is assigned. That call's
 	// context ends when the partition is to be given up. The partition is not handed over until
 	// work returns, which it must do within 20 seconds, and until then Commit still works.
-	Consume(ctx context.Context, sub Subscription, work func(context.Context, Partition)) error
-}
-
-// A Subscription tells a [Source] who is consuming what.
-type Subscription struct {
-	// Consumer is the inbox's name, which is the group id unless the source was given another.
-	Consumer string
-	// Topics are those named by the handlers. A source may have been given more.
-	Topics []string
-	// Logger is never nil.
-	Logger *slog.Logger
-	// Report, never nil, takes the source's health when it changes: nil once the brokers answer,
-	// or else the fault. It also takes the group id in use.
-	Report func(group string, fault error)
-}
-
-// A Partition is one assigned partition. Fetch and Commit may run at the same time,
-// but neither beside itself.
-type Partition interface {
-	Topic() string
-	Number() int
-	// Fetch waits for the records after those it last returned. It retries through outages,
-	// and fails only when ctx ends. The caller may keep the records.
-	Fetch(ctx context.Context) (Fetched, error)
-	// Commit stores next as the first offset that the group has yet to handle.
-	Commit(ctx context.Context, next int64) error
-}
-
-// Fetched is a stretch of a partition. It may hold no records, as when all were aborted.
-type Fetched struct {
-	// Records are committed records, in order of offset.
-	Records []Record
-	// Next is the offset after the stretch.
-	Next int64
-	// End is the offset at which the partition's committed records end.
-	End int64
-	// Lost counts offsets before the stretch that retention removed before they were read.
-	Lost int64
-}
-
-// A Replayer is a [Source] that can also read old records, outside the group.
-type Replayer interface {
-	// Bounds returns, for each partition of topic, the offsets that cover the times [from, to).
-	// A zero time is the partition's start, or its present end.
-	Bounds(ctx context.Context, topic string, from, to time.Time) ([]Span, error)
-	// Read returns the committed records at the start of span, and none at or past its end.
-	// Its Next is always past span.From, unless the span is empty.
-	Read(ctx context.Context, span Span) (Fetched, error)
-}
-
-// A Span is the offsets [From, To) of one partition.
-type Span struct {
-	Topic     string
-	Partition int
-	From, To  int64
+	Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error
 }

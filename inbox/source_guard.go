@@ -8,6 +8,7 @@ import (
 
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 const sourceName = "the source"
@@ -36,7 +37,7 @@ func (in *Inbox) consumeFrom(ctx context.Context, source Source) error {
 func (in *Inbox) consumeOnce(ctx context.Context, source Source) error {
 	ctx, restart := context.WithCancelCause(ctx)
 	defer restart(nil)
-	work := func(assigned context.Context, part Partition) {
+	work := func(assigned context.Context, part transport.Partition) {
 		p := &guardedPartition{part: part, restart: restart}
 		if err := guard.Call(sourceName, func() error {
 			p.topic, p.number = part.Topic(), part.Number()
@@ -56,7 +57,7 @@ func (in *Inbox) consumeOnce(ctx context.Context, source Source) error {
 		}
 	}
 	err := guard.Call(sourceName, func() error {
-		return source.Consume(ctx, Subscription{Consumer: in.name, Topics: slices.Clone(in.topics), Logger: in.log, Report: report}, work)
+		return source.Consume(ctx, transport.Subscription{Consumer: in.name, Topics: slices.Clone(in.topics), Logger: in.log, Report: report}, work)
 	})
 	if cause := context.Cause(ctx); broke(cause) {
 		return cause
@@ -65,7 +66,7 @@ func (in *Inbox) consumeOnce(ctx context.Context, source Source) error {
 }
 
 type guardedPartition struct {
-	part    Partition
+	part    transport.Partition
 	topic   string
 	number  int
 	restart context.CancelCauseFunc
@@ -76,8 +77,8 @@ func (p *guardedPartition) Number() int   { return p.number }
 
 // Invariant EffectOnce: a Fetch that broke may have moved past records which it never returned,
 // so the source starts again from the committed offsets.
-func (p *guardedPartition) Fetch(ctx context.Context) (Fetched, error) {
-	got, err := guard.Value(sourceName, func() (Fetched, error) { return p.part.Fetch(ctx) })
+func (p *guardedPartition) Fetch(ctx context.Context) (transport.Fetched, error) {
+	got, err := guard.Value(sourceName, func() (transport.Fetched, error) { return p.part.Fetch(ctx) })
 	if broke(err) {
 		p.restart(err)
 		<-ctx.Done()
@@ -89,14 +90,14 @@ func (p *guardedPartition) Commit(ctx context.Context, next int64) error {
 	return guard.Redact(guard.Call(sourceName, func() error { return p.part.Commit(ctx, next) }))
 }
 
-type guardedReplayer struct{ source Replayer }
+type guardedReplayer struct{ source transport.Replayer }
 
-func (r guardedReplayer) Bounds(ctx context.Context, topic string, from, to time.Time) ([]Span, error) {
-	spans, err := guard.Value(sourceName, func() ([]Span, error) { return r.source.Bounds(ctx, topic, from, to) })
+func (r guardedReplayer) Bounds(ctx context.Context, topic string, from, to time.Time) ([]transport.Span, error) {
+	spans, err := guard.Value(sourceName, func() ([]transport.Span, error) { return r.source.Bounds(ctx, topic, from, to) })
 	return spans, guard.Redact(err)
 }
 
-func (r guardedReplayer) Read(ctx context.Context, span Span) (Fetched, error) {
-	got, err := guard.Value(sourceName, func() (Fetched, error) { return r.source.Read(ctx, span) })
+func (r guardedReplayer) Read(ctx context.Context, span transport.Span) (transport.Fetched, error) {
+	got, err := guard.Value(sourceName, func() (transport.Fetched, error) { return r.source.Read(ctx, span) })
 	return got, guard.Redact(err)
 }

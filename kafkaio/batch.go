@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // Where the fields of a record batch (format 2) lie.
@@ -36,7 +36,7 @@ const (
 	attrControl       = 1 << 5
 )
 
-// What an inbox.Record and an inbox.Header take in memory, beside their bytes.
+// What an transport.Record and an transport.Header take in memory, beside their bytes.
 const (
 	recordCost = 128
 	headerCost = 40
@@ -138,14 +138,14 @@ type decoder struct {
 	// next is the first offset not yet decoded. A fetch starts with a whole batch, so it may hold earlier ones.
 	next int64
 
-	records []inbox.Record
-	cost    int            // the memory that records holds
-	headers []inbox.Header // spare room for the next records' headers
-	names   [16]string     // the last record's header names, which the next most likely repeats
+	records []transport.Record
+	cost    int                // the memory that records holds
+	headers []transport.Header // spare room for the next records' headers
+	names   [16]string         // the last record's header names, which the next most likely repeats
 }
 
 // take hands the records over.
-func (d *decoder) take() []inbox.Record {
+func (d *decoder) take() []transport.Record {
 	records := d.records
 	d.records, d.cost, d.headers = nil, 0, nil
 	return records
@@ -197,7 +197,7 @@ func (d *decoder) decodeBatch(b rawBatch) error {
 		r := varReader{rest: all.bytes()}
 		r.skip(1) // attributes, of which there are none
 		ms, delta := b.int64(atBaseTime)+r.int(), r.int()
-		record := inbox.Record{Topic: d.tp.topic, Partition: int(d.tp.number), Offset: b.base() + delta, Key: r.bytes(), Payload: r.bytes()}
+		record := transport.Record{Topic: d.tp.topic, Partition: int(d.tp.number), Offset: b.base() + delta, Key: r.bytes(), Payload: r.bytes()}
 		if record.Headers, err = d.decodeHeaders(&r, left, &room); err != nil {
 			return err
 		}
@@ -223,7 +223,7 @@ func (d *decoder) decodeBatch(b rawBatch) error {
 }
 
 // decodeHeaders takes their memory from room. recordsLeft tells it how much to allocate ahead.
-func (d *decoder) decodeHeaders(r *varReader, recordsLeft int, room *int) ([]inbox.Header, error) {
+func (d *decoder) decodeHeaders(r *varReader, recordsLeft int, room *int) ([]transport.Header, error) {
 	count := r.int()
 	if count < 0 || count > int64(len(r.rest)/2) {
 		return nil, errBadRecord
@@ -236,7 +236,7 @@ func (d *decoder) decodeHeaders(r *varReader, recordsLeft int, room *int) ([]inb
 		if n*headerCost > *room {
 			return nil, errTooLarge
 		}
-		d.headers = make([]inbox.Header, max(n, min(n*recordsLeft, 1024)))
+		d.headers = make([]transport.Header, max(n, min(n*recordsLeft, 1024)))
 	}
 	headers := d.headers[:n:n]
 	d.headers = d.headers[n:]
@@ -247,7 +247,7 @@ func (d *decoder) decodeHeaders(r *varReader, recordsLeft int, room *int) ([]inb
 			*known = string(name)
 			*room -= len(name)
 		}
-		headers[i] = inbox.Header{Name: *known, Value: r.bytes()}
+		headers[i] = transport.Header{Name: *known, Value: r.bytes()}
 	}
 	if *room < 0 {
 		return nil, errTooLarge

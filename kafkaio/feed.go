@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A feed is an assigned partition, for one call of the inbox's work.
@@ -67,7 +67,7 @@ func (f *feed) Commit(ctx context.Context, next int64) error {
 	return nil
 }
 
-func (f *feed) Fetch(ctx context.Context) (inbox.Fetched, error) {
+func (f *feed) Fetch(ctx context.Context) (transport.Fetched, error) {
 	x := f.x
 	for ctx.Err() == nil {
 		x.mu.Lock()
@@ -92,10 +92,10 @@ func (f *feed) Fetch(ctx context.Context) (inbox.Fetched, error) {
 			}
 		}
 		if next := f.decoder.next; next > from {
-			return inbox.Fetched{Records: f.decoder.take(), Next: next, End: max(end, next), Lost: lost}, nil
+			return transport.Fetched{Records: f.decoder.take(), Next: next, End: max(end, next), Lost: lost}, nil
 		}
 	}
-	return inbox.Fetched{}, ctx.Err()
+	return transport.Fetched{}, ctx.Err()
 }
 
 // unpack decodes the head of the queue, up to the feed's share of memory.

@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -157,7 +157,7 @@ type reader struct {
 	stop func()
 
 	mu      sync.Mutex
-	records []inbox.Record
+	records []transport.Record
 	lost    int64
 	calls   int // of work
 	owned   int
@@ -171,7 +171,7 @@ func (s *site) read(cfg kafkaio.SourceConfig, topics ...string) *reader {
 }
 
 // readWith calls work, if set, in place of reader.drain.
-func (s *site) readWith(cfg kafkaio.SourceConfig, work func(*reader, context.Context, inbox.Partition), topics ...string) *reader {
+func (s *site) readWith(cfg kafkaio.SourceConfig, work func(*reader, context.Context, transport.Partition), topics ...string) *reader {
 	if cfg.RefreshInterval == 0 {
 		cfg.RefreshInterval = 50 * time.Millisecond
 	}
@@ -179,7 +179,7 @@ func (s *site) readWith(cfg kafkaio.SourceConfig, work func(*reader, context.Con
 		work = (*reader).drain
 	}
 	r := &reader{t: s.t}
-	sub := inbox.Subscription{
+	sub := transport.Subscription{
 		Consumer: s.group, Topics: topics,
 		Logger: slog.New(slog.NewTextHandler(r, nil)),
 		Report: func(group string, fault error) {
@@ -189,7 +189,7 @@ func (s *site) readWith(cfg kafkaio.SourceConfig, work func(*reader, context.Con
 	}
 	source := s.client.Source(cfg)
 	r.stop = testenv.Go(s.t, func(ctx context.Context) error {
-		return source.Consume(ctx, sub, func(ctx context.Context, p inbox.Partition) {
+		return source.Consume(ctx, sub, func(ctx context.Context, p transport.Partition) {
 			r.locked(func() { r.calls++; r.owned++ })
 			defer r.locked(func() { r.owned-- })
 			work(r, ctx, p)
@@ -198,7 +198,7 @@ func (s *site) readWith(cfg kafkaio.SourceConfig, work func(*reader, context.Con
 	return r
 }
 
-func (r *reader) drain(ctx context.Context, p inbox.Partition) {
+func (r *reader) drain(ctx context.Context, p transport.Partition) {
 	for next := int64(-1); ; {
 		got, err := p.Fetch(ctx)
 		if err != nil {
@@ -268,7 +268,7 @@ func (r *reader) awaitHealthy() {
 	r.await("it reports health", func() bool { return len(r.reports) > 0 && r.reports[len(r.reports)-1] == nil })
 }
 
-func (r *reader) awaitRecords(n int) (records []inbox.Record) {
+func (r *reader) awaitRecords(n int) (records []transport.Record) {
 	r.t.Helper()
 	r.await(fmt.Sprintf("it has %d records", n), func() bool {
 		records = r.records
@@ -296,7 +296,7 @@ func (r *reader) expectLog(text string) {
 	r.await("it logs "+text, func() bool { return strings.Contains(r.log.String(), text) })
 }
 
-func payloadsOf(records []inbox.Record) []string {
+func payloadsOf(records []transport.Record) []string {
 	payloads := make([]string, len(records))
 	for i, r := range records {
 		payloads[i] = string(r.Payload)

@@ -17,7 +17,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/leavegroup"
 	"github.com/segmentio/kafka-go/protocol/syncgroup"
 
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 const (
@@ -38,7 +38,7 @@ type member struct {
 	pool   *pool
 	group  string
 	topics []string
-	work   func(context.Context, inbox.Partition)
+	work   func(context.Context, transport.Partition)
 	log    *slog.Logger
 	health *health
 

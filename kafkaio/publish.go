@@ -16,6 +16,8 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/compress"
 
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/relay"
 )
@@ -81,7 +83,7 @@ func newPublisher(c *Client, cfg PublisherConfig) (*publisher, error) {
 	return &publisher{client: c, cfg: cfg, codec: codec}, nil
 }
 
-func (p *publisher) Open() relay.Session {
+func (p *publisher) Open() transport.Session {
 	return &publishSession{publisher: p, pool: p.client.newPool(), creations: map[string]creation{}, encoders: make(chan *batchEncoder, 4)}
 }
 
@@ -110,7 +112,7 @@ const createEvery = 10 * time.Second
 
 func (s *publishSession) Close() { s.pool.close() }
 
-func (s *publishSession) Routes(ctx context.Context, topics []string) ([]relay.Route, error) {
+func (s *publishSession) Routes(ctx context.Context, topics []string) ([]transport.Route, error) {
 	s.forgetStreams(time.Now().Add(-streamsFor))
 	l, err := s.pool.layout(ctx, topics...)
 	if err == nil && s.createMissing(ctx, l, topics) {
@@ -119,7 +121,7 @@ func (s *publishSession) Routes(ctx context.Context, topics []string) ([]relay.R
 	if err != nil {
 		return nil, err
 	}
-	routes := make([]relay.Route, len(topics))
+	routes := make([]transport.Route, len(topics))
 	for i, name := range topics {
 		t := l.topics[name]
 		if t.err != nil {
@@ -168,13 +170,13 @@ func (s *publishSession) topicError(topic string, err error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if failed := s.creations[topic].err; failed != nil {
-			return &relay.HoldError{Reason: relay.MissingTopic, Err: failed}
+			return &transport.HoldError{Reason: state.HeldMissingTopic, Err: failed}
 		}
-		return &relay.HoldError{Reason: relay.MissingTopic, Err: fmt.Errorf("topic %q does not exist; create it", topic)}
+		return &transport.HoldError{Reason: state.HeldMissingTopic, Err: fmt.Errorf("topic %q does not exist; create it", topic)}
 	case errors.Is(err, kafka.InvalidTopic):
-		return &relay.HoldError{Reason: relay.Forbidden, Err: fmt.Errorf("topic %q is internal or its name is not allowed; discard its messages", topic)}
+		return &transport.HoldError{Reason: state.HeldForbidden, Err: fmt.Errorf("topic %q is internal or its name is not allowed; discard its messages", topic)}
 	case errors.Is(err, kafka.TopicAuthorizationFailed):
-		return &relay.HoldError{Reason: relay.Forbidden, Err: fmt.Errorf("the relay may not write to topic %q; grant it Write", topic)}
+		return &transport.HoldError{Reason: state.HeldForbidden, Err: fmt.Errorf("the relay may not write to topic %q; grant it Write", topic)}
 	}
 	return err
 }

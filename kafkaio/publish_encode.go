@@ -11,8 +11,9 @@ import (
 
 	"github.com/segmentio/kafka-go/compress"
 
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
-	"github.com/postroom/postroom/relay"
 )
 
 // A batchEncoder writes the record batches of one request into one buffer, with no allocation per message.
@@ -72,7 +73,7 @@ var checksumTable = crc32.MakeTable(crc32.Castagnoli)
 
 // encode writes a batch of as many messages as fit in limit bytes, and at least one.
 // An error is about the first message.
-func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, sequence int32, stamp time.Time) (encodedBatch, error) {
+func (e *batchEncoder) encode(msgs []*transport.Message, limit int, id identity, sequence int32, stamp time.Time) (encodedBatch, error) {
 	b := encodedBatch{start: len(e.out)}
 	e.out = append(e.out, make([]byte, batchPrefix)...)
 	for i, m := range msgs {
@@ -82,7 +83,7 @@ func (e *batchEncoder) encode(msgs []*relay.Message, limit int, id identity, seq
 		count, err := e.encodeHeaders(m)
 		if err != nil && b.count == 0 {
 			e.out = e.out[:b.start]
-			return b, &relay.HoldError{Reason: relay.Invalid, Err: err}
+			return b, &transport.HoldError{Reason: state.HeldInvalid, Err: err}
 		}
 		// Attributes and the timestamp's delta take a byte each.
 		size := 2 + varintSize(b.count) + sizedLen(m.Key) + sizedLen(m.Payload) + varintSize(count) + len(e.headers)
@@ -124,7 +125,7 @@ const fetchAhead = 32
 
 // prefetch reads a byte from each cache line of small messages. A partition's messages are scattered over
 // the relay's pages, and in so tight a loop the processor waits for many of them at once.
-func prefetch(msgs []*relay.Message) (sum byte) {
+func prefetch(msgs []*transport.Message) (sum byte) {
 	for _, m := range msgs {
 		sum += byte(len(m.Key) + len(m.ID) + m.Time.Nanosecond())
 	}
@@ -160,7 +161,7 @@ func (e *batchEncoder) compress(from int) (compress.Compression, error) {
 }
 
 // encodeHeaders sets e.headers and returns their number.
-func (e *batchEncoder) encodeHeaders(m *relay.Message) (int, error) {
+func (e *batchEncoder) encodeHeaders(m *transport.Message) (int, error) {
 	l := &e.layout
 	// Neighbours mostly differ only in their ids and fractions of a second, which are written over the last.
 	if !l.fits(m) || !e.own.same(m.Headers) {
@@ -193,11 +194,11 @@ type headerLayout struct {
 	clock  []byte
 }
 
-func (l *headerLayout) fits(m *relay.Message) bool {
+func (l *headerLayout) fits(m *transport.Message) bool {
 	return l.count > 0 && len(m.ID) == l.idSize && m.Time.Unix() == l.second && bytes.Equal(m.Type, l.eventType)
 }
 
-func (e *batchEncoder) layOutHeaders(m *relay.Message) {
+func (e *batchEncoder) layOutHeaders(m *transport.Message) {
 	l := &e.layout
 	if len(l.clock) == 0 || m.Time.Unix() != l.second {
 		l.clock, l.second = m.Time.UTC().AppendFormat(l.clock[:0], "2006-01-02T15:04:05."), m.Time.Unix()

@@ -18,7 +18,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/produce"
 
 	"github.com/postroom/postroom/internal/testing/testenv"
-	"github.com/postroom/postroom/relay"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 func TestPartitionersAgreeWithOtherClients(t *testing.T) {
@@ -60,10 +60,10 @@ func TestPublisherRefusesBadSettings(t *testing.T) {
 }
 
 func TestEncodingAllocatesNothing(t *testing.T) {
-	var msgs []*relay.Message
+	var msgs []*transport.Message
 	for i := range 100 {
 		headers := []byte(`{"traceparent": "` + strings.Repeat("a", i) + `"}`)
-		msgs = append(msgs, &relay.Message{ID: []byte("id"), Payload: make([]byte, 256), Headers: headers, Time: time.Unix(int64(i), 0)})
+		msgs = append(msgs, &transport.Message{ID: []byte("id"), Payload: make([]byte, 256), Headers: headers, Time: time.Unix(int64(i), 0)})
 	}
 	enc, stamp := &batchEncoder{source: "/s", codec: compress.None}, time.Now()
 	if n := testing.AllocsPerRun(20, func() {
@@ -84,7 +84,7 @@ func TestHeadersKeepNothingOfTheMessageBefore(t *testing.T) {
 			*field = []byte(values[random.IntN(len(values))])
 		}
 	}
-	used, m := &batchEncoder{source: "/s"}, &relay.Message{}
+	used, m := &batchEncoder{source: "/s"}, &transport.Message{}
 	for range 2000 {
 		change(&m.ID, "", "a", "b", "cc", strings.Repeat("d", 70))
 		change(&m.Type, "", "x", "y", "zz")
@@ -111,12 +111,12 @@ func TestAtLeastOnce_ForgottenStreamRepeatsNoSequence(t *testing.T) {
 	testenv.Must(t, err)
 	s := pub.Open().(*publishSession)
 	defer s.Close()
-	_, err = s.Claim(t.Context(), topic)
+	_, err = s.BeginEpoch(t.Context(), topic)
 	testenv.Must(t, err)
 	routes, err := s.Routes(t.Context(), []string{topic})
 	testenv.Must(t, err)
 	for n := range int64(3) {
-		batches := []relay.Batch{{Topic: topic, Messages: []*relay.Message{{ID: []byte{'a' + byte(n)}}}}}
+		batches := []transport.Batch{{Topic: topic, Messages: []*transport.Message{{ID: []byte{'a' + byte(n)}}}}}
 		testenv.Must(t, s.Send(t.Context(), routes[0].Leaders[0], batches))
 		if b := batches[0]; b.Err != nil || b.Offset != n {
 			t.Fatalf("message %d has the offset %d and the error %v", n, b.Offset, b.Err)

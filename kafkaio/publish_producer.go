@@ -39,7 +39,7 @@ const renewAfter = 12 * time.Hour
 // errSuperseded ends a claim.
 var errSuperseded = errors.New("another producer has taken this outbox's transactional id (a relay that took over, or one on a copy of the database)")
 
-func (s *publishSession) Claim(ctx context.Context, outbox string) (bool, error) {
+func (s *publishSession) BeginEpoch(ctx context.Context, outbox string) (bool, error) {
 	p := &s.producer
 	txnID := "postroom-" + outbox
 	if p.unfenceable {

@@ -14,7 +14,8 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/produce"
 
-	"github.com/postroom/postroom/relay"
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 const (
@@ -59,7 +60,7 @@ type doubtfulBatch struct {
 
 // An attempt is one batch of a request.
 type attempt struct {
-	*relay.Batch
+	*transport.Batch
 	stream *stream
 	encodedBatch
 	stamp time.Time
@@ -92,7 +93,7 @@ func (s *publishSession) forgetStreams(before time.Time) {
 
 var errLeftOut = errors.New("the broker left the partition out of its answer")
 
-func (s *publishSession) Send(ctx context.Context, leader string, batches []relay.Batch) error {
+func (s *publishSession) Send(ctx context.Context, leader string, batches []transport.Batch) error {
 	if s.streams == nil {
 		return errors.New("kafkaio: Send needs a Claim first")
 	}
@@ -118,7 +119,7 @@ func (s *publishSession) Send(ctx context.Context, leader string, batches []rela
 }
 
 // prepare encodes the batches, topic by topic, those that have waited longest first if not all fit.
-func (s *publishSession) prepare(ctx context.Context, enc *batchEncoder, batches []relay.Batch) ([]attempt, error) {
+func (s *publishSession) prepare(ctx context.Context, enc *batchEncoder, batches []transport.Batch) ([]attempt, error) {
 	if current, old := s.producer.identity(); old {
 		if _, err := s.identityAfter(ctx, current); err != nil {
 			return nil, err
@@ -214,11 +215,11 @@ func (s *publishSession) settle(a attempt, answer *produce.ResponsePartition, en
 			st.limit = min(st.limit+st.limit/8+64, maxBatchBytes)
 		}
 	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge:
-		a.refused(relay.TooLarge, fmt.Errorf("the broker refuses a message of %d bytes; raise the topic's max.message.bytes and redrive it: %s",
+		a.refused(state.HeldTooLarge, fmt.Errorf("the broker refuses a message of %d bytes; raise the topic's max.message.bytes and redrive it: %s",
 			a.plain, describe(answer)))
 	case kafka.InvalidRecord, kafka.InvalidMessage:
 		// Before Kafka 2.4 an invalid record was reported as corrupt, and some brokers still do so.
-		a.refused(relay.Invalid, fmt.Errorf("the broker refuses the message: %s", describe(answer)))
+		a.refused(state.HeldInvalid, fmt.Errorf("the broker refuses the message: %s", describe(answer)))
 	case kafka.OutOfOrderSequenceNumber, kafka.DuplicateSequenceNumber, kafka.UnknownProducerId:
 		// The partition has lost track of this producer, as after a truncation or a long silence.
 		st.doubt, st.spent, a.Err = nil, true, errors.New(describe(answer))
@@ -239,7 +240,7 @@ func (s *publishSession) settle(a attempt, answer *produce.ResponsePartition, en
 
 // refused takes the refusal of a whole batch, and halves the next until the culprit is alone.
 // This attempt stored nothing, so its sequence number is free unless an earlier one is in doubt.
-func (a *attempt) refused(reason relay.Reason, err error) {
+func (a *attempt) refused(reason state.Reason, err error) {
 	st := a.stream
 	if st.doubt != nil {
 		st.doubt, st.spent = nil, true
@@ -248,7 +249,7 @@ func (a *attempt) refused(reason relay.Reason, err error) {
 		st.limit = a.plain / 2
 		return
 	}
-	a.Err = &relay.HoldError{Reason: reason, Err: err}
+	a.Err = &transport.HoldError{Reason: reason, Err: err}
 }
 
 func describe(answer *produce.ResponsePartition) string {

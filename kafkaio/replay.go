@@ -9,13 +9,13 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/transport"
 )
 
-// Bounds implements [inbox.Replayer]. Each bound is the first record whose timestamp is at or after
+// Bounds implements [transport.Replayer]. Each bound is the first record whose timestamp is at or after
 // the time, so a span is exact only as far as the partition's timestamps rise.
-func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) ([]inbox.Span, error) {
+func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) ([]transport.Span, error) {
 	momentOf := func(t time.Time, ifZero moment) moment {
 		if t.IsZero() {
 			return ifZero
@@ -23,7 +23,7 @@ func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) (
 		return moment(max(0, t.Add(time.Millisecond-1).UnixMilli())) // timestamps are whole milliseconds
 	}
 	p := s.client.shared
-	var spans []inbox.Span
+	var spans []transport.Span
 	err := s.client.patiently(ctx, func() error {
 		l, err := p.layout(ctx, topic)
 		if err != nil {
@@ -45,7 +45,7 @@ func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) (
 			return err
 		}
 		for _, tp := range partitions {
-			spans = append(spans, inbox.Span{Topic: topic, Partition: int(tp.number), From: starts[tp], To: max(starts[tp], ends[tp])})
+			spans = append(spans, transport.Span{Topic: topic, Partition: int(tp.number), From: starts[tp], To: max(starts[tp], ends[tp])})
 		}
 		return nil
 	})
@@ -55,26 +55,26 @@ func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) (
 	return spans, nil
 }
 
-// Read implements [inbox.Replayer]. It waits out an election, and fails during an outage.
-func (s *Source) Read(ctx context.Context, span inbox.Span) (inbox.Fetched, error) {
+// Read implements [transport.Replayer]. It waits out an election, and fails during an outage.
+func (s *Source) Read(ctx context.Context, span transport.Span) (transport.Fetched, error) {
 	if span.From >= span.To {
-		return inbox.Fetched{Next: span.From, End: span.From}, nil
+		return transport.Fetched{Next: span.From, End: span.From}, nil
 	}
 	tp := topicPartition{span.Topic, int32(span.Partition)}
-	var got inbox.Fetched
+	var got transport.Fetched
 	err := s.client.patiently(ctx, func() (err error) {
 		got, err = s.read(ctx, tp, max(0, span.From), span.To)
 		return err
 	})
 	if err != nil {
-		return inbox.Fetched{}, fmt.Errorf("kafkaio: read %s at offset %d: %w", tp, span.From, advise(err))
+		return transport.Fetched{}, fmt.Errorf("kafkaio: read %s at offset %d: %w", tp, span.From, advise(err))
 	}
-	got.Records = slices.DeleteFunc(got.Records, func(r inbox.Record) bool { return r.Offset >= span.To })
+	got.Records = slices.DeleteFunc(got.Records, func(r transport.Record) bool { return r.Offset >= span.To })
 	got.Next = min(got.Next, span.To)
 	return got, nil
 }
 
-func (s *Source) read(ctx context.Context, tp topicPartition, from, to int64) (none inbox.Fetched, _ error) {
+func (s *Source) read(ctx context.Context, tp topicPartition, from, to int64) (none transport.Fetched, _ error) {
 	p := s.client.shared
 	l, err := p.layout(ctx, tp.topic)
 	if err != nil {
@@ -87,9 +87,9 @@ func (s *Source) read(ctx context.Context, tp topicPartition, from, to int64) (n
 		case err != nil:
 			return none, err
 		case from < start:
-			return inbox.Fetched{Next: start, End: end, Lost: min(start, to) - from}, nil
+			return transport.Fetched{Next: start, End: end, Lost: min(start, to) - from}, nil
 		case from > end:
-			return inbox.Fetched{Next: to, End: end}, nil
+			return transport.Fetched{Next: to, End: end}, nil
 		}
 		return none, kafka.OffsetNotAvailable
 	}
@@ -100,11 +100,11 @@ func (s *Source) read(ctx context.Context, tp topicPartition, from, to int64) (n
 	switch {
 	case batches != nil:
 	case from < part.lastStable: // compaction left nothing from here on
-		return inbox.Fetched{Next: part.lastStable, End: part.lastStable}, nil
+		return transport.Fetched{Next: part.lastStable, End: part.lastStable}, nil
 	case from < part.highWater:
 		return none, fmt.Errorf("a producer's transaction is still open there: %w", kafka.OffsetNotAvailable)
 	default:
-		return inbox.Fetched{Next: to, End: part.lastStable}, nil
+		return transport.Fetched{Next: to, End: part.lastStable}, nil
 	}
 	select {
 	case s.unpacking <- struct{}{}:
@@ -116,7 +116,7 @@ func (s *Source) read(ctx context.Context, tp topicPartition, from, to int64) (n
 	if err := d.decode(batches, 4*maxShare); err != nil && d.next == from {
 		return none, fmt.Errorf("the batch cannot be read: %w", err)
 	}
-	return inbox.Fetched{Records: d.take(), Next: d.next, End: part.lastStable}, nil
+	return transport.Fetched{Records: d.take(), Next: d.next, End: part.lastStable}, nil
 }
 
 // fetchOne returns what a partition holds now, from an offset on.

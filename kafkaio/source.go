@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 )
 
@@ -55,8 +56,8 @@ type Source struct {
 }
 
 var (
-	_ inbox.Source   = (*Source)(nil)
-	_ inbox.Replayer = (*Source)(nil)
+	_ inbox.Source       = (*Source)(nil)
+	_ transport.Replayer = (*Source)(nil)
 )
 
 // Source returns a source and starts nothing. Consume returns the error if cfg is not valid.
@@ -70,7 +71,7 @@ func (c *Client) Source(cfg SourceConfig) *Source {
 }
 
 // Consume implements [inbox.Source].
-func (s *Source) Consume(ctx context.Context, sub inbox.Subscription, work func(context.Context, inbox.Partition)) error {
+func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
 	group := cmp.Or(s.cfg.Group, sub.Consumer)
 	topics := slices.Concat(sub.Topics, s.cfg.Topics)
 	slices.Sort(topics)

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -189,7 +189,7 @@ func TestSource_ReadsAheadOnlyUpToTheBuffer(t *testing.T) {
 		return nil, nil, false
 	})
 	release := make(chan struct{})
-	r := s.readWith(kafkaio.SourceConfig{MaxBufferedBytes: 100 << 10}, func(r *reader, ctx context.Context, p inbox.Partition) {
+	r := s.readWith(kafkaio.SourceConfig{MaxBufferedBytes: 100 << 10}, func(r *reader, ctx context.Context, p transport.Partition) {
 		if p.Number() == 0 {
 			select {
 			case <-release:
@@ -214,7 +214,7 @@ func TestSource_WorkThatEndsEarlyResumesAtItsCommit(t *testing.T) {
 	s := sharedSite(t)
 	topic := s.topic(1)
 	s.put(topic, 0, "a", "b", "c")
-	r := s.readWith(kafkaio.SourceConfig{}, func(r *reader, ctx context.Context, p inbox.Partition) {
+	r := s.readWith(kafkaio.SourceConfig{}, func(r *reader, ctx context.Context, p transport.Partition) {
 		if got, err := p.Fetch(ctx); err == nil && p.Commit(ctx, got.Records[0].Offset+1) == nil {
 			r.locked(func() { r.records = append(r.records, got.Records[0]) })
 		}

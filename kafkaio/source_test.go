@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -34,14 +34,14 @@ func TestSource_BytesArriveAsSent(t *testing.T) {
 	s := sharedSite(t)
 	topic := s.topic(2)
 	at := time.UnixMilli(time.Now().UnixMilli())
-	shapes := []inbox.Record{
+	shapes := []transport.Record{
 		{},
 		{Key: []byte{}, Payload: []byte{}},
 		{Key: []byte{0, 255}, Payload: []byte(strings.Repeat("long ", 20000))},
-		{Payload: []byte("null"), Headers: []inbox.Header{{Name: "a"}, {Name: "a", Value: []byte{}}, {Name: "", Value: []byte{255}}}},
-		{Headers: []inbox.Header{{Name: "b", Value: []byte("c")}}},
+		{Payload: []byte("null"), Headers: []transport.Header{{Name: "a"}, {Name: "a", Value: []byte{}}, {Name: "", Value: []byte{255}}}},
+		{Headers: []transport.Header{{Name: "b", Value: []byte("c")}}},
 	}
-	var want []inbox.Record
+	var want []transport.Record
 	for _, codec := range everyCodec {
 		var batch []*kgo.Record
 		for _, r := range shapes {
@@ -113,7 +113,7 @@ func TestEffectOnce_AbortedRecordsAndMarkersAreNotDelivered(t *testing.T) {
 		s.awaitOffset(topic, 0, end)
 		late.expect("b", "plain", "a")
 	}
-	got, err := s.client.Source(kafkaio.SourceConfig{}).Read(t.Context(), inbox.Span{Topic: topic, To: end})
+	got, err := s.client.Source(kafkaio.SourceConfig{}).Read(t.Context(), transport.Span{Topic: topic, To: end})
 	if err != nil || !slices.Equal(payloadsOf(got.Records), []string{"b", "plain", "a"}) {
 		t.Errorf("a replay got %.20q, %v", payloadsOf(got.Records), err)
 	}
@@ -173,7 +173,7 @@ func TestSource_StartIsLoggedAndPinned(t *testing.T) {
 		{kafkaio.SourceConfig{StartAtTime: then.Add(time.Hour)}, `start="time `, 3},
 		{kafkaio.SourceConfig{StartFromGroup: other}, `start="group ` + other, 2},
 	}
-	idle := func(_ *reader, ctx context.Context, _ inbox.Partition) { <-ctx.Done() }
+	idle := func(_ *reader, ctx context.Context, _ transport.Partition) { <-ctx.Done() }
 	for i := range cases {
 		c := &cases[i]
 		c.cfg.Group = testenv.Name("own")
@@ -248,7 +248,7 @@ func TestNoSilence_OffsetsLostToRetention(t *testing.T) {
 	if want := []kafkaio.Lag{{Topic: topic, Committed: 2, Start: 7, End: 10, Behind: 3}}; err != nil || !slices.Equal(lags, want) {
 		t.Errorf("the lag is %+v, %v", lags, err)
 	}
-	got, err := s.client.Source(kafkaio.SourceConfig{}).Read(t.Context(), inbox.Span{Topic: topic, From: 1, To: 9})
+	got, err := s.client.Source(kafkaio.SourceConfig{}).Read(t.Context(), transport.Span{Topic: topic, From: 1, To: 9})
 	if err != nil || got.Lost != 6 || got.Next != 7 {
 		t.Errorf("a replay got %+v, %v", got, err)
 	}
@@ -295,7 +295,7 @@ func TestKeyOrder_PartitionIsHandedOverOnlyAfterItDrained(t *testing.T) {
 	s.put(topic, 0, "slow")
 	s.put(topic, 1, "slow")
 	cfg := kafkaio.SourceConfig{SessionTimeout: 2 * time.Second}
-	first := s.readWith(cfg, func(r *reader, ctx context.Context, p inbox.Partition) {
+	first := s.readWith(cfg, func(r *reader, ctx context.Context, p transport.Partition) {
 		got, err := p.Fetch(ctx)
 		if err != nil {
 			return
@@ -384,7 +384,7 @@ func TestNoStall_ManyPartitionsWithOneStuckAndLargeBatches(t *testing.T) {
 		records = append(records, recordsOf(topic, p, values...)...)
 	}
 	s.send(s.producer(kgo.ProducerBatchCompression(kgo.NoCompression())), records...)
-	r := s.readWith(kafkaio.SourceConfig{MaxBufferedBytes: 64 << 10, RefreshInterval: time.Second}, func(r *reader, ctx context.Context, p inbox.Partition) {
+	r := s.readWith(kafkaio.SourceConfig{MaxBufferedBytes: 64 << 10, RefreshInterval: time.Second}, func(r *reader, ctx context.Context, p transport.Partition) {
 		if p.Number() == 0 {
 			<-ctx.Done() // its queue alone fills the buffer
 			return
@@ -460,7 +460,7 @@ func TestSource_ReplaysASpanOfTime(t *testing.T) {
 		}
 	}
 	for _, from := range []int64{10, 50} {
-		if got, err := source.Read(t.Context(), inbox.Span{Topic: topic, From: from, To: 99}); err != nil || got.Next != 99 {
+		if got, err := source.Read(t.Context(), transport.Span{Topic: topic, From: from, To: 99}); err != nil || got.Next != 99 {
 			t.Errorf("a span past the end gave %+v, %v", got, err)
 		}
 	}
@@ -481,9 +481,9 @@ func TestSource_RefusesSettingsThatCanNeverWork(t *testing.T) {
 		"at least 100ms":               {Topics: one, SessionTimeout: 10},
 		"group.max.session.timeout.ms": {Topics: one, SessionTimeout: 24 * time.Hour},
 	} {
-		sub := inbox.Subscription{Consumer: s.group, Logger: testenv.Logger(t), Report: func(string, error) {}}
+		sub := transport.Subscription{Consumer: s.group, Logger: testenv.Logger(t), Report: func(string, error) {}}
 		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
-		expectError(t, s.client.Source(cfg).Consume(ctx, sub, func(_ context.Context, p inbox.Partition) { panic(fmt.Sprint("assigned ", p)) }), want)
+		expectError(t, s.client.Source(cfg).Consume(ctx, sub, func(_ context.Context, p transport.Partition) { panic(fmt.Sprint("assigned ", p)) }), want)
 		cancel()
 	}
 }

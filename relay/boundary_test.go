@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/relay"
 )
 
 // broken is a Publisher that fails once in each place, and an Observer that always does.
 type broken struct {
-	relay.Session
+	transport.Session
 	publisher relay.Publisher
 	fail      func()
 	seen      sync.Map
@@ -35,13 +36,13 @@ func (b *broken) Published(relay.Published)  { b.fail() }
 func (b *broken) Held(relay.Held)            { b.fail() }
 func (b *broken) StatusChanged(relay.Status) { b.fail() }
 
-func (b *broken) Open() relay.Session {
+func (b *broken) Open() transport.Session {
 	b.once("open")
 	b.Session = b.publisher.Open()
 	return b
 }
 
-func (b *broken) Routes(ctx context.Context, topics []string) ([]relay.Route, error) {
+func (b *broken) Routes(ctx context.Context, topics []string) ([]transport.Route, error) {
 	b.once("routes")
 	routes, err := b.Session.Routes(ctx, topics)
 	for i, route := range routes {
@@ -55,17 +56,17 @@ func (b *broken) Routes(ctx context.Context, topics []string) ([]relay.Route, er
 	return routes, err
 }
 
-func (b *broken) Claim(ctx context.Context, outbox string) (bool, error) {
-	b.once("claim")
-	return b.Session.Claim(ctx, outbox)
+func (b *broken) BeginEpoch(ctx context.Context, outbox string) (bool, error) {
+	b.once("epoch")
+	return b.Session.BeginEpoch(ctx, outbox)
 }
 
-func (b *broken) Send(ctx context.Context, leader string, batches []relay.Batch) error {
+func (b *broken) Send(ctx context.Context, leader string, batches []transport.Batch) error {
 	if b.once("send"); !b.first("error") {
 		return b.Session.Send(ctx, leader, batches)
 	}
 	for i := range batches {
-		batches[i].Err = fmt.Errorf("send: %w", (*relay.HoldError)(nil))
+		batches[i].Err = fmt.Errorf("send: %w", (*transport.HoldError)(nil))
 	}
 	return nil
 }

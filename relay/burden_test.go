@@ -10,6 +10,7 @@ import (
 
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/relay"
 )
 
@@ -58,11 +59,11 @@ func TestNoStall_DeadRowsUnderAnOldSnapshotAreNotReadAgain(t *testing.T) {
 }
 
 type countedRoutes struct {
-	relay.Session
+	transport.Session
 	calls *atomic.Int64
 }
 
-func (c countedRoutes) Routes(ctx context.Context, topics []string) ([]relay.Route, error) {
+func (c countedRoutes) Routes(ctx context.Context, topics []string) ([]transport.Route, error) {
 	c.calls.Add(1)
 	return c.Session.Routes(ctx, topics)
 }
@@ -72,7 +73,7 @@ func TestNoStall_MissingTopicKeepsTheRelayIdle(t *testing.T) {
 	w := newWorld(t)
 	var lookups, calls atomic.Int64
 	w.cfg.PollInterval, w.tune = 0, (*relay.Relay).Unhurry
-	w.wrap = func(s relay.Session) relay.Session { return countedRoutes{s, &lookups} }
+	w.wrap = func(s transport.Session) transport.Session { return countedRoutes{s, &lookups} }
 	through, proxy := w.Proxied()
 	proxy.SetRule(func(request []byte) netfault.Action {
 		calls.Add(int64(bytes.Count(request, []byte(".relay_"))))

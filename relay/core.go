@@ -8,6 +8,8 @@ import (
 	"time"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // limits bound what a core keeps in memory and how long it waits.
@@ -90,7 +92,7 @@ type core struct {
 
 // A row is a message in memory.
 type row struct {
-	Message
+	transport.Message
 	seq  int64
 	page *page
 	from *queue // nil for the outbox
@@ -108,7 +110,7 @@ type page struct {
 type topic struct {
 	name  string
 	known bool // a lookup has answered
-	route Route
+	route transport.Route
 	// problem is the route's error.
 	problem problem
 	paused  bool

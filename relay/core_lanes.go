@@ -7,6 +7,8 @@ import (
 	"time"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A lane is the rows on their way to one partition. One batch of them is in flight at a time.
@@ -14,7 +16,7 @@ type lane struct {
 	topic        *topic
 	partition    int
 	rows         []*row
-	batch        []*Message // reused
+	batch        []*transport.Message // reused
 	listed, busy bool
 	listedAt     int64 // in core.admitted
 
@@ -52,7 +54,7 @@ const (
 type request struct {
 	channel
 	lanes   []*lane
-	batches []Batch
+	batches []transport.Batch
 	rows    int
 	start   time.Time
 }
@@ -96,7 +98,7 @@ func (c *core) requests(now time.Time) (list []*request) {
 		}
 		list[i].rows += len(rows)
 		list[i].lanes = append(list[i].lanes, l)
-		list[i].batches = append(list[i].batches, Batch{Topic: l.topic.name, Partition: l.partition, Messages: l.batch})
+		list[i].batches = append(list[i].batches, transport.Batch{Topic: l.topic.name, Partition: l.partition, Messages: l.batch})
 	}
 	c.ready = slices.DeleteFunc(c.ready, func(l *lane) bool {
 		l.listed = l.listed && len(l.rows) > 0
@@ -138,8 +140,8 @@ func shortened[T any](s []*T, n int) []*T {
 }
 
 func reasonOf(err error) Reason {
-	if e, ok := errors.AsType[*HoldError](err); ok && e.Reason != "" {
-		return e.Reason
+	if e, ok := errors.AsType[*transport.HoldError](err); ok && e.Reason != "" {
+		return Reason(e.Reason)
 	}
 	return Unavailable
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -68,7 +69,7 @@ type resize struct {
 }
 
 // routed takes the answer to a lookup that was made at asked.
-func (c *core) routed(names []string, routes []Route, asked, now time.Time) (resized []resize) {
+func (c *core) routed(names []string, routes []transport.Route, asked, now time.Time) (resized []resize) {
 	back := c.reachedAt.IsZero()
 	c.reachedAt = asked
 	for i, name := range names {
@@ -81,7 +82,7 @@ func (c *core) routed(names []string, routes []Route, asked, now time.Time) (res
 			if t.problem.err == nil {
 				t.problem.since = now
 			}
-			t.route, t.problem.reason, t.problem.err = Route{}, reasonOf(route.Err), route.Err
+			t.route, t.problem.reason, t.problem.err = transport.Route{}, reasonOf(route.Err), route.Err
 		} else {
 			if len(was) > 0 && len(was) != len(route.Leaders) {
 				resized = append(resized, resize{name, len(was), len(route.Leaders)})

@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A modelMessage is a message wherever it is.
@@ -119,7 +121,7 @@ func (m *model) page(limit int, wanted func(int64, *modelMessage) bool) *page {
 			p.end = relaystore.AtRefused
 			break
 		}
-		p.rows = append(p.rows, row{seq: seq, page: p, Message: Message{Topic: s.topic, Key: s.key, Time: time.Unix(seq, 0)}})
+		p.rows = append(p.rows, row{seq: seq, page: p, Message: transport.Message{Topic: s.topic, Key: s.key, Time: time.Unix(seq, 0)}})
 	}
 	p.bytes = len(p.rows)
 	return p
@@ -142,13 +144,13 @@ func (m *model) route() {
 		m.core.unreachable()
 		return
 	}
-	routes := make([]Route, len(names))
+	routes := make([]transport.Route, len(names))
 	for i, name := range names {
 		if m.off["missing "+name] {
-			routes[i].Err = &HoldError{MissingTopic, errors.New("missing")}
+			routes[i].Err = &transport.HoldError{Reason: state.HeldMissingTopic, Err: errors.New("missing")}
 			continue
 		}
-		routes[i] = Route{Leaders: make([]string, modelPartitions), Partition: func(key []byte) int { return int(key[0]) % modelPartitions }}
+		routes[i] = transport.Route{Leaders: make([]string, modelPartitions), Partition: func(key []byte) int { return int(key[0]) % modelPartitions }}
 		for p := range modelPartitions {
 			if !m.off[fmt.Sprint("leaderless ", name, p)] {
 				routes[i].Leaders[p] = fmt.Sprint("broker", p)
@@ -158,7 +160,7 @@ func (m *model) route() {
 	m.core.routed(names, routes, m.now, m.now)
 }
 
-func (m *model) appear(msg *Message) {
+func (m *model) appear(msg *transport.Message) {
 	seq := msg.Time.Unix()
 	s := m.all[seq]
 	if m.stored[seq] == nil {
@@ -181,7 +183,7 @@ func (m *model) answer() {
 	m.flying = slices.Delete(m.flying, i, i+1)
 	for i := range req.batches {
 		b := &req.batches[i]
-		good := slices.IndexFunc(b.Messages, func(msg *Message) bool { return m.all[msg.Time.Unix()].bad })
+		good := slices.IndexFunc(b.Messages, func(msg *transport.Message) bool { return m.all[msg.Time.Unix()].bad })
 		if good < 0 {
 			good = len(b.Messages)
 		}
@@ -191,7 +193,7 @@ func (m *model) answer() {
 			b.Err = errors.New("timed out")
 			n *= m.random.IntN(8) / 7 // it may have been stored
 		case good == 0:
-			b.Err = &HoldError{TooLarge, errors.New("too large")}
+			b.Err = &transport.HoldError{Reason: state.HeldTooLarge, Err: errors.New("too large")}
 		default:
 			b.Sent = n
 		}
@@ -370,7 +372,7 @@ func TestKeyOrder_PartitionFailsDuringAFetch(t *testing.T) {
 		*m.all[len(m.all)-1] = modelMessage{topic: "a", key: []byte{key}}
 	}
 	arrive(0)
-	m.all[0].queue = relaystore.Queue{Topic: "a", Gate: relaystore.KeyGate, Slot: slotOf(&row{Message: Message{Key: []byte{0}}})}
+	m.all[0].queue = relaystore.Queue{Topic: "a", Gate: relaystore.KeyGate, Slot: slotOf(&row{Message: transport.Message{Key: []byte{0}}})}
 	m.off = map[string]bool{"leaderless a0": true}
 	m.crash()
 	m.route()
@@ -397,7 +399,7 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 	const partitions, pages, pageRows = 1200, 40, 3400
 	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, false, 0)
 	c.topic("a").usedAt = now
-	c.routed(c.lookup(now), []Route{{
+	c.routed(c.lookup(now), []transport.Route{{
 		Leaders:   slices.Repeat([]string{"broker"}, partitions),
 		Partition: func(key []byte) int { return int(key[0])<<8 | int(key[1]) },
 	}}, now, now)
@@ -411,7 +413,7 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 			p := &page{bytes: c.pageBytes, end: relaystore.AtLimit}
 			for ; len(p.rows) < pageRows; read++ {
 				key := []byte{byte(read % partitions >> 8), byte(read % partitions)}
-				p.rows = append(p.rows, row{seq: int64(read), page: p, Message: Message{Topic: "a", Key: key}})
+				p.rows = append(p.rows, row{seq: int64(read), page: p, Message: transport.Message{Topic: "a", Key: key}})
 			}
 			if read == pages*pageRows {
 				p.end = relaystore.AtEnd
@@ -444,11 +446,11 @@ func TestNoStall_LargeMessagesAreHeldInBoundedWrites(t *testing.T) {
 	t.Parallel()
 	now, c := time.Unix(1e9, 0), newCore(defaultLimits, nil, false, 0)
 	c.topic("a").usedAt = now
-	c.routed(c.lookup(now), []Route{{Err: errors.New("missing")}}, now, now)
+	c.routed(c.lookup(now), []transport.Route{{Err: errors.New("missing")}}, now, now)
 	var megabytes int64
 	for ; c.hasRoom(); megabytes++ {
 		p := &page{bytes: 1 << 20, end: relaystore.AtLimit}
-		p.rows = []row{{seq: megabytes, page: p, Message: Message{Topic: "a"}}}
+		p.rows = []row{{seq: megabytes, page: p, Message: transport.Message{Topic: "a"}}}
 		c.admit(p, now)
 	}
 	w, _ := c.takeWork(now)
@@ -464,11 +466,11 @@ func TestKeylessPagesReadBeforeTheFirstLookupSpread(t *testing.T) {
 	for n := range partitions {
 		p := &page{bytes: 1, end: relaystore.AtEnd}
 		for i := range pageRows {
-			p.rows = append(p.rows, row{seq: int64(n*pageRows + i), page: p, Message: Message{Topic: "a"}})
+			p.rows = append(p.rows, row{seq: int64(n*pageRows + i), page: p, Message: transport.Message{Topic: "a"}})
 		}
 		c.admit(p, now)
 	}
-	c.routed(c.lookup(now), []Route{{Leaders: slices.Repeat([]string{"broker"}, partitions)}}, now, now)
+	c.routed(c.lookup(now), []transport.Route{{Leaders: slices.Repeat([]string{"broker"}, partitions)}}, now, now)
 	for _, l := range c.topics["a"].lanes {
 		if len(l.rows) != pageRows {
 			t.Errorf("partition %d got %d messages, want one page of %d", l.partition, len(l.rows), pageRows)

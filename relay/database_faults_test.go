@@ -13,6 +13,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/relay"
 )
 
@@ -144,7 +145,7 @@ func withDeletePending(w *world, disturb func()) {
 	topic := w.topic(1)
 	acknowledged, resume := make(chan struct{}), make(chan struct{})
 	var once sync.Once
-	w.onSend(func(ctx context.Context, _ []relay.Batch, send func(context.Context) error) error {
+	w.onSend(func(ctx context.Context, _ []transport.Batch, send func(context.Context) error) error {
 		err := send(ctx)
 		once.Do(func() {
 			close(acknowledged)
@@ -264,7 +265,7 @@ func TestStopDrainsAndHandsOverAtOnce(t *testing.T) {
 	sending, once := make(chan struct{}), sync.Once{}
 	stopping, stop := context.WithCancel(t.Context())
 	defer stop()
-	w.onSend(func(ctx context.Context, _ []relay.Batch, send func(context.Context) error) error {
+	w.onSend(func(ctx context.Context, _ []transport.Batch, send func(context.Context) error) error {
 		once.Do(func() { close(sending) })
 		<-stopping.Done()
 		return send(ctx)
@@ -325,7 +326,7 @@ func TestSleepingRelayWakesWhenItHasNoRoom(t *testing.T) {
 	}
 	entered, proceed := make(chan struct{}), make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(entered) })
-	w.onSend(func(ctx context.Context, _ []relay.Batch, send func(context.Context) error) error {
+	w.onSend(func(ctx context.Context, _ []transport.Batch, send func(context.Context) error) error {
 		arrive()
 		select {
 		case <-proceed:

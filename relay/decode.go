@@ -4,6 +4,8 @@ import (
 	"unsafe"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A decoder turns pages into rows, with no allocation for a row.
@@ -29,7 +31,7 @@ func (d *decoder) page(raw relaystore.Page, spare []row) (*page, error) {
 		if topic != string(rec.Topic) {
 			topic = d.intern(rec.Topic)
 		}
-		p.rows = append(p.rows, row{seq: rec.Seq, page: p, Message: Message{
+		p.rows = append(p.rows, row{seq: rec.Seq, page: p, Message: transport.Message{
 			Topic: topic, Key: rec.Key, Payload: rec.Payload, ID: rec.ID, Type: rec.Type, Headers: rec.Headers, Time: rec.Time,
 		}})
 	})

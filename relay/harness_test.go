@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/relay"
@@ -34,7 +35,7 @@ type world struct {
 	cfg     relay.Config
 	kafka   kafkaio.Config
 	publish kafkaio.PublisherConfig
-	wrap    func(relay.Session) relay.Session
+	wrap    func(transport.Session) transport.Session
 	tune    func(*relay.Relay)
 }
 
@@ -69,9 +70,9 @@ func (w *world) create(topic string, partitions int, settings map[string]string)
 	testenv.CreateTopic(w.t, testenv.Kafka(w.t, kgo.SeedBrokers(w.brokers...)), topic, partitions, settings)
 }
 
-type openFunc func() relay.Session
+type openFunc func() transport.Session
 
-func (f openFunc) Open() relay.Session { return f() }
+func (f openFunc) Open() transport.Session { return f() }
 
 // A running relay.
 type running struct {
@@ -119,7 +120,7 @@ func (w *world) startOn(db *testenv.Database) *running {
 	publisher, err := client.Publisher(w.publish)
 	testenv.Must(w.t, err)
 	if inner, wrap := publisher, w.wrap; wrap != nil {
-		publisher = openFunc(func() relay.Session { return wrap(inner.Open()) })
+		publisher = openFunc(func() transport.Session { return wrap(inner.Open()) })
 	}
 	r, cfg := &running{}, w.cfg
 	cfg.Observer = r
@@ -134,19 +135,19 @@ func (w *world) startOn(db *testenv.Database) *running {
 }
 
 // A sendFunc stands between the relay and its session's Send.
-type sendFunc func(ctx context.Context, batches []relay.Batch, send func(context.Context) error) error
+type sendFunc func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) error
 
 type hooked struct {
-	relay.Session
+	transport.Session
 	hook sendFunc
 }
 
-func (h hooked) Send(ctx context.Context, leader string, batches []relay.Batch) error {
+func (h hooked) Send(ctx context.Context, leader string, batches []transport.Batch) error {
 	return h.hook(ctx, batches, func(ctx context.Context) error { return h.Session.Send(ctx, leader, batches) })
 }
 
 func (w *world) onSend(hook sendFunc) {
-	w.wrap = func(s relay.Session) relay.Session { return hooked{s, hook} }
+	w.wrap = func(s transport.Session) transport.Session { return hooked{s, hook} }
 }
 
 func (w *world) enqueue(msgs ...outbox.Message) {

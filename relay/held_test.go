@@ -12,6 +12,7 @@ import (
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/relay"
 )
@@ -183,7 +184,7 @@ func TestNoStall_FailingPartitionMakesWay(t *testing.T) {
 	w := newWorld(t)
 	w.tune = (*relay.Relay).SmallPages
 	var mended atomic.Bool
-	w.onSend(func(ctx context.Context, batches []relay.Batch, send func(context.Context) error) error {
+	w.onSend(func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) error {
 		err := send(ctx)
 		for i := range batches {
 			if b := &batches[i]; b.Partition == 0 && !mended.Load() {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/relay"
 )
 
@@ -78,7 +79,7 @@ func TestAtLeastOnce_OutageLeavesMessagesInTheOutbox(t *testing.T) {
 	t.Parallel()
 	w, _, proxy := proxiedWorld(t)
 	var attempts atomic.Int64
-	w.onSend(func(ctx context.Context, _ []relay.Batch, send func(context.Context) error) error {
+	w.onSend(func(ctx context.Context, _ []transport.Batch, send func(context.Context) error) error {
 		attempts.Add(1)
 		return send(ctx)
 	})
@@ -261,7 +262,7 @@ func TestKeyOrder_TwoLeaders(t *testing.T) {
 	topic := w.topic(1)
 	frozen, thaw, late := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	var once sync.Once
-	w.onSend(func(ctx context.Context, batches []relay.Batch, send func(context.Context) error) (err error) {
+	w.onSend(func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) (err error) {
 		err = errors.New("not sent")
 		once.Do(func() {
 			close(frozen)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/relay"
 )
 
@@ -28,7 +29,7 @@ func TestAtLeastOnce_NumberHandedOutTwice_CrashBehindPooler(t *testing.T) {
 	acknowledged := make(chan struct{}, 1)
 	paused, resume := context.WithCancel(t.Context())
 	defer resume()
-	w.onSend(func(ctx context.Context, _ []relay.Batch, send func(context.Context) error) error {
+	w.onSend(func(ctx context.Context, _ []transport.Batch, send func(context.Context) error) error {
 		err := send(ctx)
 		if paused.Err() == nil {
 			acknowledged <- struct{}{}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 const publisherName = "the publisher"
@@ -19,14 +20,14 @@ type guardedSession struct {
 	publisher Publisher
 
 	mu      sync.Mutex
-	session Session // nil until Open has succeeded
+	session transport.Session // nil until Open has succeeded
 }
 
-func (g *guardedSession) call(fn func(Session) error) error {
+func (g *guardedSession) call(fn func(transport.Session) error) error {
 	return guard.Redact(guard.Call(publisherName, func() error { return fn(g.open()) }))
 }
 
-func (g *guardedSession) open() Session {
+func (g *guardedSession) open() transport.Session {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.session == nil {
@@ -35,8 +36,8 @@ func (g *guardedSession) open() Session {
 	return g.session
 }
 
-func (g *guardedSession) Routes(ctx context.Context, topics []string) (routes []Route, err error) {
-	if err := g.call(func(s Session) (err error) {
+func (g *guardedSession) Routes(ctx context.Context, topics []string) (routes []transport.Route, err error) {
+	if err := g.call(func(s transport.Session) (err error) {
 		routes, err = s.Routes(ctx, topics)
 		return err
 	}); err != nil {
@@ -49,16 +50,16 @@ func (g *guardedSession) Routes(ctx context.Context, topics []string) (routes []
 	return routes, nil
 }
 
-func (g *guardedSession) Claim(ctx context.Context, outbox string) (fenced bool, err error) {
-	err = g.call(func(s Session) (err error) {
-		fenced, err = s.Claim(ctx, outbox)
+func (g *guardedSession) BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error) {
+	err = g.call(func(s transport.Session) (err error) {
+		fenced, err = s.BeginEpoch(ctx, outbox)
 		return err
 	})
 	return fenced, err
 }
 
-func (g *guardedSession) Send(ctx context.Context, leader string, batches []Batch) error {
-	err := g.call(func(s Session) error { return s.Send(ctx, leader, batches) })
+func (g *guardedSession) Send(ctx context.Context, leader string, batches []transport.Batch) error {
+	err := g.call(func(s transport.Session) error { return s.Send(ctx, leader, batches) })
 	for i := range batches {
 		batches[i].Err = readable(batches[i].Err)
 	}
@@ -68,7 +69,7 @@ func (g *guardedSession) Send(ctx context.Context, leader string, batches []Batc
 // Close comes after every other call has returned.
 func (g *guardedSession) Close() {
 	if g.session != nil {
-		_ = g.call(func(s Session) error { s.Close(); return nil })
+		_ = g.call(func(s transport.Session) error { s.Close(); return nil })
 	}
 }
 
@@ -82,7 +83,7 @@ func readable(err error) error {
 
 // guardPartitions has each route's Partition end the term where it would end the process.
 // Invariant KeyOrder: nothing is sent or stored after fail, so the partition that stands in is never used.
-func guardPartitions(routes []Route, fail func(error)) {
+func guardPartitions(routes []transport.Route, fail func(error)) {
 	for i, route := range routes {
 		if route.Err != nil || builtIn(route.Partition) {
 			continue
@@ -101,7 +102,7 @@ func guardPartitions(routes []Route, fail func(error)) {
 	}
 }
 
-var kafkaioPrefix = strings.TrimSuffix(reflect.TypeFor[Route]().PkgPath(), "relay") + "kafkaio."
+var kafkaioPrefix = strings.TrimSuffix(reflect.TypeFor[Relay]().PkgPath(), "relay") + "kafkaio"
 
 // builtIn spares kafkaio's partitioners a goroutine for each message, also under a publisher that wraps kafkaio's.
 func builtIn(partition func([]byte) int) bool {

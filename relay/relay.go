@@ -17,6 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/stats"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/pgio"
@@ -117,7 +118,7 @@ func (r *Relay) Run(ctx context.Context) error {
 }
 
 // watchBrokers keeps readiness true while no term is looking up routes.
-func (r *Relay) watchBrokers(ctx context.Context, session Session) {
+func (r *Relay) watchBrokers(ctx context.Context, session transport.Session) {
 	for ctx.Err() == nil {
 		pause := r.pace.routes
 		if r.term.Load() == nil {
@@ -135,7 +136,7 @@ func (r *Relay) watchBrokers(ctx context.Context, session Session) {
 
 // lead runs terms for as long as the lease lasts. A term ends on any doubt, and the next starts
 // from the head of the table.
-func (r *Relay) lead(ctx context.Context, g *grant, session Session) {
+func (r *Relay) lead(ctx context.Context, g *grant, session transport.Session) {
 	defer r.health.set(termPart, nil)
 	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
 	timeout := r.pace.statement

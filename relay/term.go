@@ -12,6 +12,7 @@ import (
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/stats"
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // A term is a stretch of publishing without doubt about the lease or the outbox. Its goroutines do
@@ -19,7 +20,7 @@ import (
 type term struct {
 	*Relay
 	grant   *grant
-	session Session
+	session transport.Session
 	db      *sql.DB
 	store   *relaystore.Term
 	fenced  bool
@@ -73,7 +74,7 @@ func (s signal) await(ctx context.Context, d time.Duration) bool {
 var errDrained = errors.New("drained")
 
 // runTerm returns why the term ended. The end of stop begins its drain.
-func (r *Relay) runTerm(stop context.Context, g *grant, session Session, timeout time.Duration) error {
+func (r *Relay) runTerm(stop context.Context, g *grant, session transport.Session, timeout time.Duration) error {
 	t := &term{
 		Relay: r, grant: g, session: session, db: sql.OpenDB(r.connector), unread: newUnread(),
 		room: newSignal(), writable: newSignal(), urgent: newSignal(), routable: newSignal(), retry: newSignal(),
@@ -125,7 +126,7 @@ func (t *term) begin(timeout time.Duration) (err error) {
 	if t.store, err = relaystore.Begin(t.ctx, t.db, t.schema, t.grant.holder, timeout); err != nil {
 		return err
 	}
-	if t.fenced, err = t.session.Claim(t.ctx, t.grant.outbox); err != nil {
+	if t.fenced, err = t.session.BeginEpoch(t.ctx, t.grant.outbox); err != nil {
 		return fmt.Errorf("become the outbox's producer: %w", err)
 	}
 	if !t.fenced {
@@ -216,7 +217,11 @@ func (t *term) send(req *request) {
 		}
 		t.stats.Add(b.Topic, stats.Published, b.Sent)
 		if o := t.cfg.Observer; o != nil {
-			o.Published(Published{b.Topic, b.Partition, b.Offset, b.Messages[:b.Sent], req.start, end})
+			messages := make([]*Message, b.Sent)
+			for i := range messages {
+				messages[i] = (*Message)(b.Messages[i])
+			}
+			o.Published(Published{b.Topic, b.Partition, b.Offset, messages, req.start, end})
 		}
 	}
 	t.decide(func(now time.Time) { t.core.answered(req, now) })

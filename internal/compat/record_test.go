@@ -20,7 +20,9 @@ import (
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
 	events "github.com/postroom/postroom/internal/compat/testdata/generated/v1"
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/once"
@@ -150,21 +152,21 @@ type faultyKafka struct {
 }
 
 type faultySession struct {
-	relay.Session
+	transport.Session
 	kafka *faultyKafka
 }
 
-func (k *faultyKafka) Open() relay.Session { return faultySession{k.Publisher.Open(), k} }
+func (k *faultyKafka) Open() transport.Session { return faultySession{k.Publisher.Open(), k} }
 
-func (s faultySession) Routes(ctx context.Context, topics []string) ([]relay.Route, error) {
+func (s faultySession) Routes(ctx context.Context, topics []string) ([]transport.Route, error) {
 	routes, err := s.Session.Routes(ctx, topics)
 	if i := slices.Index(topics, "secrets"); err == nil && i >= 0 {
-		routes[i] = relay.Route{Err: &relay.HoldError{Reason: relay.Forbidden, Err: errors.New("no right to write")}}
+		routes[i] = transport.Route{Err: &transport.HoldError{Reason: state.HeldForbidden, Err: errors.New("no right to write")}}
 	}
 	return routes, err
 }
 
-func (s faultySession) Send(ctx context.Context, leader string, batches []relay.Batch) error {
+func (s faultySession) Send(ctx context.Context, leader string, batches []transport.Batch) error {
 	if s.kafka.silent.Load() {
 		<-ctx.Done()
 		return ctx.Err()

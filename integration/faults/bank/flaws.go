@@ -12,6 +12,7 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/integration/faults/posting"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay"
@@ -45,18 +46,18 @@ func flawed(source inbox.Source) inbox.Source {
 
 type flawedSource struct{ inbox.Source }
 
-func (s flawedSource) Consume(ctx context.Context, sub inbox.Subscription, work func(context.Context, inbox.Partition)) error {
-	return s.Source.Consume(ctx, sub, func(ctx context.Context, p inbox.Partition) { work(ctx, &flawedPartition{Partition: p}) })
+func (s flawedSource) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
+	return s.Source.Consume(ctx, sub, func(ctx context.Context, p transport.Partition) { work(ctx, &flawedPartition{Partition: p}) })
 }
 
 type flawedPartition struct {
-	inbox.Partition
+	transport.Partition
 	mu sync.Mutex
 	// ahead is the offset that was committed too early, which no later commit may take back.
 	ahead int64
 }
 
-func (p *flawedPartition) Fetch(ctx context.Context) (inbox.Fetched, error) {
+func (p *flawedPartition) Fetch(ctx context.Context) (transport.Fetched, error) {
 	f, err := p.Partition.Fetch(ctx)
 	for i, r := range f.Records {
 		switch key := string(r.Key); {
@@ -68,7 +69,7 @@ func (p *flawedPartition) Fetch(ctx context.Context) (inbox.Fetched, error) {
 				strike()
 			}
 			<-ctx.Done()
-			return inbox.Fetched{}, ctx.Err()
+			return transport.Fetched{}, ctx.Err()
 		}
 	}
 	return f, err
@@ -107,13 +108,13 @@ func runCarelessRelay(ctx context.Context, db *pgio.Connector, kafka *kafkaio.Cl
 
 type carelessPublisher struct{ relay.Publisher }
 
-func (p carelessPublisher) Open() relay.Session { return carelessSession{p.Publisher.Open()} }
+func (p carelessPublisher) Open() transport.Session { return carelessSession{p.Publisher.Open()} }
 
-type carelessSession struct{ relay.Session }
+type carelessSession struct{ transport.Session }
 
-func (s carelessSession) Send(ctx context.Context, leader string, batches []relay.Batch) error {
-	if !slices.ContainsFunc(batches, func(b relay.Batch) bool {
-		return slices.ContainsFunc(b.Messages, func(m *relay.Message) bool { return string(m.Key) == posting.UnluckyAccount })
+func (s carelessSession) Send(ctx context.Context, leader string, batches []transport.Batch) error {
+	if !slices.ContainsFunc(batches, func(b transport.Batch) bool {
+		return slices.ContainsFunc(b.Messages, func(m *transport.Message) bool { return string(m.Key) == posting.UnluckyAccount })
 	}) {
 		return s.Session.Send(ctx, leader, batches)
 	}

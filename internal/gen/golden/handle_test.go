@@ -20,6 +20,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
@@ -157,7 +158,7 @@ func TestBatchHandler_LosesOnlyTheUndecodableMessage(t *testing.T) {
 			r.Payload = fmt.Appendf(nil, `{"order_id": %q, "total_cents": %d}`, id, i)
 			want = append(want, fmt.Sprintf("%s &{%[1]s %d}", id, i))
 		}
-		source.records = append(source.records, r)
+		source.records = append(source.records, transport.Record(r))
 	}
 	testenv.Go(t, func(ctx context.Context) error { return c.Run(ctx, source) })
 	c.dead("17", "cut short")
@@ -168,20 +169,20 @@ func TestBatchHandler_LosesOnlyTheUndecodableMessage(t *testing.T) {
 }
 
 // onePartition is a source that delivers its records in one fetch.
-type onePartition struct{ records []inbox.Record }
+type onePartition struct{ records []transport.Record }
 
-func (p *onePartition) Consume(ctx context.Context, _ inbox.Subscription, work func(context.Context, inbox.Partition)) error {
+func (p *onePartition) Consume(ctx context.Context, _ transport.Subscription, work func(context.Context, transport.Partition)) error {
 	work(ctx, p)
 	return nil
 }
 
-func (p *onePartition) Fetch(ctx context.Context) (inbox.Fetched, error) {
+func (p *onePartition) Fetch(ctx context.Context) (transport.Fetched, error) {
 	if records := p.records; records != nil {
 		p.records = nil
-		return inbox.Fetched{Records: records, Next: int64(len(records)), End: int64(len(records))}, nil
+		return transport.Fetched{Records: records, Next: int64(len(records)), End: int64(len(records))}, nil
 	}
 	<-ctx.Done()
-	return inbox.Fetched{}, ctx.Err()
+	return transport.Fetched{}, ctx.Err()
 }
 
 func (*onePartition) Topic() string                       { return shop.TopicOrders }

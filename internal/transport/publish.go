@@ -1,0 +1,70 @@
+package transport
+
+import (
+	"context"
+	"time"
+
+	"github.com/postroom/postroom/internal/state"
+)
+
+// A Message is a row of the outbox. It converts to relay.Message, which describes the fields.
+type Message struct {
+	Topic        string
+	Key, Payload []byte
+	ID, Type     []byte
+	Headers      []byte
+	Time         time.Time
+}
+
+// A Session carries the calls of one running relay. Calls overlap, with two exceptions: no Send
+// overlaps a BeginEpoch, and a partition is in one Send at a time.
+// Each returns soon after its context ends.
+type Session interface {
+	// Routes returns a fresh route for each topic. It fails only if the log is out of reach, and
+	// is called with no topics to find that out.
+	Routes(ctx context.Context, topics []string) ([]Route, error)
+	// BeginEpoch makes this session the producer of the outbox with this id, and forgets earlier sends.
+	// It reports whether the log will refuse the outbox's earlier producers.
+	BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error)
+	// Send makes one attempt to append batches that share a leader, and sets their results.
+	// An error means that the epoch has ended; the relay checks its lease and begins another.
+	Send(ctx context.Context, leader string, batches []Batch) error
+	// Close ends the session's connections.
+	Close()
+}
+
+// A Route says where a topic's messages go.
+type Route struct {
+	// Err, unless nil, is why the topic cannot be used now. It may be a [*HoldError].
+	Err error
+	// Leaders names each partition's leader, with "" for none.
+	Leaders []string
+	// Partition returns the index in Leaders for a key that is not nil.
+	Partition func(key []byte) int
+}
+
+// A Batch is the oldest unpublished messages of one partition, in order.
+type Batch struct {
+	Topic     string
+	Partition int
+	Messages  []*Message
+
+	// Sent is set to how many messages, from the first, all in-sync replicas have acknowledged.
+	// The rest are offered again. With no Err it may be zero, as while a refused batch is being split.
+	Sent int
+	// Offset is set to the first message's offset, or -1.
+	Offset int64
+	// Err is set if nothing was acknowledged. A [*HoldError] with [state.HeldTooLarge] or [state.HeldInvalid]
+	// refuses the first message for good. After any other error the relay tries again.
+	Err error
+}
+
+// A HoldError is a publisher's error with a known reason. Any other error counts as [state.HeldUnavailable].
+type HoldError struct {
+	Reason state.Reason
+	Err    error
+}
+
+func (e *HoldError) Error() string { return e.Err.Error() }
+
+func (e *HoldError) Unwrap() error { return e.Err }
