@@ -25,6 +25,11 @@ linters:
           deny:
             - pkg: github.com/segmentio/kafka-go
               desc: only kafkaio imports kafka-go
+        product-does-not-import-testing:
+          files: ["**/*.go", "!$test", "!**/internal/testing/**", "!**/integration/**", "!**/bench/**"]
+          deny:
+            - pkg: github.com/postroom/postroom/internal/testing
+              desc: only tests and benchmarks import it; internal/devserver starts private servers
         admin-imports-point-down:
           files: ["**/admin/*.go", "**/admin/*/*.go", "!$test"]
           deny:

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 )
 
 // profilePath returns a new path for a CPU profile, or nothing if none are wanted.
@@ -45,7 +45,7 @@ func (r *rig) sampled(what string, do func() error) error {
 		return do()
 	}
 	path := strings.TrimSuffix(r.profilePath(what), "pprof") + "perf"
-	process, err := stack.StartProcess(exec.Command(perf, "record", "-q", "-a", "-B", "-N", "--no-bpf-event", "-F", "999", "-o", path), syscall.SIGKILL)
+	process, err := devserver.StartProcess(exec.Command(perf, "record", "-q", "-a", "-B", "-N", "--no-bpf-event", "-F", "999", "-o", path), syscall.SIGKILL)
 	if err != nil {
 		return err
 	}

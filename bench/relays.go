@@ -15,6 +15,7 @@ import (
 
 	"github.com/postroom/postroom/bench/internal/peer"
 	"github.com/postroom/postroom/bench/internal/report"
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/outbox"
@@ -44,7 +45,7 @@ type relayProcess struct {
 	name    string
 	db      *database
 	schema  string
-	process *stack.Process
+	process *devserver.Process
 	log     func() string
 	enqueue func(context.Context, *sqlx.Tx, outbox.Message) error
 	// fill commits the messages numbered from first up to, but not including, end.
@@ -153,10 +154,10 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self, childCommand, p.name, stack.URLAt(addr), broker, p.schema, r.profilePath("relay"))
+	cmd := exec.Command(self, childCommand, p.name, devserver.URLAt(addr), broker, p.schema, r.profilePath("relay"))
 	if p.name == postroom && r.profiles == "" {
 		cmd = exec.Command(filepath.Join(r.dir, "postroom"), "relay", "--listen", "127.0.0.1:0",
-			"--database-url", stack.URLAt(addr), "--brokers", broker, "--schema", p.schema)
+			"--database-url", devserver.URLAt(addr), "--brokers", broker, "--schema", p.schema)
 	}
 	log, err := os.Create(filepath.Join(r.dir, p.schema+".log"))
 	if err != nil {
@@ -164,10 +165,10 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 	}
 	defer log.Close()
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, log, log // no setting comes from the environment
-	if p.process, err = stack.StartProcess(cmd, syscall.SIGKILL); err != nil {
+	if p.process, err = devserver.StartProcess(cmd, syscall.SIGKILL); err != nil {
 		return err
 	}
-	p.log = func() string { return stack.LogTail(log.Name()) }
+	p.log = func() string { return devserver.LogTail(log.Name()) }
 	p.undo.add(func() {
 		p.process.Signal(syscall.SIGCONT)
 		grace := 2 * time.Second

@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/migrations"
@@ -202,11 +203,11 @@ func (r *rig) withSlowFsync(ctx context.Context, do func() error) (err error) {
 // A database is a PostgreSQL server and a pool of connections to it.
 type database struct {
 	*sqlx.DB
-	server *stack.Postgres
+	server *devserver.Postgres
 }
 
 func (r *rig) startDatabase(ctx context.Context, walLevel, buffers string) (*database, error) {
-	server, err := stack.StartPostgres(ctx, stack.PostgresConfig{
+	server, err := devserver.StartPostgres(ctx, devserver.PostgresConfig{
 		Settings: map[string]string{
 			"fsync": "on", "wal_sync_method": "fdatasync", "wal_level": walLevel, "shared_buffers": buffers,
 			"max_wal_size": "8GB", "checkpoint_timeout": "1h", "maintenance_work_mem": "512MB",

@@ -12,24 +12,24 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once/oncehttp"
 )
 
 // serve runs a command that listens, and returns a function that waits until a path's answer contains want.
 func (s shell) serve(args ...string) (await func(path, want string), stop func()) {
-	port, err := stack.FreePort()
+	port, err := devserver.FreePort()
 	testenv.Must(s.t, err)
 	stop = testenv.Go(s.t, func(ctx context.Context) error {
-		if code := run(ctx, append(args, "--listen", stack.Loopback(port)), func(name string) string { return s.env[name] }, io.Discard, s.t.Output()); code != 0 {
+		if code := run(ctx, append(args, "--listen", devserver.Loopback(port)), func(name string) string { return s.env[name] }, io.Discard, s.t.Output()); code != 0 {
 			return fmt.Errorf("exit %d", code)
 		}
 		return nil
 	})
 	return func(path, want string) {
 		testenv.Eventually(s.t, path+" has "+want, func() bool {
-			req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+stack.Loopback(port)+path, nil)
+			req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+devserver.Loopback(port)+path, nil)
 			testenv.Must(s.t, err)
 			res, err := http.DefaultClient.Do(req)
 			if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -27,9 +27,9 @@ func TestRelayCommand(t *testing.T) {
 	sh.run(2, "Lease", "relay", "--lease", "1ms")
 	sh.run(2, "host:port", "relay", "--listen", "8080")
 
-	port, err := stack.FreePort()
+	port, err := devserver.FreePort()
 	testenv.Must(t, err)
-	sh.env["POSTROOM_LISTEN"] = stack.Loopback(port)
+	sh.env["POSTROOM_LISTEN"] = devserver.Loopback(port)
 	db.Do(`SELECT postroom.enqueue($1, 'p', n::text::bytea) FROM generate_series(1, 20) n`, topic)
 	stop := testenv.Go(t, func(ctx context.Context) error {
 		args := []string{"relay", "--create-topics", "--topic-partitions", "5", "--partitioner", "sarama," + topic + "=librdkafka"}
@@ -48,7 +48,7 @@ func TestRelayCommand(t *testing.T) {
 	}
 	for _, path := range []string{"/healthz", "/readyz"} {
 		testenv.Eventually(t, path+" passes", func() bool {
-			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+stack.Loopback(port)+path, nil)
+			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+devserver.Loopback(port)+path, nil)
 			testenv.Must(t, err)
 			res, err := http.DefaultClient.Do(req)
 			testenv.Must(t, err)

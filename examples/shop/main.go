@@ -16,7 +16,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 )
 
 func main() {
@@ -53,7 +53,7 @@ func main() {
 
 // withShop opens the shop, calls visit, and leaves nothing running.
 func withShop(ctx context.Context, out io.Writer, visit func(context.Context, *shop) error) error {
-	var servers stack.Stack
+	var servers devserver.Servers
 	defer servers.Close()
 	url, err := servers.DatabaseURL(ctx)
 	if err != nil {

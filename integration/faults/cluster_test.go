@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/internal/testing/testenv"
@@ -22,7 +23,7 @@ import (
 type server struct {
 	t     *testing.T
 	name  string
-	pg    *stack.Postgres
+	pg    *devserver.Postgres
 	proxy *netfault.Proxy
 	db    *testenv.Database
 }
@@ -37,7 +38,7 @@ func newProxy(t *testing.T, target string) *netfault.Proxy {
 func newServer(t *testing.T, name string) *server {
 	s := &server{t: t, name: name, pg: testenv.Postgres(t, map[string]string{"max_wal_size": "256MB", "wal_keep_size": "256MB"})}
 	s.proxy = newProxy(t, s.pg.Addr())
-	s.db = testenv.DBAt(t, stack.URLAt(s.proxy.Addr()))
+	s.db = testenv.DBAt(t, devserver.URLAt(s.proxy.Addr()))
 	return s
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/integration/faults/judge"
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -136,7 +136,7 @@ type member struct {
 	command []string
 	env     []string
 	log     string
-	process *stack.Process
+	process *devserver.Process
 }
 
 func (w *world) newMember(name string, db *testenv.Database, command []string) *member {
@@ -149,7 +149,7 @@ func (w *world) newMember(name string, db *testenv.Database, command []string) *
 	w.t.Cleanup(func() {
 		m.process.Kill()
 		if w.t.Failed() && os.Getenv("POSTROOM_FAULT_LOGS") == "" {
-			w.t.Logf("the end of %s's log:\n%s", name, stack.LogTail(m.log))
+			w.t.Logf("the end of %s's log:\n%s", name, devserver.LogTail(m.log))
 		}
 	})
 	return m
@@ -161,7 +161,7 @@ func (m *member) start() {
 	defer log.Close()
 	cmd := exec.Command(m.command[0], m.command[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = m.env, log, log
-	m.process, err = stack.StartProcess(cmd, syscall.SIGKILL)
+	m.process, err = devserver.StartProcess(cmd, syscall.SIGKILL)
 	testenv.Must(m.t, err)
 }
 

@@ -21,8 +21,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/pg/pgtx"
-	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
 )
@@ -114,22 +114,22 @@ func newDatabase(t *testing.T) *testenv.Database {
 
 // start runs a process until the test ends, when it must stop cleanly.
 func start(t *testing.T, name string, db *testenv.Database, command func(url, listen string) *exec.Cmd) subject {
-	port, err := stack.FreePort()
+	port, err := devserver.FreePort()
 	testenv.Must(t, err)
-	s := subject{name: name, listen: stack.Loopback(port)}
+	s := subject{name: name, listen: devserver.Loopback(port)}
 	log, err := os.Create(filepath.Join(t.TempDir(), name+".log"))
 	testenv.Must(t, err)
 	defer log.Close()
 	cmd := command(db.URL+"&application_name="+name, s.listen)
 	cmd.Stdout, cmd.Stderr = log, log
-	process, err := stack.StartProcess(cmd, syscall.SIGKILL)
+	process, err := devserver.StartProcess(cmd, syscall.SIGKILL)
 	testenv.Must(t, err)
 	t.Cleanup(func() {
 		if err := process.Stop(syscall.SIGTERM, testenv.Patience); err != nil {
 			t.Errorf("the %s ended with %v", name, err)
 		}
 		if t.Failed() {
-			t.Logf("the %s's log ends:\n%s", name, stack.LogTail(log.Name()))
+			t.Logf("the %s's log ends:\n%s", name, devserver.LogTail(log.Name()))
 		}
 	})
 	testenv.Must(t, process.Await(t.Context(), func(context.Context) error {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -31,7 +31,7 @@ var (
 
 // dump writes the schema postroom as statements that any driver can run.
 func dump(t *testing.T, url, file string) {
-	bin := must(stack.PostgresBin(t.Context()))(t)
+	bin := must(devserver.PostgresBin(t.Context()))(t)
 	cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "pg_dump"), "--schema=postroom", "--inserts", "--no-owner", "--no-privileges", "--encoding=UTF8", url)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "PGTZ=UTC"), t.Output()
 	script := noise.ReplaceAllString(string(must(cmd.Output())(t)), "")

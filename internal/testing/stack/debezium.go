@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/pgio"
 )
 
@@ -33,7 +34,7 @@ const debeziumPOM = `<project>
 // DebeziumConfig tunes a private Kafka Connect worker that runs Debezium's outbox router.
 type DebeziumConfig struct {
 	// Postgres needs wal_level=logical.
-	Postgres *Postgres
+	Postgres *devserver.Postgres
 	// Connectors maps each outbox table in the schema public to overrides of its connector's settings.
 	// The tables must exist; see [DebeziumTable]. Unless overridden, a row goes to the topic
 	// that its aggregatetype names, which must exist too.
@@ -53,7 +54,7 @@ func DebeziumTable(name, payloadType string) string {
 // Debezium is a Kafka Connect worker in standalone mode.
 type Debezium struct {
 	dir, rest string
-	process   *Process
+	process   *devserver.Process
 }
 
 // StartDebezium starts a worker that writes to k, and waits until each connector streams: rows inserted
@@ -84,11 +85,11 @@ func (d *Debezium) start(ctx context.Context, k *Kafka, cfg DebeziumConfig) erro
 	if err := errors.Join(os.Mkdir(plugins, 0o700), os.Symlink(plugin, filepath.Join(plugins, "postgres"))); err != nil {
 		return err
 	}
-	port, err := FreePort()
+	port, err := devserver.FreePort()
 	if err != nil {
 		return err
 	}
-	d.rest = "http://" + Loopback(port)
+	d.rest = "http://" + devserver.Loopback(port)
 
 	args := slices.Clone(cfg.JVMFlags)
 	if len(args) == 0 {
@@ -125,7 +126,7 @@ func (d *Debezium) start(ctx context.Context, k *Kafka, cfg DebeziumConfig) erro
 	defer db.Close()
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
-	d.process, err = startServer(ctx, cmd, syscall.SIGKILL, func(ctx context.Context) error {
+	d.process, err = devserver.StartServer(ctx, cmd, syscall.SIGKILL, func(ctx context.Context) error {
 		for table := range cfg.Connectors {
 			if err := d.failure(ctx, table); err != nil {
 				fail() // a failed task stays failed
@@ -143,7 +144,7 @@ func (d *Debezium) start(ctx context.Context, k *Kafka, cfg DebeziumConfig) erro
 	return err
 }
 
-func outboxRouter(pg *Postgres, table string) map[string]string {
+func outboxRouter(pg *devserver.Postgres, table string) map[string]string {
 	host, port, _ := net.SplitHostPort(pg.Addr())
 	return map[string]string{
 		"name":                        table,
@@ -196,10 +197,10 @@ func (d *Debezium) failure(ctx context.Context, connector string) error {
 }
 
 // Process is the worker's JVM.
-func (d *Debezium) Process() *Process { return d.process }
+func (d *Debezium) Process() *devserver.Process { return d.process }
 
 // Log returns the end of the worker's log.
-func (d *Debezium) Log() string { return LogTail(filepath.Join(d.dir, "server.log")) }
+func (d *Debezium) Log() string { return devserver.LogTail(filepath.Join(d.dir, "server.log")) }
 
 // Close kills the worker and removes its files.
 func (d *Debezium) Close() {

@@ -19,6 +19,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/postroom/postroom/internal/devserver"
 )
 
 // KafkaConfig tunes a private Apache Kafka.
@@ -56,7 +58,7 @@ type KafkaNode struct {
 	dir     string
 	// The listeners' addresses.
 	plain, advertised, internal, controller, sasl, mutual string
-	process                                               *Process
+	process                                               *devserver.Process
 }
 
 // StartKafka makes a new cluster in a temporary folder, and waits until it serves groups.
@@ -123,11 +125,11 @@ func (k *Kafka) start(ctx context.Context) (err error) {
 func (k *Kafka) addNode(id int) (err error) {
 	n := &KafkaNode{ID: id, cluster: k, dir: filepath.Join(k.dir, strconv.Itoa(id))}
 	for _, addr := range []*string{&n.plain, &n.internal, &n.controller, &n.sasl, &n.mutual} {
-		port, err := FreePort()
+		port, err := devserver.FreePort()
 		if err != nil {
 			return err
 		}
-		*addr = Loopback(port)
+		*addr = devserver.Loopback(port)
 	}
 	n.advertised = n.plain
 	if k.cfg.Advertise != nil {
@@ -244,7 +246,7 @@ func (n *KafkaNode) Start(ctx context.Context) (err error) {
 	}
 	cmd := n.cluster.Java(context.Background(), "kafka.Kafka", n.configFile())
 	cmd.Dir = n.dir
-	n.process, err = startServer(ctx, cmd, syscall.SIGKILL, func(ctx context.Context) error {
+	n.process, err = devserver.StartServer(ctx, cmd, syscall.SIGKILL, func(ctx context.Context) error {
 		return n.admin(ctx, func(ctx context.Context, admin *kadm.Client) error {
 			cluster, err := admin.BrokerMetadata(ctx)
 			for _, b := range cluster.Brokers {
@@ -278,7 +280,7 @@ func (n *KafkaNode) Stop() { n.end(syscall.SIGTERM) }
 
 func (n *KafkaNode) end(sig syscall.Signal) {
 	if n.process != nil {
-		_ = n.process.Stop(sig, stopPatience)
+		_ = n.process.Stop(sig, devserver.StopTimeout)
 		n.process = nil
 	}
 }
@@ -296,4 +298,4 @@ func (n *KafkaNode) signal(sig syscall.Signal) {
 }
 
 // Log returns the end of the node's log.
-func (n *KafkaNode) Log() string { return LogTail(filepath.Join(n.dir, "server.log")) }
+func (n *KafkaNode) Log() string { return devserver.LogTail(filepath.Join(n.dir, "server.log")) }

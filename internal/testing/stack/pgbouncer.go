@@ -8,13 +8,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
+
+	"github.com/postroom/postroom/internal/devserver"
 )
 
 // PgBouncer is a private pooler in transaction mode.
 type PgBouncer struct {
 	dir     string
 	port    int
-	process *Process
+	process *devserver.Process
 }
 
 // Handing out server connections in turn makes any reliance on a session show at once.
@@ -49,7 +51,7 @@ func StartPgBouncer(ctx context.Context, addr string) (_ *PgBouncer, err error) 
 		return nil, err
 	}
 	b := &PgBouncer{}
-	if b.dir, err = serverDir("", "postroom-pgbouncer-"); err != nil {
+	if b.dir, err = devserver.ServerDir("", "postroom-pgbouncer-"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -57,7 +59,7 @@ func StartPgBouncer(ctx context.Context, addr string) (_ *PgBouncer, err error) 
 			b.Close()
 		}
 	}()
-	if b.port, err = FreePort(); err != nil {
+	if b.port, err = devserver.FreePort(); err != nil {
 		return nil, err
 	}
 	files := map[string]string{"users.txt": `"postgres" ""` + "\n", "pgbouncer.ini": fmt.Sprintf(pgbouncerConfig, host, port, b.port)}
@@ -66,16 +68,16 @@ func StartPgBouncer(ctx context.Context, addr string) (_ *PgBouncer, err error) 
 			return nil, err
 		}
 	}
-	b.process, err = startServer(ctx, serverCommand(context.Background(), b.dir, program, "pgbouncer.ini"), syscall.SIGKILL,
-		func(ctx context.Context) error { return execSQL(ctx, b.URL(), "SELECT 1") })
+	b.process, err = devserver.StartServer(ctx, devserver.ServerCommand(context.Background(), b.dir, program, "pgbouncer.ini"), syscall.SIGKILL,
+		func(ctx context.Context) error { return devserver.ExecSQL(ctx, b.URL(), "SELECT 1") })
 	return b, err
 }
 
 // Addr is the pooler's host and port.
-func (b *PgBouncer) Addr() string { return Loopback(b.port) }
+func (b *PgBouncer) Addr() string { return devserver.Loopback(b.port) }
 
 // URL reaches the database through the pooler.
-func (b *PgBouncer) URL() string { return URLAt(b.Addr()) }
+func (b *PgBouncer) URL() string { return devserver.URLAt(b.Addr()) }
 
 // Close ends the pooler.
 func (b *PgBouncer) Close() {

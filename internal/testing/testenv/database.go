@@ -7,10 +7,10 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/testing/netfault"
-	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/pgio"
 )
@@ -76,9 +76,9 @@ func Open(t testing.TB, url, schema string) *Database {
 }
 
 // Postgres starts a server for one test, which may crash it.
-func Postgres(t testing.TB, settings map[string]string) *stack.Postgres {
+func Postgres(t testing.TB, settings map[string]string) *devserver.Postgres {
 	t.Helper()
-	pg, err := stack.StartPostgres(context.Background(), stack.PostgresConfig{Settings: settings})
+	pg, err := devserver.StartPostgres(context.Background(), devserver.PostgresConfig{Settings: settings})
 	Must(t, err)
 	t.Cleanup(pg.Close)
 	return pg

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/postroom/postroom/internal/testing/stack"
+	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/pgio"
 )
@@ -25,7 +25,7 @@ type Example struct {
 // EmptyExample starts a PostgreSQL and names it in DATABASE_URL. Defer [Example.Close].
 func EmptyExample() *Example {
 	e := new(Example)
-	pg, err := stack.StartPostgres(e.Context(), stack.PostgresConfig{})
+	pg, err := devserver.StartPostgres(e.Context(), devserver.PostgresConfig{})
 	Must(e, err)
 	e.Cleanup(pg.Close)
 	e.Setenv("DATABASE_URL", pg.URL())

@@ -1,4 +1,4 @@
-package stack
+package devserver
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 // PostgreSQL and PgBouncer refuse to run as root, so root runs them as nobody.
 const nobody = 65534
 
-// serverDir makes a temporary folder that a server may write to.
-func serverDir(parent, prefix string) (string, error) {
+// ServerDir makes a temporary folder that a server may write to.
+func ServerDir(parent, prefix string) (string, error) {
 	dir, err := os.MkdirTemp(parent, prefix)
 	if err == nil && os.Geteuid() == 0 {
 		err = os.Chown(dir, nobody, nobody)
@@ -21,7 +21,8 @@ func serverDir(parent, prefix string) (string, error) {
 	return dir, err
 }
 
-func serverCommand(ctx context.Context, dir, program string, args ...string) *exec.Cmd {
+// ServerCommand returns a command that runs a server's program in dir, and not as root.
+func ServerCommand(ctx context.Context, dir, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = dir
 	// None of the user's PG* variables may redirect a private server.
@@ -33,14 +34,14 @@ func serverCommand(ctx context.Context, dir, program string, args ...string) *ex
 }
 
 func runTool(ctx context.Context, dir, program string, args ...string) error {
-	if out, err := serverCommand(ctx, dir, program, args...).CombinedOutput(); err != nil {
+	if out, err := ServerCommand(ctx, dir, program, args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", program, err, out)
 	}
 	return nil
 }
 
-// startServer starts cmd with its output in its folder's log, and waits until it is ready.
-func startServer(ctx context.Context, cmd *exec.Cmd, stop syscall.Signal, ready func(context.Context) error) (*Process, error) {
+// StartServer starts cmd with its output in its folder's log, and waits until it is ready.
+func StartServer(ctx context.Context, cmd *exec.Cmd, stop syscall.Signal, ready func(context.Context) error) (*Process, error) {
 	logPath := filepath.Join(cmd.Dir, "server.log")
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
@@ -53,7 +54,7 @@ func startServer(ctx context.Context, cmd *exec.Cmd, stop syscall.Signal, ready 
 		return nil, err
 	}
 	if err := p.Await(ctx, ready); err != nil {
-		_ = p.Stop(stop, stopPatience)
+		_ = p.Stop(stop, StopTimeout)
 		return nil, fmt.Errorf("%w\n%s", err, LogTail(logPath))
 	}
 	return p, nil

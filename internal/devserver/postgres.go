@@ -1,4 +1,4 @@
-package stack
+package devserver
 
 import (
 	"context"
@@ -13,7 +13,8 @@ import (
 	"github.com/postroom/postroom/pgio"
 )
 
-const stopPatience = 20 * time.Second
+// StopTimeout is how long a server may take to stop before it is killed.
+const StopTimeout = 20 * time.Second
 
 // PostgresConfig tunes a private PostgreSQL.
 type PostgresConfig struct {
@@ -54,7 +55,7 @@ func (p *Postgres) StartReplica(ctx context.Context, addr string) (*Postgres, er
 // newPostgres has tool make the data folder, which is its last argument.
 func newPostgres(ctx context.Context, bin string, cfg PostgresConfig, tool string, args ...string) (_ *Postgres, err error) {
 	p := &Postgres{bin: bin, cfg: cfg}
-	if p.dir, err = serverDir("", "postroom-pg-"); err != nil {
+	if p.dir, err = ServerDir("", "postroom-pg-"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -95,9 +96,9 @@ func (p *Postgres) Start(ctx context.Context) error {
 	for name, value := range settings {
 		args = append(args, "-c", name+"="+value)
 	}
-	cmd := serverCommand(context.Background(), p.dir, filepath.Join(p.bin, "postgres"), args...)
+	cmd := ServerCommand(context.Background(), p.dir, filepath.Join(p.bin, "postgres"), args...)
 	cmd.Env = append(cmd.Env, p.cfg.Env...)
-	process, err := startServer(ctx, cmd, syscall.SIGQUIT, func(ctx context.Context) error { return execSQL(ctx, p.URL(), "SELECT 1") })
+	process, err := StartServer(ctx, cmd, syscall.SIGQUIT, func(ctx context.Context) error { return ExecSQL(ctx, p.URL(), "SELECT 1") })
 	p.process = process
 	return err
 }
@@ -110,14 +111,14 @@ func (p *Postgres) Crash() { p.end(syscall.SIGQUIT) }
 
 func (p *Postgres) end(sig syscall.Signal) {
 	if p.process != nil {
-		_ = p.process.Stop(sig, stopPatience)
+		_ = p.process.Stop(sig, StopTimeout)
 		p.process = nil
 	}
 }
 
 // Promote makes a replica the primary.
 func (p *Postgres) Promote(ctx context.Context) error {
-	return execSQL(ctx, p.URL(), `DO $$ BEGIN ASSERT pg_promote(), 'promotion timed out'; END $$`)
+	return ExecSQL(ctx, p.URL(), `DO $$ BEGIN ASSERT pg_promote(), 'promotion timed out'; END $$`)
 }
 
 // Close ends the server and removes its data.
@@ -126,7 +127,8 @@ func (p *Postgres) Close() {
 	_ = os.RemoveAll(p.dir)
 }
 
-func execSQL(ctx context.Context, url, stmt string) error {
+// ExecSQL runs a statement on a connection of its own.
+func ExecSQL(ctx context.Context, url, stmt string) error {
 	db, err := pgio.Open(url, pgio.Config{})
 	if err != nil {
 		return err

@@ -1,5 +1,4 @@
-// Package stack starts private servers on loopback for the example, the tests and the benchmarks.
-package stack
+package devserver
 
 import (
 	"context"

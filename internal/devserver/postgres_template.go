@@ -1,4 +1,4 @@
-package stack
+package devserver
 
 import (
 	"context"
@@ -23,7 +23,7 @@ func emptyCluster(ctx context.Context, bin string) (string, error) {
 	if _, err := os.Stat(filepath.Join(kept, "data", "PG_VERSION")); err == nil {
 		return filepath.Join(kept, "data"), nil
 	}
-	scratch, err := serverDir(cache, "initdb-")
+	scratch, err := ServerDir(cache, "initdb-")
 	if err != nil {
 		return "", err
 	}
