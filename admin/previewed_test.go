@@ -337,3 +337,26 @@ func TestAsPreviewed_PreviewOnAReplica(t *testing.T) {
 	db.Do(gap, 3)
 	equal(t, "dismissed", must(primary.Act(t.Context(), admin.Dismiss, everything, confirming(sure)))(t).Changed, 2)
 }
+
+func TestAsPreviewed_InterruptedErasureFreesNothing(t *testing.T) {
+	t.Parallel()
+	for table, head := range map[string]string{"held": rig.TooLarge(""), "parked": "poison"} {
+		t.Run(table, func(t *testing.T) {
+			t.Parallel()
+			d := deskAt(t, rig.New(t, time.Millisecond).Start())
+			d.key("k", head, 249)
+			d.Await(250, table)
+			subject, in := admin.Subject{Key: []byte("k"), Discard: true}, because
+			ctx, interrupt := context.WithCancel(t.Context())
+			defer interrupt()
+			in.Progress = func(int64, int64) { interrupt() }
+			out, err := d.operator.Erase(ctx, subject, in)
+			equal(t, "after the interruption", []any{errors.Is(err, context.Canceled), out.Changed}, []any{true, 200})
+			equal(t, "its head", d.await(1, admin.Filter{})[0].ID, "k/0")
+
+			equal(t, "the rest", must(d.operator.Erase(t.Context(), subject, because))(t).Changed, 50)
+			d.Send("next", "k", "the key goes on")
+			d.AwaitEffects("the key goes on")
+		})
+	}
+}

@@ -38,9 +38,13 @@ What may be another's, since its cause is not known, is named and left, and the 
 	textFlag(cmd.Flags(), &sub.Topic, "topic", "only this `topic`'s messages, and their operations")
 	cmd.Flags().BoolVar(&sub.Discard, "discard", false, "also take parked, held and scheduled messages, which then never take effect")
 	c.register(cmd)
+	c.registerSeen(cmd)
 	a.completeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withAdmins(nil, func(admins []*admin.Admin) error {
+			if len(admins) > 1 && !c.Seen.IsZero() {
+				return usagef("--seen belongs to one database's dry run; pick that one with --database")
+			}
 			finish := func() {}
 			if len(admins) == 1 {
 				c.Progress, finish = a.progress("erase")

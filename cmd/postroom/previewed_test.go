@@ -7,6 +7,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/testing/rig"
+	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
 func TestAsPreviewed_SeenKeepsToTheDryRun(t *testing.T) {
@@ -35,4 +36,23 @@ func TestAsPreviewed_AFailurePrintsWhatCommitted(t *testing.T) {
 		ALTER TABLE postroom.audit ADD CHECK (ref <> 'gap:billing@t@0@250')`)
 	operatorShell(t, r).run(1, "Stopped part of the way: 200 cases dismissed", "dismiss", "--all", "--why", "known")
 	r.Await(100, "inbox_gap")
+}
+
+func TestAsPreviewed_EraseLeavesWhatWasScheduledMeanwhile(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, time.Hour)
+	sh := operatorShell(t, r)
+	const schedule = `SELECT postroom.enqueue('orders', 'reminder', 'k', deliver_at => now() + interval '1 day')`
+	preview := func(want string) string {
+		return regexp.MustCompile(`--seen (\S+)`).FindStringSubmatch(sh.run(0, want, "erase", "--key", "k", "--discard", "--dry-run"))[1]
+	}
+	r.Do(schedule)
+	open := r.As("enqueue").MustBegin()
+	defer open.Rollback()
+	open.MustExec(r.SQL(schedule))
+	seen := preview("of 1 case would be erased")
+	testenv.Must(t, open.Commit())
+	sh.run(1, "changed since you looked", "erase", "--key", "k", "--discard", "--seen", seen, "--why", "a request")
+	r.Await(2, "scheduled")
+	sh.run(0, "Erased the content of 2 cases", "erase", "--key", "k", "--discard", "--seen", preview("of 2 cases"), "--why", "a request")
 }
