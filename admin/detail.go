@@ -232,7 +232,7 @@ func (d *Detail) readParked(s *session) error {
 		Message
 		StoredHeaders   string `json:"stored_headers"`
 		Lane, Operation string
-		OperationKey    string `json:"operation_key"`
+		OperationKey    string    `json:"operation_key"`
 		ParkedAt        time.Time `json:"parked_at"`
 	}
 	id := mustRef(d.Ref).number(0)

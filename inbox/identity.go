@@ -22,20 +22,20 @@ import (
 func (in *Inbox) identify(d *delivery) {
 	digested := d.Payload
 	if d.noData && len(digested) == 0 {
-		digested = nil // as in the claims that are stored
+		digested = nil // the same CloudEvent in binary mode has no value
 	}
 	d.claim.Digest = inboxstore.Digest(d.Key, d.Type, digested)
 
 	content := inboxstore.Undecoded
 	switch {
-	case d.Payload == nil:
+	case digested == nil:
 		content = inboxstore.Tombstone
 	case d.route == nil && len(in.routes) > 0: // the replica that has the handler knows how to read it
 	case d.route == nil || !d.route.decoder.opaque():
 		content = d.plainContent()
 	}
 	d.claim.Fingerprint = inboxstore.NewFingerprint(d.raw.ownSource(), d.route != nil && d.route.Topic == "").With(content)
-	if d.Payload != nil && d.route != nil && d.route.decoder != nil {
+	if digested != nil && d.route != nil && d.route.decoder != nil {
 		d.decoding = new(decoding)
 	}
 }

@@ -55,6 +55,9 @@ func TestEffectOnce_FromTheCloudEventsSDK(t *testing.T) {
 				for _, in := range modes {
 					testenv.Must(t, sender.Send(in(t.Context()), binding.ToMessage(&e)))
 				}
+				if c.data == nil && name != "binary" { // in binary mode the record has no value, and is a tombstone
+					c.payload = []byte{}
+				}
 				want = append(want, effect{c.source + " " + c.id, "order.placed", []byte("k"), c.payload})
 			}
 			s.consume(inbox.ExtractCloudEvents)
