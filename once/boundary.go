@@ -27,7 +27,7 @@ func (s *Store) lend(ctx context.Context, timeout time.Duration, fn func(context
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return pgtx.Run(ctx, s.db, func(tx *sqlx.Tx) error {
-		session, err := pgtx.Save(ctx, tx)
+		session, err := pgtx.Save(ctx, pgtx.FromSQLTx(tx))
 		if err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ func (o *op) hookLast(ctx context.Context, tx *sqlx.Tx, r *row) error {
 
 // hookAmid runs the hook in a transaction with which its caller goes on.
 func (o *op) hookAmid(ctx context.Context, tx *sqlx.Tx, r *row) error {
-	session, err := pgtx.Save(ctx, tx)
+	session, err := pgtx.Save(ctx, pgtx.FromSQLTx(tx))
 	if err != nil {
 		return err
 	}

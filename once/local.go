@@ -140,7 +140,7 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 				return err
 			}
 		}
-		session, err := pgtx.Save(ctx, tx)
+		session, err := pgtx.Save(ctx, pgtx.FromSQLTx(tx))
 		if err != nil {
 			return err
 		}

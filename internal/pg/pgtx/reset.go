@@ -15,11 +15,16 @@ const prepareResetSQL = `SELECT pg_catalog.current_setting('session_authorizatio
 FROM pg_catalog.pg_settings
 WHERE source = 'session' AND name NOT LIKE 'transaction%' AND name <> 'idle_in_transaction_session_timeout'`
 
-// PrepareReset must come before users' code gets tx, and before any SET LOCAL but that of the idle timeout.
+// PrepareReset is [NewReset] for a transaction of database/sql.
+func PrepareReset(ctx context.Context, tx SQLTx, then Settings) (Reset, error) {
+	return NewReset(ctx, FromSQLTx(tx), then)
+}
+
+// NewReset must come before users' code gets tx, and before any SET LOCAL but that of the idle timeout.
 // Each reset ends by applying then.
-func PrepareReset(ctx context.Context, tx Querier, then Settings) (Reset, error) {
+func NewReset(ctx context.Context, tx Querier, then Settings) (Reset, error) {
 	var user, role, names, values, immediate string
-	if err := tx.QueryRowContext(ctx, prepareResetSQL).Scan(&user, &role, &names, &values, &immediate); err != nil {
+	if err := tx.QueryRow(ctx, prepareResetSQL).Scan(&user, &role, &names, &values, &immediate); err != nil {
 		return Reset{}, err
 	}
 	stmts := `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET CONSTRAINTS ALL DEFERRED;RESET ALL;` +

@@ -2,18 +2,12 @@ package pgtx
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/postroom/postroom/internal/pg/sqlstate"
 )
-
-// A Querier is a transaction that can be read from.
-type Querier interface {
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
 
 // A Session is a connection's role and the settings on which Postroom's statements depend, as they were
 // before users' code got the transaction. It is the value of [SessionExpr].
@@ -30,7 +24,7 @@ const SessionExpr = `ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(`
 
 // Save reads the Session. It must come before [Settings.Apply], whose values would be taken for the connection's.
 func Save(ctx context.Context, tx Querier) (s Session, err error) {
-	err = tx.QueryRowContext(ctx, `SELECT `+SessionExpr).Scan(&s)
+	err = tx.QueryRow(ctx, `SELECT `+SessionExpr).Scan(&s)
 	return s, err
 }
 

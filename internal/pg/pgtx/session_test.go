@@ -25,7 +25,10 @@ func TestRestore(t *testing.T) {
 	conn, err := db.Connx(t.Context())
 	testenv.Must(t, err)
 	defer conn.Close()
-	defer conn.ExecContext(t.Context(), `DISCARD ALL`)
+	defer func() {
+		_, err := conn.ExecContext(t.Context(), `DISCARD ALL`)
+		testenv.Must(t, err)
+	}()
 	_, err = conn.ExecContext(t.Context(), `SET ROLE `+app+`; SET lock_timeout = '7s'; SET synchronous_commit = on`)
 	testenv.Must(t, err)
 	var want string
@@ -40,7 +43,7 @@ func TestRestore(t *testing.T) {
 	for _, stmt := range stmts {
 		var inside, after string
 		testenv.Must(t, pgtx.Run(t.Context(), conn, func(tx *sqlx.Tx) error {
-			session, err := pgtx.Save(t.Context(), tx)
+			session, err := pgtx.Save(t.Context(), pgtx.FromSQLTx(tx))
 			testenv.Must(t, err)
 			tx.MustExec(stmt)
 			testenv.Must(t, session.Restore(t.Context(), tx, pgtx.Bounded(time.Minute)))
@@ -57,7 +60,7 @@ func TestRestore_KeepsASaferCommitAndNamesReadOnly(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	err := pgtx.Run(t.Context(), db, func(tx *sqlx.Tx) error {
-		session, err := pgtx.Save(t.Context(), tx)
+		session, err := pgtx.Save(t.Context(), pgtx.FromSQLTx(tx))
 		testenv.Must(t, err)
 		tx.MustExec(`SET LOCAL synchronous_commit = remote_apply`)
 		testenv.Must(t, session.Restore(t.Context(), tx, pgtx.Bounded(time.Minute)))
@@ -80,7 +83,7 @@ func TestReset(t *testing.T) {
 	tx := db.MustBegin()
 	defer tx.Rollback()
 	tx.MustExec(`SET work_mem = '7MB'`)
-	reset, err := pgtx.PrepareReset(t.Context(), tx, pgtx.Settings{Idle: time.Minute})
+	reset, err := pgtx.NewReset(t.Context(), pgtx.FromSQLTx(tx), pgtx.Settings{Idle: time.Minute})
 	testenv.Must(t, err)
 	tx.MustExec(`SET LOCAL work_mem = '9MB'; SET LOCAL app.tenant = 'north'; SET LOCAL ROLE pg_monitor`)
 	testenv.Must(t, reset.Apply(t.Context(), tx))

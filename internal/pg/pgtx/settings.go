@@ -2,16 +2,10 @@ package pgtx
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"math"
 	"time"
 )
-
-// An Execer is a transaction.
-type Execer interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-}
 
 // Settings hold until a transaction ends.
 type Settings struct {

@@ -1,0 +1,99 @@
+package pgtx
+
+import (
+	"context"
+	"database/sql"
+)
+
+// The interfaces in this file are all that the inbox and once know of a driver. Through them:
+//
+//   - An argument is nil, a bool, an integer, a float, a string, a []byte or a time.Time, or a type made from one.
+//     [Array] writes a slice as a string.
+//   - A column is scanned into a pointer to one of those, or into an [sql.Scanner].
+//   - A query without arguments may hold several statements.
+//   - No row is [sql.ErrNoRows], a transaction that has ended is [sql.ErrTxDone], and the server's errors are read
+//     by package sqlstate.
+
+// A DB is a pool of connections.
+type DB interface {
+	// Begin starts a READ COMMITTED transaction, whatever the database's default. It is rolled back when ctx ends.
+	Begin(ctx context.Context) (Tx, error)
+	// BeginFolded is Begin, but saves two round trips if the driver can: see [Tx.Folded].
+	BeginFolded(ctx context.Context) (Tx, error)
+	// DropReadOnly closes the idle read-only connections, if err may have come from one.
+	// Call it after the transaction has ended.
+	DropReadOnly(ctx context.Context, err error)
+}
+
+// An Execer runs statements in a transaction. A *sql.Tx and a *sqlx.Tx are Execers as they are.
+type Execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// A Querier runs statements and queries in a transaction, which may be someone else's.
+type Querier interface {
+	Execer
+	Query(ctx context.Context, query string, args ...any) (Rows, error)
+	QueryRow(ctx context.Context, query string, args ...any) Row
+}
+
+// A Tx is a transaction that Postroom began.
+type Tx interface {
+	Querier
+	// Commit commits. After an error, the outcome is unknown.
+	Commit(ctx context.Context) error
+	// CommitAfter runs stmt and, if that succeeds, commits. The error may be of either.
+	CommitAfter(ctx context.Context, stmt string) error
+	// Rollback works even after the transaction's context has ended, and does no harm after a commit.
+	Rollback() error
+	// Folded reports whether BEGIN goes out with the first query, and CommitAfter takes one round trip.
+	// A dead connection then shows only at the first query.
+	Folded() bool
+	// Native returns the driver's own transaction, which is only for handing to users' code. See [SQLX].
+	Native() any
+}
+
+// A Row is the first row of a result, or the query's error.
+type Row interface {
+	Scan(dest ...any) error
+}
+
+// Rows is a result. It must be closed before the next statement.
+type Rows interface {
+	Row
+	Next() bool
+	Err() error
+	Close() error
+}
+
+// Transact calls fn in a transaction, and commits if it returns nil.
+func Transact(ctx context.Context, db DB, fn func(Tx) error) (err error) {
+	defer func() { db.DropReadOnly(ctx, err) }()
+	tx, err := db.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := fn(tx); err != nil {
+		return err
+	}
+	return tx.Commit(ctx)
+}
+
+// Collect runs a query and returns what scan makes of each row.
+func Collect[T any](ctx context.Context, tx Querier, scan func(Row) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := tx.Query(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	var all []T
+	for rows.Next() {
+		v, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, v)
+	}
+	return all, rows.Err()
+}

@@ -1,0 +1,79 @@
+package pgtx
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// FromSQL adapts a pool or a connection of database/sql.
+func FromSQL(db Beginner) DB { return sqlDB{db} }
+
+// SQLX returns the *sqlx.Tx of a transaction that a [FromSQL] pool began.
+func SQLX(tx Tx) *sqlx.Tx { return tx.(*sqlTx).tx }
+
+// An SQLTx is a *sql.Tx or a *sqlx.Tx.
+type SQLTx interface {
+	Execer
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// FromSQLTx adapts a transaction that someone else began, and will end.
+func FromSQLTx(tx SQLTx) Querier { return sqlQuerier{tx} }
+
+type sqlDB struct{ db Beginner }
+
+func (d sqlDB) Begin(ctx context.Context) (Tx, error) {
+	tx, err := d.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return nil, err
+	}
+	return &sqlTx{sqlQuerier{tx}, tx, nil}, nil
+}
+
+func (d sqlDB) BeginFolded(ctx context.Context) (Tx, error) {
+	tx, fold, err := BeginFolded(ctx, d.db)
+	if err != nil {
+		return nil, err
+	}
+	return &sqlTx{sqlQuerier{tx}, tx, fold}, nil
+}
+
+func (d sqlDB) DropReadOnly(ctx context.Context, err error) { DropReadOnly(ctx, d.db, err) }
+
+type sqlQuerier struct{ SQLTx }
+
+func (q sqlQuerier) Query(ctx context.Context, query string, args ...any) (Rows, error) {
+	rows, err := q.QueryContext(ctx, query, args...) //nolint:rowserrcheck,sqlclosecheck // the caller does both
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+func (q sqlQuerier) QueryRow(ctx context.Context, query string, args ...any) Row {
+	return q.QueryRowContext(ctx, query, args...)
+}
+
+type sqlTx struct {
+	sqlQuerier
+	tx   *sqlx.Tx
+	fold *Fold
+}
+
+func (t *sqlTx) Commit(context.Context) error { return t.tx.Commit() }
+func (t *sqlTx) Rollback() error              { return t.tx.Rollback() }
+func (t *sqlTx) Folded() bool                 { return t.fold != nil }
+func (t *sqlTx) Native() any                  { return t.tx }
+
+func (t *sqlTx) CommitAfter(ctx context.Context, stmt string) error {
+	if t.fold != nil {
+		return t.fold.CommitAfter(t.tx, stmt)
+	}
+	if _, err := t.tx.ExecContext(ctx, stmt); err != nil {
+		return err
+	}
+	return t.tx.Commit()
+}
