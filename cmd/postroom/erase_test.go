@@ -34,7 +34,8 @@ func TestEraseAndTraceNameWhatMayBeAnothers(t *testing.T) {
 	r.StartWorker()
 	r.Await(2, "operation WHERE state = 'succeeded'")
 
-	sh.run(1, "order:2  operation charge  a batch handler asked for it and named no cause", "trace", "m2")
+	sh.run(0, "order:2  operation charge  a batch handler asked for it and named no cause", "trace", "m2")
+	sh.run(0, "the story may be incomplete", "trace", "m2", "--json")
 	sh.run(1, "No content is known to be its own", "erase", "--key", "bob", "--why", "asked")
 	sh.run(1, `"id": "order:2"`, "erase", "--id", "m1", "--dry-run", "--json")
 	sh.run(0, "Erased the content of 1 case", "erase", "--id", "order:2", "--why", "it is bob's")

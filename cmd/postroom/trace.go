@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -20,7 +21,7 @@ causes to what hooks submitted and to follow-up messages that are still stored.
 
 A message that went through without trouble leaves only its id, so its key finds it only if the id
 is TYPE:KEY or it asked for an operation. The relay records a published message only with --sent-log.
-The exit code is 1 if no database knows of it, or if something may belong whose cause is not known.`,
+It names what may belong although its cause is not known. The exit code is 1 if no database knows of it.`,
 		Example: `  postroom trace order.placed:ORD-1042
   postroom trace ORD-1042 --database-url shop=postgresql://db1/shop --database-url billing=postgresql://db2/billing`,
 		Args:              cobra.MaximumNArgs(1),
@@ -40,7 +41,7 @@ The exit code is 1 if no database knows of it, or if something may belong whose 
 				all.err = errors.New("there is no record of it: it is mistyped, in another database, on its way through Kafka, or past its retention")
 			}
 			if slices.ContainsFunc(all.Databases, func(s admin.Story) bool { return len(s.Unreached) > 0 }) {
-				all.err = errors.Join(all.err, errors.New("the story may be incomplete; trace what is named to see whether it belongs"))
+				defer fmt.Fprintln(a.stderr, "postroom: the story may be incomplete; trace what is named to see whether it belongs")
 			}
 			if *asJSON {
 				return all.print(a, true, nil)
