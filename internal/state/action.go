@@ -45,7 +45,7 @@ var Actions = []ActionInfo{
 		Effect: "A discarded message never takes effect, and those behind it go on without it. This cannot be undone."},
 	{Code: Resolve, Label: "Resolve", Done: "Resolved",
 		Effect: "This records what you found at the target, and makes no call. Whatever waits for the operation goes on with that result."},
-	{Code: Resend, Label: "Resend", Done: "Resent", Risky: true,
+	{Code: Resend, Label: "Resend", Done: "Set to be resent", Risky: true,
 		Effect: "The call is made again. If an earlier one did take effect and the target does not drop repeats, it happens twice: check at the target first."},
 	{Code: Reopen, Label: "Reopen", Done: "Reopened",
 		Effect: "The operation gets fresh attempts, and a worker makes the call."},
@@ -55,9 +55,9 @@ var Actions = []ActionInfo{
 		Effect: "The second input runs as an operation of its own, under a new key, as well as the first."},
 	{Code: Refuse, Label: "Refuse the second input", Done: "Refused",
 		Effect: "The second input never runs. The first stands."},
-	{Code: Apply, Label: "Apply the messages", Done: "Set to apply", Risky: true,
+	{Code: Apply, Label: "Apply the messages", Done: "Set to be applied", Risky: true,
 		Effect: "The old messages take effect. Any that were applied before are applied again."},
-	{Code: Skip, Label: "Skip the messages", Done: "Set to skip", Risky: true,
+	{Code: Skip, Label: "Skip the messages", Done: "Set to be skipped", Risky: true,
 		Effect: "The old messages are taken for duplicates. Any that were never applied stay so."},
 
 	{Code: Pause, Label: "Pause", Done: "Paused",
@@ -79,5 +79,5 @@ func (a Action) Info() ActionInfo {
 			return info
 		}
 	}
-	return ActionInfo{Code: a, Label: sentence(a), Done: sentence(a)}
+	return ActionInfo{Code: a, Label: Sentence(a), Done: Sentence(a)}
 }

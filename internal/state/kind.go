@@ -46,5 +46,13 @@ func (k Kind) Info() KindInfo {
 			return info
 		}
 	}
-	return KindInfo{Code: k, Label: sentence(k)}
+	return KindInfo{Code: k, Label: Sentence(k)}
+}
+
+// KindCodes returns the code of every kind.
+func KindCodes() (codes []string) {
+	for _, kind := range Kinds {
+		codes = append(codes, string(kind.Code))
+	}
+	return codes
 }

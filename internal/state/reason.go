@@ -24,5 +24,13 @@ func (k Kind) Reason(code Reason) ReasonInfo {
 			return info
 		}
 	}
-	return ReasonInfo{Code: code, Headline: cmp.Or(sentence(code), kind.Label), Advice: "Open the case to see its error and the actions that it allows."}
+	return ReasonInfo{Code: code, Headline: cmp.Or(Sentence(code), kind.Label), Advice: "Open the case to see its error and the actions that it allows."}
+}
+
+// ReasonCodes returns the code of each of k's reasons.
+func (k Kind) ReasonCodes() (codes []string) {
+	for _, reason := range k.Info().Reasons {
+		codes = append(codes, string(reason.Code))
+	}
+	return codes
 }

@@ -83,11 +83,19 @@ func (s State) Info() Info {
 			return info
 		}
 	}
-	return Info{Code: s, Label: sentence(s)}
+	return Info{Code: s, Label: Sentence(s)}
 }
 
-// sentence turns a code such as "time_limit" into "Time limit".
-func sentence[Code ~string](code Code) string {
+// StateCodes returns the code of every state.
+func StateCodes() (codes []string) {
+	for _, info := range States {
+		codes = append(codes, string(info.Code))
+	}
+	return codes
+}
+
+// Sentence turns a code such as "time_limit" into "Time limit".
+func Sentence[Code ~string](code Code) string {
 	words := strings.ReplaceAll(string(code), "_", " ")
 	first := min(len(words), 1)
 	return strings.ToUpper(words[:first]) + words[first:]
