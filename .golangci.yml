@@ -52,6 +52,25 @@ linters:
             - pkg: github.com/postroom/postroom/admin
             - pkg: github.com/postroom/postroom/kafkaio
             - pkg: github.com/postroom/postroom/telemetry
+        relay-plan-does-no-io:
+          list-mode: strict
+          files: ["**/relay/internal/plan/*.go", "**/relay/relaydata/*.go", "!$test"]
+          allow:
+            - bytes$
+            - cmp$
+            - crypto/sha256$
+            - encoding/binary$
+            - errors$
+            - fmt$
+            - maps$
+            - math$
+            - slices$
+            - sort$
+            - time$
+            - github.com/postroom/postroom/internal/state$
+            - github.com/postroom/postroom/internal/store/relay/relaydata$
+            - github.com/postroom/postroom/internal/transport$
+            - github.com/postroom/postroom/internal/wire/text$
         inbox-imports-point-down:
           files: ["**/inbox/*.go", "**/inbox/*/*.go", "!$test"]
           deny:

@@ -26,9 +26,9 @@ type Config struct {
 	// NoDoorbell makes the relay only poll, so that enqueuing never notifies. Set it on every
 	// relay if transactions that enqueue use PREPARE TRANSACTION.
 	NoDoorbell bool
-	// PollInterval is the longest pause between reads while the doorbell cannot wake the relay,
-	// as behind a transaction pooler. While the database has no time to spare, the relay may
-	// pause for twice that, with or without the doorbell. Zero means 50ms.
+	// PollInterval is the longest pause between reads while notifications cannot wake the relay,
+	// as behind a transaction pooler. While the database is overloaded, the relay may
+	// pause for twice that, with or without notifications. Zero means 50ms.
 	PollInterval time.Duration
 	// SentLog is how long to keep the id, partition and offset of each published message in
 	// the table sent. Zero keeps no log.
@@ -66,39 +66,19 @@ func (c Config) checked() (Config, error) {
 	return c, nil
 }
 
-// An Observer measures and traces a relay. Its methods may be called concurrently, and must be quick.
-// One that panics is logged, and the relay goes on.
-type Observer interface {
-	// Published is called for each acknowledged batch.
-	Published(Published)
-	// Held is called once messages have been moved to the table held.
-	Held(Held)
-	// StatusChanged is called with the relay's new status.
-	StatusChanged(Status)
+// intervals say how often the relay looks at things that cannot wake it.
+type intervals struct {
+	// maintenance is for scheduled messages, and twice that for what operators decided.
+	maintenance time.Duration
+	// routes is for the cluster while all is well.
+	routes time.Duration
+	// slowPoll is for the outbox's unread ranges while notifications arrive, and fullScan for all of the outbox.
+	slowPoll, fullScan time.Duration
+	// statement is the first limit on a call to the database. It doubles while calls time out.
+	statement time.Duration
 }
 
-// Published is consecutive messages of one partition. Messages is valid only during the call.
-type Published struct {
-	Topic     string
-	Partition int
-	// Offset is the first message's, or -1.
-	Offset   int64
-	Messages []*Message
-	// Start and End are when the request was made and answered.
-	Start, End time.Time
-}
-
-// Held counts messages of one topic that were held for one reason.
-type Held struct {
-	Topic  string
-	Reason Reason
-	Count  int
-}
-
-// Status is how a relay stands.
-type Status struct {
-	// Active is true while it holds the lease.
-	Active bool
-	// Fault is why it cannot work, or nil. A held message is no fault.
-	Fault error
+var defaultIntervals = intervals{
+	maintenance: 500 * time.Millisecond, routes: 4 * time.Second,
+	slowPoll: time.Second, fullScan: 5 * time.Minute, statement: 15 * time.Second,
 }

@@ -195,10 +195,10 @@ func TestAtLeastOnce_NumberHandedOutTwice_Crash(t *testing.T) {
 	})
 }
 
-func TestSweepFindsANumberThatWasPassed(t *testing.T) {
+func TestFullScanFindsANumberThatWasPassed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.tune = func(r *relay.Relay) { r.SetSweep(200 * time.Millisecond) }
+	w.tune = func(r *relay.Relay) { r.SetFullScan(200 * time.Millisecond) }
 	topic := w.topic(1)
 	w.enqueue(series(topic, 1, 0, 5)...)
 	r := w.start()
@@ -287,7 +287,7 @@ func TestStopDrainsAndHandsOverAtOnce(t *testing.T) {
 
 const bellLocks = `SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND objid = 'postroom.outbox'::regclass::oid`
 
-func TestDoorbellWakesASleepingRelay(t *testing.T) {
+func TestNotificationWakesASleepingRelay(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	topic := w.topic(1)
@@ -322,7 +322,7 @@ func TestSleepingRelayWakesWhenItHasNoRoom(t *testing.T) {
 	w := worldOf(t, testenv.DBAt(t, testenv.Postgres(t, nil).URL()), testenv.Brokers(t)) // with no pooler
 	w.tune = func(r *relay.Relay) {
 		r.SetSlowPoll(time.Hour)
-		r.OnePageAndNoChores()
+		r.OnePageAndNoMaintenance()
 	}
 	entered, proceed := make(chan struct{}), make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(entered) })

@@ -179,7 +179,7 @@ func TestNoStall_OperatorHoldsARowThatIsBeingReleased(t *testing.T) {
 	w.expect(paused, 3)
 }
 
-func TestNoStall_FailingPartitionMakesWay(t *testing.T) {
+func TestNoStall_FailingPartitionIsHeld(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.tune = (*relay.Relay).SmallPages
@@ -217,7 +217,7 @@ func TestKeyOrder_HeldAcrossRestartedNumbers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
-			w.tune = func(r *relay.Relay) { r.SetSweep(1) }
+			w.tune = func(r *relay.Relay) { r.SetFullScan(1) }
 			topic := testenv.Name("late")
 			w.enqueue(series(topic, 1, 0, 10)...)
 			w.start()

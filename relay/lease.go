@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -12,15 +11,15 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
-	"github.com/postroom/postroom/internal/wire/text"
+	"github.com/postroom/postroom/pgio"
 )
 
-// A grant is the lease for as long as it is renewed in time.
-type grant struct {
+// A lease is this relay's right to publish. It lasts for as long as it is renewed in time.
+type lease struct {
 	holder uuid.UUID
 	outbox string
-	// ctx ends with the grant.
-	ctx context.Context //nolint:containedctx // the grant is a lifetime
+	// ctx ends with the lease.
+	ctx context.Context //nolint:containedctx // it is the lease's lifetime
 	end context.CancelFunc
 	// until is counted from before the renewal was sent, so it is before the end by the database's clock.
 	until atomic.Pointer[time.Time]
@@ -28,20 +27,24 @@ type grant struct {
 }
 
 // valid reads the clock, since a process that was frozen may get here before its timer fires.
-func (g *grant) valid() bool { return g.ctx.Err() == nil && time.Now().Before(*g.until.Load()) }
+func (l *lease) valid() bool { return l.ctx.Err() == nil && time.Now().Before(*l.until.Load()) }
 
-// A keeper writes the heartbeat, and takes and renews the lease.
-type keeper struct {
-	*Relay
-	db   relaystore.Conn
-	id   uuid.UUID
-	name string
-	// grants carries the newest grant to Run.
-	grants chan *grant
+// A leaseKeeper writes the heartbeat, and takes and renews the lease.
+type leaseKeeper struct {
+	cfg       Config
+	schema    pgschema.Name
+	connector *pgio.Connector
+	db        relaystore.Conn
+	monitor   *monitor
+	heartbeat *heartbeat
+	// acquired carries the newest lease to Run.
+	acquired chan *lease
 
-	grant                 *grant
-	checkedAt, yieldUntil time.Time
-	standingBy            bool
+	lease           *lease
+	schemaCheckedAt time.Time
+	// Until yieldUntil it leaves the lease to a healthy standby.
+	yieldUntil time.Time
+	standingBy bool
 }
 
 const (
@@ -51,26 +54,26 @@ const (
 	resignWithin = 2 * time.Second
 )
 
-func (k *keeper) run(ctx context.Context) {
+func (k *leaseKeeper) run(ctx context.Context) {
 	every := min(k.cfg.Lease/5, time.Second)
 	reached := false
 	for ctx.Err() == nil {
-		k.health.beat()
+		k.monitor.markAlive()
 		start := time.Now()
-		err := k.beat(ctx)
+		err := k.renew(ctx)
 		if ctx.Err() == nil {
-			k.health.set(databasePart, err)
+			k.monitor.set(databasePart, err)
 		}
-		if k.grant != nil && !k.grant.valid() {
+		if k.lease != nil && !k.lease.valid() {
 			k.stepDown("it could not be renewed in time")
 		}
 		if err != nil {
-			k.checkedAt = time.Time{}
+			k.schemaCheckedAt = time.Time{}
 			wait.Sleep(ctx, every/2)
 			continue
 		}
 		reached = true
-		k.rest(ctx, every-time.Since(start)) // a late answer has used up part of the lease that it brings
+		k.sleep(ctx, every-time.Since(start)) // a late answer has used up part of the lease that it brings
 	}
 	k.stepDown("")
 	if reached {
@@ -78,9 +81,9 @@ func (k *keeper) run(ctx context.Context) {
 	}
 }
 
-// rest waits for d, or until a standby sees the lease free.
-func (k *keeper) rest(ctx context.Context, d time.Duration) {
-	if k.grant != nil || time.Now().Before(k.yieldUntil) {
+// sleep waits for d, or until a standby sees that the lease is free.
+func (k *leaseKeeper) sleep(ctx context.Context, d time.Duration) {
+	if k.lease != nil || time.Now().Before(k.yieldUntil) {
 		wait.Sleep(ctx, d)
 		return
 	}
@@ -94,25 +97,28 @@ func (k *keeper) rest(ctx context.Context, d time.Duration) {
 	}
 }
 
-func (k *keeper) timeout() time.Duration { return min(max(k.cfg.Lease, time.Second), 30*time.Second) }
+func (k *leaseKeeper) timeout() time.Duration {
+	return min(max(k.cfg.Lease, time.Second), 30*time.Second)
+}
 
-func (k *keeper) beat(ctx context.Context) error {
+// renew writes the heartbeat, and with it takes or renews the lease if it can.
+func (k *leaseKeeper) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, k.timeout())
 	defer cancel()
-	if time.Since(k.checkedAt) > time.Minute {
+	if time.Since(k.schemaCheckedAt) > time.Minute {
 		if err := k.schema.Check(ctx, k.db); err != nil {
 			return fmt.Errorf("%s: %w", k.connector, err)
 		}
-		if k.checkedAt.IsZero() {
+		if k.schemaCheckedAt.IsZero() {
 			pgschema.WarnIfUnfit(ctx, k.db, k.cfg.Logger)
 		}
-		k.checkedAt = time.Now()
+		k.schemaCheckedAt = time.Now()
 	}
-	lease, asked := k.cfg.Lease, time.Now()
+	length, asked := k.cfg.Lease, time.Now()
 	if asked.Before(k.yieldUntil) {
-		lease = 0
+		length = 0
 	}
-	got, err := relaystore.Beat(ctx, k.db, k.schema, k.instance(), lease)
+	got, err := relaystore.Beat(ctx, k.db, k.schema, k.heartbeat.instance(), length)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", k.connector, err)
@@ -122,69 +128,57 @@ func (k *keeper) beat(ctx context.Context) error {
 			k.standingBy = true
 			k.cfg.Logger.Info("relay: standing by")
 		}
-	case got.FitStandby && k.grant != nil && max(k.health.failingFor(brokersPart), k.health.failingFor(termPart)) > 3*k.cfg.Lease:
+	case got.HealthyStandby && k.lease != nil && max(k.monitor.failingFor(brokersPart), k.monitor.failingFor(termPart)) > 3*k.cfg.Lease:
 		k.stepDown("this relay is at fault and a standby is not")
 		k.yieldUntil = asked.Add(k.cfg.Lease)
 		k.resign(ctx)
 	default:
-		k.extend(ctx, got.Outbox, asked.Add(lease-lease/10))
+		k.extend(ctx, got.Outbox, asked.Add(length-length/10))
 	}
 	return nil
 }
 
-func (k *keeper) instance() relaystore.Instance {
-	in := relaystore.Instance{ID: k.id, Name: k.name, Owner: k.cfg.Owner, SentLog: k.cfg.SentLog}
-	// If this row gets written, the database is in reach.
-	if err := k.health.faultFrom(brokersPart); err != nil && !errors.Is(err, errStarting) {
-		in.Fault = text.Storable(err.Error(), maxError)
-	}
-	if t := k.term.Load(); t != nil {
-		t.describe(&in)
-	}
-	if k.cfg.NoDoorbell {
-		in.Doorbell = "off"
-	}
-	return in
-}
-
-func (k *keeper) extend(ctx context.Context, outbox string, until time.Time) {
-	if g := k.grant; g != nil && g.valid() && g.outbox == outbox {
-		g.until.Store(&until)
-		g.timer.Reset(time.Until(until))
+// extend lengthens the present lease, or begins a new one if that has run out.
+func (k *leaseKeeper) extend(ctx context.Context, outbox string, until time.Time) {
+	if l := k.lease; l != nil && l.valid() && l.outbox == outbox {
+		l.until.Store(&until)
+		l.timer.Reset(time.Until(until))
 		return
 	}
 	k.stepDown("it could not be renewed in time")
-	g := &grant{holder: k.id, outbox: outbox}
-	g.ctx, g.end = context.WithCancel(context.WithoutCancel(ctx))
-	g.until.Store(&until)
-	g.timer = time.AfterFunc(time.Until(until), g.end)
-	k.grant, k.standingBy = g, false
+	l := &lease{holder: k.heartbeat.id, outbox: outbox}
+	l.ctx, l.end = context.WithCancel(context.WithoutCancel(ctx))
+	l.until.Store(&until)
+	l.timer = time.AfterFunc(time.Until(until), l.end)
+	k.lease, k.standingBy = l, false
 	k.cfg.Logger.Info("relay: active", "outbox", outbox)
-	k.health.setActive(true)
+	k.monitor.setActive(true)
 	select {
-	case <-k.grants:
+	case <-k.acquired:
 	default:
 	}
-	k.grants <- g
+	k.acquired <- l
 }
 
-func (k *keeper) stepDown(why string) {
-	if k.grant == nil {
+// stepDown ends the lease in this process, and logs why unless that is empty.
+func (k *leaseKeeper) stepDown(why string) {
+	if k.lease == nil {
 		return
 	}
-	k.grant.end()
-	k.grant.timer.Stop()
-	k.grant = nil
-	k.health.setActive(false)
+	k.lease.end()
+	k.lease.timer.Stop()
+	k.lease = nil
+	k.monitor.setActive(false)
 	if why != "" {
 		k.cfg.Logger.Warn("relay: no longer holds the lease", "reason", why)
 	}
 }
 
-func (k *keeper) resign(ctx context.Context) {
+// resign gives up the lease in the database.
+func (k *leaseKeeper) resign(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignWithin)
 	defer cancel()
-	if err := relaystore.Resign(ctx, k.db, k.schema, k.id); err != nil {
+	if err := relaystore.Resign(ctx, k.db, k.schema, k.heartbeat.id); err != nil {
 		k.cfg.Logger.Warn("relay: the lease will run out by itself", "error", err)
 	}
 }

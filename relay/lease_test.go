@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,11 +52,15 @@ func TestLeaseThatIsGrantedLateIsRenewedInTime(t *testing.T) {
 		testenv.Must(t, err)
 		db := sql.OpenDB(&slowGranter{delays: []time.Duration{cfg.Lease * 4 / 5}})
 		defer db.Close()
-		k := &keeper{Relay: &Relay{cfg: cfg, health: newHealth(cfg)}, db: db, grants: make(chan *grant, 1), checkedAt: time.Now()}
+		m := newMonitor(cfg)
+		k := &leaseKeeper{
+			cfg: cfg, db: db, monitor: m, heartbeat: newHeartbeat(cfg, m, new(atomic.Pointer[term])),
+			acquired: make(chan *lease, 1), schemaCheckedAt: time.Now(),
+		}
 		ctx, cancel := context.WithTimeout(t.Context(), 4*cfg.Lease)
 		defer cancel()
 		go k.run(ctx)
-		<-(<-k.grants).ctx.Done()
+		<-(<-k.acquired).ctx.Done()
 		if ctx.Err() == nil {
 			t.Error("the lease ran out, though the database answered at once after its first answer")
 		}

@@ -24,7 +24,7 @@ func TestAtLeastOnce_NumberHandedOutTwice_CrashBehindPooler(t *testing.T) {
 	w := worldOf(t, testenv.DBAt(t, server.URL()), testenv.Brokers(t))
 	w.SetMaxIdleConns(0)
 	pooled := testenv.Open(t, pooler.URL(), w.Schema)
-	w.cfg.Lease, w.cfg.NoDoorbell, w.tune = time.Hour, true, (*relay.Relay).OnePageAndNoChores
+	w.cfg.Lease, w.cfg.NoDoorbell, w.tune = time.Hour, true, (*relay.Relay).OnePageAndNoMaintenance
 	topic := w.topic(1)
 	acknowledged := make(chan struct{}, 1)
 	paused, resume := context.WithCancel(t.Context())

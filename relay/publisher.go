@@ -3,6 +3,7 @@ package relay
 import (
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/transport"
 )
 
@@ -30,12 +31,12 @@ type Reason string
 
 // The reasons. Only the first two need a decision about the message itself.
 const (
-	TooLarge     Reason = "too_large"     // the log refuses a message of its size
-	Invalid      Reason = "invalid"       // the log refuses it for another reason
-	Behind       Reason = "behind"        // an earlier message of its key was refused
-	MissingTopic Reason = "missing_topic" // its topic does not exist
-	Forbidden    Reason = "forbidden"     // the relay may not write to its topic
-	Unavailable  Reason = "unavailable"   // its partition takes no writes for now
-	Paused       Reason = "paused"        // a person paused its topic
-	Flood        Reason = "flood"         // 10,000 messages of its topic stand refused
+	TooLarge     = Reason(state.HeldTooLarge)     // Kafka refuses a message of its size
+	Invalid      = Reason(state.HeldInvalid)      // Kafka refuses it for another reason
+	Behind       = Reason(state.HeldBehind)       // an earlier message of its key was refused
+	MissingTopic = Reason(state.HeldMissingTopic) // its topic does not exist
+	Forbidden    = Reason(state.HeldForbidden)    // the relay may not write to its topic
+	Unavailable  = Reason(state.HeldUnavailable)  // its partition takes no writes for now
+	Paused       = Reason(state.HeldPaused)       // a person paused its topic
+	Flood        = Reason(state.HeldFlood)        // 10,000 messages of its topic stand refused
 )

@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/run/probe"
@@ -18,9 +15,8 @@ import (
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/transport"
-	"github.com/postroom/postroom/internal/wire"
-	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/pgio"
+	"github.com/postroom/postroom/relay/internal/plan"
 )
 
 // A Relay publishes one outbox.
@@ -29,31 +25,14 @@ type Relay struct {
 	schema    pgschema.Name
 	connector *pgio.Connector
 	publisher Publisher
-	limits    limits
-	pace      pace
+	limits    plan.Limits
+	intervals intervals
+	stats     *stats.Recorder
 
 	running atomic.Bool
-	health  *health
-	stats   *stats.Recorder
-	// term is the one under way, or nil.
-	term atomic.Pointer[term]
-}
-
-// pace is how often the relay looks at things that give no signal.
-type pace struct {
-	// chores is for scheduled messages, and twice that for what operators decided.
-	chores time.Duration
-	// routes is for the cluster while all is well.
-	routes time.Duration
-	// slowPoll is for the outbox while the doorbell works, and sweep for all of it.
-	slowPoll, sweep time.Duration
-	// statement is the first limit on a call to the database. It doubles while calls time out.
-	statement time.Duration
-}
-
-var defaultPace = pace{
-	chores: 500 * time.Millisecond, routes: 4 * time.Second,
-	slowPoll: time.Second, sweep: 5 * time.Minute, statement: 15 * time.Second,
+	// monitor is that of the latest Run, and term is the one under way. Each may be nil.
+	monitor atomic.Pointer[monitor]
+	term    atomic.Pointer[term]
 }
 
 // New checks cfg and returns a Relay. It connects to nothing.
@@ -70,14 +49,16 @@ func New(db *pgio.Connector, publisher Publisher, cfg Config) (*Relay, error) {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
 	return &Relay{
-		cfg: cfg, schema: schema, connector: db, publisher: publisher, limits: defaultLimits, pace: defaultPace,
-		health: newHealth(cfg), stats: stats.New(schema, stats.Topic),
+		cfg: cfg, schema: schema, connector: db, publisher: publisher,
+		limits: plan.DefaultLimits(), intervals: defaultIntervals, stats: stats.New(schema, stats.Topic),
 	}, nil
 }
 
 // Probes answers paths that end in /healthz and /readyz. The first fails only if the relay has hung.
 // The second fails while a server is out of reach or the schema is unfit, and passes on a standby.
-func (r *Relay) Probes() http.Handler { return probe.Handler(r.health.live, r.health.ready) }
+func (r *Relay) Probes() http.Handler {
+	return probe.Handler(func() error { return r.monitor.Load().live() }, func() error { return r.monitor.Load().ready() })
+}
 
 // Run publishes, or stands by, until ctx ends. It then finishes the messages that it has read, for at
 // most DrainTimeout, hands the lease on and returns nil. It waits out any outage, and a schema that
@@ -87,8 +68,10 @@ func (r *Relay) Run(ctx context.Context) error {
 		return errors.New("relay: Run was called while it is running")
 	}
 	defer r.running.Store(false)
-	r.health.start()
-	defer r.health.stop()
+	m := newMonitor(r.cfg)
+	r.monitor.Store(m)
+	m.tellObserver()
+	defer m.stop()
 	db := r.connector.Open()
 	defer db.Close()
 	session := &guardedSession{publisher: r.publisher}
@@ -96,20 +79,19 @@ func (r *Relay) Run(ctx context.Context) error {
 
 	// The lease is kept through the drain.
 	keeping, stopKeeping := context.WithCancel(context.WithoutCancel(ctx))
-	host, _ := os.Hostname()
-	k := &keeper{
-		Relay: r, db: db, id: uuid.New(), grants: make(chan *grant, 1),
-		name: text.Storable(fmt.Sprintf("%s:%d", host, os.Getpid()), wire.MaxName),
+	keeper := &leaseKeeper{
+		cfg: r.cfg, schema: r.schema, connector: r.connector, db: db, monitor: m,
+		heartbeat: newHeartbeat(r.cfg, m, &r.term), acquired: make(chan *lease, 1),
 	}
 	var wg sync.WaitGroup
-	wg.Go(func() { k.run(keeping) })
+	wg.Go(func() { keeper.run(keeping) })
 	wg.Go(func() { r.stats.Run(keeping, db, r.cfg.Logger) })
 	wg.Go(func() { r.watchBrokers(ctx, session) })
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-		case g := <-k.grants:
-			r.lead(ctx, g, session)
+		case l := <-keeper.acquired:
+			r.runTerms(ctx, l, session)
 		}
 	}
 	stopKeeping()
@@ -120,42 +102,41 @@ func (r *Relay) Run(ctx context.Context) error {
 // watchBrokers keeps readiness true while no term is looking up routes.
 func (r *Relay) watchBrokers(ctx context.Context, session transport.Session) {
 	for ctx.Err() == nil {
-		pause := r.pace.routes
+		delay := r.intervals.routes
 		if r.term.Load() == nil {
 			_, err := session.Routes(ctx, nil)
 			if ctx.Err() == nil {
-				r.health.set(brokersPart, err)
+				r.monitor.Load().set(brokersPart, err)
 			}
 			if err != nil {
-				pause /= 4
+				delay /= 4
 			}
 		}
-		wait.Sleep(ctx, pause)
+		wait.Sleep(ctx, delay)
 	}
 }
 
-// lead runs terms for as long as the lease lasts. A term ends on any doubt, and the next starts
-// from the head of the table.
-func (r *Relay) lead(ctx context.Context, g *grant, session transport.Session) {
-	defer r.health.set(termPart, nil)
+// runTerms runs one term after another for as long as the lease lasts.
+func (r *Relay) runTerms(ctx context.Context, l *lease, session transport.Session) {
+	defer r.monitor.Load().set(termPart, nil)
 	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
-	timeout := r.pace.statement
-	for ctx.Err() == nil && g.valid() {
+	timeout := r.intervals.statement
+	for ctx.Err() == nil && l.valid() {
 		start := time.Now()
-		err := r.runTerm(ctx, g, session, timeout)
-		if ctx.Err() != nil || !g.valid() {
+		err := r.runTerm(ctx, l, session, timeout)
+		if ctx.Err() != nil || !l.valid() {
 			return
 		}
 		if relaystore.TermEnded(err) {
 			r.cfg.Logger.Warn("relay: starting again from the head of the outbox", "reason", err)
 		} else {
-			r.health.set(termPart, err)
+			r.monitor.Load().set(termPart, err)
 		}
 		lasted := time.Since(start)
 		if errors.Is(err, context.DeadlineExceeded) && lasted < 2*timeout {
 			timeout = min(2*timeout, 10*time.Minute) // the first read may have many dead rows to pass
 		} else {
-			timeout = r.pace.statement
+			timeout = r.intervals.statement
 		}
 		if lasted > 10*time.Second {
 			backoff.Reset()

@@ -6,310 +6,147 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
-	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/pgio"
+	"github.com/postroom/postroom/relay/internal/plan"
 )
 
-// A term is a stretch of publishing without doubt about the lease or the outbox. Its goroutines do
-// the I/O, and take turns at the core.
+// A term lasts from taking the lease, or from the end of the last term, until the first error.
+// The next term starts from the head of the outbox, with no memory of this one.
 type term struct {
-	*Relay
-	grant   *grant
-	session transport.Session
-	db      *sql.DB
-	store   *relaystore.Term
-	fenced  bool
-	bell    *doorbell
-
-	// ctx ends at the first error. Requests in flight get a little longer, from sendCtx.
-	ctx, sendCtx context.Context //nolint:containedctx // a term is a lifetime
-	fail         context.CancelCauseFunc
-	sends        sync.WaitGroup
-	// Each wakes one goroutine.
-	room, writable, urgent, routable, retry signal
-	// flushed is set once the drain has nothing more to wait for.
-	flushed atomic.Bool
-	// paused is the reader's last pause under steady traffic, as a time.Duration.
-	paused atomic.Int64
-
-	mu     sync.Mutex
-	core   *core
-	unread *unread
-
-	// announced is when each wait was last logged. Only the keeper uses it.
-	announced map[relaystore.Wait]time.Time
-}
-
-// A signal wakes a goroutine, now or when it next waits.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// await waits for the signal, or for d unless that is zero. It returns false if ctx has ended.
-func (s signal) await(ctx context.Context, d time.Duration) bool {
-	var timeout <-chan time.Time
-	if d > 0 {
-		timeout = time.After(d)
-	}
-	select {
-	case <-s:
-	case <-timeout:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	dispatcher *dispatcher
+	listener   *listener
+	reader     *reader
+	writer     *writer
+	router     *router
+	maintainer *maintainer
+	// fenced means that the brokers will refuse the outbox's earlier producers.
+	fenced bool
 }
 
 var errDrained = errors.New("drained")
 
-// runTerm returns why the term ended. The end of stop begins its drain.
-func (r *Relay) runTerm(stop context.Context, g *grant, session transport.Session, timeout time.Duration) error {
-	t := &term{
-		Relay: r, grant: g, session: session, db: sql.OpenDB(r.connector), unread: newUnread(),
-		room: newSignal(), writable: newSignal(), urgent: newSignal(), routable: newSignal(), retry: newSignal(),
-		bell: &doorbell{rung: newSignal()},
-	}
-	defer t.db.Close() // and with it the doorbell's lock
-	life, end := context.WithCancel(g.ctx)
-	defer end()
-	drain, endDrain := wait.Grace(stop, r.cfg.DrainTimeout)
-	defer endDrain()
-	defer context.AfterFunc(drain, end)()
-	t.sendCtx = life
-	t.ctx, t.fail = context.WithCancelCause(life)
-	defer t.fail(nil)
+// runTerm returns why the term ended. When stop ends, the term drains. timeout bounds each call to the database.
+func (r *Relay) runTerm(stop context.Context, l *lease, session transport.Session, timeout time.Duration) error {
+	db := sql.OpenDB(r.connector)
+	defer db.Close() // this also releases the reader's advisory lock
 
-	abort := context.AfterFunc(stop, end)
-	err := t.begin(timeout)
-	abort()
+	// Requests to Kafka run under sendCtx, so that they can outlast the first error, which ends ctx.
+	sendCtx, abort := context.WithCancel(l.ctx)
+	defer abort()
+	drainLimit, cancelDrainLimit := wait.Grace(stop, r.cfg.DrainTimeout)
+	defer cancelDrainLimit()
+	defer context.AfterFunc(drainLimit, abort)()
+	ctx, fail := context.WithCancelCause(sendCtx)
+	defer fail(nil)
+
+	started := context.AfterFunc(stop, abort) // there is nothing to drain yet
+	start, err := r.beginTerm(ctx, db, l, session, timeout)
+	started()
 	if err != nil {
 		return err
 	}
+	d := &dispatcher{
+		ctx: ctx, sendCtx: sendCtx, fail: fail, lease: l, session: session, stats: r.stats, observer: r.cfg.Observer,
+		wake: newSignals(), planner: start.planner, unread: plan.NewUnread(),
+	}
+	t := r.newTerm(d, db, start)
+	r.monitor.Load().set(termPart, nil)
 	r.term.Store(t)
 	defer r.term.Store(nil)
 
-	var wg sync.WaitGroup
-	loops := []func(context.Context) error{t.write, t.route, t.resend, t.chores, t.listen}
-	for _, loop := range loops {
-		wg.Go(func() {
-			if err := loop(t.ctx); err != nil {
-				t.fail(err)
-			}
-		})
-	}
-	if err := t.readUntil(stop); err != nil {
-		t.fail(err)
-	}
-	t.drain(stop)
-	wg.Wait()
-	// Nothing starts a request any more. One that is cut off would be a duplicate, so give it a moment.
-	defer time.AfterFunc(time.Second, end).Stop()
-	t.mu.Lock()
-	err = context.Cause(t.ctx)
-	t.mu.Unlock()
-	t.sends.Wait()
-	return err
+	t.run(stop, r.limits.HoldAfter/200)
+	// A request that is cut off has to be repeated, so those in flight get a moment to finish.
+	defer time.AfterFunc(time.Second, abort).Stop()
+	return d.finish()
 }
 
-func (t *term) begin(timeout time.Duration) (err error) {
-	if t.store, err = relaystore.Begin(t.ctx, t.db, t.schema, t.grant.holder, timeout); err != nil {
-		return err
+// A termStart is what a term learns before its loops run.
+type termStart struct {
+	store   *relaystore.Term
+	planner *plan.Planner
+	fenced  bool
+}
+
+func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, session transport.Session, timeout time.Duration) (termStart, error) {
+	store, err := relaystore.Begin(ctx, db, r.schema, l.holder, timeout)
+	if err != nil {
+		return termStart{}, err
 	}
-	if t.fenced, err = t.session.BeginEpoch(t.ctx, t.grant.outbox); err != nil {
-		return fmt.Errorf("become the outbox's producer: %w", err)
+	fenced, err := session.BeginEpoch(ctx, l.outbox)
+	if err != nil {
+		return termStart{}, fmt.Errorf("become the outbox's producer: %w", err)
 	}
-	if !t.fenced {
-		t.cfg.Logger.Warn("relay: the brokers will not refuse this relay's predecessors, so after a takeover a stale copy may land last; " +
+	if !fenced {
+		r.cfg.Logger.Warn("relay: the brokers will not refuse this relay's predecessors, so after a takeover a stale copy may land last; " +
 			"allow it the transactional ids that start with postroom-")
 	}
-	queues, more, err := t.store.Queues(t.ctx, t.db, t.limits.maxTopics)
+	queues, more, err := store.Queues(ctx, db, r.limits.MaxTopics)
 	if err != nil {
-		return err
+		return termStart{}, err
 	}
-	shut, err := t.store.Shut(t.ctx, t.db)
+	blocked, err := store.Blocked(ctx, db)
 	if err != nil {
-		return err
+		return termStart{}, err
 	}
-	t.core = newCore(t.limits, queues, more, t.store.NewestHeld)
-	t.core.sawShut(shut)
-	t.health.set(termPart, nil)
-	return nil
+	planner := plan.New(r.limits, plan.Held{Queues: queues, More: more, Newest: store.NewestHeld})
+	planner.SetBlocked(blocked)
+	return termStart{store: store, planner: planner, fenced: fenced}, nil
 }
 
-// drain returns when the term has ended. After a stop it ends it, once the rows in memory are settled.
-func (t *term) drain(stop context.Context) {
-	if stop.Err() == nil {
-		<-t.ctx.Done()
-		return
+func (r *Relay) newTerm(d *dispatcher, db *sql.DB, start termStart) *term {
+	database, delay := termDatabase{connector: r.connector, pool: db, store: start.store}, new(readDelay)
+	l := &listener{cfg: r.cfg, db: database, notified: wait.NewSignal()}
+	return &term{
+		dispatcher: d, listener: l, fenced: start.fenced,
+		reader:     &reader{cfg: r.cfg, limits: r.limits, intervals: r.intervals, db: database, dispatcher: d, listener: l, delay: delay},
+		writer:     &writer{cfg: r.cfg, db: database, dispatcher: d, stats: r.stats, readDelay: delay},
+		maintainer: &maintainer{cfg: r.cfg, db: database, dispatcher: d, interval: r.intervals.maintenance, reloadTopics: max(r.limits.MaxTopics/10, 1)},
+		router: &router{
+			logger: r.cfg.Logger, dispatcher: d, monitor: r.monitor.Load(), interval: r.intervals.routes, waitingInterval: r.limits.RetryHeld,
+		},
 	}
-	for done := false; !done && wait.Sleep(t.ctx, time.Millisecond); {
-		t.decide(func(now time.Time) {
-			t.core.draining = true
-			done = t.core.drained(now)
+}
+
+// run runs the loops until the first error, or until the drain that follows stop is over.
+func (t *term) run(stop context.Context, retryTick time.Duration) {
+	d := t.dispatcher
+	var loops sync.WaitGroup
+	for _, loop := range []func(context.Context) error{t.writer.run, t.router.run, t.maintainer.run} {
+		loops.Go(func() {
+			if err := loop(d.ctx); err != nil {
+				d.fail(err)
+			}
 		})
 	}
-	t.flushed.Store(true)
-	t.writable.raise()
-	t.urgent.raise()
-	<-t.ctx.Done()
+	loops.Go(func() { t.listener.run(d.ctx) })
+	loops.Go(func() { d.runRetries(retryTick) })
+	if err := t.reader.run(d.ctx, stop); err != nil {
+		d.fail(err)
+	}
+	if stop.Err() != nil {
+		d.drain()
+		t.writer.finish()
+	}
+	loops.Wait()
 }
 
-// decide tells the core of an event, and starts whatever it then wants done.
-func (t *term) decide(event func(now time.Time)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	now, c := time.Now(), t.core
-	event(now)
-	if t.ctx.Err() != nil {
-		return
-	}
-	if !t.grant.valid() {
-		t.grant.end()
-		return
-	}
-	for _, req := range c.requests(now) {
-		t.sends.Go(func() { t.send(req) })
-	}
-	if c.hasRoom() {
-		t.room.raise()
-	}
-	if c.unknown || c.doubt {
-		t.routable.raise()
-	}
-	if c.doubt {
-		t.retry.raise()
-	}
-	releasable := c.fetch == nil && c.nextQueue(now) != nil
-	if releasable || c.wantsWrite() {
-		t.writable.raise()
-		if releasable || len(c.work.moves) > 0 || len(c.work.sent) >= 2*c.pageRows {
-			t.urgent.raise()
-		}
-	}
+// A termDatabase is a term's way to the database.
+type termDatabase struct {
+	connector *pgio.Connector
+	pool      *sql.DB
+	store     *relaystore.Term
 }
 
-func (t *term) send(req *request) {
-	err := t.session.Send(t.sendCtx, req.leader, req.batches)
-	end := time.Now()
-	for _, b := range req.batches {
-		if err == nil && (b.Sent < 0 || b.Sent > len(b.Messages)) {
-			err = fmt.Errorf("the publisher acknowledged %d of %d messages", b.Sent, len(b.Messages))
-		}
-	}
+// conn takes a connection for one loop's own use.
+func (db termDatabase) conn(ctx context.Context) (*sql.Conn, error) {
+	conn, err := db.pool.Conn(ctx)
 	if err != nil {
-		t.fail(fmt.Errorf("publish: %w", err))
-		return
+		return nil, fmt.Errorf("connect to %s: %w", db.connector, err)
 	}
-	for _, b := range req.batches {
-		if b.Err != nil || b.Sent == 0 {
-			continue
-		}
-		t.stats.Add(b.Topic, stats.Published, b.Sent)
-		if o := t.cfg.Observer; o != nil {
-			messages := make([]*Message, b.Sent)
-			for i := range messages {
-				messages[i] = (*Message)(b.Messages[i])
-			}
-			o.Published(Published{b.Topic, b.Partition, b.Offset, messages, req.start, end})
-		}
-	}
-	t.decide(func(now time.Time) { t.core.answered(req, now) })
-}
-
-// resend gives the core the time while a lane waits to try again.
-func (t *term) resend(ctx context.Context) error {
-	for t.retry.await(ctx, 0) {
-		for failing := true; failing && wait.Sleep(ctx, t.limits.holdAfter/200); {
-			t.decide(func(time.Time) { failing = t.core.failing() })
-		}
-	}
-	return nil
-}
-
-// route looks up the topics: at once for a new one, soon after a failure, and now and then anyway.
-func (t *term) route(ctx context.Context) error {
-	for {
-		var names []string
-		t.decide(func(now time.Time) { names = t.core.lookup(now) })
-		asked := time.Now()
-		routes, err := t.session.Routes(ctx, names)
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // the term has its cause already
-		}
-		if err == nil && len(routes) != len(names) {
-			return fmt.Errorf("the publisher gave %d routes for %d topics", len(routes), len(names))
-		}
-		t.health.set(brokersPart, err)
-		guardPartitions(routes, t.fail)
-		var resized []resize
-		pause, least := t.pace.routes, t.limits.holdAfter/20
-		t.decide(func(now time.Time) {
-			if err != nil {
-				t.core.unreachable()
-				least *= 4
-				return
-			}
-			if resized = t.core.routed(names, routes, asked, now); t.core.troubled() {
-				pause = t.limits.retryHeld
-			}
-		})
-		for _, r := range resized {
-			t.cfg.Logger.Warn("relay: a topic's partition count changed, so its keys move and may be out of order across the change",
-				"topic", r.topic, "from", r.from, "to", r.to)
-		}
-		for due, answered := false, time.Now(); !due; {
-			if !t.routable.await(ctx, max(pause-time.Since(answered), time.Millisecond)) {
-				return nil
-			}
-			t.mu.Lock()
-			if t.core.doubt {
-				pause = least
-			}
-			due = t.core.unknown || time.Since(answered) >= pause
-			t.mu.Unlock()
-		}
-	}
-}
-
-// maxLogged bounds the waits logged for one heartbeat, since one broker may lead hundreds of partitions.
-const maxLogged = 10
-
-// describe adds the term to a heartbeat, and logs the waits that are new.
-func (t *term) describe(in *relaystore.Instance) {
-	now := time.Now()
-	t.mu.Lock()
-	in.Partitions, in.Waiting = t.core.report(now)
-	t.mu.Unlock()
-	in.Fenced, in.Doorbell = t.fenced, t.bell.String()
-	if in.Fault != "" {
-		return // it explains them all
-	}
-	announced := make(map[relaystore.Wait]time.Time, len(in.Waiting))
-	fresh := 0
-	for _, w := range in.Waiting {
-		id := relaystore.Wait{Topic: w.Topic, Partition: w.Partition, Reason: w.Reason}
-		if announced[id] = t.announced[id]; now.Sub(announced[id]) > 5*time.Minute {
-			announced[id] = now
-			if fresh++; fresh > maxLogged {
-				continue
-			}
-			t.cfg.Logger.Warn("relay: messages wait, and will go on in order once the cause is mended",
-				"topic", w.Topic, "partition", w.Partition, "reason", w.Reason, "error", w.Error)
-		}
-	}
-	if fresh > maxLogged {
-		t.cfg.Logger.Warn("relay: more topics or partitions wait; postroom status lists them", "count", fresh-maxLogged)
-	}
-	t.announced = announced
+	return conn, nil
 }

@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"fmt"
+
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
 // A backlog is read by columns, one string for each, which costs the server a third less than rows do.
@@ -19,7 +21,7 @@ const (
 	spanSQL = `SELECT seq, enqueued_at, topic, message_id, type, headers::text, key, payload
 		FROM postroom.outbox WHERE seq BETWEEN %s AND %s ORDER BY seq LIMIT %d`
 	spansSQL   = `SELECT o.* FROM unnest(%s::bigint[], %s::bigint[]) r (lo, hi), LATERAL (%s) o LIMIT %d`
-	columnsSQL = `SELECT %[1]s, false),
+	columnsSQL = `SELECT postroom.relay_check(%[1]s, false),
 			string_agg(int8send(seq), NULL), string_agg(timestamptz_send(enqueued_at), NULL),
 			string_agg(int8send(coalesce(octet_length(key), -1)::bigint * 4294967296 + coalesce(octet_length(payload), 4294967295)), NULL),
 			textsend(string_agg(topic, E'\1')), textsend(string_agg(message_id, E'\1')),
@@ -71,7 +73,7 @@ func (t *Term) columnsQuery(r Read) string {
 	} else {
 		from = fmt.Sprintf(spansSQL, lows(r.Spans), highs(r.Spans), fmt.Sprintf(span, "r.lo", "r.hi", r.Rows), r.Rows)
 	}
-	return fmt.Sprintf(columnsSQL, t.call("relay_check"), from, 8*r.Bytes/r.Rows, r.Rows, r.Bytes-r.Rows*rowBytes)
+	return t.statement(columnsSQL, from, 8*r.Bytes/r.Rows, r.Rows, r.Bytes-r.Rows*rowBytes)
 }
 
 // scanColumns copies the columns from the driver's memory.
@@ -88,7 +90,7 @@ func scanColumns(rows *sql.Rows, buffer []byte) (Page, error) {
 	for _, column := range raw {
 		size += len(column)
 	}
-	p := Page{Data: Emptied(buffer, size), End: AtLimit, columns: new(columns)}
+	p := Page{Data: Emptied(buffer, size), End: relaydata.AtLimit, columns: new(columns)}
 	for i, column := range p.columns.all() {
 		start := len(p.Data)
 		p.Data = append(p.Data, raw[i]...)

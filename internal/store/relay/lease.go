@@ -10,33 +10,26 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
 // An Instance is a row of postroom.relay_instance.
 type Instance struct {
-	ID                           uuid.UUID
-	Name, Owner, Doorbell, Fault string
-	Fenced                       bool
-	SentLog                      time.Duration
-	Partitions                   map[string]int
-	Waiting                      []Wait
-}
-
-// A Wait is a topic or partition that takes no messages now. It is an item of relay_instance.waiting.
-type Wait struct {
-	Topic     string    `json:"topic"`
-	Partition int       `json:"partition"` // -1 for the whole topic
-	Reason    string    `json:"reason"`
-	Error     string    `json:"error"`
-	Since     time.Time `json:"since"`
+	ID                 uuid.UUID
+	Name, Owner, Fault string
+	Notifications      string // the column doorbell
+	Fenced             bool
+	SentLog            time.Duration
+	Partitions         map[string]int
+	Waiting            []relaydata.Wait
 }
 
 // A Lease is what a heartbeat found.
 type Lease struct {
 	// Outbox is the outbox's id if the instance now holds the lease, and else empty.
 	Outbox string
-	// FitStandby means that another relay is running without a fault.
-	FitStandby bool
+	// HealthyStandby means that another relay is running without a fault.
+	HealthyStandby bool
 }
 
 // Two relays that find the lease expired queue on its row, and the second then fails the WHERE.
@@ -62,23 +55,25 @@ func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease
 	if err != nil {
 		return Lease{}, err
 	}
-	waiting, err := json.Marshal(append([]Wait{}, in.Waiting...))
+	waiting, err := json.Marshal(append([]relaydata.Wait{}, in.Waiting...))
 	if err != nil {
 		return Lease{}, err
 	}
 	stmt := fmt.Sprintf(schema.SQL(beatSQL), in.ID, pq.QuoteLiteral(in.Name), orNull(in.Owner), in.Fenced,
-		pq.QuoteLiteral(in.Doorbell), in.SentLog.Milliseconds(), orNull(in.Fault),
+		pq.QuoteLiteral(in.Notifications), in.SentLog.Milliseconds(), orNull(in.Fault),
 		pq.QuoteLiteral(string(partitions)), pq.QuoteLiteral(string(waiting)), lease.Milliseconds())
 	var l Lease
-	if err := db.QueryRowContext(ctx, stmt).Scan(&l.Outbox, &l.FitStandby); err != nil {
+	if err := db.QueryRowContext(ctx, stmt).Scan(&l.Outbox, &l.HealthyStandby); err != nil {
 		return Lease{}, fmt.Errorf("renew the lease: %w", err)
 	}
 	return l, nil
 }
 
+const vacantSQL = `SELECT expires_at <= clock_timestamp() FROM postroom.relay_lease`
+
 // Vacant reports whether the lease has run out.
 func Vacant(ctx context.Context, db Conn, schema pgschema.Name) (vacant bool, err error) {
-	err = db.QueryRowContext(ctx, schema.SQL(`SELECT expires_at <= clock_timestamp() FROM postroom.relay_lease`)).Scan(&vacant)
+	err = db.QueryRowContext(ctx, schema.SQL(vacantSQL)).Scan(&vacant)
 	return vacant, err
 }
 

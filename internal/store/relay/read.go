@@ -7,15 +7,18 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
-// A Bell is what a read does first with the doorbell's lock.
-type Bell int
+// A LockAction is what a read does first with the advisory lock that makes writers notify.
+type LockAction int
 
-// Sleep tries to take the lock, so that writers notify, and Wake releases it.
+// The actions. TakeLock only tries, and [Page.Locked] says whether it succeeded.
 const (
-	Sleep Bell = 1
-	Wake  Bell = -1
+	LeaveLock   LockAction = 0
+	TakeLock    LockAction = 1
+	ReleaseLock LockAction = -1
 )
 
 // A Size is what a read expects to find. It decides only what the read costs.
@@ -33,12 +36,12 @@ const (
 
 // A Read asks for the first rows in Spans. It may pass Bytes by one row.
 type Read struct {
-	Spans       []Span
+	Spans       []relaydata.Span
 	Rows, Bytes int
 	Expect      Size
 	// Measure saves a try that would fail. Set it to the last page's Uneven.
 	Measure bool
-	Bell    Bell
+	Lock    LockAction
 	Writers bool
 	// Wait is how long the server may wait for a first row. It keeps its process meanwhile, so a pooler's
 	// other clients would lack it.
@@ -47,27 +50,17 @@ type Read struct {
 	Buffer []byte
 }
 
-// An End is why a page ends.
-type End int
-
-// The ends of a page.
-const (
-	AtEnd End = iota
-	AtLimit
-	AtRefused
-)
-
 // A Page is rows in order of number.
 type Page struct {
 	// Data is the memory of its records.
 	Data []byte
-	End  End
+	End  relaydata.End
 	// Uneven means that its bytes had to be measured: a row was large, or all were too much.
 	Uneven bool
-	// Asleep means that this read took the doorbell's lock, and Waited that it found no row at first.
-	Asleep, Waited bool
-	// Crowd is about how many of the server's transactions had written and not ended. A full page may leave it 0.
-	Crowd int
+	// Locked means that this read took the advisory lock, and Waited that it found no row at first.
+	Locked, Waited bool
+	// OpenWrites is about how many of the server's transactions had written and not ended. A full page may leave it 0.
+	OpenWrites int
 	// Writers, if asked for, are the transactions that could insert just before the read.
 	Writers []string
 
@@ -106,9 +99,9 @@ func inBinary(query string) string {
 // Read reads the outbox with one snapshot.
 func (t *Term) Read(ctx context.Context, db Conn, r Read) (Page, error) {
 	read := t.readRows
-	if r.Expect == Full && r.Bell == 0 && !r.Measure {
+	if r.Expect == Full && r.Lock == LeaveLock && !r.Measure {
 		read = t.readFull
-	} else if r.Expect == Few && r.Bell == 0 && !r.Writers && r.Wait == 0 && len(r.Spans) == 1 {
+	} else if r.Expect == Few && r.Lock == LeaveLock && !r.Writers && r.Wait == 0 && len(r.Spans) == 1 {
 		read = t.readFew
 	}
 	p, err := read(ctx, db, r)
@@ -134,11 +127,13 @@ func (t *Term) readFull(ctx context.Context, db Conn, r Read) (p Page, err error
 	return p, err
 }
 
+const peekSQL = `SELECT postroom.relay_peek(%s, '%d', '%d', %d, %d)`
+
 // readFew peeks, and reads as usual if that does not get all of the span.
 func (t *Term) readFew(ctx context.Context, db Conn, r Read) (Page, error) {
 	most, n, whole := min(r.Rows, fewRows), 0, true
 	data := make([]byte, 4)
-	stmt := fmt.Sprintf("SELECT %s, '%d', '%d', %d, %d)", t.call("relay_peek"), r.Spans[0].Lo, r.Spans[0].Hi, most, r.Bytes/most-rowBytes)
+	stmt := t.statement(peekSQL, r.Spans[0].Lo, r.Spans[0].Hi, most, r.Bytes/most-rowBytes)
 	err := t.each(ctx, db, stmt, func(rows *sql.Rows) error {
 		var record sql.RawBytes
 		err := rows.Scan(&record)
@@ -156,22 +151,23 @@ func (t *Term) readFew(ctx context.Context, db Conn, r Read) (Page, error) {
 
 const fewRows = 16
 
+const readSQL = `SELECT * FROM postroom.relay_read(%s, %s, %s, %d, %d, %t, %d, %t, %d)`
+
 func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error) {
-	stmt := fmt.Sprintf("SELECT * FROM %s, %s, %d, %d, %t, %d, %t, %d)",
-		t.call("relay_read"), spanArrays(r.Spans), r.Rows, r.Bytes, r.Measure, r.Bell, r.Writers, r.Wait.Milliseconds())
+	stmt := t.statement(readSQL, lows(r.Spans), highs(r.Spans), r.Rows, r.Bytes, r.Measure, r.Lock, r.Writers, r.Wait.Milliseconds())
 	if r.Expect >= Large {
 		stmt = inBinary(stmt)
 	}
 	var writers []byte
-	err = t.scan(ctx, db, stmt, pageScanner{&p.Data, r.Buffer}, &p.End, &p.Uneven, &p.Asleep, &p.Waited, &p.Crowd, &writers)
+	err = t.scan(ctx, db, stmt, pageScanner{&p.Data, r.Buffer}, &p.End, &p.Uneven, &p.Locked, &p.Waited, &p.OpenWrites, &writers)
 	p.Writers = strings.Fields(string(writers))
 	return p, err
 }
 
-// Widen prepares a connection's server process for large pages. glibc gives freed memory back to the
+// TuneAllocator prepares a connection's server process for large pages. glibc gives freed memory back to the
 // kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
 // which takes a third of a read's time. One large string raises that limit for good.
 // Its length is no constant, or the planner would copy it.
-func (t *Term) Widen(ctx context.Context, db Conn) error {
+func (t *Term) TuneAllocator(ctx context.Context, db Conn) error {
 	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 8000 + 0 * pg_backend_pid()))`)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -53,7 +54,7 @@ func TestEveryWayOfReadingGivesTheSame(t *testing.T) {
 	for range 200 {
 		r := relaystore.Read{Rows: 1 + rng.IntN(12), Bytes: 2000 << rng.IntN(4), Writers: rng.IntN(2) == 0}
 		for at := rng.Int64N(total); len(r.Spans) == 0 || rng.IntN(2) == 0; at += 20 {
-			r.Spans = append(r.Spans, relaystore.Span{Lo: at, Hi: at + rng.Int64N(18)})
+			r.Spans = append(r.Spans, relaydata.Span{Lo: at, Hi: at + rng.Int64N(18)})
 		}
 		p, err := term.Read(t.Context(), db, r)
 		want := describe(t, p, err)
@@ -83,10 +84,10 @@ func TestReadWaitsForARow(t *testing.T) {
 	defer late.Rollback()
 	late.MustExec(db.SQL(`SELECT postroom.enqueue('t', 'in a hole')`))
 	db.Do(`SELECT postroom.enqueue('t', 'taken')`)
-	read := relaystore.Read{Spans: []relaystore.Span{{Lo: 1, Hi: 1}, {Lo: 3, Hi: 99}}, Rows: 9, Bytes: 1 << 20, Wait: 3 * time.Millisecond}
+	read := relaystore.Read{Spans: []relaydata.Span{{Lo: 1, Hi: 1}, {Lo: 3, Hi: 99}}, Rows: 9, Bytes: 1 << 20, Wait: 3 * time.Millisecond}
 	p, err := term.Read(t.Context(), db, read)
-	if got := summary(t, p, err); got != "[] end" || !p.Waited || p.Crowd < 1 {
-		t.Errorf("with nothing to read it gave %s; waited %t, crowd %d", got, p.Waited, p.Crowd)
+	if got := summary(t, p, err); got != "[] end" || !p.Waited || p.OpenWrites < 1 {
+		t.Errorf("with nothing to read it gave %s; waited %t, open writes %d", got, p.Waited, p.OpenWrites)
 	}
 
 	read.Wait = testenv.Patience

@@ -13,6 +13,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -42,7 +43,7 @@ func TestPagesSayWhetherTheyReachedTheEnd(t *testing.T) {
 	db := testenv.DB(t)
 	db.Do(`SELECT postroom.enqueue('t', repeat('x', 10000)::bytea) FROM generate_series(1, 9)`)
 	term := begin(t, db)
-	spans := []relaystore.Span{{Lo: -5, Hi: 2}, {Lo: 4, Hi: 4}, {Lo: 8, Hi: 99}}
+	spans := []relaydata.Span{{Lo: -5, Hi: 2}, {Lo: 4, Hi: 4}, {Lo: 8, Hi: 99}}
 	for want, r := range map[string]relaystore.Read{
 		"[1 2 4 8 9] end": {Rows: 6, Bytes: 1 << 20},
 		"[1 2 4 8] limit": {Rows: 4, Bytes: 1 << 20},
@@ -59,12 +60,12 @@ func TestPagesSayWhetherTheyReachedTheEnd(t *testing.T) {
 		}
 	}
 
-	testenv.Must(t, term.Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{
-		{Gate: relaystore.KeyGate, Slot: -7, Outbox: []int64{1, 2, 5}},
-		{Gate: relaystore.KeyGate, Slot: -7, Outbox: []int64{4}, Error: "no"},
-		{Gate: relaystore.KeyGate, Slot: 8, Outbox: []int64{3}},
+	testenv.Must(t, term.Write(t.Context(), db, relaystore.Changes{Moves: []relaydata.Move{
+		{Level: relaydata.KeyLevel, Slot: -7, Outbox: []int64{1, 2, 5}},
+		{Level: relaydata.KeyLevel, Slot: -7, Outbox: []int64{4}, Error: "no"},
+		{Level: relaydata.KeyLevel, Slot: 8, Outbox: []int64{3}},
 	}}))
-	q := relaystore.Queue{Topic: "t", Gate: relaystore.KeyGate, Slot: -7}
+	q := relaydata.Queue{Topic: "t", Level: relaydata.KeyLevel, Slot: -7}
 	for want, r := range map[string]struct{ from, rows, bytes int }{
 		"[1 2] refused": {0, 9, 1 << 20}, "[1 2] limit": {0, 2, 1 << 20}, "[1] limit": {0, 9, 1}, "[5] end": {5, 9, 1 << 20},
 	} {
@@ -109,21 +110,21 @@ func TestPagesKeepEveryByteInAnyEncoding(t *testing.T) {
 		}
 		term := begin(t, db)
 		for _, rows := range []int{5, 5000} {
-			p, err := term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: rows, Bytes: 1 << 20})
-			if check(p, err); p.Uneven != (rows == 5000) || p.End != relaystore.AtEnd {
+			p, err := term.Read(t.Context(), db, relaystore.Read{Spans: []relaydata.Span{{Lo: 0, Hi: 9}}, Rows: rows, Bytes: 1 << 20})
+			if check(p, err); p.Uneven != (rows == 5000) || p.End != relaydata.AtEnd {
 				t.Errorf("with %d rows: uneven is %t, and the end %d", rows, p.Uneven, p.End)
 			}
 		}
-		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: 9, Bytes: 1 << 20, Expect: relaystore.Few}))
+		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaydata.Span{{Lo: 0, Hi: 9}}, Rows: 9, Bytes: 1 << 20, Expect: relaystore.Few}))
 		want[2] = strings.Replace(want[2], `""`, "-", 1) // by columns an empty type is none
-		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 9}}, Rows: 4, Bytes: 1 << 20, Expect: relaystore.Full}))
+		check(term.Read(t.Context(), db, relaystore.Read{Spans: []relaydata.Span{{Lo: 0, Hi: 9}}, Rows: 4, Bytes: 1 << 20, Expect: relaystore.Full}))
 		db.Do(`UPDATE postroom.outbox SET topic = 'a', type = nullif(type, '')`)
 		for i := range want {
 			want[i] = "a" + want[i][strings.Index(want[i], " "):]
 		}
-		move := relaystore.Move{Gate: relaystore.TopicGate, Outbox: []int64{1, 2, 3, 4}}
-		testenv.Must(t, term.Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{move}}))
-		check(term.ReadHeld(t.Context(), db, relaystore.Queue{Topic: "a", Gate: relaystore.TopicGate}, 0, 9, 1<<20))
+		move := relaydata.Move{Level: relaydata.TopicLevel, Outbox: []int64{1, 2, 3, 4}}
+		testenv.Must(t, term.Write(t.Context(), db, relaystore.Changes{Moves: []relaydata.Move{move}}))
+		check(term.ReadHeld(t.Context(), db, relaydata.Queue{Topic: "a", Level: relaydata.TopicLevel}, 0, 9, 1<<20))
 	}
 }
 
@@ -138,7 +139,7 @@ func TestAtLeastOnce_StaleTermChangesNothing(t *testing.T) {
 		db.Do(`DELETE FROM postroom.outbox; SELECT postroom.enqueue('t', 'p')`)
 		term := begin(t, db)
 		end()
-		err := term.Write(t.Context(), db, relaystore.Changes{Sent: []relaystore.Span{{Lo: 0, Hi: 99}}})
+		err := term.Write(t.Context(), db, relaystore.Changes{Sent: []relaydata.Span{{Lo: 0, Hi: 99}}})
 		if !relaystore.TermEnded(err) || db.Int(`SELECT count(*) FROM postroom.outbox`) != 1 {
 			t.Errorf("after %s a delete gave %v", name, err)
 		}
@@ -150,14 +151,14 @@ func TestKeyOrder_RestoreKeepsHeldBehindTheOutbox(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	db.Do(`SELECT postroom.enqueue('t', 'p', 'k') FROM generate_series(1, 2)`)
-	move := relaystore.Move{Gate: relaystore.TopicGate, Outbox: []int64{2}}
-	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{move}}))
+	move := relaydata.Move{Level: relaydata.TopicLevel, Outbox: []int64{2}}
+	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaydata.Move{move}}))
 	for _, step := range []struct{ stmt, want string }{
 		{`ALTER TABLE postroom.outbox ALTER seq RESTART 3`, "[2] end"},
 		{`TRUNCATE postroom.outbox RESTART IDENTITY; SELECT postroom.enqueue('t', 'p', 'k')`, "[0] end"},
 	} {
 		db.Do(step.stmt)
-		p, err := begin(t, db).ReadHeld(t.Context(), db, relaystore.Queue{Topic: "t", Gate: relaystore.TopicGate}, -9, 9, 1<<20)
+		p, err := begin(t, db).ReadHeld(t.Context(), db, relaydata.Queue{Topic: "t", Level: relaydata.TopicLevel}, -9, 9, 1<<20)
 		if got := summary(t, p, err); got != step.want {
 			t.Errorf("after %s, with number 1 in the outbox, held has %s, want %s", step.stmt, got, step.want)
 		}
@@ -175,7 +176,7 @@ func TestAtLeastOnce_CleanRestartEndsTheTerm(t *testing.T) {
 	testenv.Must(t, server.Start(t.Context()))
 	db.Do(`SELECT postroom.enqueue('t', 'p')`)
 	for _, expect := range []relaystore.Size{relaystore.Small, relaystore.Few, relaystore.Full} {
-		read := relaystore.Read{Spans: []relaystore.Span{{Lo: 0, Hi: 99}}, Rows: 1, Bytes: 1000, Expect: expect}
+		read := relaystore.Read{Spans: []relaydata.Span{{Lo: 0, Hi: 99}}, Rows: 1, Bytes: 1000, Expect: expect}
 		if _, err := term.Read(t.Context(), db, read); !relaystore.TermEnded(err) {
 			t.Errorf("%+v after a restart gave %v", read, err)
 		}
@@ -194,13 +195,13 @@ func TestNoStall_ShortQueueIsReadWithoutPassingALongOne(t *testing.T) {
 				FROM pg_index WHERE indrelid = 'postroom.held'::regclass`)))
 			return n
 		}
-		for gate, want := range map[relaystore.Gate]string{relaystore.KeyGate: "[0] end", relaystore.TopicGate: "[999 1000] end"} {
-			before, from := blocks(), map[relaystore.Gate]int64{relaystore.KeyGate: -9000, relaystore.TopicGate: 999}[gate]
+		for level, want := range map[relaydata.Level]string{relaydata.KeyLevel: "[0] end", relaydata.TopicLevel: "[999 1000] end"} {
+			before, from := blocks(), map[relaydata.Level]int64{relaydata.KeyLevel: -9000, relaydata.TopicLevel: 999}[level]
 			_, err := tx.ExecContext(t.Context(), db.SQL(`CLOSE ALL; UPDATE postroom.relay_token SET held_base = 9000`))
 			testenv.Must(t, err)
-			p, err := term.ReadHeld(t.Context(), tx, relaystore.Queue{Topic: "t", Gate: gate}, from, 9, 1<<20)
+			p, err := term.ReadHeld(t.Context(), tx, relaydata.Queue{Topic: "t", Level: level}, from, 9, 1<<20)
 			if got, n := summary(t, p, err), blocks()-before; got != want || n > 15 {
-				t.Errorf("the %s gate gave %s from %d blocks of indexes, want %s", gate, got, n, want)
+				t.Errorf("the %s queue gave %s from %d blocks of indexes, want %s", level, got, n, want)
 			}
 		}
 		return nil
@@ -212,8 +213,8 @@ func TestEraseLeavesNoContent(t *testing.T) {
 	db := testenv.DB(t)
 	db.Do(`SELECT postroom.enqueue('t', 'secret', k::bytea, headers => '{"a": "secret"}', deliver_at => at)
 		FROM unnest('{one, one, two}'::text[]) k, unnest(ARRAY[NULL, now() + interval '1 day']) at ORDER BY k`)
-	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaystore.Move{
-		{Gate: relaystore.KeyGate, Outbox: []int64{1, 3}, Error: "secret"}, {Gate: relaystore.KeyGate, Outbox: []int64{2}},
+	testenv.Must(t, begin(t, db).Write(t.Context(), db, relaystore.Changes{Moves: []relaydata.Move{
+		{Level: relaydata.KeyLevel, Outbox: []int64{1, 3}, Error: "secret"}, {Level: relaydata.KeyLevel, Outbox: []int64{2}},
 	}}))
 	db.InTx(func(tx *sqlx.Tx) error {
 		if err := relaystore.RedriveWith(t.Context(), tx, db.Name, 2, nil); !errors.Is(err, relaystore.ErrNotRefused) {

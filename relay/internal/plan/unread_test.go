@@ -1,4 +1,4 @@
-package relay
+package plan
 
 import (
 	"math/rand/v2"
@@ -9,7 +9,7 @@ import (
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
-func (s spans) has(n int64) bool {
+func (s Spans) has(n int64) bool {
 	return slices.ContainsFunc(s, func(r span) bool { return r.Lo <= n && n <= r.Hi })
 }
 
@@ -24,7 +24,7 @@ func TestSpansAreSets(t *testing.T) {
 	}
 	for range 2000 {
 		a, b := some(), some()
-		sum, rest, fewer := runsOf(a).plus(runsOf(b)), runsOf(a).minus(runsOf(b)), runsOf(a).coarsened(3)
+		sum, rest, fewer := spansOf(a).Plus(spansOf(b)), spansOf(a).minus(spansOf(b)), spansOf(a).coarsened(3)
 		for n := range int64(40) {
 			inA, inB := slices.Contains(a, n), slices.Contains(b, n)
 			if sum.has(n) != (inA || inB) || rest.has(n) != (inA && !inB) || inA && !fewer.has(n) || len(fewer) > 3 {
@@ -35,12 +35,12 @@ func TestSpansAreSets(t *testing.T) {
 }
 
 // A model of the table with writers that commit late or roll back, and reads that are cut short.
-func TestAtLeastOnce_RangesModel(t *testing.T) {
+func TestAtLeastOnce_UnreadModel(t *testing.T) {
 	t.Parallel()
 	first := testenv.Seed(t)
 	for seed := first; seed < first+200; seed++ {
 		random := rand.New(rand.NewPCG(seed, 0))
-		u := newUnread()
+		u := NewUnread()
 		u.maxHoles = 4 + random.IntN(20)
 		var (
 			last, began int64
@@ -66,7 +66,7 @@ func TestAtLeastOnce_RangesModel(t *testing.T) {
 			}
 		}
 		read := func(limit int, busy bool) {
-			plan, look := u.plan(busy && random.IntN(20) == 0), !busy || random.IntN(2) == 0
+			next, look := u.Next(busy && random.IntN(20) == 0), !busy || random.IntN(2) == 0
 			var writers []string
 			for _, tx := range open {
 				if tx.name != "" {
@@ -78,18 +78,18 @@ func TestAtLeastOnce_RangesModel(t *testing.T) {
 			}
 			slices.Sort(visible)
 			for _, n := range visible {
-				if plan.has(n) == slices.Contains(held, n) {
-					t.Fatalf("seed %d: row %d is passed over or read twice by %v", seed, n, plan)
+				if next.has(n) == slices.Contains(held, n) {
+					t.Fatalf("seed %d: row %d is passed over or read twice by %v", seed, n, next)
 				}
 			}
-			found := slices.DeleteFunc(slices.Clone(visible), func(n int64) bool { return !plan.has(n) })
+			found := slices.DeleteFunc(slices.Clone(visible), func(n int64) bool { return !next.has(n) })
 			complete := len(found) < limit
 			found = found[:min(len(found), limit)]
 			if look {
-				u.sawWriters(writers)
+				u.SetWriters(writers)
 			}
-			if u.read(runsOf(found), complete) || len(u.open) > u.maxHoles {
-				t.Fatalf("seed %d: a stray row, or %d ranges", seed, len(u.open))
+			if u.Found(spansOf(found), complete) || len(u.open) > u.maxHoles {
+				t.Fatalf("seed %d: an unexpected row, or %d ranges", seed, len(u.open))
 			}
 			held = append(held, found...)
 		}
@@ -103,13 +103,13 @@ func TestAtLeastOnce_RangesModel(t *testing.T) {
 				random.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
 				gone := held[random.IntN(len(held)+1):]
 				visible = slices.DeleteFunc(visible, func(n int64) bool { return slices.Contains(gone, n) })
-				u.removed(runsOf(gone))
+				u.Removed(spansOf(gone))
 				held = held[:len(held)-len(gone)]
 			}
 		}
 		clear(open[:])
 		read(1000, false)
-		if read(1000, false); u.hasHoles() {
+		if read(1000, false); u.Holes() > 0 {
 			t.Fatalf("seed %d: with no writer left, the holes %v stay", seed, u.open)
 		}
 	}

@@ -1,0 +1,83 @@
+package relay
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
+	"github.com/postroom/postroom/relay/internal/plan"
+)
+
+// awakeFor is how long the reader looks for another message after one, before it sleeps.
+// It keeps a busy application from notifying.
+const awakeFor = 20 * time.Millisecond
+
+// waitForRoom waits until the planner has room for a page, and returns what the next read does with the lock.
+// It never waits while it holds the lock, which would keep writers notifying.
+func (r *reader) waitForRoom(ctx context.Context, lock relaystore.LockAction) relaystore.LockAction {
+	for ctx.Err() == nil {
+		var room bool
+		r.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { room = p.HasRoom() })
+		if room {
+			break
+		} else if r.asleep {
+			return relaystore.ReleaseLock
+		}
+		r.dispatcher.wake.read.Wait(ctx, 0)
+	}
+	return lock
+}
+
+// waitForRows waits until the next read is worth making, and returns what that read does with the lock.
+func (r *reader) waitForRows(ctx context.Context) relaystore.LockAction {
+	if r.asleep {
+		return r.sleep(ctx)
+	}
+	quiet := time.Since(r.foundAt)
+	delay := min(r.throttle.Delay(r.last.rows), 2*r.cfg.PollInterval)
+	r.delay.set(0)
+	switch {
+	case r.last.end == relaydata.AtLimit || r.last.rows >= r.limits.PageRows/4:
+		return relaystore.LeaveLock
+	case r.last.rows > 0:
+		r.delay.set(delay)
+	case r.last.waited && r.listener.working():
+		return relaystore.TakeLock
+	default:
+		delay = min(max(delay, quiet/4), r.cfg.PollInterval)
+	}
+	r.listener.notified.Wait(ctx, delay)
+	if quiet >= awakeFor && r.listener.working() {
+		return relaystore.TakeLock
+	}
+	return relaystore.LeaveLock
+}
+
+// sleep waits for a notification. A message that comes alone is read with the lock still held, which saves two reads.
+func (r *reader) sleep(ctx context.Context) relaystore.LockAction {
+	if !r.listener.working() || r.last.end != relaydata.AtEnd {
+		return relaystore.ReleaseLock
+	}
+	select {
+	case <-r.listener.notified:
+	case <-ctx.Done():
+	case <-time.After(r.intervals.slowPoll):
+		return relaystore.LeaveLock
+	}
+	if time.Since(r.foundAt) < awakeFor || r.throttle.Overloaded() {
+		return relaystore.ReleaseLock
+	}
+	return relaystore.LeaveLock
+}
+
+// A readDelay is the reader's last delay under steady traffic, which the writer reads too.
+type readDelay struct{ nanoseconds atomic.Int64 }
+
+func (d *readDelay) set(delay time.Duration) { d.nanoseconds.Store(int64(delay)) }
+
+// scale lengthens the interval of other database work while the reader slows down for an overloaded database.
+func (d *readDelay) scale(interval time.Duration) time.Duration {
+	return max(interval, 4*time.Duration(d.nanoseconds.Load()))
+}

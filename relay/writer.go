@@ -1,0 +1,124 @@
+package relay
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
+	"github.com/postroom/postroom/internal/store/stats"
+	"github.com/postroom/postroom/relay/internal/plan"
+)
+
+const (
+	// collectFor is how long deletes are collected, so that they are few and form long runs.
+	collectFor = 50 * time.Millisecond
+	// keepAlive is how often an idle writer makes an empty write, so that a broken connection shows.
+	keepAlive = 30 * time.Second
+)
+
+// A writer deletes and holds messages and fetches held ones, on one connection and in the planner's order.
+type writer struct {
+	cfg        Config
+	db         termDatabase
+	dispatcher *dispatcher
+	stats      *stats.Recorder
+	readDelay  *readDelay
+	decoder    decoder
+	finishing  atomic.Bool
+}
+
+// finish makes the next write the last, which ends the term.
+func (w *writer) finish() {
+	w.finishing.Store(true)
+	w.dispatcher.wake.write.Wake()
+	w.dispatcher.wake.writeNow.Wake()
+}
+
+func (w *writer) run(ctx context.Context) error {
+	// A pool would run a statement again after an error, perhaps beside its first run.
+	conn, err := w.db.conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	wake := w.dispatcher.wake
+	for wake.write.Wait(ctx, keepAlive) && wake.writeNow.Wait(ctx, w.readDelay.scale(collectFor)) {
+		last := w.finishing.Load()
+		var (
+			write plan.Write
+			fetch *plan.Fetch
+		)
+		w.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { write, fetch = p.TakeWrite(time.Now()) })
+		if !write.Empty() || fetch == nil {
+			if err := w.commit(ctx, conn, &write); err != nil {
+				return err
+			}
+		}
+		if last {
+			return errDrained
+		}
+		if fetch != nil {
+			if err := w.fetch(ctx, conn, fetch); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *writer) commit(ctx context.Context, conn relaystore.Conn, write *plan.Write) error {
+	sent := write.SentSpans()
+	changes := relaystore.Changes{Sent: sent, SentHeld: write.SentHeldSeqs(), Moves: write.Moves, Owner: w.cfg.Owner, Returned: write.Returned}
+	if w.cfg.SentLog > 0 {
+		changes.Log, changes.LogHeld = write.Sent, write.SentHeld
+	}
+	if err := w.db.store.Write(ctx, conn, changes); err != nil {
+		return err
+	}
+	gone := sent.Plus(write.MovedSpans())
+	w.dispatcher.locked(func(_ *plan.Planner, unread *plan.Unread) { unread.Removed(gone) })
+	w.dispatcher.update(func(p *plan.Planner, _ time.Time) { p.Written(write) })
+	w.recordHeld(write.Moves)
+	return nil
+}
+
+func (w *writer) fetch(ctx context.Context, conn relaystore.Conn, f *plan.Fetch) error {
+	raw, err := w.db.store.ReadHeld(ctx, conn, f.Queue, f.From, f.Rows, f.Bytes)
+	if err != nil {
+		return err
+	}
+	page, err := w.decoder.page(raw, nil)
+	if err != nil {
+		return err
+	}
+	w.dispatcher.update(func(p *plan.Planner, now time.Time) { p.Fetched(page, now) })
+	return nil
+}
+
+// recordHeld counts the messages that were newly held or refused, and logs a topic's refusals as one line.
+func (w *writer) recordHeld(moves []relaydata.Move) {
+	counts, refusals := map[Held]int{}, map[Held]string{}
+	for _, m := range moves {
+		h := Held{Topic: m.Topic, Reason: Reason(m.Reason)}
+		counts[h] += len(m.Outbox)
+		if m.Error != "" {
+			counts[h] += len(m.Held)
+			refusals[h] = m.Error
+		}
+	}
+	for h, n := range counts {
+		if n == 0 {
+			continue
+		}
+		if refusal := refusals[h]; refusal != "" {
+			w.cfg.Logger.Error("relay: messages were refused, and hold their keys until they are redriven or discarded",
+				"topic", h.Topic, "count", n, "reason", h.Reason, "error", refusal)
+		}
+		w.stats.Add(h.Topic, stats.Held, n)
+		if o := w.cfg.Observer; o != nil {
+			o.Held(Held{h.Topic, h.Reason, n})
+		}
+	}
+}
