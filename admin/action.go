@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
@@ -142,13 +143,13 @@ const mayBeInFlight = "a request may still be in flight; wait until the time tha
 
 func refuseOperation(r request, f facts) string {
 	allowed := oncestore.Allowed(&oncestore.Row{
-		State: oncestore.State(f.State), Attention: oncestore.Attention(f.Reason),
+		State: state.State(f.State), Attention: state.Reason(f.Reason),
 		Accepted: f.has(flagAccepted), Local: f.has(flagLocal), Erased: f.has(flagErased),
 	})
 	switch {
 	case len(allowed) == 0:
 		return fmt.Sprintf("it is %s, and allows no action", f.State)
-	case !slices.Contains(allowed, oncestore.Action(r.action)):
+	case !slices.Contains(allowed, state.Action(r.action)):
 		names := make([]string, len(allowed))
 		for i, a := range allowed {
 			names[i] = string(a)

@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 	"time"
 
-	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/state"
 )
 
 // A Kind is a sort of case.
@@ -105,7 +105,7 @@ func groupID(kind Kind, name, reason, cause string) string {
 
 func advice(kind Kind, reason string) string {
 	if kind == KindOperation {
-		return oncestore.Attention(reason).Advice()
+		return state.KindOperation.Reason(state.Reason(reason)).Advice
 	}
 	if text, ok := advices[kind][reason]; ok {
 		return text

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 )
@@ -44,7 +45,7 @@ func refuseErase(kind Kind, r request, f facts) string {
 	switch {
 	case kind == KindParked && f.State != "applied" && f.State != "discarded" && !r.discard:
 		return unfinishedMessage
-	case kind == KindOperation && !oncestore.State(f.State).Final():
+	case kind == KindOperation && !state.State(f.State).Final():
 		return "the operation is " + f.State + " and needs its input; resolve it first"
 	case f.has(flagHookDue):
 		return "the application has yet to hear the operation's result; let a worker run its hook, or dismiss it"

@@ -11,6 +11,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
@@ -118,7 +119,7 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 		if !added {
 			t.before = r.Attention
 		}
-		unheard := r.Attention == oncestore.NeedsFailed
+		unheard := r.Attention == state.OperationFailed
 		if !unheard && (!r.Due() || r.State.Final()) {
 			return nil
 		}
@@ -127,7 +128,7 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 				return err
 			}
 		}
-		if r.Attention == oncestore.NeedsFailed {
+		if r.Attention == state.OperationFailed {
 			r.Attention = ""
 		}
 		if !r.Due() {
@@ -232,7 +233,7 @@ func (o *op) webhook(ctx context.Context, tx *sqlx.Tx, key Key, re reply) error 
 	}
 	var (
 		r      *row
-		before oncestore.Attention
+		before state.Reason
 	)
 	err := o.s.borrow(ctx, tx, func(ctx context.Context) (err error) {
 		r, before, err = o.changeIn(ctx, tx, string(key), o.hookAmid, apply)

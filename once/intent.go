@@ -15,6 +15,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
@@ -151,9 +152,9 @@ func (o *op) replayed(r *row) {
 func answer[Out any](o *op, r *row) (Result[Out], error) {
 	res := Result[Out]{Reference: r.Reference, Response: r.Response}
 	switch {
-	case r.State == oncestore.PermanentFailed:
+	case r.State == state.PermanentFailed:
 		return res, retry.Permanent(failure(r))
-	case r.State != oncestore.Succeeded:
+	case r.State != state.Succeeded:
 		return res, o.unresolved(r)
 	case r.Erased:
 		return res, retry.Permanent(o.wrap(r.Key, ErrErased))
@@ -183,4 +184,4 @@ func (o *op) unresolved(r *row) error {
 }
 
 // busy stands for a row that another transaction is creating or changing.
-func busy(key string) *row { return &row{Key: key, State: oncestore.Processing} }
+func busy(key string) *row { return &row{Key: key, State: state.Processing} }

@@ -11,6 +11,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -102,7 +103,7 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 	var (
 		o                  = l.op
 		r                  *row
-		before             oncestore.Attention
+		before             state.Reason
 		added, newConflict bool
 		workErr            error
 	)
@@ -132,11 +133,11 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 		if !added {
 			before = r.Attention
 		}
-		if r.State != oncestore.Received {
+		if r.State != state.Received {
 			return nil
 		}
 		if !added {
-			if r, err = o.s.sql.Lock(ctx, tx, in.Name, in.Key); err != nil || r.State != oncestore.Received {
+			if r, err = o.s.sql.Lock(ctx, tx, in.Name, in.Key); err != nil || r.State != state.Received {
 				return err
 			}
 		}
@@ -149,13 +150,13 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 			return err
 		}
 		r.Attempts++
-		r.Move(oncestore.Processing, oncestore.Event{Actor: oncestore.Worker})
+		r.Move(state.Processing, oncestore.Event{Actor: oncestore.Worker})
 		switch re := work(tx, r); re.finding {
 		case rejected:
 			if err := o.s.sql.UndoWork(ctx, tx); err != nil {
 				return err
 			}
-			r.Move(oncestore.PermanentFailed, re.event(oncestore.Worker))
+			r.Move(state.PermanentFailed, re.event(oncestore.Worker))
 		case happened:
 			if err := o.s.sql.KeepWork(ctx, tx); err != nil {
 				return err
@@ -164,7 +165,7 @@ func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func
 				return err
 			}
 			r.Result, r.Response = re.result, ""
-			r.Move(oncestore.Succeeded, re.event(oncestore.Worker))
+			r.Move(state.Succeeded, re.event(oncestore.Worker))
 		case unstorable:
 			return retry.Permanent(re.err)
 		default:

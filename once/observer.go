@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/retry"
@@ -75,7 +76,7 @@ func (s *Store) changed(c Change) {
 }
 
 // announce tells the log, the counts and the observer what was saved. Responses stay out: they may hold users' data.
-func (s *Store) announce(ctx context.Context, r *row, before oncestore.Attention) {
+func (s *Store) announce(ctx context.Context, r *row, before state.Reason) {
 	change := Change{Operation: r.Name, Attempts: r.Attempts, Age: r.Now.Sub(r.CreatedAt)}
 	for _, e := range r.Events {
 		change.From, change.To, change.Actor, change.Cause = State(e.From), State(e.To), string(e.Actor), e.Cause
@@ -84,7 +85,7 @@ func (s *Store) announce(ctx context.Context, r *row, before oncestore.Attention
 			s.stats.Add(r.Name, metric, 1)
 		}
 		level := slog.LevelDebug
-		if e.Report != "" || e.Cause == string(oncestore.NeedsHook) || e.From != e.To && e.To != oncestore.Processing && e.To != oncestore.Succeeded {
+		if e.Report != "" || e.Cause == string(state.OperationHookFailed) || e.From != e.To && e.To != state.Processing && e.To != state.Succeeded {
 			level = slog.LevelInfo
 		}
 		s.log.Log(ctx, level, "operation changed", "operation", r.Name, "key", r.Key, "from", e.From, "to", e.To,
@@ -96,22 +97,22 @@ func (s *Store) announce(ctx context.Context, r *row, before oncestore.Attention
 		s.changed(change)
 		s.stats.Add(r.Name, stats.DeadLetter, 1)
 		s.log.WarnContext(ctx, "operation needs a person", "operation", r.Name, "key", r.Key, "state", r.State, "reason", r.Attention,
-			"cause", r.Cause, "attempts", r.Attempts, "owner", r.Owner, "trace_id", r.TraceID, "next", r.Attention.Advice())
+			"cause", r.Cause, "attempts", r.Attempts, "owner", r.Owner, "trace_id", r.TraceID, "next", state.KindOperation.Reason(r.Attention).Advice)
 	}
 }
 
 func metricOf(e oncestore.Event) stats.Metric {
-	first := e.From == oncestore.Processing && e.Attempt <= 1
+	first := e.From == state.Processing && e.Attempt <= 1
 	switch {
 	case e.From == e.To || e.Cause == oncestore.CauseReleased:
 		return ""
-	case e.To == oncestore.Succeeded && first:
+	case e.To == state.Succeeded && first:
 		return stats.FirstSuccess
-	case e.To == oncestore.Succeeded:
+	case e.To == state.Succeeded:
 		return stats.RetrySuccess
 	case first:
 		return stats.FirstFailure
-	case e.From == oncestore.Processing:
+	case e.From == state.Processing:
 		return stats.RetryFailure
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
@@ -76,7 +77,7 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 			return fmt.Errorf("read the stored input and result: %w", err)
 		}
 		outcome := Outcome[In, Out]{Key: Key(r.Key), Input: in, Result: Result[Out]{value, r.Reference, r.Response}}
-		if r.State == oncestore.PermanentFailed {
+		if r.State == state.PermanentFailed {
 			outcome.Err = failure(r)
 		}
 		return spec.OnResult(holding(causedBy(ctx, r)), tx, outcome)

@@ -8,6 +8,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -20,7 +21,7 @@ type edit func(context.Context, *sqlx.Tx, *row) (save bool, err error)
 func (o *op) change(ctx context.Context, key string, hook bool, fn edit) (*row, error) {
 	var (
 		r      *row
-		before oncestore.Attention
+		before state.Reason
 		run    hookRunner
 	)
 	work := func(ctx context.Context, tx *sqlx.Tx) (err error) {
@@ -44,7 +45,7 @@ func (o *op) change(ctx context.Context, key string, hook bool, fn edit) (*row, 
 	return r, nil
 }
 
-func (o *op) changeIn(ctx context.Context, tx *sqlx.Tx, key string, run hookRunner, fn edit) (*row, oncestore.Attention, error) {
+func (o *op) changeIn(ctx context.Context, tx *sqlx.Tx, key string, run hookRunner, fn edit) (*row, state.Reason, error) {
 	r, err := o.s.sql.Lock(ctx, tx, o.name, key)
 	if err != nil {
 		return nil, "", err
@@ -86,7 +87,7 @@ func (o *op) record(ctx context.Context, t *turn, re reply) bool {
 		}
 		if r.Token == t.token && r.Calling() {
 			o.called(r, re, t.token)
-			if t.direct && r.Attention == oncestore.NeedsFailed {
+			if t.direct && r.Attention == state.OperationFailed {
 				r.Attention = ""
 			}
 			return true, nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
@@ -99,7 +100,7 @@ func (re reply) cause() string {
 	case re.finding == happened:
 		return ""
 	case re.finding == unstorable:
-		return string(oncestore.NeedsBadResult)
+		return string(state.OperationBadResult)
 	case re.finding == accepted:
 		return oncestore.CauseAccepted
 	case re.finding == rejected:

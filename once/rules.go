@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -46,11 +47,11 @@ func (u rules) take(r *row, token string) job {
 	switch {
 	case r.Calling():
 		u.expire(r)
-	case r.State == oncestore.Processing && !r.Now.Before(r.ResultBy):
+	case r.State == state.Processing && !r.Now.Before(r.ResultBy):
 		u.doubt(r, oncestore.Event{Actor: oncestore.Reconciler, Cause: oncestore.CauseResultOverdue})
-	case r.State == oncestore.Processing && !u.hasLookup:
+	case r.State == state.Processing && !u.hasLookup:
 		r.NextAt = r.ResultBy
-	case r.State == oncestore.Processing, r.State == oncestore.Unknown:
+	case r.State == state.Processing, r.State == state.Unknown:
 		return u.takeLookup(r, token)
 	case r.State.Final():
 		return u.takeHook(r, token)
@@ -78,7 +79,7 @@ func (u rules) mayAttempt(r *row) bool {
 	case r.InDoubt && !u.repeatable(r):
 		u.doubt(r, oncestore.Event{Actor: oncestore.Reconciler, Cause: oncestore.CauseWindowClosed})
 	case !r.Now.Before(limit):
-		u.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(stop)}, oncestore.NeedsLimit)
+		u.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(stop)}, state.OperationLimit)
 	default:
 		return true
 	}
@@ -100,7 +101,7 @@ func (u rules) claim(r *row, token string) job {
 		r.RoundAt = r.Now
 	}
 	r.Attempts, r.RoundAttempts, r.Sent = r.Attempts+1, r.RoundAttempts+1, r.Sent+1
-	r.Move(oncestore.Processing, oncestore.Event{Actor: oncestore.Worker, Token: token})
+	r.Move(state.Processing, oncestore.Event{Actor: oncestore.Worker, Token: token})
 	r.Token, r.NextAt, r.Reference = token, r.Now.Add(u.lease), ""
 	r.QuietAt = latest(r.QuietAt, r.Now.Add(u.timeout+u.allowance))
 	return callJob
@@ -112,7 +113,7 @@ func (u rules) unpaid(r *row, wait time.Duration) {
 	r.Checks++
 	next := r.Now.Add(wait + backoff(u.policy.BaseWait, u.policy.MaxWait, r.Checks))
 	if u.policy.StopOnEmptyBudget || !r.Now.Add(wait).Before(limit) {
-		u.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(retry.StopBudget)}, oncestore.NeedsLimit)
+		u.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(retry.StopBudget)}, state.OperationLimit)
 		return
 	}
 	r.Token, r.NextAt, r.Cause = "", earliest(next, limit), string(retry.StopBudget)
@@ -123,7 +124,7 @@ func (u rules) unpaid(r *row, wait time.Duration) {
 func (u rules) renew(r *row, overdue bool) {
 	r.NextAt, r.QuietAt = r.Now.Add(u.lease), latest(r.QuietAt, r.Now.Add(u.allowance))
 	if overdue {
-		r.Attention = oncestore.NeedsOverdue
+		r.Attention = state.OperationOverdue
 	}
 }
 
@@ -172,14 +173,14 @@ func (u rules) failed(r *row, re reply, e oncestore.Event) {
 	switch {
 	case d.Stop == retry.StopNeedsPerson:
 		u.doubt(r, e)
-		r.Attention, r.NextAt = oncestore.NeedsReview, time.Time{}
+		r.Attention, r.NextAt = state.OperationReview, time.Time{}
 	case r.InDoubt && (!f.Repeatable || d.Stop == retry.StopPermanent):
 		u.doubt(r, e)
 	case d.Stop == retry.StopPermanent:
-		u.finish(r, oncestore.PermanentFailed, e)
+		u.finish(r, state.PermanentFailed, e)
 	case d.Stop != "":
 		e.Response, e.Cause = e.Cause+": "+e.Response, string(d.Stop)
-		u.stop(r, e, oncestore.NeedsLimit)
+		u.stop(r, e, state.OperationLimit)
 	default:
 		u.again(r, e, d.Wait)
 	}
@@ -187,45 +188,45 @@ func (u rules) failed(r *row, re reply, e oncestore.Event) {
 
 func (u rules) again(r *row, e oncestore.Event, wait time.Duration) {
 	e.Wait = wait
-	r.Move(oncestore.RetryableFailed, e)
+	r.Move(state.RetryableFailed, e)
 	r.NextAt = r.Now.Add(wait)
 }
 
 // stop ends the retries. It is not a permanent failure, on which the application would act, since a person may reopen it.
-func (u rules) stop(r *row, e oncestore.Event, why oncestore.Attention) {
+func (u rules) stop(r *row, e oncestore.Event, why state.Reason) {
 	switch {
 	case r.InDoubt:
 		u.doubt(r, e)
 		return
-	case r.State == oncestore.RetryableFailed:
+	case r.State == state.RetryableFailed:
 		r.Note(e)
 		r.Learn(e.Reference, e.Response)
 		r.Token, r.NextAt, r.Cause = "", time.Time{}, e.Cause
 	default:
-		r.Move(oncestore.RetryableFailed, e)
+		r.Move(state.RetryableFailed, e)
 	}
 	r.Attention = why
 }
 
-func (u rules) finish(r *row, state oncestore.State, e oncestore.Event) {
+func (u rules) finish(r *row, to state.State, e oncestore.Event) {
 	overlap := r.Overlap
-	r.Move(state, e)
+	r.Move(to, e)
 	r.Response = e.Response
 	if overlap {
-		r.Attention = oncestore.NeedsRepeated
+		r.Attention = state.OperationRepeated
 	}
 	switch {
 	case u.hasHook || r.Hooked:
 		r.HookDue, r.NextAt = true, r.Now
-	case state == oncestore.PermanentFailed && e.Actor != oncestore.Webhook:
-		r.Attention = oncestore.NeedsFailed // until a caller hears of it
+	case to == state.PermanentFailed && e.Actor != oncestore.Webhook:
+		r.Attention = state.OperationFailed // until a caller hears of it
 	}
 }
 
 func (u rules) takeHook(r *row, token string) job {
 	r.NextAt = time.Time{}
 	switch {
-	case !r.HookDue || r.Attention == oncestore.NeedsHook:
+	case !r.HookDue || r.Attention == state.OperationHookFailed:
 	case !u.hasHook && !r.Hooked:
 		r.HookDue = false
 	case !u.hasHook && r.Now.Sub(r.ChangedAt) < u.escalateAfter:
@@ -233,7 +234,7 @@ func (u rules) takeHook(r *row, token string) job {
 		r.NextAt = r.Now.Add(min(max(r.Now.Sub(r.ChangedAt)/4, 10*time.Millisecond), 5*time.Second))
 	case !u.hasHook || r.Checks >= maxHookRuns:
 		if r.Attention == "" {
-			r.Attention = oncestore.NeedsHook
+			r.Attention = state.OperationHookFailed
 		}
 	default:
 		// Counted beforehand, so that a hook that kills its process is counted too.

@@ -4,26 +4,27 @@ import (
 	"errors"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 )
 
 // doubt makes a row unknown.
 func (u rules) doubt(r *row, e oncestore.Event) {
 	r.InDoubt = true
-	r.Move(oncestore.Unknown, e)
+	r.Move(state.Unknown, e)
 	if u.hasLookup {
 		r.NextAt = r.Now
 	} else {
-		r.Attention = oncestore.NeedsUnknown
+		r.Attention = state.OperationUnknown
 	}
 }
 
 func (u rules) takeLookup(r *row, token string) job {
-	if r.State == oncestore.Unknown && r.Attention == "" && (!u.hasLookup || !r.Now.Before(r.ChangedAt.Add(u.escalateAfter))) {
-		r.Attention = oncestore.NeedsUnknown
+	if r.State == state.Unknown && r.Attention == "" && (!u.hasLookup || !r.Now.Before(r.ChangedAt.Add(u.escalateAfter))) {
+		r.Attention = state.OperationUnknown
 	}
 	// The other reasons are for a person alone. The target may have forgotten an old task too.
-	if !u.hasLookup || r.Attention != "" && r.Attention != oncestore.NeedsUnknown {
+	if !u.hasLookup || r.Attention != "" && r.Attention != state.OperationUnknown {
 		r.NextAt = time.Time{}
 		return noJob
 	}
@@ -37,7 +38,7 @@ func (u rules) nextLookup(r *row) {
 		return
 	}
 	r.NextAt = earliest(r.NextAt, r.Now.Add(backoff(u.lookupWait, maxLookupWait, r.Checks)))
-	if r.State == oncestore.Unknown && r.Attention == "" {
+	if r.State == state.Unknown && r.Attention == "" {
 		r.NextAt = earliest(r.NextAt, r.ChangedAt.Add(u.escalateAfter))
 	}
 }
@@ -83,10 +84,10 @@ func (u rules) disproved(r *row, e oncestore.Event) {
 	r.InDoubt = false
 	switch d := u.policy.Next(failureOf(r, errAgain)); {
 	case u.manual:
-		u.stop(r, e, oncestore.NeedsResend)
+		u.stop(r, e, state.OperationResend)
 	case d.Stop != "":
 		e.Cause = string(d.Stop)
-		u.stop(r, e, oncestore.NeedsLimit)
+		u.stop(r, e, state.OperationLimit)
 	default:
 		u.again(r, e, d.Wait)
 	}
@@ -107,7 +108,7 @@ func rejectionStands(r *row, reference string) bool {
 	if r.Waiting() && r.Sent == 0 && !r.InDoubt {
 		return true
 	}
-	return r.Cause != string(oncestore.ActionReopen) && aboutLatest(r, reference)
+	return r.Cause != string(state.Reopen) && aboutLatest(r, reference)
 }
 
 // settle gives an unfinished row the target's final answer.
@@ -115,14 +116,14 @@ func (u rules) settle(r *row, re reply, e oncestore.Event) {
 	switch re.finding {
 	case happened:
 		r.Result = re.result
-		u.finish(r, oncestore.Succeeded, e)
+		u.finish(r, state.Succeeded, e)
 	case rejected:
-		u.finish(r, oncestore.PermanentFailed, e)
+		u.finish(r, state.PermanentFailed, e)
 	default:
 		u.suspect(r, e)
 		r.Accepted = true
-		if r.State == oncestore.Unknown {
-			r.Attention, r.NextAt, r.Token = oncestore.NeedsBadResult, time.Time{}, ""
+		if r.State == state.Unknown {
+			r.Attention, r.NextAt, r.Token = state.OperationBadResult, time.Time{}, ""
 		}
 	}
 }
@@ -130,11 +131,11 @@ func (u rules) settle(r *row, re reply, e oncestore.Event) {
 // suspect puts an unfinished row in doubt, whatever its state.
 func (u rules) suspect(r *row, e oncestore.Event) {
 	switch {
-	case r.State == oncestore.Unknown || r.State == oncestore.Processing && e.Actor != oncestore.Worker:
+	case r.State == state.Unknown || r.State == state.Processing && e.Actor != oncestore.Worker:
 		r.InDoubt = true
 		r.Note(e)
 		r.Learn(e.Reference, e.Response)
-	case r.State == oncestore.Processing:
+	case r.State == state.Processing:
 		u.doubt(r, e)
 	default:
 		e.Actor = oncestore.Reconciler
@@ -150,17 +151,17 @@ func (u rules) told(r *row, re reply, e oncestore.Event, attempt int) {
 		u.settle(r, re, e)
 		return
 	}
-	var why oncestore.Attention
+	var why state.Reason
 	known := re.reference != "" && r.Reference != ""
 	switch {
 	case !r.State.Final():
-	case success && r.State == oncestore.PermanentFailed:
-		why = oncestore.NeedsContradiction
+	case success && r.State == state.PermanentFailed:
+		why = state.OperationContradiction
 	case success && known && re.reference != r.Reference,
 		success && !known && overtaken(r, attempt):
-		why = oncestore.NeedsRepeated
-	case !success && r.State == oncestore.Succeeded && aboutLatest(r, re.reference):
-		why = oncestore.NeedsContradiction
+		why = state.OperationRepeated
+	case !success && r.State == state.Succeeded && aboutLatest(r, re.reference):
+		why = state.OperationContradiction
 	}
 	if why != "" {
 		r.Attention, r.Cause, e.Cause, e.Result = why, string(why), string(why), re.result
@@ -191,7 +192,7 @@ func (u rules) weigh(r *row, late oncestore.Event) {
 		Actor: oncestore.Reconciler, Attempt: late.Attempt, Cause: oncestore.CauseLateReport,
 		Reference: late.Reference, Response: late.Response,
 	}
-	only := r.State == oncestore.Unknown && late.Attempt == r.Attempts && r.Sent == 1 && !r.Accepted
+	only := r.State == state.Unknown && late.Attempt == r.Attempts && r.Sent == 1 && !r.Accepted
 	if !r.State.Final() && re.finding != rejected && re.finding != notApplied && re.finding != notCalled {
 		r.Overlap = r.Overlap || overtaken(r, late.Attempt)
 	}
@@ -221,13 +222,13 @@ func (u rules) lateDoubt(r *row, re reply, e oncestore.Event) {
 	if !r.State.Final() {
 		r.QuietAt = latest(r.QuietAt, r.Now.Add(u.allowance))
 		r.Accepted = r.Accepted || re.finding == accepted
-		if r.State != oncestore.RetryableFailed || !r.InDoubt || !u.repeatable(r) {
+		if r.State != state.RetryableFailed || !r.InDoubt || !u.repeatable(r) {
 			u.suspect(r, e)
 		}
 		return
 	}
 	// If the result speaks for this very attempt, the doubt is answered. Otherwise a person must check.
-	answered := e.Attempt == r.Attempts && (r.State == oncestore.Succeeded || r.Cause != string(oncestore.ActionResolve))
+	answered := e.Attempt == r.Attempts && (r.State == state.Succeeded || r.Cause != string(state.Resolve))
 	if !answered {
 		re.finding = happened
 		u.told(r, re, e, e.Attempt)

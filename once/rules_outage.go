@@ -3,6 +3,7 @@ package once
 import (
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -36,7 +37,7 @@ const (
 
 // admit decides on a key that is due for a call, from what all processes have stored and what this one has seen.
 func admit(out outage, seen recentCalls, r *row, now time.Time) admission {
-	restarted := r.Cause == string(oncestore.ActionResend) || r.Cause == string(oncestore.ActionReopen)
+	restarted := r.Cause == string(state.Resend) || r.Cause == string(state.Reopen)
 	switch {
 	case r.AtRisk(): // it makes no new case, and a wait could outlast the target's deduplication
 		return admitCall

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -96,7 +96,7 @@ func TestOutageRules_Admit(t *testing.T) {
 	}
 	relieved := hanging(20, 5*time.Second, 0)
 	relieved.end(endedCall{sign: answered}, 5*time.Second)
-	resend := string(oncestore.ActionResend)
+	resend := string(state.Resend)
 	for name, c := range map[string]struct {
 		out  outage
 		seen recentCalls

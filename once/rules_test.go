@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
@@ -138,10 +139,10 @@ func (s *simulation) next(token string) {
 }
 
 func TestNoBlindRetry_RandomHistories(t *testing.T) {
-	seed, ends := testenv.Seed(t), map[oncestore.State]int{}
+	seed, ends := testenv.Seed(t), map[state.State]int{}
 	for run := range uint64(20_000) {
 		now := time.Unix(1e9, 0)
-		s := &simulation{Rand: rand.New(rand.NewPCG(seed, run)), r: &row{State: oncestore.Received, Now: now, NextAt: now}}
+		s := &simulation{Rand: rand.New(rand.NewPCG(seed, run)), r: &row{State: state.Received, Now: now, NextAt: now}}
 		s.u = rules{
 			// Waits of a nanosecond leave no room for jitter, which is not seeded.
 			policy:  retry.Policy{MaxAttempts: 1 + s.IntN(6), BaseWait: 1, MaxWait: 1, MaxElapsed: time.Hour},
@@ -156,9 +157,9 @@ func TestNoBlindRetry_RandomHistories(t *testing.T) {
 				fault = r.Err().Error()
 			case s.effects > 1:
 				fault = "the effect was repeated"
-			case r.State == oncestore.Succeeded && s.effects == 0:
+			case r.State == state.Succeeded && s.effects == 0:
 				fault = "it succeeded without an effect"
-			case s.effects > 0 && (r.State == oncestore.PermanentFailed || r.State == oncestore.RetryableFailed && !r.InDoubt):
+			case s.effects > 0 && (r.State == state.PermanentFailed || r.State == state.RetryableFailed && !r.InDoubt):
 				fault = "it is thought to have had no effect"
 			case !r.State.Final() && r.NextAt.IsZero() && r.Attention == "":
 				fault = "it is stuck in silence"
@@ -169,9 +170,9 @@ func TestNoBlindRetry_RandomHistories(t *testing.T) {
 		}
 		ends[s.r.State]++
 	}
-	for _, state := range []oncestore.State{oncestore.Succeeded, oncestore.RetryableFailed, oncestore.PermanentFailed, oncestore.Unknown} {
-		if ends[state] < 100 {
-			t.Errorf("only %d histories ended as %s", ends[state], state)
+	for _, end := range []state.State{state.Succeeded, state.RetryableFailed, state.PermanentFailed, state.Unknown} {
+		if ends[end] < 100 {
+			t.Errorf("only %d histories ended as %s", ends[end], end)
 		}
 	}
 }

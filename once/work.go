@@ -13,6 +13,7 @@ import (
 
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire/httpsem"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -34,7 +35,7 @@ type turn struct {
 	renewed atomic.Pointer[time.Time]
 	job     job
 	row     *row
-	before  oncestore.Attention
+	before  state.Reason
 	// hooking is set while the result's transaction has locked the row for the hook. A renewal would only wait for that.
 	hooking atomic.Bool
 }
@@ -63,7 +64,7 @@ func (o *op) takeRow(ctx context.Context, tx *sqlx.Tx, t *turn, r *row) error {
 		return err
 	}
 	// A report makes a row due, which must not cut short the wait before its next attempt.
-	if weighed && r.State == oncestore.RetryableFailed && r.Attention == "" && len(r.Events) == 0 {
+	if weighed && r.State == state.RetryableFailed && r.Attention == "" && len(r.Events) == 0 {
 		r.NextAt = r.Now.Add(backoff(o.policy.BaseWait, o.policy.MaxWait, r.RoundAttempts))
 	}
 	switch {
@@ -74,7 +75,7 @@ func (o *op) takeRow(ctx context.Context, tx *sqlx.Tx, t *turn, r *row) error {
 		}
 		if err := o.readInput(r); err != nil {
 			response := text.Storable(err.Error(), oncestore.MaxResponse)
-			o.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(oncestore.NeedsBadInput), Response: response}, oncestore.NeedsBadInput)
+			o.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(state.OperationBadInput), Response: response}, state.OperationBadInput)
 			break
 		}
 		held, err := o.holdBack(ctx, tx, t)
@@ -87,7 +88,7 @@ func (o *op) takeRow(ctx context.Context, tx *sqlx.Tx, t *turn, r *row) error {
 		}
 	case t.direct && !r.Calling():
 	case r.HookDue && o.readResult(r) != nil: // as when a person mistyped it
-		r.Attention, r.NextAt = cmp.Or(r.Attention, oncestore.NeedsBadResult), time.Time{}
+		r.Attention, r.NextAt = cmp.Or(r.Attention, state.OperationBadResult), time.Time{}
 	default:
 		t.job = o.take(r, t.token)
 	}
@@ -288,7 +289,7 @@ func (o *op) runHook(ctx context.Context, t *turn) error {
 			return true, nil
 		}
 		r.Note(oncestore.Event{
-			Actor: oncestore.Worker, Cause: string(oncestore.NeedsHook), Wait: r.NextAt.Sub(r.Now),
+			Actor: oncestore.Worker, Cause: string(state.OperationHookFailed), Wait: r.NextAt.Sub(r.Now),
 			Response: text.Storable(failure.Error(), oncestore.MaxResponse),
 		})
 		if r.Checks >= maxHookRuns {

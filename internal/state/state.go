@@ -33,6 +33,9 @@ const (
 	Lost State = "lost"
 )
 
+// Final reports whether an operation in this state has its result.
+func (s State) Final() bool { return s == Succeeded || s == PermanentFailed }
+
 // A Tone is how a state should strike the reader.
 type Tone string
 

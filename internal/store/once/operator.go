@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/postroom/postroom/internal/state"
 )
 
 // Bounds on what is stored. Longer keys, inputs and results are refused; longer text is cut.
@@ -26,9 +28,9 @@ var ErrNotAllowed = errors.New("not allowed")
 
 // Allowed lists what an operator can do to a row. It reads only State, Attention, Accepted, Local and Erased,
 // so a list can fill in just those. While [Row.InFlight], resending and resolving as failed must wait.
-func Allowed(r *Row) []Action {
-	var actions []Action
-	for _, a := range []Action{ActionResolve, ActionResend, ActionReopen} {
+func Allowed(r *Row) []state.Action {
+	var actions []state.Action
+	for _, a := range []state.Action{state.Resolve, state.Resend, state.Reopen} {
 		inTable := slices.ContainsFunc(Transitions, func(t Transition) bool {
 			return t.From == r.State && slices.Contains(t.Actions, a)
 		})
@@ -37,22 +39,22 @@ func Allowed(r *Row) []Action {
 		}
 	}
 	if r.State.Final() && r.Attention != "" {
-		actions = append(actions, ActionDismiss)
+		actions = append(actions, state.Dismiss)
 	}
 	return actions
 }
 
 // fits narrows the table of transitions by what else the row says.
-func fits(r *Row, a Action) bool {
+func fits(r *Row, a state.Action) bool {
 	switch {
-	case a == ActionResolve && r.State == Processing:
+	case a == state.Resolve && r.State == state.Processing:
 		return r.Accepted // otherwise a call is running, and will tell
-	case a == ActionResolve:
+	case a == state.Resolve:
 		return !r.State.Final() || r.Attention != ""
-	case r.Erased, r.Attention == NeedsBadResult, r.Attention == NeedsContradiction, r.Attention == NeedsRepeated:
+	case r.Erased, r.Attention == state.OperationBadResult, r.Attention == state.OperationContradiction, r.Attention == state.OperationRepeated:
 		return false // no input is left, or the target says that the effect happened
-	case r.State == RetryableFailed:
-		return r.Attention != "" && (a == ActionResend) == (r.Attention == NeedsResend)
+	case r.State == state.RetryableFailed:
+		return r.Attention != "" && (a == state.Resend) == (r.Attention == state.OperationResend)
 	}
 	return true
 }
@@ -75,7 +77,7 @@ type Resolution struct {
 	Response string
 }
 
-func (s *Store) lockFor(ctx context.Context, tx Tx, d Decision, a Action) (*Row, error) {
+func (s *Store) lockFor(ctx context.Context, tx Tx, d Decision, a state.Action) (*Row, error) {
 	r, err := s.Lock(ctx, tx, d.Name, d.Key)
 	if err != nil {
 		return nil, fmt.Errorf("%s operation %s, key %q: %w", a, d.Name, d.Key, err)
@@ -94,7 +96,7 @@ func refuse(r *Row, what, why string) error {
 }
 
 // absent refuses a decision that rests on the effect's absence while that cannot be known.
-func absent(r *Row, a Action) error {
+func absent(r *Row, a state.Action) error {
 	switch {
 	case r.InFlight():
 		return refuse(r, string(a), "a request may be in flight until "+
@@ -115,16 +117,16 @@ func (s *Store) Resolve(ctx context.Context, tx Tx, d Decision, res Resolution) 
 	case !storable(res.Reference, MaxReference) || !storable(res.Response, MaxResponse):
 		return fmt.Errorf("resolve: the reference and response must be UTF-8 without NUL, of at most %d and %d bytes", MaxReference, MaxResponse)
 	}
-	r, err := s.lockFor(ctx, tx, d, ActionResolve)
+	r, err := s.lockFor(ctx, tx, d, state.Resolve)
 	if err != nil {
 		return err
 	}
-	to := Succeeded
+	to := state.Succeeded
 	if !res.Succeeded {
-		if err := absent(r, ActionResolve); err != nil {
+		if err := absent(r, state.Resolve); err != nil {
 			return err
 		}
-		to, r.Result = PermanentFailed, nil
+		to, r.Result = state.PermanentFailed, nil
 	}
 	if len(res.Result) > 0 {
 		r.Result = res.Result
@@ -132,7 +134,7 @@ func (s *Store) Resolve(ctx context.Context, tx Tx, d Decision, res Resolution) 
 	if res.Response == "" {
 		res.Response = "resolved by a person"
 	}
-	e := Event{Actor: Operator, Who: d.Who, Cause: string(ActionResolve), Reference: res.Reference, Response: res.Response}
+	e := Event{Actor: Operator, Who: d.Who, Cause: string(state.Resolve), Reference: res.Reference, Response: res.Response}
 	if r.State == to {
 		r.Note(e)
 		r.Learn(res.Reference, res.Response)
@@ -153,15 +155,15 @@ func storable(s string, limit int) bool {
 
 // Resend has a worker call again, with the same key, on the person's word that this is right.
 func (s *Store) Resend(ctx context.Context, tx Tx, d Decision) error {
-	return s.restart(ctx, tx, d, ActionResend)
+	return s.restart(ctx, tx, d, state.Resend)
 }
 
 // Reopen gives a failed operation fresh attempts, and lifts its deadline if that has passed.
 func (s *Store) Reopen(ctx context.Context, tx Tx, d Decision) error {
-	return s.restart(ctx, tx, d, ActionReopen)
+	return s.restart(ctx, tx, d, state.Reopen)
 }
 
-func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a Action) error {
+func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a state.Action) error {
 	r, err := s.lockFor(ctx, tx, d, a)
 	if err != nil {
 		return err
@@ -169,7 +171,7 @@ func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a Action) error 
 	if err := absent(r, a); err != nil {
 		return err
 	}
-	r.Move(Received, Event{Actor: Operator, Who: d.Who, Cause: string(a)})
+	r.Move(state.Received, Event{Actor: Operator, Who: d.Who, Cause: string(a)})
 	// DedupUntil stays: the target counts from the first attempt, whatever we do.
 	r.InDoubt, r.Accepted, r.Reference, r.RoundAt, r.RoundAttempts = false, false, "", time.Time{}, 0
 	if !r.Deadline.After(r.Now) {
@@ -183,12 +185,12 @@ func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a Action) error 
 
 // Dismiss takes a finished operation off the list for people. A hook that kept failing is not run again.
 func (s *Store) Dismiss(ctx context.Context, tx Tx, d Decision) error {
-	r, err := s.lockFor(ctx, tx, d, ActionDismiss)
+	r, err := s.lockFor(ctx, tx, d, state.Dismiss)
 	if err != nil {
 		return err
 	}
-	r.Note(Event{Actor: Operator, Who: d.Who, Cause: string(ActionDismiss)})
-	r.HookDue = r.HookDue && r.Attention != NeedsHook && r.Attention != NeedsBadResult
+	r.Note(Event{Actor: Operator, Who: d.Who, Cause: string(state.Dismiss)})
+	r.HookDue = r.HookDue && r.Attention != state.OperationHookFailed && r.Attention != state.OperationBadResult
 	r.Attention = ""
 	if r.HookDue {
 		r.NextAt = r.Now

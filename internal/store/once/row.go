@@ -3,12 +3,14 @@ package oncestore
 import (
 	"fmt"
 	"time"
+
+	"github.com/postroom/postroom/internal/state"
 )
 
 // Row is a row of postroom.operation; the migration describes its columns. A zero time is NULL.
 type Row struct {
 	Name, Key   string
-	State       State
+	State       state.State
 	Local       bool
 	Fingerprint []byte
 
@@ -30,7 +32,7 @@ type Row struct {
 	Hooked, HookDue       bool
 	Reports               bool
 
-	Attention Attention
+	Attention state.Reason
 	Owner     string
 
 	Source, Consumer     string
@@ -53,7 +55,7 @@ type Row struct {
 
 // Event is a row of postroom.operation_event. saveSQL reads its JSON by these field names.
 type Event struct {
-	From, To State
+	From, To state.State
 	Actor    Actor
 	// Who is the process or the person. Empty means the one that saves the row.
 	Who       string
@@ -71,7 +73,7 @@ type Event struct {
 
 // Move changes the state and records e. Whatever belonged to the old state ends with it:
 // its lease or lookup, its timer and its need for a person.
-func (r *Row) Move(to State, e Event) {
+func (r *Row) Move(to state.State, e Event) {
 	if !Permitted(r.State, to, e.Actor) && r.err == nil {
 		r.err = fmt.Errorf("operation %s, key %q: a %s may not move it from %s to %s", r.Name, r.Key, e.Actor, r.State, to)
 	}
@@ -98,7 +100,7 @@ func (r *Row) Learn(reference, response string) {
 // Note records e and leaves the state.
 func (r *Row) Note(e Event) { r.record(r.State, e) }
 
-func (r *Row) record(to State, e Event) {
+func (r *Row) record(to state.State, e Event) {
 	e.From, e.To = r.State, to
 	if e.Attempt == 0 {
 		e.Attempt = r.Attempts
@@ -110,10 +112,10 @@ func (r *Row) record(to State, e Event) {
 func (r *Row) Err() error { return r.err }
 
 // Calling reports whether a worker has claimed the row for a call, though its lease may have run out.
-func (r *Row) Calling() bool { return r.State == Processing && r.ResultBy.IsZero() }
+func (r *Row) Calling() bool { return r.State == state.Processing && r.ResultBy.IsZero() }
 
 // Waiting reports whether the row's next step is a call.
-func (r *Row) Waiting() bool { return r.State == Received || r.State == RetryableFailed }
+func (r *Row) Waiting() bool { return r.State == state.Received || r.State == state.RetryableFailed }
 
 // AtRisk reports whether a waiting row is, or in this round has been, in doubt.
 func (r *Row) AtRisk() bool { return r.InDoubt || r.Sent > 0 && r.RoundAttempts > 0 }

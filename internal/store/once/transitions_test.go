@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/postroom/postroom/internal/state"
 )
 
 func TestManualHasTheTransitions(t *testing.T) {
@@ -33,9 +35,9 @@ func TestManualHasTheTransitions(t *testing.T) {
 }
 
 func TestForbiddenMoveIsNotSaved(t *testing.T) {
-	r := &Row{State: Unknown}
-	r.Move(Processing, Event{Actor: Worker})
-	r.Move(Succeeded, Event{Actor: Worker})
+	r := &Row{State: state.Unknown}
+	r.Move(state.Processing, Event{Actor: Worker})
+	r.Move(state.Succeeded, Event{Actor: Worker})
 	if err := new(Store).Save(t.Context(), nil, r); err == nil || !strings.Contains(err.Error(), "from unknown to processing") {
 		t.Errorf("got %v", err)
 	}
@@ -46,21 +48,21 @@ func TestAllowed(t *testing.T) {
 		row  Row
 		want string
 	}{
-		{Row{State: Received}, "[resolve]"},
-		{Row{State: Processing}, "[]"},
-		{Row{State: Processing, Accepted: true}, "[resolve]"},
-		{Row{State: RetryableFailed}, "[resolve]"},
-		{Row{State: RetryableFailed, Attention: NeedsLimit}, "[resolve reopen]"},
-		{Row{State: RetryableFailed, Attention: NeedsResend}, "[resolve resend]"},
-		{Row{State: Unknown}, "[resolve resend]"},
-		{Row{State: Unknown, Attention: NeedsBadResult}, "[resolve]"},
-		{Row{State: Succeeded}, "[]"},
-		{Row{State: Succeeded, Attention: NeedsRepeated}, "[resolve dismiss]"},
-		{Row{State: PermanentFailed}, "[reopen]"},
-		{Row{State: PermanentFailed, Erased: true}, "[]"},
-		{Row{State: PermanentFailed, Attention: NeedsFailed}, "[resolve reopen dismiss]"},
-		{Row{State: PermanentFailed, Attention: NeedsContradiction}, "[resolve dismiss]"},
-		{Row{State: PermanentFailed, Attention: NeedsRepeated}, "[resolve dismiss]"},
+		{Row{State: state.Received}, "[resolve]"},
+		{Row{State: state.Processing}, "[]"},
+		{Row{State: state.Processing, Accepted: true}, "[resolve]"},
+		{Row{State: state.RetryableFailed}, "[resolve]"},
+		{Row{State: state.RetryableFailed, Attention: state.OperationLimit}, "[resolve reopen]"},
+		{Row{State: state.RetryableFailed, Attention: state.OperationResend}, "[resolve resend]"},
+		{Row{State: state.Unknown}, "[resolve resend]"},
+		{Row{State: state.Unknown, Attention: state.OperationBadResult}, "[resolve]"},
+		{Row{State: state.Succeeded}, "[]"},
+		{Row{State: state.Succeeded, Attention: state.OperationRepeated}, "[resolve dismiss]"},
+		{Row{State: state.PermanentFailed}, "[reopen]"},
+		{Row{State: state.PermanentFailed, Erased: true}, "[]"},
+		{Row{State: state.PermanentFailed, Attention: state.OperationFailed}, "[resolve reopen dismiss]"},
+		{Row{State: state.PermanentFailed, Attention: state.OperationContradiction}, "[resolve dismiss]"},
+		{Row{State: state.PermanentFailed, Attention: state.OperationRepeated}, "[resolve dismiss]"},
 	} {
 		if got := fmt.Sprint(Allowed(&c.row)); got != c.want {
 			t.Errorf("%s, %q: got %s, want %s", c.row.State, c.row.Attention, got, c.want)
