@@ -90,7 +90,7 @@ func TestAtLeastOnce_OutageLeavesMessagesInTheOutbox(t *testing.T) {
 	proxy.Down()
 	w.enqueue(series(topic, 1, 1, 50)...)
 	testenv.Eventually(t, "readiness names the brokers", r.failsWith("brokers"))
-	testenv.Eventually(t, "the lane fails for longer than it would take to be held", func() bool { return attempts.Load() > 14 })
+	testenv.Eventually(t, "the partition fails for longer than it would take to be held", func() bool { return attempts.Load() > 14 })
 	if n := w.Int(`SELECT count(*) FROM postroom.outbox`); n != 49 {
 		t.Errorf("the outbox has %d of 49 messages", n)
 	}

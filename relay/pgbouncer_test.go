@@ -40,7 +40,7 @@ func TestAtLeastOnce_NumberHandedOutTwice_CrashBehindPooler(t *testing.T) {
 	w.enqueue(series(topic, 1, 0, 5)...)
 	r := w.startOn(pooled)
 	testenv.Receive(t, "the acknowledgement", acknowledged)
-	testenv.Eventually(t, "the first chores are done", func() bool {
+	testenv.Eventually(t, "the first maintenance is done", func() bool {
 		return w.Int(`SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend' AND state <> 'idle'`) == 1
 	})
 

@@ -15,6 +15,7 @@ import (
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/migrations"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -82,7 +83,12 @@ func TestPagesKeepEveryByteInAnyEncoding(t *testing.T) {
 	for _, encoding := range []string{"UTF8", "LATIN1"} {
 		_, err := testenv.Open(t, server.URL(), "postroom").ExecContext(t.Context(), `CREATE DATABASE "`+encoding+`" TEMPLATE template0 ENCODING `+encoding)
 		testenv.Must(t, err)
-		db := testenv.DBAt(t, strings.Replace(server.URL(), "/postgres?", "/"+encoding+"?", 1))
+		db := testenv.Open(t, strings.Replace(server.URL(), "/postgres?", "/"+encoding+"?", 1), testenv.Name("test"))
+		// Only the first release made a new schema in a database that is not UTF8.
+		script, err := migrations.SQL(migrations.Config{Schema: db.Schema}, 0)
+		testenv.Must(t, err)
+		db.Do("CREATE SCHEMA " + db.Schema + ";" + script[strings.Index(script, "\n-- 0001"):strings.Index(script, "\n-- 0006")])
+		testenv.Must(t, migrations.Up(t.Context(), db.DB.DB, migrations.Config{Schema: db.Schema, Logger: testenv.Logger(t)}))
 		db.Do(`INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload) VALUES
 			('a', 'é1', NULL, NULL, NULL, ''), ('bb', '2', 'tü', '{"é": "ü"}', '', NULL),
 			('a', '3', '', NULL, '\x00ff', repeat('x', 9000)::bytea), ('c', 'ß', 't', '{}', 'k', '\x0001')`)
