@@ -7,6 +7,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 
+	"github.com/postroom/postroom/kafkaio/internal/broker"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -64,7 +65,7 @@ func classOf(code kafka.Error) retry.Class {
 		kafka.ConcurrentTransactions, kafka.InvalidMessage:
 		return retry.ClassRetryable
 	}
-	if moving(code) {
+	if broker.Moving(code) {
 		return retry.ClassRetryable
 	}
 	return retry.ClassUnknown

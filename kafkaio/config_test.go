@@ -18,9 +18,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/postroom/postroom/internal/testing/kafkatest"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 )
+
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // logIn reaches each broker on a new connection.
 func logIn(t *testing.T, client *kafkaio.Client) error {
@@ -62,7 +65,7 @@ func TestNew_RefusesBadSettingsWithoutQuotingSecrets(t *testing.T) {
 			cfg.Brokers = []string{"127.0.0.1:1"}
 		}
 		_, err := kafkaio.New(cfg)
-		if expectError(t, err, want); strings.Contains(err.Error(), "hunter2") {
+		if kafkatest.ExpectError(t, err, want); strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error quotes a secret: %v", err)
 		}
 	}
@@ -71,7 +74,7 @@ func TestNew_RefusesBadSettingsWithoutQuotingSecrets(t *testing.T) {
 func TestConfig_PrintsNoPassword(t *testing.T) {
 	cfg := kafkaio.Config{Brokers: []string{"127.0.0.1:1"}, SASL: kafkaio.SASL{Mechanism: "plain", Username: "me", Password: "hunter2"}}
 	var out strings.Builder
-	fmt.Fprintf(&out, "%v %+v %#v %+v", cfg, &cfg, cfg, clientOf(t, cfg))
+	fmt.Fprintf(&out, "%v %+v %#v %+v", cfg, &cfg, cfg, kafkatest.ClientOf(t, cfg))
 	slog.New(slog.NewJSONHandler(&out, nil)).Info("starting", "kafka", cfg)
 	if strings.Contains(out.String(), "hunter2") || !strings.Contains(out.String(), `"Username":"me"`) {
 		t.Error(out.String())
@@ -81,7 +84,7 @@ func TestConfig_PrintsNoPassword(t *testing.T) {
 func TestSASL_PasswordIsReadForEachConnection(t *testing.T) {
 	t.Parallel()
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
-		brokers := fakeCluster(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "me", "right, = one")).ListenAddrs()
+		brokers := kafkatest.FakeCluster(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "me", "right, = one")).ListenAddrs()
 		file := filepath.Join(t.TempDir(), "password")
 		for _, login := range []kafkaio.SASL{
 			{PasswordFile: file},
@@ -92,10 +95,10 @@ func TestSASL_PasswordIsReadForEachConnection(t *testing.T) {
 			}},
 		} {
 			login.Mechanism, login.Username = strings.ToLower(mechanism), "me"
-			client := clientOf(t, kafkaio.Config{Brokers: brokers, SASL: login})
+			client := kafkatest.ClientOf(t, kafkaio.Config{Brokers: brokers, SASL: login})
 			replaceFile(t, file, "hunter2\n")
 			err := logIn(t, client)
-			if expectError(t, err, "check the credentials"); strings.Contains(err.Error(), "hunter2") {
+			if kafkatest.ExpectError(t, err, "check the credentials"); strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("the error quotes the password: %v", err)
 			}
 			replaceFile(t, file, "right, = one\n")
@@ -106,15 +109,15 @@ func TestSASL_PasswordIsReadForEachConnection(t *testing.T) {
 
 func TestSASL_CustomMechanismAndNone(t *testing.T) {
 	t.Parallel()
-	brokers := fakeCluster(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "me", "mine")).ListenAddrs()
+	brokers := kafkatest.FakeCluster(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "me", "mine")).ListenAddrs()
 	custom := kafkaio.SASL{Custom: plain.Mechanism{Username: "me", Password: "mine"}}
-	testenv.Must(t, logIn(t, clientOf(t, kafkaio.Config{Brokers: brokers, SASL: custom})))
-	expectError(t, logIn(t, clientOf(t, kafkaio.Config{Brokers: brokers})), "need SASL")
+	testenv.Must(t, logIn(t, kafkatest.ClientOf(t, kafkaio.Config{Brokers: brokers, SASL: custom})))
+	kafkatest.ExpectError(t, logIn(t, kafkatest.ClientOf(t, kafkaio.Config{Brokers: brokers})), "need SASL")
 }
 
 func TestSASL_TokenThatTheBrokerQuotesStaysHidden(t *testing.T) {
 	t.Parallel()
-	fake := fakeCluster(t)
+	fake := kafkatest.FakeCluster(t)
 	fake.ControlKey(kmsg.SASLHandshake.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) { return req.ResponseKind(), nil, true })
 	fake.ControlKey(kmsg.SASLAuthenticate.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		res := req.ResponseKind().(*kmsg.SASLAuthenticateResponse)
@@ -122,26 +125,26 @@ func TestSASL_TokenThatTheBrokerQuotesStaysHidden(t *testing.T) {
 		return res, nil, true
 	})
 	login := kafkaio.SASL{Mechanism: "OAUTHBEARER", Password: `hun"ter2`, Extensions: map[string]string{"logicalCluster": "one"}}
-	err := logIn(t, clientOf(t, kafkaio.Config{Brokers: fake.ListenAddrs(), SASL: login}))
-	expectError(t, err, `n,,\x01auth=Bearer [hidden]\x01logicalCluster=one\x01\x01`)
+	err := logIn(t, kafkatest.ClientOf(t, kafkaio.Config{Brokers: fake.ListenAddrs(), SASL: login}))
+	kafkatest.ExpectError(t, err, `n,,\x01auth=Bearer [hidden]\x01logicalCluster=one\x01\x01`)
 }
 
 func TestTLS_AuthorityIsCheckedAndMismatchesAreExplained(t *testing.T) {
 	t.Parallel()
 	web := httptest.NewTLSServer(http.NotFoundHandler()) // for its certificate
 	web.Close()
-	brokers := fakeCluster(t, kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates})).ListenAddrs()
+	brokers := kafkatest.FakeCluster(t, kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates})).ListenAddrs()
 	ca := replaceFile(t, filepath.Join(t.TempDir(), "ca.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw})))
 	try := func(brokers []string, settings kafkaio.TLS) error {
-		return logIn(t, clientOf(t, kafkaio.Config{Brokers: brokers, TLS: settings}))
+		return logIn(t, kafkatest.ClientOf(t, kafkaio.Config{Brokers: brokers, TLS: settings}))
 	}
 	testenv.Must(t, try(brokers, kafkaio.TLS{CAFile: ca}))
-	expectError(t, try([]string{"SSL://" + brokers[0]}, kafkaio.TLS{}), "unknown authority")
-	expectError(t, try(brokers, kafkaio.TLS{CAFile: ca, ServerName: "other.invalid"}), "not other.invalid")
-	expectError(t, try(brokers, kafkaio.TLS{}), "does it need TLS")
+	kafkatest.ExpectError(t, try([]string{"SSL://" + brokers[0]}, kafkaio.TLS{}), "unknown authority")
+	kafkatest.ExpectError(t, try(brokers, kafkaio.TLS{CAFile: ca, ServerName: "other.invalid"}), "not other.invalid")
+	kafkatest.ExpectError(t, try(brokers, kafkaio.TLS{}), "does it need TLS")
 
 	notKafka := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer notKafka.Close()
 	// The line break in the client id makes the web server answer.
-	expectError(t, logIn(t, clientOf(t, kafkaio.Config{Brokers: []string{notKafka.Listener.Addr().String()}, ClientID: "\n"})), "not in Kafka's protocol")
+	kafkatest.ExpectError(t, logIn(t, kafkatest.ClientOf(t, kafkaio.Config{Brokers: []string{notKafka.Listener.Addr().String()}, ClientID: "\n"})), "not in Kafka's protocol")
 }

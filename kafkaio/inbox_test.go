@@ -11,16 +11,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/testing/kafkatest"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 )
 
 func TestEffectOnce_ProcessAroundAPlainReader(t *testing.T) {
 	t.Parallel()
-	s, db := sharedSite(t), testenv.DB(t)
-	topic := s.topic(1)
+	s, db := kafkatest.SharedSite(t), testenv.DB(t)
+	topic := s.Topic(1)
 	for _, id := range []string{"a", "b", "a", "b", "c"} {
-		s.send(s.witness, &kgo.Record{Topic: topic, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "message_id", Value: []byte(id)}}})
+		s.Send(s.Witness, &kgo.Record{Topic: topic, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "message_id", Value: []byte(id)}}})
 	}
 	db.Do(`CREATE TABLE postroom.effect (n serial, id text)`)
 	in, err := inbox.New(db.DB, "billing", inbox.Config{Schema: db.Schema, Logger: testenv.Logger(t), Retry: retry.Policy{BaseWait: 50 * time.Millisecond}})
@@ -32,7 +33,7 @@ func TestEffectOnce_ProcessAroundAPlainReader(t *testing.T) {
 		_, err := tx.ExecContext(ctx, db.SQL(`INSERT INTO postroom.effect (id) VALUES ($1)`), m.ID)
 		return err
 	})
-	reader := s.plainReader(topic)
+	reader := plainReader(s, topic)
 	testenv.Go(t, in.Work)
 	testenv.Go(t, func(ctx context.Context) error {
 		if err := readLoop(ctx, reader, in); !errors.Is(err, context.Canceled) {

@@ -11,6 +11,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 
+	"github.com/postroom/postroom/internal/testing/kafkatest"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/retry"
@@ -18,7 +19,7 @@ import (
 
 func TestClient_CreatesAndDescribesTopics(t *testing.T) {
 	t.Parallel()
-	s := sharedSite(t)
+	s := kafkatest.SharedSite(t)
 	plain, table, missing := testenv.Name("plain"), testenv.Name("table"), testenv.Name("missing")
 	settings := map[string]string{
 		"retention.ms": "7200000", "max.message.bytes": "5000", "min.insync.replicas": "1", "unclean.leader.election.enable": "true",
@@ -28,14 +29,14 @@ func TestClient_CreatesAndDescribesTopics(t *testing.T) {
 		{Name: plain, Partitions: 9},
 		{Name: table, Settings: map[string]string{"cleanup.policy": "compact"}},
 	} {
-		testenv.Must(t, s.client.CreateTopic(t.Context(), spec))
+		testenv.Must(t, s.Client.CreateTopic(t.Context(), spec))
 	}
-	expectError(t, s.client.CreateTopic(t.Context(), kafkaio.TopicSpec{Name: missing, Replication: 99}), "Replication Factor")
+	kafkatest.ExpectError(t, s.Client.CreateTopic(t.Context(), kafkaio.TopicSpec{Name: missing, Replication: 99}), "Replication Factor")
 
 	var got []kafkaio.Topic
 	testenv.Eventually(t, "the brokers know the topics", func() bool {
 		var err error
-		got, err = s.client.Topics(t.Context(), plain, missing, table)
+		got, err = s.Client.Topics(t.Context(), plain, missing, table)
 		testenv.Must(t, err)
 		return got[0].MaxMessageBytes > 0 && got[2].MaxMessageBytes > 0
 	})
@@ -53,16 +54,16 @@ func TestClient_CreatesAndDescribesTopics(t *testing.T) {
 
 func TestClient_Lag(t *testing.T) {
 	t.Parallel()
-	s := sharedSite(t)
-	topic := s.topic(2)
-	s.put(topic, 0, "a", "b", "c")
-	s.put(topic, 1, "d")
-	if lags, err := s.client.Lag(t.Context(), s.group); err != nil || len(lags) != 0 {
+	s := kafkatest.SharedSite(t)
+	topic := s.Topic(2)
+	s.Put(topic, 0, "a", "b", "c")
+	s.Put(topic, 1, "d")
+	if lags, err := s.Client.Lag(t.Context(), s.Group); err != nil || len(lags) != 0 {
 		t.Errorf("a group that does not exist has the lag %v, %v", lags, err)
 	}
-	s.setOffset(s.group, topic, 0, 1)
-	s.begin(s.transactor(), topic, "still open")
-	got, err := s.client.Lag(t.Context(), s.group, topic, testenv.Name("missing"))
+	s.SetOffset(s.Group, topic, 0, 1)
+	s.Begin(s.Transactor(), topic, "still open")
+	got, err := s.Client.Lag(t.Context(), s.Group, topic, testenv.Name("missing"))
 	want := []kafkaio.Lag{{Topic: topic, Committed: 1, End: 3, Behind: 2}, {Topic: topic, Partition: 1, Committed: -1, End: 1, Behind: 1}}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
@@ -71,25 +72,25 @@ func TestClient_Lag(t *testing.T) {
 
 func TestNoSilence_BrokersIsNotAnsweredFromACache(t *testing.T) {
 	t.Parallel()
-	s, proxy := proxiedSite(t, 0)
-	got, err := s.client.Brokers(t.Context())
+	s, proxy := kafkatest.ProxiedSite(t, 0)
+	got, err := s.Client.Brokers(t.Context())
 	if err != nil || !slices.Equal(got, []kafkaio.Broker{{Addr: proxy.Addr()}}) {
 		t.Fatalf("got %v, %v", got, err)
 	}
-	_, err = s.client.Topics(t.Context(), "any")
+	_, err = s.Client.Topics(t.Context(), "any")
 	testenv.Must(t, err)
 	proxy.Down()
-	_, err = s.client.Brokers(t.Context())
-	expectError(t, err, proxy.Addr())
-	_, err = s.client.Topics(t.Context(), "any")
-	expectError(t, err, proxy.Addr())
+	_, err = s.Client.Brokers(t.Context())
+	kafkatest.ExpectError(t, err, proxy.Addr())
+	_, err = s.Client.Topics(t.Context(), "any")
+	kafkatest.ExpectError(t, err, proxy.Addr())
 }
 
 func TestNoStall_SilentBootstrapAddress(t *testing.T) {
 	t.Parallel()
-	_, proxy := proxiedSite(t, 0)
+	_, proxy := kafkatest.ProxiedSite(t, 0)
 	proxy.Mute()
-	client := clientOf(t, kafkaio.Config{Brokers: []string{proxy.Addr(), fakeCluster(t).ListenAddrs()[0]}, Timeout: time.Second})
+	client := kafkatest.ClientOf(t, kafkaio.Config{Brokers: []string{proxy.Addr(), kafkatest.FakeCluster(t).ListenAddrs()[0]}, Timeout: time.Second})
 	for range 4 { // the order is random
 		_, err := client.Brokers(t.Context())
 		testenv.Must(t, err)

@@ -8,27 +8,30 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/testing/kafkatest"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
 )
 
-func (s *site) plainReader(topic string) *kafka.Reader {
-	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: s.brokers, GroupID: s.group, Topic: topic, MaxWait: 500 * time.Millisecond})
-	s.t.Cleanup(func() { _ = reader.Close() })
+
+func plainReader(s *kafkatest.Site, topic string) *kafka.Reader {
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: s.Brokers, GroupID: s.Group, Topic: topic, MaxWait: 500 * time.Millisecond})
+	s.T.Cleanup(func() { _ = reader.Close() })
 	return reader
 }
 
 func TestRecord_EqualsTheSourcesButForEmptyBytes(t *testing.T) {
 	t.Parallel()
-	s := sharedSite(t)
-	topic := s.topic(1)
-	s.send(s.witness,
+	s := kafkatest.SharedSite(t)
+	topic := s.Topic(1)
+	s.Send(s.Witness,
 		&kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte("v"), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a"}}},
 		&kgo.Record{Topic: topic},
 		&kgo.Record{Topic: topic, Key: []byte{}, Value: []byte{}},
 	)
-	reader := s.plainReader(topic)
-	for _, want := range s.read(kafkaio.SourceConfig{Group: testenv.Name("other")}, topic).awaitRecords(3) {
+	reader := plainReader(s, topic)
+	for _, want := range s.Read(kafkaio.SourceConfig{Group: testenv.Name("other")}, topic).AwaitRecords(3) {
 		m, err := reader.FetchMessage(t.Context())
 		testenv.Must(t, err)
 		got := kafkaio.Record(m)
@@ -36,7 +39,7 @@ func TestRecord_EqualsTheSourcesButForEmptyBytes(t *testing.T) {
 		if want.Offset == 2 {
 			want.Key, want.Payload = nil, nil // the documented limit of a Reader
 		}
-		if !reflect.DeepEqual(got, want) {
+		if !reflect.DeepEqual(got, inbox.Record(want)) {
 			t.Errorf("got  %#v\nwant %#v", got, want)
 		}
 	}

@@ -1,17 +1,12 @@
 package kafkaio
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"runtime"
-	"slices"
 	"time"
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/transport"
-	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/kafkaio/internal/consume"
 )
 
 // SourceConfig tunes a [Source]. The zero value is the default.
@@ -48,12 +43,7 @@ type SourceConfig struct {
 }
 
 // A Source reads topics as a member of a consumer group. Give it to the inbox's Run.
-type Source struct {
-	client *Client
-	cfg    SourceConfig
-	// unpacking has a slot for each batch that may be unpacked at once.
-	unpacking chan struct{}
-}
+type Source struct{ source *consume.Source }
 
 var (
 	_ inbox.Source       = (*Source)(nil)
@@ -62,62 +52,20 @@ var (
 
 // Source returns a source and starts nothing. Consume returns the error if cfg is not valid.
 func (c *Client) Source(cfg SourceConfig) *Source {
-	cfg.Topics = slices.Clone(cfg.Topics)
-	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 8*time.Second)
-	cfg.RefreshInterval = cmp.Or(cfg.RefreshInterval, 3*time.Second)
-	cfg.MaxBufferedBytes = cmp.Or(cfg.MaxBufferedBytes, 32<<20)
-	cfg.MaxBatchBytes = cmp.Or(cfg.MaxBatchBytes, 64<<20)
-	return &Source{client: c, cfg: cfg, unpacking: make(chan struct{}, min(4, runtime.GOMAXPROCS(0)))}
+	return &Source{consume.NewSource(c.cluster, c.shared, consume.Config(cfg))}
 }
 
-// Consume implements [inbox.Source].
+// Consume implements [inbox.Source]. Only the inbox calls it.
 func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
-	group := cmp.Or(s.cfg.Group, sub.Consumer)
-	topics := slices.Concat(sub.Topics, s.cfg.Topics)
-	slices.Sort(topics)
-	topics = slices.Compact(topics)
-	err := s.cfg.check(group, topics)
-	if err == nil {
-		m := &member{
-			source: s, group: group, topics: topics, work: work,
-			pool:   s.client.newPool(),
-			log:    sub.Logger.With("group", group),
-			health: newHealth(func(fault error) { sub.Report(group, fault) }),
-		}
-		defer m.pool.close()
-		err = m.run(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("kafkaio: consume as group %q: %w", group, err)
-	}
-	return nil
+	return s.source.Consume(ctx, sub, work)
 }
 
-func (cfg *SourceConfig) check(group string, topics []string) error {
-	starts := 0
-	for _, set := range []bool{cfg.StartAtLatest, !cfg.StartAtTime.IsZero(), cfg.StartFromGroup != ""} {
-		if set {
-			starts++
-		}
-	}
-	switch {
-	case group == "" || len(group) > maxName || len(cfg.StartFromGroup) > maxName:
-		return fmt.Errorf("a group id must have 1 to %d bytes", maxName)
-	case len(topics) == 0:
-		return errors.New("there are no topics; register a handler that names one, or set SourceConfig.Topics")
-	case starts > 1:
-		return errors.New("set only one of StartAtLatest, StartAtTime and StartFromGroup")
-	case cfg.StartFromGroup == group:
-		return errors.New("StartFromGroup names the group itself; leave it empty")
-	case cfg.SessionTimeout < 100*time.Millisecond || cfg.RefreshInterval < time.Millisecond:
-		return errors.New("SessionTimeout must be at least 100ms and RefreshInterval at least 1ms, or zero for the default")
-	case cfg.MaxBufferedBytes < 0 || cfg.MaxBatchBytes < 0:
-		return errors.New("MaxBufferedBytes and MaxBatchBytes cannot be negative")
-	}
-	for _, topic := range topics {
-		if err := wire.CheckTopic(topic); err != nil {
-			return fmt.Errorf("a topic's name %w", err)
-		}
-	}
-	return nil
+// Bounds finds the offsets of a replay. Only the inbox calls it.
+func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) ([]transport.Span, error) {
+	return s.source.Bounds(ctx, topic, from, to)
+}
+
+// Read fetches the records of a replay. Only the inbox calls it.
+func (s *Source) Read(ctx context.Context, span transport.Span) (transport.Fetched, error) {
+	return s.source.Read(ctx, span)
 }

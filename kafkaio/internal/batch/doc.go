@@ -1,0 +1,2 @@
+// Package batch encodes and decodes Kafka's record batches (format 2). It does no I/O.
+package batch

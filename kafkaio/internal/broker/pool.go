@@ -1,0 +1,137 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// idleFor is how long an unused connection is kept.
+	idleFor = 20 * time.Second
+	// maxIdle bounds the unused connections to one broker; further ones are closed.
+	maxIdle = 8
+)
+
+// A Pool sends kafka-go's protocol messages to brokers by address. Unlike kafka.Transport it caches
+// no metadata, runs nothing in the background, breaks a request when its context is cancelled, and
+// replaces a connection before its SASL session ends.
+type Pool struct {
+	cfg *Config
+
+	mu     sync.Mutex
+	idle   map[string][]*conn
+	known  []string // the brokers that the last metadata named
+	last   string   // the broker that last answered a question for any broker
+	closed bool
+}
+
+// NewPool returns a pool without connections.
+func NewPool(cfg *Config) *Pool {
+	return &Pool{cfg: cfg, idle: map[string][]*conn{}}
+}
+
+// Timeout is how long the pool waits for a connection or an answer.
+func (p *Pool) Timeout() time.Duration { return p.cfg.Timeout }
+
+// Close closes the idle connections, and each busy one when its request ends.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for addr := range p.idle {
+		p.dropLocked(addr)
+	}
+}
+
+// use lends exchange a connection to addr for at most limit. A kept connection may have been closed by
+// the broker meanwhile, so if one fails, a repeatable exchange gets a new one.
+func (p *Pool) use(ctx context.Context, addr string, limit time.Duration, repeatable bool, exchange func(*conn) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	cn := p.take(addr)
+	for {
+		fresh := cn == nil
+		if fresh {
+			var err error
+			if cn, err = p.cfg.connect(ctx, addr); err != nil {
+				return fmt.Errorf("connect to broker %s: %w", addr, err)
+			}
+		}
+		bounded, cancel := context.WithTimeout(ctx, limit)
+		err := cn.within(bounded, func() error { return exchange(cn) })
+		cancel()
+		if err == nil {
+			p.keep(addr, cn)
+			return nil
+		}
+		cn.close()
+		cn = nil
+		if !errors.Is(err, context.Canceled) {
+			p.Drop(addr) // the broker's other connections are most likely broken too
+		}
+		if fresh || !repeatable || ctx.Err() != nil || timedOut(err) {
+			if fresh && p.cfg.Login == nil && ctx.Err() == nil && !timedOut(err) {
+				err = fmt.Errorf("%w (does this listener need SASL?)", err)
+			}
+			return fmt.Errorf("broker %s: %w", addr, err)
+		}
+	}
+}
+
+func (p *Pool) take(addr string) *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.idle[addr]) > 0 {
+		n := len(p.idle[addr]) - 1
+		cn := p.idle[addr][n]
+		p.idle[addr] = slices.Delete(p.idle[addr], n, n+1)
+		cn.idle.Stop()
+		if cn.expires.IsZero() || time.Now().Before(cn.expires) {
+			return cn
+		}
+		cn.close()
+	}
+	return nil
+}
+
+func (p *Pool) keep(addr string, cn *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.idle[addr]) >= maxIdle {
+		cn.close()
+		return
+	}
+	p.idle[addr] = append(p.idle[addr], cn)
+	if cn.idle != nil {
+		cn.idle.Reset(idleFor)
+		return
+	}
+	cn.idle = time.AfterFunc(idleFor, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if i := slices.Index(p.idle[addr], cn); i >= 0 {
+			p.idle[addr] = slices.Delete(p.idle[addr], i, i+1)
+			cn.close()
+		}
+	})
+}
+
+// Drop closes the idle connections to a broker.
+func (p *Pool) Drop(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropLocked(addr)
+}
+
+func (p *Pool) dropLocked(addr string) {
+	for _, cn := range p.idle[addr] {
+		cn.idle.Stop()
+		cn.close()
+	}
+	delete(p.idle, addr)
+}

@@ -1,0 +1,83 @@
+package produce
+
+import (
+	"context"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/compress"
+
+	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/kafkaio/internal/batch"
+	"github.com/postroom/postroom/kafkaio/internal/broker"
+)
+
+// Config holds a publisher's checked settings.
+type Config struct {
+	// Source is the CloudEvents source of messages that have none.
+	Source string
+	Codec  compress.Compression
+	// Balancer maps keys to partitions, except on the topics in TopicBalancers.
+	Balancer       kafka.Balancer
+	TopicBalancers map[string]kafka.Balancer
+	// CreateTopics is nil if missing topics are not to be created.
+	CreateTopics *broker.TopicSpec
+}
+
+// A Publisher opens sessions.
+type Publisher struct {
+	Cluster *broker.Config
+	Config  Config
+}
+
+// Open returns a session with connections of its own.
+func (p *Publisher) Open() transport.Session {
+	pool := broker.NewPool(p.Cluster)
+	return &session{
+		cfg: &p.Config, pool: pool,
+		router:   router{cfg: &p.Config, pool: pool, creations: map[string]creation{}},
+		producer: producer{pool: pool},
+		encoders: make(chan *batch.Encoder, 4),
+	}
+}
+
+type session struct {
+	cfg      *Config
+	pool     *broker.Pool
+	router   router
+	producer producer
+	states   stateTable
+	// encoders are idle. A sync.Pool would lose their buffers to the collector many times a second.
+	encoders chan *batch.Encoder
+}
+
+func (s *session) Close() { s.pool.Close() }
+
+func (s *session) Routes(ctx context.Context, topics []string) ([]transport.Route, error) {
+	s.states.forget(time.Now().Add(-keepStateFor), &s.producer)
+	return s.router.routes(ctx, topics)
+}
+
+func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error) {
+	if fenced, err = s.producer.begin(ctx, outbox); err == nil {
+		s.states.reset()
+	}
+	return fenced, err
+}
+
+func (s *session) takeEncoder() *batch.Encoder {
+	select {
+	case e := <-s.encoders:
+		return e
+	default:
+		return batch.NewEncoder(s.cfg.Source, s.cfg.Codec)
+	}
+}
+
+func (s *session) keepEncoder(e *batch.Encoder) {
+	e.Reset()
+	select {
+	case s.encoders <- e:
+	default:
+	}
+}
