@@ -35,10 +35,28 @@ linters:
           deny:
             - pkg: github.com/postroom/postroom/console
         kafkaio-imports-point-down:
-          files: ["**/kafkaio/*.go", "**/kafkaio/*/*.go", "!$test"]
+          files: ["**/kafkaio/**", "!$test"]
           deny:
             - pkg: github.com/postroom/postroom/console
             - pkg: github.com/postroom/postroom/admin
+        kafkaio-parts-know-only-transport:
+          files: ["**/kafkaio/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/relay
+            - pkg: github.com/postroom/postroom/inbox
+            - pkg: github.com/postroom/postroom/outbox
+            - pkg: github.com/postroom/postroom/pgio
+        kafkaio-broker-is-the-base:
+          files: ["**/kafkaio/internal/broker/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/kafkaio
+        kafkaio-batch-does-no-io:
+          files: ["**/kafkaio/internal/batch/*.go", "!$test"]
+          deny:
+            - pkg: github.com/postroom/postroom/kafkaio
+            - pkg: database/sql
+            - pkg: net$
+            - pkg: os$
         telemetry-imports-point-down:
           files: ["**/telemetry/*.go", "**/telemetry/*/*.go", "!$test"]
           deny:
