@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"strings"
 	"testing"
 
@@ -21,7 +20,7 @@ func TestEveryFlagThatTakesHoursTakesDays(t *testing.T) {
 				visit(sub)
 			}
 		}
-		visit((&app{stdout: io.Discard, stderr: io.Discard}).root())
+		visit(root())
 		return errs
 	}
 	hours := refusals("36h")
@@ -39,10 +38,10 @@ func TestEveryFlagThatTakesHoursTakesDays(t *testing.T) {
 
 func TestDurationFromTheEnvironment(t *testing.T) {
 	t.Parallel()
-	shell{t, map[string]string{"POSTROOM_SENT_LOG": "7 days"}}.run(2, "POSTROOM_SENT_LOG is not a valid duration", "relay")
-	sh := shell{t, map[string]string{"POSTROOM_SENT_LOG": "7d"}}
-	sh.run(2, "postroom: no ", "relay") // it gets as far as asking for its servers
-	if help := sh.run(0, "--sent-log duration", "relay", "--help"); strings.Contains(help, "(default 0") {
+	newShell(t).With(map[string]string{"POSTROOM_SENT_LOG": "7 days"}).Run(2, "POSTROOM_SENT_LOG is not a valid duration", "relay")
+	sh := newShell(t).With(map[string]string{"POSTROOM_SENT_LOG": "7d"})
+	sh.Run(2, "postroom: no ", "relay") // it gets as far as asking for its servers
+	if help := sh.Run(0, "--sent-log duration", "relay", "--help"); strings.Contains(help, "(default 0") {
 		t.Errorf("help shows a default of zero:\n%s", help)
 	}
 }

@@ -6,10 +6,17 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
+	"github.com/postroom/postroom/cmd/postroom/internal/daemon"
+	"github.com/postroom/postroom/cmd/postroom/internal/operator"
 )
+
+var groups = []cli.Group{daemon.Commands, operator.Commands}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:], os.Getenv, os.Stdout, os.Stderr))
+	app := &cli.App{Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}
+	os.Exit(app.Run(ctx, os.Args[1:], groups...))
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -30,7 +32,7 @@ func TestManualsCommandsAreValidCalls(t *testing.T) {
 			if slices.Contains(args, "--help") {
 				continue
 			}
-			root := new(app).root()
+			root := root()
 			root.InitDefaultCompletionCmd()
 			cmd, rest, err := root.Find(args)
 			// Prose may name a command, or one of its flags, and leave out the rest.
@@ -52,4 +54,30 @@ func TestManualsCommandsAreValidCalls(t *testing.T) {
 	if checked < 100 {
 		t.Errorf("only %d calls were found", checked)
 	}
+}
+
+// It goes through the whole tree, so that a new command cannot forget either.
+func TestEveryCommandHasAnExampleAndEveryChangeADryRun(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/commands.md")
+	testenv.Must(t, err)
+	var walk func(*cobra.Command)
+	walk = func(cmd *cobra.Command) {
+		for _, sub := range cmd.Commands() {
+			walk(sub)
+		}
+		if cmd.HasSubCommands() || cmd.Name() == "version" {
+			return
+		}
+		if !strings.Contains(cmd.Example, "postroom ") {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		if top := strings.Fields(cmd.CommandPath())[1]; !strings.Contains(string(manual), "`"+top) {
+			t.Errorf("docs/commands.md leaves out %s", top)
+		}
+		if flags := cmd.Flags(); flags.Lookup("why") != nil && (flags.Lookup("dry-run") == nil || flags.Lookup("json") == nil) {
+			t.Errorf("%s lacks --dry-run or --json", cmd.CommandPath())
+		}
+	}
+	walk(root())
 }

@@ -7,10 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/internal/compat"
-	"github.com/postroom/postroom/internal/wire/fixture"
-	"github.com/postroom/postroom/migrations"
 )
 
 func TestReleasedCommandsAndFlags(t *testing.T) {
@@ -30,7 +28,7 @@ func TestReleasedCommandsAndFlags(t *testing.T) {
 			if f.Shorthand != "" {
 				lines = append(lines, flag+" is also -"+f.Shorthand)
 			}
-			for _, variable := range f.Annotations[envAnnotation] {
+			for _, variable := range f.Annotations[cli.EnvAnnotation] {
 				lines = append(lines, flag+" is also $"+variable)
 			}
 		})
@@ -38,17 +36,6 @@ func TestReleasedCommandsAndFlags(t *testing.T) {
 			walk(sub)
 		}
 	}
-	walk(new(app).root())
+	walk(root())
 	compat.Keep(t, "commands.txt", lines)
-}
-
-// The console's API and the alerts' webhook answer with these types of package admin too.
-func TestReleasedJSON(t *testing.T) {
-	t.Parallel()
-	compat.Keep(t, "json.txt", compat.JSONFields(t, map[string]any{
-		"status": answers[admin.Status]{}, "doctor": admin.Report{}, "list": caseList{}, "groups": groupList{}, "show": admin.Detail{},
-		"trace": admin.Story{}, "audit": auditList{}, "change": admin.Outcome{}, "erase": admin.Erasure{}, "export": fixture.Fixture{},
-		"replay_start": admin.ReplayOutcome{}, "replay_list": replayList{}, "migrate": migrations.State{}, "version": buildVersion{},
-		"count": admin.Count{}, "alert": admin.Alert{},
-	}))
 }

@@ -1,0 +1,27 @@
+package operator
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
+)
+
+func (a *app) decideCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "decide", Short: "Settle an operation's conflict, or a flood of old messages"}
+	for _, kind := range []struct {
+		code    state.Kind
+		example string
+	}{{state.KindConflict, "conflict:3"}, {state.KindFlood, "flood:billing@orders@0"}} {
+		for _, code := range kind.code.Info().Actions {
+			info, action := code.Info(), admin.Action(code)
+			cmd.AddCommand(a.casesCommand(&cobra.Command{
+				Use: string(code) + " [CASE...]", Short: fmt.Sprintf("%s of a %s", info.Label, kind.code), Long: info.Effect,
+				Example: fmt.Sprintf(`  postroom decide %s %s --why "ticket 881"`, code, kind.example),
+			}, action, act(action)))
+		}
+	}
+	return cmd
+}

@@ -1,0 +1,84 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/postroom/postroom/admin"
+)
+
+// Status writes the state of one database.
+func (p *Page) Status(s admin.Status) {
+	o := s.Outbox
+	backlog := When(o.Estimated, "about ") + Count(o.Backlog, "message") + When(o.Backlog > 0, ", the oldest for "+spanOf(o.OldestAgeSeconds))
+	relays := []string{"none is active"}
+	for i, r := range s.Relays {
+		if i == 0 && r.State == "active" {
+			relays = nil
+		}
+		relays = append(relays, r.Name+" is "+r.State)
+	}
+	rows := [][]string{{"Backlog", backlog}, {"Relay", strings.Join(relays, "; ")}}
+	if o.Scheduled > 0 {
+		rows = append(rows, []string{"Scheduled", Count(o.Scheduled, "message")})
+	}
+	if o.Held > 0 {
+		rows = append(rows, []string{"Held", fmt.Sprintf("%s, %d of them refused by Kafka", Count(o.Held, "message"), o.Refused)})
+	}
+	p.table("", append(rows, []string{"For a person", Count(s.NeedsPerson, "case")}))
+
+	rows = nil
+	for _, t := range s.Topics {
+		if t.Paused || t.Held > 0 || t.Reason != "" {
+			rows = append(rows, []string{t.Name, cmp.Or(When(t.Paused, "paused"), t.Reason, When(o.ActiveRelay == "", "no relay"), "flowing"), Number(t.Held), Number(t.Refused)})
+		}
+	}
+	p.table("TOPIC,STATE,HELD,REFUSED", rows)
+
+	rows = nil
+	for _, c := range s.Consumers {
+		lag := "?"
+		if c.Lag != nil {
+			lag = Number(*c.Lag)
+		}
+		activity := cmp.Or(When(c.Paused, "paused"), When(c.Running > 0, Number(c.Running)+" running"), "not running")
+		rows = append(rows, []string{c.Name, activity, lag, Number(c.DeadLetters), Number(c.BlockedKeys), Number(c.Retrying), Number(c.Waiting), Number(c.Queued)})
+	}
+	p.table("CONSUMER,STATE,LAG,DEAD LETTERS,BLOCKED KEYS,RETRYING,WAITING,QUEUED", rows)
+
+	rows = nil
+	for _, o := range s.Operations {
+		rows = append(rows, []string{o.Name, Number(o.Running), Number(o.Unknown), Number(o.NeedsPerson + o.Conflicts),
+			Number(o.Received), Number(o.Processing), Number(o.RetryableFailed)})
+	}
+	p.table("OPERATION,WORKERS,UNKNOWN,FOR A PERSON,RECEIVED,PROCESSING,RETRYABLE", rows)
+
+	rows = nil
+	for _, b := range s.Budgets {
+		rows = append(rows, []string{b.Name, fmt.Sprintf("%d of %d", int64(b.Remaining), b.Burst)})
+	}
+	p.table("RETRY BUDGET,LEFT", rows)
+	p.Replays(s.Replays)
+
+	p.Gap()
+	if s.Capped {
+		p.Line("Counting stops at 200000.")
+	}
+	if p.Findings(s.Problems); len(s.Problems) == 0 {
+		p.Line("Nothing is stuck.")
+	}
+}
+
+// Findings writes each finding with its fix.
+func (p *Page) Findings(findings []admin.Finding) {
+	for _, f := range findings {
+		level := string(f.Level)
+		if f.Level == admin.Fault {
+			level = "FAULT"
+		}
+		if p.Line("%-8s %s", level, f.Text); f.Fix != "" {
+			p.block("           ", f.Fix)
+		}
+	}
+}
