@@ -53,3 +53,6 @@ func (r *Relay) Topics() int {
 func (r *Relay) OnePageAndNoMaintenance() {
 	r.limits.Window, r.limits.MaxWindow, r.intervals.maintenance = 1, 1, time.Hour
 }
+
+// ExpireLease moves the lease's end into the past without firing its timer, as a freeze does.
+func (r *Relay) ExpireLease() { r.term.Load().dispatcher.lease.until.Store(new(time.Now())) }

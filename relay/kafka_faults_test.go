@@ -270,7 +270,7 @@ func TestKeyOrder_TwoLeaders(t *testing.T) {
 			case <-thaw:
 			case <-t.Context().Done():
 			}
-			err = send(context.WithoutCancel(ctx))
+			err = send(t.Context()) // without the lease's check, so that only the broker can refuse it
 			late <- errors.Join(err, batches[0].Err)
 		})
 		return err
@@ -313,4 +313,38 @@ func TestRelayWithoutBrokersYieldsToAStandby(t *testing.T) {
 	w.start()
 	w.enqueue(msg(topic, "k", 0))
 	w.expect(topic, 1)
+}
+
+// A relay that was frozen runs on before its timers fire. No successor fences it here, so only its own check can stop it.
+func TestKeyOrder_NothingIsWrittenAfterTheLeaseHasRunOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	topic := w.topic(1)
+	frozen, thaw, late := make(chan struct{}), make(chan struct{}), make(chan int, 1)
+	var first atomic.Bool
+	w.onSend(func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) error {
+		if first.Swap(true) {
+			return send(ctx)
+		}
+		close(frozen)
+		select {
+		case <-thaw:
+		case <-t.Context().Done():
+		}
+		err := send(context.WithoutCancel(ctx))
+		late <- batches[0].Sent
+		return err
+	})
+	w.enqueue(msg(topic, "k", 0))
+	r := w.start()
+	testenv.Receive(t, "the first batch", frozen)
+	r.ExpireLease()
+	close(thaw)
+	if sent := testenv.Receive(t, "the late batch's result", late); sent > 0 {
+		t.Error("a batch was written after the lease had run out")
+	}
+	if got := ids(w.expect(topic, 1)); got != "k/0" {
+		t.Errorf("the topic has %s", got)
+	}
+	w.untilEmpty()
 }

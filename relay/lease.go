@@ -26,8 +26,8 @@ type lease struct {
 	timer *time.Timer
 }
 
-// valid reads the clock, since a process that was frozen may get here before its timer fires.
-func (l *lease) valid() bool { return l.ctx.Err() == nil && time.Now().Before(*l.until.Load()) }
+// valid reads both clocks, since a process that was frozen or suspended may get here before its timer fires.
+func (l *lease) valid() bool { return l.ctx.Err() == nil && !wait.Passed(*l.until.Load()) }
 
 // A leaseKeeper writes the heartbeat, and takes and renews the lease.
 type leaseKeeper struct {

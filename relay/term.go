@@ -36,7 +36,7 @@ func (r *Relay) runTerm(stop context.Context, l *lease, session transport.Sessio
 	defer db.Close() // this also releases the reader's advisory lock
 
 	// Requests to Kafka run under sendCtx, so that they can outlast the first error, which ends ctx.
-	sendCtx, abort := context.WithCancel(l.ctx)
+	sendCtx, abort := context.WithCancel(transport.WithLease(l.ctx, l.valid))
 	defer abort()
 	drainLimit, cancelDrainLimit := wait.Grace(stop, r.cfg.DrainTimeout)
 	defer cancelDrainLimit()

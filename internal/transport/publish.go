@@ -33,6 +33,20 @@ type Session interface {
 	Close()
 }
 
+type leaseKey struct{}
+
+// WithLease returns a context under which [Session.Send] completes a request only while valid reports true.
+// Cancelling a context is not enough for that, since a process that was frozen may write before its timers fire.
+func WithLease(ctx context.Context, valid func() bool) context.Context {
+	return context.WithValue(ctx, leaseKey{}, valid)
+}
+
+// LeaseOf returns the function that was given to [WithLease], or nil.
+func LeaseOf(ctx context.Context) (valid func() bool) {
+	valid, _ = ctx.Value(leaseKey{}).(func() bool)
+	return valid
+}
+
 // A Route says where a topic's messages go.
 type Route struct {
 	// Err, unless nil, is why the topic cannot be used now. It may be a [*HoldError].

@@ -49,6 +49,7 @@ type conn struct {
 	// request and out are kept between raw requests for their memory.
 	request Writer
 	out     *bufio.Writer
+	checked checkedWriter
 	// expires is shortly before the SASL session ends, or zero. A broker hangs up on a later request.
 	expires time.Time
 	idle    *time.Timer
@@ -97,9 +98,18 @@ func (c *Config) connect(ctx context.Context, addr string) (*conn, error) {
 
 func (cn *conn) close() { _ = cn.socket.Close() }
 
+// abort closes a connection whose request was given up, and discards what the broker has not received.
+// After a plain close the kernel would go on sending, and the request could arrive minutes late.
+func (cn *conn) abort() {
+	if tcp, ok := cn.socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	cn.close()
+}
+
 // within runs exchange, and breaks its reads and writes when ctx ends. After an error, close cn.
 func (cn *conn) within(ctx context.Context, exchange func() error) error {
-	stop := context.AfterFunc(ctx, cn.close)
+	stop := context.AfterFunc(ctx, cn.abort)
 	err := exchange()
 	if stop() {
 		return err

@@ -106,13 +106,18 @@ func (w *Writer) Borrow(data []byte) {
 	w.borrowed = append(w.borrowed, borrowedBytes{len(w.buf), data})
 }
 
-// flush sends the request after its size, and empties w.
-func (w *Writer) flush(out *bufio.Writer) error {
-	size, from := len(w.buf), 0
+func (w *Writer) size() int {
+	size := len(w.buf)
 	for _, b := range w.borrowed {
 		size += len(b.data)
 	}
-	_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(size))) // Flush reports the first error
+	return size
+}
+
+// flush sends the request after its size, and empties w.
+func (w *Writer) flush(out *bufio.Writer) error {
+	from := 0
+	_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(w.size()))) // Flush reports the first error
 	for _, b := range w.borrowed {
 		_, _ = out.Write(w.buf[from:b.at])
 		_, _ = out.Write(b.data)

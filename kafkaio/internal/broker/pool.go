@@ -69,13 +69,13 @@ func (p *Pool) use(ctx context.Context, addr string, limit time.Duration, repeat
 			p.keep(addr, cn)
 			return nil
 		}
-		cn.close()
+		cn.abort()
 		cn = nil
 		if !errors.Is(err, context.Canceled) {
 			p.Drop(addr) // the broker's other connections are most likely broken too
 		}
 		if fresh || !repeatable || ctx.Err() != nil || timedOut(err) {
-			if fresh && p.cfg.Login == nil && ctx.Err() == nil && !timedOut(err) {
+			if fresh && p.cfg.Login == nil && ctx.Err() == nil && !timedOut(err) && !errors.Is(err, errExpired) {
 				err = fmt.Errorf("%w (does this listener need SASL?)", err)
 			}
 			return fmt.Errorf("broker %s: %w", addr, err)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bufio"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -102,6 +101,9 @@ type RawRequest struct {
 	Wait time.Duration
 	// Repeatable means that the request may be sent again if a kept connection turns out to be closed.
 	Repeatable bool
+	// Valid, if set, is asked just before the request's last byte is written. If it reports false, the broker
+	// never gets a whole request.
+	Valid func() bool
 	// Write appends the request's body. Read must read the answer's body to its end.
 	Write func(w *Writer, version int16)
 	Read  func(r *Reader, version int16)
@@ -121,10 +123,7 @@ func (p *Pool) AskRaw(ctx context.Context, addr string, req RawRequest) error {
 		w.Int32(cn.serial)
 		w.String(cn.clientID)
 		req.Write(w, version)
-		if cn.out == nil {
-			cn.out = bufio.NewWriterSize(cn.stream, 32<<10)
-		}
-		if err := w.flush(cn.out); err != nil {
+		if err := cn.send(w, req.Valid); err != nil {
 			return err
 		}
 		size, err := cn.awaitAnswer()

@@ -6,6 +6,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
 
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/batch"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
@@ -17,7 +18,7 @@ import (
 func sendRequest(ctx context.Context, pool *broker.Pool, addr string, attempts []attempt, enc *batch.Encoder) (map[broker.TopicPartition]*produce.ResponsePartition, error) {
 	var topics []produce.ResponseTopic
 	err := pool.AskRaw(ctx, addr, broker.RawRequest{
-		Key: protocol.Produce, MinVersion: 3,
+		Key: protocol.Produce, MinVersion: 3, Valid: transport.LeaseOf(ctx),
 		Write: func(w *broker.Writer, _ int16) {
 			w.Int16(-1) // no transaction
 			w.Int16(-1) // all in-sync replicas
