@@ -11,8 +11,8 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
-	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/once/internal/decide"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -42,7 +42,7 @@ type Local[In, Out any] struct {
 // DeclareLocal checks spec and adds the work to s. Its keys are purged by [Store.Run].
 func DeclareLocal[In, Out any](s *Store, spec LocalSpec[In]) (*Local[In, Out], error) {
 	o := &op{
-		rules: rules{owner: spec.Owner}, s: s, name: spec.Name, local: true,
+		rules: decide.Rules{Owner: spec.Owner}, s: s, name: spec.Name, local: true,
 		retention: cmp.Or(spec.Retention, defaultRetention), wait: spec.Wait,
 	}
 	spec.Isolation = cmp.Or(spec.Isolation, sql.LevelReadCommitted)
@@ -73,18 +73,15 @@ func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ct
 	if err != nil {
 		return out, false, err
 	}
-	if o.s.couldStarve(ctx, o.s.db) {
-		return out, false, retry.NeedsPerson(o.wrap(in.Key, errors.New("a handler that waits for a second connection can deadlock its pool; write through the transaction that you have")))
-	}
-	if err := o.s.check(ctx); err != nil {
+	if err := o.s.pools.readyForLocal(ctx); err != nil {
 		return out, false, o.wrap(in.Key, err)
 	}
-	ran := false
+	local, ran := oncestore.Local{Intent: in, Isolation: l.spec.Isolation, RecordConflicts: !l.spec.QuietConflicts}, false
 	r, err := o.poll(ctx, func() (*row, error) {
-		return l.try(ctx, in, func(tx *sqlx.Tx, r *row) reply {
+		return o.tryLocal(ctx, local, func(tx pgtx.Tx, r *row) decide.Reply {
 			ran = true
 			return replyFrom("the work", func() (res Result[Out], err error) {
-				res.Value, err = work(holding(causedBy(ctx, r)), tx)
+				res.Value, err = work(holding(causedBy(ctx, r)), pgtx.SQLX(tx))
 				return res, err
 			})
 		})
@@ -99,91 +96,34 @@ func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ct
 	return res.Value, replayed, err
 }
 
-func (l *Local[In, Out]) try(ctx context.Context, in oncestore.Intent, work func(*sqlx.Tx, *row) reply) (*row, error) {
-	var (
-		o                  = l.op
-		r                  *row
-		before             state.Reason
-		added, newConflict bool
-		workErr            error
-	)
-	err := pgtx.RunWith(ctx, o.s.db, sql.TxOptions{Isolation: l.spec.Isolation}, func(tx *sqlx.Tx) error {
-		if deadline, ok := ctx.Deadline(); ok {
-			if err := pgtx.Bound(ctx, tx, time.Until(deadline)); err != nil {
-				return err
-			}
-		}
-		mine, err := o.s.sql.TryKey(ctx, tx, in.Name, in.Key)
-		if err != nil {
-			return err
-		}
-		if !mine { // its holder may only be replaying
-			r, err = o.s.sql.Get(ctx, tx, in.Name, in.Key)
-			if errors.Is(err, oncestore.ErrNoRecord) || err == nil && !r.State.Final() {
-				r = busy(in.Key)
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if r, added, newConflict, err = o.find(ctx, tx, in, !l.spec.QuietConflicts); r == nil {
-			return err
-		}
-		if !added {
-			before = r.Attention
-		}
-		if r.State != state.Received {
+// tryLocal runs work if its key is free, and returns the key's row.
+func (o *op) tryLocal(ctx context.Context, l oncestore.Local, work func(pgtx.Tx, *row) decide.Reply) (*row, error) {
+	var workErr error
+	l.Work = func(tx pgtx.Tx, r *row) error {
+		decide.StartLocal(r)
+		switch re := work(tx, r); {
+		case decide.FinishLocal(r, re):
 			return nil
-		}
-		if !added {
-			if r, err = o.s.sql.Lock(ctx, tx, in.Name, in.Key); err != nil || r.State != state.Received {
-				return err
-			}
-		}
-		session, err := pgtx.Save(ctx, pgtx.FromSQLTx(tx))
-		if err != nil {
-			return err
-		}
-		// A row that is committed before its work has finished is unknown, since only work can have committed it.
-		if err := o.s.sql.SaveUnfinished(ctx, tx, r); err != nil {
-			return err
-		}
-		r.Attempts++
-		r.Move(state.Processing, oncestore.Event{Actor: oncestore.Worker})
-		switch re := work(tx, r); re.finding {
-		case rejected:
-			if err := o.s.sql.UndoWork(ctx, tx); err != nil {
-				return err
-			}
-			r.Move(state.PermanentFailed, re.event(oncestore.Worker))
-		case happened:
-			if err := o.s.sql.KeepWork(ctx, tx); err != nil {
-				return err
-			}
-			if err := session.Restore(ctx, tx, pgtx.Bounded(sqlTimeout)); err != nil {
-				return err
-			}
-			r.Result, r.Response = re.result, ""
-			r.Move(state.Succeeded, re.event(oncestore.Worker))
-		case unstorable:
-			return retry.Permanent(re.err)
+		case re.Finding == decide.Unstorable:
+			return retry.Permanent(re.Err)
 		default:
-			workErr = re.err
+			workErr = re.Err
 			return workErr
 		}
-		return o.s.sql.Save(ctx, tx, r)
-	})
+	}
+	found, err := o.s.db.RunLocal(ctx, l)
 	switch {
 	case workErr != nil:
 		return nil, workErr
+	case errors.Is(err, oncestore.ErrBusy):
+		return busy(l.Key), nil
 	case errors.Is(err, sql.ErrTxDone) && ctx.Err() == nil:
-		return nil, retry.NeedsPerson(o.wrap(in.Key, errors.New("the work ended its transaction; leave commit and rollback to Do")))
+		return nil, retry.NeedsPerson(o.wrap(l.Key, errors.New("the work ended its transaction; leave commit and rollback to Do")))
 	case err != nil:
-		return nil, o.wrap(in.Key, err)
-	case r == nil:
-		return nil, o.conflict(ctx, in, newConflict)
+		return nil, o.wrap(l.Key, err)
+	case found.Row == nil:
+		return nil, o.conflict(ctx, l.Intent, found.NewConflict)
 	}
-	o.s.announce(ctx, r, before)
-	return r, nil
+	o.s.announce(ctx, found.Row)
+	return found.Row, nil
 }

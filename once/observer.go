@@ -37,7 +37,7 @@ type Step struct {
 	Budget *retry.Budget
 }
 
-// A Change is a transition or, if From equals To, something else that befell an operation.
+// A Change is a transition or, if From equals To, something else that happened to an operation.
 type Change struct {
 	Operation string
 	From, To  State
@@ -64,7 +64,7 @@ func (o *op) begin(ctx context.Context, r *row, kind string) (context.Context, f
 	}
 	return o.s.observe.Begin(ctx, func() (context.Context, func(error)) {
 		return o.s.observer.Begin(ctx, Step{
-			Operation: r.Name, Key: Key(r.Key), Kind: kind, Attempt: r.Attempts, TraceParent: r.TraceParent, Budget: o.policy.Budget,
+			Operation: r.Name, Key: Key(r.Key), Kind: kind, Attempt: r.Attempts, TraceParent: r.TraceParent, Budget: o.rules.Policy.Budget,
 		})
 	})
 }
@@ -76,7 +76,7 @@ func (s *Store) changed(c Change) {
 }
 
 // announce tells the log, the counts and the observer what was saved. Responses stay out: they may hold users' data.
-func (s *Store) announce(ctx context.Context, r *row, before state.Reason) {
+func (s *Store) announce(ctx context.Context, r *row) {
 	change := Change{Operation: r.Name, Attempts: r.Attempts, Age: r.Now.Sub(r.CreatedAt)}
 	for _, e := range r.Events {
 		change.From, change.To, change.Actor, change.Cause = State(e.From), State(e.To), string(e.Actor), e.Cause
@@ -91,7 +91,7 @@ func (s *Store) announce(ctx context.Context, r *row, before state.Reason) {
 		s.log.Log(ctx, level, "operation changed", "operation", r.Name, "key", r.Key, "from", e.From, "to", e.To,
 			"actor", e.Actor, "attempt", e.Attempt, "cause", e.Cause, "wait", e.Wait, "reference", e.Reference, "trace_id", r.TraceID)
 	}
-	if r.Attention != "" && r.Attention != before {
+	if r.JustListed() {
 		change.From, change.To, change.Actor, change.Cause = State(r.State), State(r.State), string(oncestore.Reconciler), r.Cause
 		change.Reason = string(r.Attention)
 		s.changed(change)

@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/wait"
 	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/once/internal/decide"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
@@ -22,24 +23,22 @@ type Operation[In, Out any] struct {
 	spec Spec[In, Out]
 }
 
-// op is an operation without its types.
+// op is an operation without its types or its driver.
 type op struct {
-	rules
 	s         *Store
+	rules     decide.Rules
 	name      string
 	local     bool
 	retention time.Duration
 	wait      time.Duration
 	workers   int
 
-	// These check that a row's stored JSON fits the types into which call, lookup and hook decode it.
-	readInput, readResult func(*row) error
-	call, lookup          asker
-	hook                  func(context.Context, *sqlx.Tx, *row) error
+	call, lookup request
+	hook         func(context.Context, pgtx.Tx, *row) error
 
 	calls callTracker
-	wake  chan struct{}
-	fault atomic.Pointer[string]
+	// due wakes one idle worker.
+	due wait.Signal
 }
 
 const defaultRetention = 30 * 24 * time.Hour
@@ -48,40 +47,28 @@ const defaultRetention = 30 * 24 * time.Hour
 func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], error) {
 	policy := spec.Retry.Or(retry.Background())
 	o := &op{
-		rules: rules{
-			owner:         spec.Owner,
-			policy:        policy,
-			timeout:       cmp.Or(spec.Timeout, 30*time.Second),
-			allowance:     cmp.Or(spec.Allowance, 2*time.Minute),
-			window:        spec.DedupWindow,
-			resultTimeout: cmp.Or(spec.ResultTimeout, time.Hour),
-			lookupWait:    cmp.Or(spec.LookupWait, 2*time.Second),
-			escalateAfter: cmp.Or(spec.EscalateAfter, 15*time.Minute),
-			lease:         s.lease,
-			manual:        spec.ManualResend,
-			hasLookup:     spec.Lookup != nil,
-			hasHook:       spec.OnResult != nil,
+		rules: decide.Rules{
+			Owner:         spec.Owner,
+			Policy:        policy,
+			Timeout:       cmp.Or(spec.Timeout, 30*time.Second),
+			Allowance:     cmp.Or(spec.Allowance, 2*time.Minute),
+			DedupWindow:   spec.DedupWindow,
+			ResultTimeout: cmp.Or(spec.ResultTimeout, time.Hour),
+			LookupWait:    cmp.Or(spec.LookupWait, 2*time.Second),
+			EscalateAfter: cmp.Or(spec.EscalateAfter, 15*time.Minute),
+			Lease:         s.lease,
+			ManualResend:  spec.ManualResend,
+			HasLookup:     spec.Lookup != nil,
+			HasHook:       spec.OnResult != nil,
+			CheckInput:    func(r *row) error { _, err := decode[In](r.Input); return err },
+			CheckResult:   func(r *row) error { _, err := decode[Out](r.Result); return err },
 		},
 		s: s, name: spec.Name, retention: cmp.Or(spec.Retention, defaultRetention),
-		wait: spec.Wait, workers: cmp.Or(spec.Workers, 8), wake: make(chan struct{}, 1),
+		wait: spec.Wait, workers: cmp.Or(spec.Workers, 8), due: wait.NewSignal(),
+		call: newRequest("Call", spec.Call), lookup: newRequest("Lookup", spec.Lookup), hook: newHook(spec.OnResult),
 	}
-	o.policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
-	o.readInput = func(r *row) error { _, err := decode[In](r.Input); return err }
-	o.readResult = func(r *row) error { _, err := decode[Out](r.Result); return err }
-	o.call, o.lookup = adapt("Call", spec.Call), adapt("Lookup", spec.Lookup)
-	o.calls.recent.timeout = o.timeout
-	o.hook = func(ctx context.Context, tx *sqlx.Tx, r *row) error {
-		in, inErr := decode[In](r.Input)
-		value, outErr := decode[Out](r.Result)
-		if err := errors.Join(inErr, outErr); err != nil {
-			return fmt.Errorf("read the stored input and result: %w", err)
-		}
-		outcome := Outcome[In, Out]{Key: Key(r.Key), Input: in, Result: Result[Out]{value, r.Reference, r.Response}}
-		if r.State == state.PermanentFailed {
-			outcome.Err = failure(r)
-		}
-		return spec.OnResult(holding(causedBy(ctx, r)), tx, outcome)
-	}
+	o.rules.Policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
+	o.calls.recent.Timeout = o.rules.Timeout
 
 	err := errors.Join(spec.Retry.Validate(), checkType[In]("input"), checkType[Out]("result"),
 		checkDuration("Timeout", spec.Timeout), checkDuration("Allowance", spec.Allowance),
@@ -94,8 +81,8 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 		err = errors.New("it has no Call")
 	case spec.Workers < 0 || spec.Workers > 10_000:
 		err = fmt.Errorf("its Workers is %d; use 1 to 10000, or 0 for the default", spec.Workers)
-	case o.window > 0 && o.window <= o.timeout+o.allowance:
-		err = fmt.Errorf("its DedupWindow %v covers no attempt; it must exceed Timeout and Allowance together, %v", o.window, o.timeout+o.allowance)
+	case o.rules.DedupWindow > 0 && o.rules.DedupWindow <= o.rules.Timeout+o.rules.Allowance:
+		err = fmt.Errorf("its DedupWindow %v covers no attempt; it must exceed Timeout and Allowance together, %v", o.rules.DedupWindow, o.rules.Timeout+o.rules.Allowance)
 	case o.retention < policy.Window():
 		err = fmt.Errorf("its Retention %v is shorter than the %v for which its policy retries; raise it, or lower Policy.MaxElapsed", o.retention, policy.Window())
 	default:
@@ -105,23 +92,6 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 		return nil, fmt.Errorf("once: declare operation %q: %w", spec.Name, err)
 	}
 	return &Operation[In, Out]{op: o, spec: spec}, nil
-}
-
-// An asker reads a row's input, and returns the application's Call or Lookup for it.
-// These are two steps so that nothing slow comes between the last look at the clock and the call.
-type asker func(*row) func(context.Context) reply
-
-func adapt[In, Out any](name string, fn func(context.Context, Request[In]) (Result[Out], error)) asker {
-	return func(r *row) func(context.Context) reply {
-		in, err := decode[In](r.Input)
-		req := Request[In]{Key: Key(r.Key), Input: in, Attempt: r.Attempts, Reference: r.Reference}
-		return func(ctx context.Context) reply {
-			if err != nil {
-				return reply{err: fmt.Errorf("read the stored input: %w", err)}
-			}
-			return replyFrom(name, func() (Result[Out], error) { return fn(causedBy(ctx, r), req) })
-		}
-	}
 }
 
 func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (oncestore.Intent, error) {
@@ -139,7 +109,7 @@ func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (onc
 		if created.IsZero() {
 			created = time.Now()
 		}
-		in.Deadline = earliest(in.Deadline, created.Add(d))
+		in.Deadline = decide.Earliest(in.Deadline, created.Add(d))
 	}
 	return in, nil
 }
@@ -184,7 +154,7 @@ var errNilTx = errors.New("the transaction is nil")
 // a second effect, the state stays and a person is told. It returns [ErrNoRecord] for a key not on record.
 // After any other error, roll tx back.
 func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, res Result[Out]) error {
-	return o.op.webhook(ctx, tx, key, replyOf(res, nil))
+	return o.webhook(ctx, tx, key, replyOf(res, nil))
 }
 
 // Reject is [Operation.Confirm] for the target's final no. It never undoes a success. If several attempts
@@ -193,7 +163,17 @@ func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, 
 // An operation that waits for its first call fails, and no call is made. While a call is running, a rejection
 // without a reference changes nothing and returns an error that matches [ErrInProgress]; send it again later.
 func (o *Operation[In, Out]) Reject(ctx context.Context, tx *sqlx.Tx, key Key, reference, reason string) error {
-	return o.op.webhook(ctx, tx, key, replyOf(Result[Out]{Reference: reference}, Rejected(errors.New(cmp.Or(reason, "rejected")))))
+	return o.webhook(ctx, tx, key, replyOf(Result[Out]{Reference: reference}, Rejected(errors.New(cmp.Or(reason, "rejected")))))
+}
+
+func (o *Operation[In, Out]) webhook(ctx context.Context, tx *sqlx.Tx, key Key, re decide.Reply) error {
+	if err := o.op.checkKey(key); err != nil {
+		return err
+	}
+	if tx == nil {
+		return o.op.wrap(string(key), errNilTx)
+	}
+	return o.op.webhook(ctx, pgtx.FromSQLX(tx), string(key), re)
 }
 
 // Status reads where key stands, or returns [ErrNoRecord].
@@ -202,12 +182,9 @@ func (o *Operation[In, Out]) Status(ctx context.Context, key Key) (Status[Out], 
 		return Status[Out]{}, err
 	}
 	var r *row
-	err := o.op.direct(ctx)
+	err := o.op.s.pools.readyForCall(ctx)
 	if err == nil {
-		err = o.op.s.own(ctx, func(ctx context.Context, tx *sqlx.Tx) (err error) {
-			r, err = o.op.s.sql.Get(ctx, tx, o.op.name, string(key))
-			return err
-		})
+		r, err = o.op.s.db.Read(ctx, o.op.name, string(key))
 	}
 	if err != nil {
 		return Status[Out]{}, o.op.wrap(string(key), err)

@@ -2,7 +2,6 @@ package once
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -19,6 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/run/health"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -28,11 +27,11 @@ import (
 type Config struct {
 	// Schema holds Postroom's tables. Empty means "postroom".
 	Schema string
-	// Reserved is a second, small pool for the same database, which nothing else uses. Claims, leases and
+	// Reserved is a second, small pool for the same database, which nothing else uses. Leases and
 	// results go through it, so they never wait for the application's connections. Nil means the main pool;
 	// if that is bounded, [Operation.Do] is then refused inside a handler, where it could deadlock.
 	Reserved *sqlx.DB
-	// Lease is how long a call stays claimed without renewal. When it runs out, the operation is unknown.
+	// Lease is how long a worker keeps a call without renewing it. When it runs out, the operation is unknown.
 	// Zero means 30s.
 	Lease time.Duration
 	// PollInterval is how often an idle worker looks for work. Zero means 250ms.
@@ -50,15 +49,15 @@ type Config struct {
 
 // A Store keeps the keys of the operations declared on it. It is safe for concurrent use.
 type Store struct {
-	db, reserved              *sqlx.DB
+	pools                     pools
 	schema                    pgschema.Name
-	sql                       *oncestore.Store
+	db                        *oncestore.DB
 	lease, poll, purge, drain time.Duration
 	log                       *slog.Logger
 	observer                  Observer
 	observe                   *guard.Observer
 	stats                     *stats.Recorder
-	checked                   atomic.Bool // the schema's version is known to fit
+	faults                    health.Tracker
 
 	mu      sync.Mutex
 	ops     []*op
@@ -67,15 +66,8 @@ type Store struct {
 
 type row = oncestore.Row
 
-const (
-	// lockWait bounds the wait for a row. Its holder may be a hook that waits for our own caller's
-	// transaction, a deadlock that PostgreSQL cannot see.
-	lockWait = time.Second
-	// sqlTimeout bounds one of our own transactions.
-	sqlTimeout = 15 * time.Second
-	// maxDuration keeps sums of configured times far from overflow.
-	maxDuration = 50 * 365 * 24 * time.Hour
-)
+// maxDuration keeps sums of configured times far from overflow.
+const maxDuration = 50 * 365 * 24 * time.Hour
 
 // New checks cfg and returns a Store. It does not touch the database.
 func New(db *sqlx.DB, cfg Config) (*Store, error) {
@@ -90,11 +82,13 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 	}
 	host, _ := os.Hostname() // only a label
 	log := slog.New(guardedHandler{cmp.Or(cfg.Logger, slog.Default()).Handler()})
+	who := fmt.Sprintf("%s/%d/%s", text.Storable(host, 100), os.Getpid(), rand.Text()[:6])
+	reserved := cmp.Or(cfg.Reserved, db)
 	return &Store{
-		db:       db,
-		reserved: cmp.Or(cfg.Reserved, db),
+		pools:    pools{app: db, reserved: reserved, schema: schema, log: log},
 		schema:   schema,
-		sql:      oncestore.New(schema, fmt.Sprintf("%s/%d/%s", text.Storable(host, 100), os.Getpid(), rand.Text()[:6])),
+		db:       oncestore.New(schema, who).On(pgtx.FromSQL(db), pgtx.FromSQL(reserved)),
+		faults:   health.Tracker{Logger: log},
 		lease:    cmp.Or(cfg.Lease, 30*time.Second),
 		poll:     cmp.Or(cfg.PollInterval, 250*time.Millisecond),
 		purge:    cmp.Or(cfg.PurgeInterval, time.Minute),
@@ -121,7 +115,7 @@ func (s *Store) add(o *op) error {
 	switch {
 	case !validName.MatchString(o.name):
 		return errors.New(`the name must be 1 to 100 letters, digits and "._:/-", starting with a letter or digit`)
-	case o.owner != text.Storable(o.owner, 255):
+	case o.rules.Owner != text.Storable(o.rules.Owner, 255):
 		return errors.New("the owner must be text of at most 255 bytes")
 	case slices.ContainsFunc(s.ops, func(other *op) bool { return other.name == o.name }):
 		return errors.New("it is declared twice; declare it once and share the value")
@@ -136,37 +130,4 @@ func (s *Store) declared() []*op {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.ops)
-}
-
-// check verifies the schema's version, until it has once been right.
-func (s *Store) check(ctx context.Context) error {
-	if s.checked.Load() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, sqlTimeout)
-	defer cancel()
-	err := s.schema.Check(ctx, s.reserved)
-	if err == nil && !s.checked.Swap(true) {
-		pgschema.WarnIfUnfit(ctx, s.reserved, s.log)
-	}
-	return err
-}
-
-// own runs fn in a durable transaction that touches only Postroom's tables.
-func (s *Store) own(ctx context.Context, fn func(context.Context, *sqlx.Tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, sqlTimeout)
-	defer cancel()
-	return pgtx.Run(ctx, s.reserved, func(tx *sqlx.Tx) error {
-		// A claim that a crash or a failover could take back would let the call be made twice.
-		settings := pgtx.Settings{Idle: sqlTimeout, LockWait: lockWait, Durable: true}
-		if err := settings.Apply(ctx, tx); err != nil {
-			return err
-		}
-		return fn(ctx, tx)
-	})
-}
-
-// couldStarve reports whether ctx's owner holds a connection, and might wait for ever for a second one from pool.
-func (s *Store) couldStarve(ctx context.Context, pool *sqlx.DB) bool {
-	return holdsConnection(ctx) && pool.DB == s.db.DB && pool.Stats().MaxOpenConnections > 0
 }

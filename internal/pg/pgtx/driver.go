@@ -3,6 +3,8 @@ package pgtx
 import (
 	"context"
 	"database/sql"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
 // The interfaces in this file are all that the inbox and once know of a driver. Through them:
@@ -18,6 +20,8 @@ import (
 type DB interface {
 	// Begin starts a READ COMMITTED transaction, whatever the database's default. It is rolled back when ctx ends.
 	Begin(ctx context.Context) (Tx, error)
+	// BeginAt is Begin at another isolation level.
+	BeginAt(ctx context.Context, level sql.IsolationLevel) (Tx, error)
 	// BeginFolded is Begin, but saves two round trips if the driver can: see [Tx.Folded].
 	BeginFolded(ctx context.Context) (Tx, error)
 	// DropReadOnly closes the idle read-only connections, if err may have come from one.
@@ -37,7 +41,7 @@ type Querier interface {
 	QueryRow(ctx context.Context, query string, args ...any) Row
 }
 
-// A Tx is a transaction that Postroom began.
+// A Tx is a transaction that can be ended, and handed to users' code.
 type Tx interface {
 	Querier
 	// Commit commits. After an error, the outcome is unknown.
@@ -67,9 +71,14 @@ type Rows interface {
 }
 
 // Transact calls fn in a transaction, and commits if it returns nil.
-func Transact(ctx context.Context, db DB, fn func(Tx) error) (err error) {
+func Transact(ctx context.Context, db DB, fn func(Tx) error) error {
+	return TransactAt(ctx, db, sql.LevelReadCommitted, fn)
+}
+
+// TransactAt is [Transact] at another isolation level.
+func TransactAt(ctx context.Context, db DB, level sql.IsolationLevel, fn func(Tx) error) (err error) {
 	defer func() { db.DropReadOnly(ctx, err) }()
-	tx, err := db.Begin(ctx)
+	tx, err := db.BeginAt(ctx, level)
 	if err != nil {
 		return err
 	}
@@ -96,4 +105,9 @@ func Collect[T any](ctx context.Context, tx Querier, scan func(Row) (T, error), 
 		all = append(all, v)
 	}
 	return all, rows.Err()
+}
+
+// Fit is [pgschema.Encoding.Fit] in tx.
+func Fit(ctx context.Context, tx Querier, e *pgschema.Encoding, texts ...*string) error {
+	return e.FitBy(func(query string, into *string) error { return tx.QueryRow(ctx, query).Scan(into) }, texts...)
 }

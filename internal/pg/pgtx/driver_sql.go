@@ -13,6 +13,9 @@ func FromSQL(db Beginner) DB { return sqlDB{db} }
 // SQLX returns the *sqlx.Tx of a transaction that a [FromSQL] pool began.
 func SQLX(tx Tx) *sqlx.Tx { return tx.(*sqlTx).tx }
 
+// FromSQLX is the reverse of [SQLX].
+func FromSQLX(tx *sqlx.Tx) Tx { return &sqlTx{sqlQuerier{tx}, tx, nil} }
+
 // An SQLTx is a *sql.Tx or a *sqlx.Tx.
 type SQLTx interface {
 	Execer
@@ -25,12 +28,14 @@ func FromSQLTx(tx SQLTx) Querier { return sqlQuerier{tx} }
 
 type sqlDB struct{ db Beginner }
 
-func (d sqlDB) Begin(ctx context.Context) (Tx, error) {
-	tx, err := d.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+func (d sqlDB) Begin(ctx context.Context) (Tx, error) { return d.BeginAt(ctx, sql.LevelReadCommitted) }
+
+func (d sqlDB) BeginAt(ctx context.Context, level sql.IsolationLevel) (Tx, error) {
+	tx, err := d.db.BeginTxx(ctx, &sql.TxOptions{Isolation: level})
 	if err != nil {
 		return nil, err
 	}
-	return &sqlTx{sqlQuerier{tx}, tx, nil}, nil
+	return FromSQLX(tx), nil
 }
 
 func (d sqlDB) BeginFolded(ctx context.Context) (Tx, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/wire/tag"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -16,8 +17,8 @@ const (
 	MaxCauses = 64
 	// maxAncestors is how many of the nearest operations it names, beside the first of its chain.
 	maxAncestors = 8
-	// maxHeirs is how many of its descendants get a cause that comes late. The others are found through it.
-	maxHeirs = 100
+	// maxDescendants is how many of its descendants get a cause that comes late. The others are found through it.
+	maxDescendants = 100
 )
 
 // A link is a row of postroom.operation_cause. The statements read its JSON.
@@ -68,7 +69,7 @@ VALUES ($1, clock_timestamp() + interval '1 day', ARRAY(SELECT json_array_elemen
 )
 
 // prepareLinks stores the batch that c names, if any, and returns c's own links as JSON.
-func (s *Store) prepareLinks(ctx context.Context, tx Execer, c task.Cause) (string, error) {
+func (s *Store) prepareLinks(ctx context.Context, tx pgtx.Execer, c task.Cause) (string, error) {
 	links, members := linksOf(c)
 	if members != nil {
 		batch := int64(links[0].Cause)
@@ -126,8 +127,8 @@ WITH target AS (
 INSERT INTO postroom.operation_cause (name, key, conflict, cause, key_hash, depth, sure, topic, message_id)
 SELECT b.* FROM bounded b, LATERAL (SELECT FROM postroom.operation o WHERE o.name = b.name AND o.key = b.key FOR KEY SHARE) o`
 
-// Link records that in's cause, too, has asked for what is on record under its key and fingerprint.
-func (s *Store) Link(ctx context.Context, tx Execer, in Intent) error {
+// link records that in's cause, too, has asked for what is on record under its key and fingerprint.
+func (s *Store) link(ctx context.Context, tx pgtx.Execer, in Intent) error {
 	var parent task.Operation
 	if in.Cause.Parent != nil {
 		parent = *in.Cause.Parent
@@ -140,7 +141,7 @@ func (s *Store) Link(ctx context.Context, tx Execer, in Intent) error {
 		return err
 	}
 	_, err = s.count(ctx, tx, linkSQL, in.Name, in.Key, in.Fingerprint, in.Local, links, parent.Name, parent.Key,
-		int64(tag.Operation(in.Name, in.Key)), int64(tag.Overflow), MaxCauses, maxAncestors, maxHeirs)
+		int64(tag.Operation(in.Name, in.Key)), int64(tag.Overflow), MaxCauses, maxAncestors, maxDescendants)
 	return err
 }
 

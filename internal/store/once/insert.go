@@ -1,11 +1,12 @@
 package oncestore
 
 import (
+	"bytes"
 	"context"
-	"database/sql"
 	"errors"
 	"time"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/task"
 )
 
@@ -46,9 +47,9 @@ WITH task AS (
 INSERT INTO postroom.operation_event (name, key, from_state, to_state, actor, who, cause, trace_id)
 SELECT name, key, '', state, 'caller', $14, cause, trace_id FROM added`
 
-// Insert adds a row for a new key, and reports whether the key was new.
+// insert adds a row for a new key, and reports whether the key was new.
 // It waits for another transaction that is inserting or changing the same key.
-func (s *Store) Insert(ctx context.Context, tx Execer, in Intent) (bool, error) {
+func (s *Store) insert(ctx context.Context, tx pgtx.Execer, in Intent) (bool, error) {
 	links, err := s.prepareLinks(ctx, tx, in.Cause)
 	if err != nil {
 		return false, err
@@ -57,57 +58,82 @@ func (s *Store) Insert(ctx context.Context, tx Execer, in Intent) (bool, error) 
 		in.Source, in.Consumer, in.TraceID, in.TraceParent, nullTime(in.TaskCreated), nullTime(in.Deadline),
 		in.Retention.Seconds(), s.who, in.Hooked, in.Cause.Origin(), links)
 	if err == nil && n > 0 && in.Cause.Parent != nil {
-		err = s.Link(ctx, tx, in) // for the parent's causes
+		err = s.link(ctx, tx, in) // for the parent's causes
 	}
 	return n > 0, err
 }
 
-// An input that a person chose to run under a key of its own is no longer a conflict.
-const (
-	sameSQL = `
-SELECT FROM postroom.operation o WHERE name = $1 AND key = $2 AND (fingerprint = $3 AND NOT local OR EXISTS (
-    SELECT FROM postroom.operation_conflict c WHERE c.name = o.name AND c.key = o.key AND c.fingerprint = $3 AND decision = 'run'))`
-	existsSQL = `SELECT FROM postroom.operation WHERE name = $1 AND key = $2`
-)
-
-// Same reports whether the key is on record with this input. It returns [ErrNoRecord] if it is not on record at all.
-func (s *Store) Same(ctx context.Context, tx Execer, in Intent) (bool, error) {
-	if n, err := s.count(ctx, tx, sameSQL, in.Name, in.Key, in.Fingerprint); err != nil || n > 0 {
-		return n > 0, err
-	}
-	n, err := s.count(ctx, tx, existsSQL, in.Name, in.Key)
-	if err == nil && n == 0 {
-		err = ErrNoRecord
-	}
-	return false, err
+// Found is what is on record for an [Intent].
+type Found struct {
+	// Row is nil if the key is on record with another input.
+	Row *Row
+	// NewConflict is whether that was the first sight of this input.
+	NewConflict bool
+	added       bool
 }
 
-// A key keeps at most 10 undecided inputs, or a few more in a race. Further ones are refused and not stored.
-const conflictSQL = `
-INSERT INTO postroom.operation_conflict (name, key, fingerprint, input, source, consumer, trace_id, owner, origin)
-SELECT name, key, $3, $4, $5, $6, $7, $8, $9 FROM postroom.operation
-WHERE name = $1 AND key = $2
-  AND (SELECT count(*) FROM postroom.operation_conflict WHERE name = $1 AND key = $2 AND decision IS NULL) < 10
-FOR KEY SHARE
-ON CONFLICT (name, key, fingerprint) DO NOTHING`
+// find returns the row for in, and adds it if the key is new.
+func (s *Store) find(ctx context.Context, tx pgtx.Querier, in Intent, recordConflict bool) (found Found, _ error) {
+	for {
+		r, err := s.get(ctx, tx, in.Name, in.Key)
+		if errors.Is(err, ErrNoRecord) {
+			if found.added, err = s.insert(ctx, tx, in); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return Found{}, err
+		}
+		if r.Local == in.Local && bytes.Equal(r.Fingerprint, in.Fingerprint) {
+			if found.added {
+				r.loaded = loaded{}
+			} else if err := s.link(ctx, tx, in); err != nil {
+				return Found{}, err
+			}
+			found.Row = r
+			return found, nil
+		}
+		key, err := s.newKey(ctx, tx, in)
+		if err == nil && key != "" {
+			in.Key = key
+			continue
+		}
+		if err == nil && recordConflict {
+			found.NewConflict, err = s.recordConflict(ctx, tx, in)
+		}
+		return found, err
+	}
+}
 
-// RecordConflict keeps a refused input for a person, and reports whether it was new.
-func (s *Store) RecordConflict(ctx context.Context, tx Execer, in Intent) (bool, error) {
-	n, err := s.count(ctx, tx, conflictSQL, in.Name, in.Key, in.Fingerprint, nullBytes(in.Input), in.Source, in.Consumer, in.TraceID, in.Owner, in.Cause.Origin())
+// lockFound locks and rereads a row, unless this transaction has added it.
+func (s *Store) lockFound(ctx context.Context, tx pgtx.Querier, found *Found) error {
+	if found.added {
+		return nil
+	}
+	r, err := s.lock(ctx, tx, lockSQL, found.Row.Name, found.Row.Key)
 	if err == nil {
-		err = s.Link(ctx, tx, in)
+		found.Row = r
 	}
-	return n > 0, err
+	return err
 }
 
-const newKeySQL = `SELECT new_key FROM postroom.operation_conflict WHERE name = $1 AND key = $2 AND fingerprint = $3 AND decision = 'run'`
+// ErrOtherInput means that the key is on record with another input.
+var ErrOtherInput = errors.New("the key has another input")
 
-// NewKey returns the key under which a person chose to run this input, or "".
-func (s *Store) NewKey(ctx context.Context, tx Tx, in Intent) (string, error) {
-	var key string
-	err := tx.QueryRowContext(ctx, s.sql(newKeySQL), in.Name, in.Key, in.Fingerprint).Scan(&key)
-	if errors.Is(err, sql.ErrNoRows) {
-		return "", nil
+// Submit records in in a caller's transaction, and reports whether its key was new. It may return [ErrOtherInput].
+func (s *Store) Submit(ctx context.Context, tx pgtx.Execer, in Intent) (added bool, err error) {
+	for {
+		if added, err := s.insert(ctx, tx, in); added || err != nil {
+			return added, err
+		}
+		switch same, err := s.same(ctx, tx, in); {
+		case errors.Is(err, ErrNoRecord): // purged between the two statements
+		case err != nil:
+			return false, err
+		case same:
+			return false, s.link(ctx, tx, in)
+		default:
+			return false, ErrOtherInput
+		}
 	}
-	return key, err
 }

@@ -43,14 +43,30 @@ type Row struct {
 
 	// Now is the database's clock when the row was read.
 	Now time.Time
-	// Outage is whether its operation had an [Outage] then.
-	Outage bool
+	// InOutage is whether its operation had an [Outage] then. If the row is being taken for a call, Outage is that outage.
+	InOutage bool
+	Outage   Outage
+	// Probe is set if its call is a probe. Outage is then saved with the row.
+	Probe bool
+	// LateReports, in a locked row, are the reports that have yet to be applied.
+	LateReports []Event
+	// TokenEvents is set by [Update.Token].
+	TokenEvents int
 	// HeldUntil, which is not stored, is set if its call was held back: it is when to look again.
 	HeldUntil time.Time
-	// Events are the history that [Store.Save] will add.
+	// Events are the history that saving the row will add.
 	Events []Event
 	// err is the first forbidden transition. Save refuses the row, so deciding code need not check each move.
 	err error
+
+	loaded       loaded
+	reportsTaken bool
+}
+
+// loaded is what a row held when it was read.
+type loaded struct {
+	final, hookDue bool
+	attention      state.Reason
 }
 
 // Event is a row of postroom.operation_event. saveSQL reads its JSON by these field names.
@@ -111,7 +127,7 @@ func (r *Row) record(to state.State, e Event) {
 // Err returns the first forbidden transition that was asked of the row.
 func (r *Row) Err() error { return r.err }
 
-// Calling reports whether a worker has claimed the row for a call, though its lease may have run out.
+// Calling reports whether a worker has leased the row for a call, though the lease may have run out.
 func (r *Row) Calling() bool { return r.State == state.Processing && r.ResultBy.IsZero() }
 
 // Waiting reports whether the row's next step is a call.
@@ -126,3 +142,31 @@ func (r *Row) Due() bool { return !r.NextAt.IsZero() && !r.NextAt.After(r.Now) }
 // InFlight reports whether a request in doubt can still take effect, which it can until QuietAt.
 // Until then, finding nothing at the target shows nothing.
 func (r *Row) InFlight() bool { return r.InDoubt && r.Now.Before(r.QuietAt) }
+
+// Restarted reports whether the row waits because a person resent or reopened it.
+func (r *Row) Restarted() bool {
+	return r.Cause == string(state.Resend) || r.Cause == string(state.Reopen)
+}
+
+// JustFinished reports whether the row has got its result since it was read.
+func (r *Row) JustFinished() bool { return r.State.Final() && !r.loaded.final }
+
+// JustListed reports whether the row has got a new reason to need a person since it was read.
+func (r *Row) JustListed() bool { return r.Attention != "" && r.Attention != r.loaded.attention }
+
+// TakeReports returns the late reports. Saving the row marks them as applied.
+func (r *Row) TakeReports() []Event {
+	reports := r.LateReports
+	r.LateReports, r.Reports, r.reportsTaken = nil, false, r.reportsTaken || len(reports) > 0
+	return reports
+}
+
+// takeHook reports whether the hook is to run in the transaction that saves the row, and records that it has.
+// It runs for a result that is new, or for an update that has taken it over by clearing HookDue.
+func (r *Row) takeHook() bool {
+	run := !r.loaded.final && r.HookDue || r.loaded.hookDue && !r.HookDue
+	if run {
+		r.HookDue, r.NextAt, r.Token = false, time.Time{}, ""
+	}
+	return run
+}

@@ -1,7 +1,3 @@
-// Package oncestore holds the states of an operation, the transitions between them, and their SQL.
-//
-// The locking protocol is short: lock the operation's row, change the [Row] in memory, and save it
-// in the same transaction. Every time in a Row is on the database's clock.
 package oncestore
 
 import (
@@ -44,7 +40,7 @@ var Transitions = []Transition{
 	{None, state.Received, by(Caller), nil, "The key is new."},
 	{None, state.Unknown, by(Caller), nil, "The key has no record, and its task is older than the retention."},
 
-	{state.Received, state.Processing, by(Worker), nil, "The claim commits."},
+	{state.Received, state.Processing, by(Worker), nil, "The lease commits."},
 	{state.Received, state.RetryableFailed, by(Worker), nil, "The deadline has passed."},
 	{state.Received, state.Unknown, by(Reconciler), nil, "A late worker reports a call that may have happened."},
 	{state.Received, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "The effect turns out to have happened."},

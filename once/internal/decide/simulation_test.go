@@ -1,4 +1,4 @@
-package once
+package decide
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ import (
 // The target keeps its promises, and workers keep their allowance; all else goes wrong.
 type simulation struct {
 	*rand.Rand
-	u       rules
+	u       Rules
 	r       *row
 	reports []oncestore.Event
 	// pending is what is on its way: a request, an answer, a lookup or a webhook.
@@ -35,46 +35,46 @@ type step struct {
 
 func (s *simulation) later(by time.Time, do func()) { s.pending = append(s.pending, step{by, do}) }
 
-func (s *simulation) success() reply {
-	return reply{finding: happened, reference: fmt.Sprint("ch_", s.effects)}
+func (s *simulation) success() Reply {
+	return Reply{Finding: Happened, Reference: fmt.Sprint("ch_", s.effects)}
 }
 
 func (s *simulation) land() {
-	if s.effects > 0 && s.r.Now.Before(s.seen.Add(s.u.window)) {
+	if s.effects > 0 && s.r.Now.Before(s.seen.Add(s.u.DedupWindow)) {
 		return
 	}
 	s.effects, s.seen = s.effects+1, s.r.Now
 	re := s.success()
 	s.later(time.Time{}, func() {
 		s.weigh()
-		s.u.told(s.r, re, re.event(oncestore.Webhook), s.r.Attempts)
+		s.u.applyAnswer(s.r, re, re.event(oncestore.Webhook), s.r.Attempts)
 	})
 }
 
 func (s *simulation) weigh() {
 	for _, late := range s.reports {
-		s.u.weigh(s.r, late)
+		s.u.applyReport(s.r, late)
 	}
 	s.reports, s.r.Reports = nil, false
 }
 
 func (s *simulation) call(token string) {
-	attempt, by := s.r.Attempts, s.r.Now.Add(s.u.timeout+s.u.allowance)
-	re := reply{err: errors.New("broken")}
+	attempt, by := s.r.Attempts, s.r.Now.Add(s.u.Timeout+s.u.Allowance)
+	re := Reply{Err: errors.New("broken")}
 	switch s.IntN(8) {
 	case 0:
 		s.land()
 		re = s.success()
 	case 1:
-		re.err = retry.Retryable(re.err)
+		re.Err = retry.Retryable(re.Err)
 	case 2:
-		re.err = retry.Permanent(re.err)
+		re.Err = retry.Permanent(re.Err)
 	case 3:
-		re.finding = notCalled
+		re.Finding = NotCalled
 	case 4, 5:
 		s.later(by, s.land)
 	}
-	re.classify(s.u.policy)
+	re.Classify(s.u.Policy)
 	if s.IntN(4) == 0 {
 		return // the worker dies
 	}
@@ -83,10 +83,10 @@ func (s *simulation) call(token string) {
 			s.weigh()
 		}
 		if s.r.Token == token && s.r.Calling() {
-			s.u.called(s.r, re, token)
+			s.u.applyCall(s.r, re, token)
 			return
 		}
-		report(s.r, re, attempt, token)
+		addReport(s.r, re, attempt, token)
 		s.reports = append(s.reports, s.r.Events[len(s.r.Events)-1])
 	})
 }
@@ -94,13 +94,13 @@ func (s *simulation) call(token string) {
 func (s *simulation) lookUp(token string) {
 	began := s.r.Now
 	s.later(time.Time{}, func() {
-		re := reply{err: ErrNotFound}
+		re := Reply{Err: errors.New("not found"), NotFound: true}
 		if s.effects > 0 {
 			re = s.success()
 		}
 		s.later(time.Time{}, func() {
 			if !s.r.Reports {
-				s.u.lookedUp(s.r, re, token, began)
+				s.u.applyLookup(s.r, re, token, began)
 			}
 		})
 	})
@@ -116,7 +116,7 @@ func (s *simulation) next(token string) {
 	case n < 6:
 		to := s.r.Now.Add(time.Duration(s.Int64N(int64(time.Minute))))
 		for _, p := range s.pending {
-			to = earliest(to, p.by)
+			to = Earliest(to, p.by)
 			if to.Equal(p.by) {
 				to = latest(s.r.Now, to.Add(-time.Millisecond))
 			}
@@ -126,10 +126,10 @@ func (s *simulation) next(token string) {
 		if s.weigh(); !s.r.Due() {
 			break
 		}
-		switch s.u.take(s.r, token) {
-		case callJob:
+		switch s.u.takeJob(s.r, token) {
+		case CallJob:
 			s.call(token)
-		case lookupJob:
+		case LookupJob:
 			s.lookUp(token)
 		}
 	}
@@ -143,11 +143,11 @@ func TestNoBlindRetry_RandomHistories(t *testing.T) {
 	for run := range uint64(20_000) {
 		now := time.Unix(1e9, 0)
 		s := &simulation{Rand: rand.New(rand.NewPCG(seed, run)), r: &row{State: state.Received, Now: now, NextAt: now}}
-		s.u = rules{
+		s.u = Rules{
 			// Waits of a nanosecond leave no room for jitter, which is not seeded.
-			policy:  retry.Policy{MaxAttempts: 1 + s.IntN(6), BaseWait: 1, MaxWait: 1, MaxElapsed: time.Hour},
-			timeout: 30 * time.Second, allowance: time.Minute, lease: 20 * time.Second, escalateAfter: 5 * time.Minute,
-			window: time.Duration(s.IntN(3)) * 3 * time.Minute, hasLookup: s.IntN(2) == 0, manual: s.IntN(8) == 0,
+			Policy:  retry.Policy{MaxAttempts: 1 + s.IntN(6), BaseWait: 1, MaxWait: 1, MaxElapsed: time.Hour},
+			Timeout: 30 * time.Second, Allowance: time.Minute, Lease: 20 * time.Second, EscalateAfter: 5 * time.Minute,
+			DedupWindow: time.Duration(s.IntN(3)) * 3 * time.Minute, HasLookup: s.IntN(2) == 0, ManualResend: s.IntN(8) == 0,
 		}
 		for i := range 100 {
 			s.next(fmt.Sprint("token", i))

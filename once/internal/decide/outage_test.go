@@ -1,4 +1,4 @@
-package once
+package decide
 
 import (
 	"errors"
@@ -20,19 +20,19 @@ func outageAfter(events string) outage {
 		if probe {
 			out = probed(out)
 		}
-		c := endedCall{claimedAt: noon, probe: probe}
+		c := EndedCall{leasedAt: noon, probe: probe}
 		switch name {
 		case "lookup-fails", "lookup-answers":
-			out = afterLookup(out, name == "lookup-fails")
+			out = OutageAfterLookup(out, Reply{NotFound: name != "lookup-fails"})
 			continue
 		case "unknown", "same-key":
-			c.sign, c.again = unanswered, name == "same-key"
+			c.evidence, c.again = unanswered, name == "same-key"
 		case "answer":
-			c.sign = answered
+			c.evidence = answered
 		case "old-answer":
-			c.sign, c.claimedAt = answered, noon.Add(-time.Second)
+			c.evidence, c.leasedAt = answered, noon.Add(-time.Second)
 		}
-		out = afterCall(out, c)
+		out = OutageAfterCall(out, c)
 	}
 	return out
 }
@@ -74,8 +74,8 @@ func TestOutageRules_PauseAndProbes(t *testing.T) {
 func TestOutageRules_AnHourMakesFewCases(t *testing.T) {
 	out := outageAfter(strings.Repeat("unknown ", maxStreak))
 	for ; out.Now.Before(noon.Add(time.Hour)); out.Now = out.Now.Add(time.Second) {
-		if admit(out, recentCalls{}, &row{}, out.Now) != admitNone {
-			out = afterCall(probed(out), endedCall{sign: unanswered, probe: true})
+		if admit(out, RecentCalls{}, &row{}, out.Now) != admitNone {
+			out = OutageAfterCall(probed(out), EndedCall{evidence: unanswered, probe: true})
 		}
 	}
 	if out.Streak != 24 { // the manual's figure
@@ -87,26 +87,26 @@ func TestOutageRules_Admit(t *testing.T) {
 	paused := outageAfter(strings.Repeat("unknown ", maxStreak))
 	due := paused
 	due.Now = due.ProbeAt
-	hanging := func(calls int, ago, slowest time.Duration) recentCalls {
-		seen := recentCalls{timeout: 30 * time.Second, slowest: slowest}
+	hanging := func(calls int, ago, slowest time.Duration) RecentCalls {
+		seen := RecentCalls{Timeout: 30 * time.Second, slowest: slowest}
 		for range calls {
-			seen.begin(noon.Add(-ago))
+			seen.Begin(noon.Add(-ago))
 		}
 		return seen
 	}
 	relieved := hanging(20, 5*time.Second, 0)
-	relieved.end(endedCall{sign: answered}, 5*time.Second)
+	relieved.End(EndedCall{evidence: answered}, 5*time.Second)
 	resend := string(state.Resend)
 	for name, c := range map[string]struct {
 		out  outage
-		seen recentCalls
+		seen RecentCalls
 		row  row
 		want admission
 	}{
 		"healthy":                        {want: admitCall},
-		"a streak that is being stored":  {out: outageAfter("unknown unknown"), seen: recentCalls{streak: 5, unstored: 3}, want: admitNone},
-		"which an answer has broken":     {seen: recentCalls{streak: 1, unstored: 9}, want: admitCall},
-		"a streak that another ended":    {seen: recentCalls{streak: 9}, want: admitCall},
+		"a streak that is being stored":  {out: outageAfter("unknown unknown"), seen: RecentCalls{streak: 5, unstored: 3}, want: admitNone},
+		"which an answer has broken":     {seen: RecentCalls{streak: 1, unstored: 9}, want: admitCall},
+		"a streak that another ended":    {seen: RecentCalls{streak: 9}, want: admitCall},
 		"paused":                         {out: paused, want: admitNone},
 		"paused, after a refusal":        {out: paused, row: row{RoundAttempts: 1}, want: admitNone},
 		"paused, in doubt already":       {out: paused, row: row{InDoubt: true}, want: admitCall},
@@ -129,15 +129,22 @@ func TestOutageRules_Admit(t *testing.T) {
 	}
 }
 
-func TestOutageRules_Signs(t *testing.T) {
+func TestOutageRules_Evidence(t *testing.T) {
 	broken := errors.New("broken")
-	for err, want := range map[error]sign{
-		nil: answered, ErrAccepted: answered, Rejected(broken): answered, retry.Permanent(broken): answered,
-		retry.Retryable(broken): noSign, broken: unanswered, retry.NeedsPerson(broken): unanswered,
+	for _, c := range []struct {
+		re   Reply
+		want evidence
+	}{
+		{Reply{Finding: Happened}, answered},
+		{Reply{Finding: Accepted}, answered},
+		{Reply{Finding: Rejected, Err: broken}, answered},
+		{Reply{Err: retry.Permanent(broken)}, answered},
+		{Reply{Err: retry.Retryable(broken)}, noEvidence},
+		{Reply{Err: broken}, unanswered},
+		{Reply{Err: retry.NeedsPerson(broken)}, unanswered},
 	} {
-		re := replyOf(Result[int]{}, err)
-		if re.classify(retry.Policy{}); signOf(re) != want {
-			t.Errorf("%v: got %d, want %d", err, signOf(re), want)
+		if c.re.Classify(retry.Policy{}); evidenceOf(c.re) != c.want {
+			t.Errorf("%+v: got %d, want %d", c.re, evidenceOf(c.re), c.want)
 		}
 	}
 }

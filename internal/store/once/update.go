@@ -1,0 +1,85 @@
+package oncestore
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/postroom/postroom/internal/pg/pgtx"
+)
+
+// An Update changes one row under its lock.
+type Update struct {
+	Name, Key string
+	// Apply changes the row, and reports whether to save it.
+	Apply func(*Row) (save bool)
+	// Hook, if set, runs in the same transaction after the row is saved, if the row is due for it.
+	Hook func(context.Context, pgtx.Tx, *Row) error
+	// Token, if set, names an attempt. Unless that attempt plainly holds the lease, [Row.TokenEvents] counts its events:
+	// 0 if its lease never committed, 1 if only the lease did, and more once its outcome is recorded.
+	// That settles a commit whose answer was lost.
+	Token string
+}
+
+const tokenEventsSQL = `SELECT count(*) FROM postroom.operation_event WHERE name = $1 AND key = $2 AND token = $3`
+
+// Update runs u, which has no hook, in a transaction of its own.
+func (d *DB) Update(ctx context.Context, u Update) (r *Row, err error) {
+	err = d.transact(ctx, func(ctx context.Context, tx pgtx.Tx) (err error) {
+		r, err = d.update(ctx, tx, u)
+		return err
+	})
+	return r, err
+}
+
+// UpdateWithHook runs u in a durable transaction on the application's pool.
+// What the hook sets reaches neither the commit nor the connection's next user.
+func (d *DB) UpdateWithHook(ctx context.Context, u Update, timeout time.Duration) (r *Row, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = pgtx.Transact(ctx, d.app, func(tx pgtx.Tx) error {
+		session, err := pgtx.Save(ctx, tx)
+		if err != nil {
+			return err
+		}
+		settings := pgtx.Settings{Idle: timeout, LockWait: timeout, Durable: true}
+		if err := settings.Apply(ctx, tx); err != nil {
+			return err
+		}
+		if r, err = d.update(ctx, tx, u); err != nil {
+			return err
+		}
+		settings.Also = session.RestoreSQL()
+		return settings.Apply(ctx, tx)
+	})
+	return r, err
+}
+
+// UpdateIn runs u in a caller's transaction. The caller goes on with it, and so gets its settings back after the hook.
+func (s *Store) UpdateIn(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error) {
+	if hook := u.Hook; hook != nil {
+		u.Hook = func(ctx context.Context, tx pgtx.Tx, r *Row) error {
+			session, err := pgtx.Save(ctx, tx)
+			if err != nil {
+				return err
+			}
+			return cmp.Or(hook(ctx, tx, r), session.RestoreLocal(ctx, tx))
+		}
+	}
+	return s.update(ctx, tx, u)
+}
+
+func (s *Store) update(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error) {
+	r, err := s.lock(ctx, tx, lockSQL, u.Name, u.Key)
+	if err == nil && u.Token != "" && (r.Token != u.Token || !r.Calling() || r.Reports) {
+		err = tx.QueryRow(ctx, s.sql(tokenEventsSQL), u.Name, u.Key, u.Token).Scan(&r.TokenEvents)
+	}
+	if err != nil || !u.Apply(r) {
+		return r, err
+	}
+	runHook := u.Hook != nil && r.takeHook()
+	if err := s.save(ctx, tx, r); err != nil || !runHook {
+		return r, err
+	}
+	return r, u.Hook(ctx, tx, r)
+}

@@ -1,0 +1,101 @@
+package once
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/postroom/postroom/internal/run/wait"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/once/internal/decide"
+	"github.com/postroom/postroom/retry"
+)
+
+// call makes the call that j has leased, and records what came of it.
+func (j *job) call(ctx context.Context) {
+	o, r := j.op, j.row
+	lease := j.keepLease(ctx)
+	traced, done := o.begin(ctx, r, "call")
+	call, began := o.call(r), time.Now()
+	o.calls.begin(began)
+	re := j.sendInTime(traced, call, lease)
+	ended := decide.EndCall(r, j.step, re, !j.caller && ctx.Err() != nil)
+	o.calls.end(ended, time.Since(began))
+	defer o.calls.stored(ended)
+	done(re.Err)
+	recorded := j.record(traced, re)
+	lease.stop()
+	if recorded && ended.ChangesOutage(j.row) {
+		o.updateOutage(ctx, func(out oncestore.Outage) oncestore.Outage { return decide.OutageAfterCall(out, ended) })
+	}
+}
+
+// sendInTime sends nothing once the timeout or the lease may have run out.
+func (j *job) sendInTime(ctx context.Context, call func(context.Context) decide.Reply, lease *leaseKeeper) decide.Reply {
+	o := j.op
+	if err := ctx.Err(); err != nil {
+		return decide.Reply{Finding: decide.NotCalled, Err: err}
+	}
+	if wait.Passed(decide.Earliest(lease.deadline, lease.end())) {
+		re := decide.Reply{Finding: decide.NotCalled, Err: errors.New("the timeout or the lease passed before the call could begin")}
+		if j.step.Released { // free only once, or a timeout shorter than a commit would go round for ever
+			re.Finding, re.Verdict = decide.NotApplied, retry.Verdict{Class: retry.ClassRetryable}
+		}
+		return re
+	}
+	if j.row.RoundAttempts == 1 {
+		o.rules.Policy.Budget.Deposit()
+	}
+	re := o.send(ctx, call, Call{Key: Key(j.row.Key), Deduplicated: o.rules.Repeatable(j.row)}, lease.deadline)
+	re.Classify(o.rules.Policy)
+	if ctx.Err() != nil && re.Finding == decide.NotApplied && re.Verdict.Class != retry.ClassPermanent && re.Verdict.After == 0 {
+		re.Finding = decide.NotCalled // a shutdown that stopped it in time costs no attempt
+	}
+	return re
+}
+
+// How long a call's outcome is offered to a database that will not take it. After that the lease
+// runs out and the operation is unknown.
+const (
+	recordPatience = 10 * time.Minute
+	recordGrace    = 5 * time.Second // after the context has ended
+)
+
+// record stores what came of j's call, and reports whether it could.
+func (j *job) record(ctx context.Context, re decide.Reply) bool {
+	o, attempt := j.op, decide.Attempt{Token: j.token, Number: j.row.Attempts, Caller: j.caller}
+	hook := o.hook != nil && !j.caller && ctx.Err() == nil && re.MayFinish()
+	update := oncestore.Update{Key: j.row.Key, Token: j.token, Apply: func(r *row) bool {
+		j.inHook.Store(hook)
+		return o.rules.AfterCall(r, attempt, re)
+	}}
+
+	patience := recordPatience
+	if j.caller {
+		patience = o.rules.Lease
+	}
+	graced, cancel := wait.Grace(ctx, recordGrace)
+	defer cancel()
+	pause := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for start := time.Now(); ; hook = false {
+		within := graced
+		if hook {
+			within = ctx // so that a slow hook leaves the grace to the result
+		}
+		r, err := o.update(within, update, hook)
+		j.inHook.Store(false)
+		gone := errors.Is(err, oncestore.ErrNoRecord)
+		switch {
+		case err == nil:
+			j.row = r
+			return true
+		case gone && re.Finding == decide.NotCalled:
+			return false
+		case hook: // the result must not be lost for the hook's sake
+		case gone || time.Since(start) > patience || !pause.Sleep(graced):
+			o.s.log.ErrorContext(ctx, "cannot record the outcome of a call; it will be unknown", "operation", o.name, "key", j.row.Key,
+				"attempt", attempt.Number, "succeeded", re.Finding == decide.Happened, "cause", re.Cause(), "reference", re.Reference, "error", err)
+			return false
+		}
+	}
+}

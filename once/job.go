@@ -1,0 +1,137 @@
+package once
+
+import (
+	"context"
+	"crypto/rand"
+	"sync/atomic"
+	"time"
+
+	"github.com/postroom/postroom/internal/run/wait"
+	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/once/internal/decide"
+)
+
+// A job is what one worker, or one caller of Do, does with one row: a call, a lookup or a run of the hook.
+type job struct {
+	op    *op
+	token string
+	// began is from before the lease was asked for, so the deadline for sending comes no later than the database expects.
+	began time.Time
+	// caller is set for a caller of Do, who may hold the application's locks and so runs no hook.
+	caller bool
+	step   decide.Step
+	// row is the latest that is known of the row.
+	row *row
+	// inHook is set while the result's transaction has locked the row for the hook.
+	inHook atomic.Bool
+}
+
+func (o *op) newJob(caller bool) *job {
+	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller}
+}
+
+// take decides what j does with a locked row, and reports whether to save the row.
+func (j *job) take(ctx context.Context, r *row) (save bool) {
+	j.row = r
+	j.step = j.op.rules.Take(r, decide.Taker{Token: j.token, Caller: j.caller, Recent: j.op.recentCalls(ctx), Now: time.Now()})
+	return j.step.Save
+}
+
+// afterTake is told how the transaction that took the row ended. One that failed may still have committed,
+// so its lease is given back, which does nothing if there was none.
+func (j *job) afterTake(ctx context.Context, err error) {
+	switch {
+	case err == nil && j.row != nil:
+		j.op.s.announce(ctx, j.row)
+	case err != nil && j.step.Job == decide.CallJob:
+		j.record(ctx, decide.Reply{Finding: decide.NotCalled, Err: err})
+	}
+}
+
+func (j *job) run(ctx context.Context) error {
+	if j.step.Job == decide.BudgetJob {
+		if err := j.askBudget(ctx); err != nil {
+			return err
+		}
+	}
+	switch j.step.Job {
+	case decide.CallJob:
+		j.call(ctx)
+	case decide.LookupJob:
+		return j.lookUp(ctx)
+	case decide.HookJob:
+		return j.runHook(ctx)
+	}
+	return nil
+}
+
+// askBudget asks for a retry between two transactions, since a shared budget needs a connection.
+func (j *job) askBudget(ctx context.Context) error {
+	o := j.op
+	wait, granted := o.rules.Policy.Budget.Withdraw(ctx)
+	j.step.Job, j.began = decide.NoJob, time.Now()
+	_, err := o.s.db.Update(ctx, oncestore.Update{Name: o.name, Key: j.row.Key, Apply: func(r *row) (save bool) {
+		j.row = r
+		j.step.Job, save = o.rules.AfterBudget(r, j.token, granted, wait)
+		return save
+	}})
+	j.afterTake(ctx, err)
+	return err
+}
+
+func (j *job) lookUp(ctx context.Context) error {
+	o := j.op
+	ctx, done := o.begin(ctx, j.row, "lookup")
+	re := o.send(ctx, o.lookup(j.row), Call{Key: Key(j.row.Key), Lookup: true}, time.Now().Add(o.rules.Timeout))
+	done(re.Err)
+	defer o.storeLookupInOutage(ctx, j.row, re)
+	update := oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool { return o.rules.AfterLookup(r, re, j.token, j.row.Now) }}
+	if o.hook != nil && re.MayFinish() {
+		if _, err := o.update(ctx, update, withHook); err == nil {
+			return nil
+		}
+	}
+	_, err := o.update(ctx, update, withoutHook)
+	return err
+}
+
+// runHook runs the hook for a result that was stored without it.
+func (j *job) runHook(ctx context.Context) error {
+	o, ran := j.op, false
+	traced, done := o.begin(ctx, j.row, "hook")
+	_, failure := o.update(traced, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
+		ran = decide.StartHook(r, j.token)
+		return ran
+	}}, withHook)
+	done(failure)
+	if failure == nil {
+		return nil
+	}
+	counted := ran && ctx.Err() == nil
+	ctx, cancel := wait.Grace(ctx, recordGrace)
+	defer cancel()
+	_, err := o.update(ctx, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
+		return o.rules.HookFailed(r, j.token, failure, counted)
+	}}, withoutHook)
+	return err
+}
+
+const withHook, withoutHook = true, false
+
+// update changes a row in a transaction of its own, and tells of the change. If hook is set, a hook that is due runs in it.
+func (o *op) update(ctx context.Context, u oncestore.Update, hook bool) (r *row, err error) {
+	if u.Name = o.name; hook {
+		u.Hook = o.hook
+		r, err = o.s.db.UpdateWithHook(ctx, u, o.rules.Timeout)
+	} else {
+		r, err = o.s.db.Update(ctx, u)
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.s.announce(ctx, r)
+	if r.Due() {
+		o.due.Wake()
+	}
+	return r, nil
+}
