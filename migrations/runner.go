@@ -25,8 +25,8 @@ import (
 //go:embed sql/*.sql
 var embedded embed.FS
 
-// lockPatience is how long a migration keeps trying for its locks before it reports them.
-const lockPatience = 10 * time.Minute
+// maxLockWait is how long a migration keeps trying for its locks before it reports them.
+const maxLockWait = 10 * time.Minute
 
 type runner struct {
 	db     *sql.DB
@@ -110,7 +110,7 @@ func (r *runner) transact(ctx context.Context, do step) error {
 			told = true
 			r.log.Info("a migration is waiting for other transactions to end; see pg_stat_activity", "schema", r.schema.String())
 		}
-		if time.Since(start) > lockPatience || !pause.Sleep(ctx) {
+		if time.Since(start) > maxLockWait || !pause.Sleep(ctx) {
 			return fmt.Errorf("migrations: schema %s: another transaction holds a lock (see pg_stat_activity): %w", r.schema, errors.Join(ctx.Err(), err))
 		}
 	}

@@ -109,10 +109,10 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 		}
 	}
 	if err := o.sql.insert(ctx, tx, now); err != nil {
-		return explain("enqueue", tx, err)
+		return explain("enqueue", err)
 	}
 	if err := o.sql.schedule(ctx, tx, later); err != nil {
-		return explain("enqueue", tx, err)
+		return explain("enqueue", err)
 	}
 	return nil
 }
@@ -163,22 +163,35 @@ func (o *Outbox) Cancel(ctx context.Context, tx Tx, id string) (bool, error) {
 	}
 	res, err := tx.ExecContext(ctx, o.sql.cancel, id)
 	if err != nil {
-		return false, explain("cancel", tx, err)
+		return false, explain("cancel", err)
 	}
 	n, err := res.RowsAffected()
 	if err != nil {
-		return false, explain("cancel", tx, err)
+		return false, explain("cancel", err)
 	}
 	return n > 0, nil
 }
 
 // explain adds the next step to the two mistakes that a new user makes.
-func explain(op string, tx Tx, err error) error {
+func explain(op string, err error) error {
 	if sqlstate.Unmigrated(err) {
 		return fmt.Errorf("outbox: %s (run `postroom migrate up`, and check Config.Schema): %w", op, err)
 	}
-	if t := fmt.Sprintf("%T", tx); t == "bun.Tx" || t == "*bun.Tx" {
-		return fmt.Errorf("outbox: %s (bun.Tx drops arguments; pass its embedded tx.Tx): %w", op, err)
+	if lacksArguments(err) {
+		return fmt.Errorf("outbox: %s (the transaction dropped the arguments, as bun.Tx does; pass its embedded tx.Tx): %w", op, err)
 	}
 	return fmt.Errorf("outbox: %s: %w", op, err)
+}
+
+// A fieldError is the server's answer as bun's driver gives it.
+type fieldError interface {
+	error
+	Field(code byte) string
+}
+
+// lacksArguments reports whether the server got the statement without its arguments.
+func lacksArguments(err error) bool {
+	const undefinedParameter = "42P02"
+	e, ok := errors.AsType[fieldError](err)
+	return ok && e.Field('C') == undefinedParameter || sqlstate.Of(err) == undefinedParameter
 }

@@ -22,8 +22,8 @@ var (
 	securityName  = regexp.MustCompile(`(?i)^(use_?|db[_.])?(ssl|tls|gss|krb|require|channel|encrypt|trust|auth|verify)`)
 	securityValue = regexp.MustCompile(`(?i)^(required?|verify[-_]?(ca|full|identity))$`)
 	// After a wrong separator, a parameter becomes part of the value before it.
-	swallowed     = regexp.MustCompile(`(?i)(^|[?#;&,])\s*(ssl[\w -]*|host|server|port|database|dbname|user(name| id)?|password)=`)
-	passwordStart = regexp.MustCompile(`(?i)password|pwd`)
+	parameterInValue = regexp.MustCompile(`(?i)(^|[?#;&,])\s*(ssl[\w -]*|host|server|port|database|dbname|user(name| id)?|password)=`)
+	passwordStart    = regexp.MustCompile(`(?i)password|pwd`)
 )
 
 // strength orders the modes by what they demand. A registered tls.Config counts as the most.
@@ -41,7 +41,7 @@ func encrypts(mode pq.SSLMode) bool { return strength(mode) >= strength(pq.SSLMo
 // A demand for security is met or refused here, since the server would see it only after the login.
 func adapt(cfg *pq.Config, source string) error {
 	values := slices.AppendSeq([]string{cfg.Host, cfg.Database, cfg.User, cfg.Password, cfg.ApplicationName, cfg.Options}, maps.Values(cfg.Runtime))
-	if slices.ContainsFunc(values, swallowed.MatchString) || strings.ContainsAny(cfg.Host, ";=") || strings.Contains(cfg.Host, "://") {
+	if slices.ContainsFunc(values, parameterInValue.MatchString) || strings.ContainsAny(cfg.Host, ";=") || strings.Contains(cfg.Host, "://") {
 		return errors.New("its parameters run into each other; " + formsHint)
 	}
 	if isSocket(cfg.Host) && slices.ContainsFunc(cfg.Multi, func(next pq.ConfigMultihost) bool { return !isSocket(next.Host) }) {

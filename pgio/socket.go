@@ -13,12 +13,12 @@ import (
 
 const (
 	// tick is how often a blocked read or write looks at its context. A call is given one whole
-	// tick after its context ends, in which lib/pq's polite cancellation usually arrives.
+	// tick after its context ends, in which lib/pq's request to cancel usually arrives.
 	tick = 500 * time.Millisecond
 	// cancelTimeout is how long lib/pq waits on the extra connection that asks the server to cancel.
 	cancelTimeout = time.Second
-	// cancelLinger is how long that connection stays open for a slow answer.
-	cancelLinger = 30 * time.Second
+	// cancelCloseDelay is how long that connection stays open for a slow answer.
+	cancelCloseDelay = 30 * time.Second
 )
 
 // A dialer makes the sockets of one connection: first the attempts to connect, then cancellations.
@@ -84,7 +84,7 @@ func (cancelSocket) SetDeadline(time.Time) error { return nil }
 
 func (c cancelSocket) Close() error {
 	go func() {
-		_ = c.SetReadDeadline(time.Now().Add(cancelLinger))
+		_ = c.SetReadDeadline(time.Now().Add(cancelCloseDelay))
 		_, _ = io.Copy(io.Discard, c.Conn)
 		_ = c.Conn.Close()
 	}()
@@ -151,7 +151,7 @@ func (w *watch) again(n int, err error) bool {
 	if err == nil {
 		return false
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) && w.patient() {
+	if errors.Is(err, os.ErrDeadlineExceeded) && w.mayWait() {
 		return true
 	}
 	w.broken.Store(true)
@@ -159,7 +159,7 @@ func (w *watch) again(n int, err error) bool {
 	return false
 }
 
-func (w *watch) patient() bool {
+func (w *watch) mayWait() bool {
 	if moved := w.moved.Load(); moved != w.seen {
 		w.seen, w.quiet = moved, 0
 	}
