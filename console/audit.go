@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 )
 
 type auditView struct {
@@ -31,9 +32,8 @@ func auditPage(r *request) error {
 		return err
 	}
 	actions := []string{"", "Every action"}
-	for _, a := range []string{"redrive", "correct", "discard", "resolve", "resend", "reopen", "dismiss", "run", "refuse",
-		"apply", "skip", "pause", "resume", "replay", "cancel_replay", "erase"} {
-		actions = append(actions, a, sentence(a))
+	for _, a := range state.Actions {
+		actions = append(actions, string(a.Code), state.Sentence(a.Code))
 	}
 	v := auditView{
 		Databases: r.databaseTabs("audit", true), Filter: filter, Actions: choices(string(filter.Action), actions...),
@@ -69,7 +69,7 @@ func (r *request) noteDone() {
 		what = count(e.More+1, "case")
 	}
 	r.notices = append(r.notices, notice{
-		Tone: "good", Title: cmp.Or(wordings[e.Action].Done, actionName(e.Action)) + ": " + what + ".",
+		Tone: "good", Title: actionInfo(e.Action).Done + ": " + what + ".",
 		Link: link("audit", "database", s.Name(), "part_of", strconv.FormatInt(id, 10)),
 	})
 }

@@ -62,7 +62,7 @@ func (r *request) permit(c change) error {
 	if err := r.requireOperator(); err != nil {
 		return err
 	}
-	if _, known := wordings[c.action]; !known {
+	if !offered(c.action) {
 		return refusef(http.StatusBadRequest, "There is no action %q.", c.action)
 	}
 	if c.action != admin.Correct {

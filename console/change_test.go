@@ -57,7 +57,7 @@ func TestNoBlindRetry_AFormSentTwiceResendsOnce(t *testing.T) {
 	s := open(t, console.Config{}, shop)
 	stale := s.get("/item?ref=" + filler.OperationRef)
 	form := stale.click("Resend").want(200, "happens twice")
-	form.submit("why", "not at the provider").want(200, "Resent: order:1.")
+	form.submit("why", "not at the provider").want(200, "Set to be resent: order:1.")
 	db.Do(`UPDATE postroom.operation SET state = 'unknown', attention = 'unknown', attention_at = now(), changed_at = now(), attempts = 2 WHERE key = 'order:1'`)
 	form.submit("why", "not at the provider").want(409, "Nothing was changed", "changed since you looked")
 	stale.click("Resend").want(200, "nothing to change").lacks(`method="post"`)

@@ -11,10 +11,11 @@ import (
 	"strings"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 )
 
 type confirmView struct {
-	wording
+	state.ActionInfo
 	Action   admin.Action
 	Database string
 	Object   string // what it acts on, in words
@@ -60,7 +61,7 @@ func (r *request) confirm(status int) error {
 		return err
 	}
 	v := confirmView{
-		wording: wordings[c.action], Action: c.action, Database: s.Name(), Preview: preview, Back: r.after(s, c),
+		ActionInfo: actionInfo(c.action), Action: c.action, Database: s.Name(), Preview: preview, Back: r.after(s, c),
 		Why: r.Form.Get("why"), As: r.Form.Get("as"), Result: r.Form.Get("result"), Reference: r.Form.Get("reference"), Response: r.Form.Get("response"),
 	}
 	pairs := r.filterPairs()
@@ -82,7 +83,7 @@ func (r *request) confirm(status int) error {
 			return err
 		}
 	}
-	return r.show("confirm", page{Title: v.Name, Section: "queue", Status: status, Data: v})
+	return r.show("confirm", page{Title: v.Label, Section: "queue", Status: status, Data: v})
 }
 
 func (r *request) offerPayload(s *admin.Admin, v *confirmView) error {
@@ -148,7 +149,7 @@ func submitChange(r *request) error {
 	}
 	p := page{Title: "Nothing was changed", Section: "queue", Status: http.StatusConflict, Data: outcomeView{out, s.Name(), r.after(s, c)}}
 	if out.Changed > 0 {
-		p.Title, p.Status = wordings[c.action].Done+": "+number(out.Changed)+" of "+count(out.Matched, "case"), http.StatusOK
+		p.Title, p.Status = actionInfo(c.action).Done+": "+number(out.Changed)+" of "+count(out.Matched, "case"), http.StatusOK
 	}
 	return r.show("outcome", p)
 }

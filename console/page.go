@@ -127,7 +127,7 @@ func (r *request) show(name string, p page) error {
 	return nil
 }
 
-// A phrase is a stretch of a sentence, in which backquotes mark a command.
+// A phrase is a part of a sentence, in which backquotes mark a command.
 type phrase struct {
 	Text string
 	Code bool

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 )
 
 type queueView struct {
@@ -98,9 +99,13 @@ func listPage(r *request) error {
 		return r.redirect(link("item", "database", s.Name(), "ref", list.Cases[0].Ref))
 	}
 	r.Form.Del("open")
+	kinds := []string{"", "Every kind"}
+	for _, kind := range state.Kinds {
+		kinds = append(kinds, string(kind.Code), kind.Label)
+	}
 	v := listView{
 		Table: caseTable{Database: s.Name(), Cases: list.Cases}, Filter: filter,
-		Kinds:  choices(string(filter.Kind), "", "Every kind", "parked", "Parked messages", "held", "Held messages", "operation", "Operations", "conflict", "Conflicts"),
+		Kinds:  choices(string(filter.Kind), kinds...),
 		States: choices(filter.State, "", "Needs a person", "open", "Unfinished", "any", "Any state"),
 	}
 	controls := []string{"type", "error"}

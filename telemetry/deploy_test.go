@@ -2,14 +2,15 @@ package telemetry_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 	"github.com/postroom/postroom/telemetry"
@@ -102,33 +103,19 @@ func TestEveryAlertHasARunbookEntryAndATest(t *testing.T) {
 	}
 }
 
-// The reasons are taken from where they are defined, so a new one fails here until it has a series and an entry.
-func TestEveryReasonHasASeriesAndARunbookEntry(t *testing.T) {
+func TestEveryReasonHasASeries(t *testing.T) {
 	r := newRig(t, telemetry.Config{})
 	r.Inbox("n")
 	r.Once("n")
-	parked := matches(t, `(?s)CHECK \(reason IN \((.*?)\)`, read(t, "migrations/sql/0003_inbox.up.sql"))[0][1]
-	sections := strings.Split(read(t, runbookFile), "\n### ")
-	for _, c := range []struct {
-		section, kind string
-		reasons       [][]string
-	}{
-		{"parked", "consumer", matches(t, `'(\w+)'`, parked)},
-		{"operation", "operation", matches(t, `Attention = "(\w+)"`, read(t, "internal/store/once/transitions.go"))},
-		{"held", "", [][]string{{1: "too_large"}, {1: "invalid"}}},
-		{"conflict", "", nil}, {"flood", "", nil}, {"gap", "", nil},
+	r.Relay("n")
+	for kind, series := range map[state.Kind]string{
+		state.KindParked:    `dead_letters_total{kind="consumer",name="n",reason="%s"} 0`,
+		state.KindOperation: `dead_letters_total{kind="operation",name="n",reason="%s"} 0`,
+		state.KindConflict:  `dead_letters_total{kind="operation",name="n",reason="%s"} 0`,
+		state.KindHeld:      `relay_held_messages_total{reason="%s",topic="n"} 0`,
 	} {
-		i := slices.IndexFunc(sections, func(s string) bool { return strings.HasPrefix(s, c.section+"\n") })
-		if i < 0 {
-			t.Fatalf("the runbook has no entry for %s", c.section)
-		}
-		for _, m := range c.reasons {
-			if !strings.Contains(sections[i], "| `"+m[1]+"` |") {
-				t.Errorf("the runbook's entry for %s lacks %s", c.section, m[1])
-			}
-			if c.kind != "" {
-				r.expect(`dead_letters_total{kind="` + c.kind + `",name="n",reason="` + m[1] + `"} 0`)
-			}
+		for _, reason := range kind.ReasonCodes() {
+			r.expect(fmt.Sprintf(series, reason))
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/wire"
 )
 
@@ -33,8 +34,6 @@ type partition struct {
 	number          int
 }
 
-var deadReasons = []string{"permanent", "attempts", "time_limit", "deadline", "budget", "undecodable", "no_id", "conflict", "too_old", "crashed"}
-
 func newInboxMetrics(m *metrics, shared *workMetrics) *inboxMetrics {
 	ignored := m.counter("postroom_inbox_ignored_messages_total", "Messages of a type that no replica handles.", "consumer")
 	queued := m.counter("postroom_inbox_queued_messages_total", "Messages parked without having run, as behind their key.", "consumer")
@@ -42,7 +41,7 @@ func newInboxMetrics(m *metrics, shared *workMetrics) *inboxMetrics {
 	lag := m.gauge("postroom_inbox_lag_offsets", "Offsets yet to be handled in the partitions that this process has.", "consumer")
 	return &inboxMetrics{newFamily(m, func(name string) *consumer {
 		return &consumer{
-			work: shared.start("consumer", name, deadReasons), behind: map[partition]int64{}, lag: lag.WithLabelValues(name),
+			work: shared.start("consumer", name, state.KindParked.ReasonCodes()), behind: map[partition]int64{}, lag: lag.WithLabelValues(name),
 			ignored: ignored.WithLabelValues(name), queued: queued.WithLabelValues(name), lost: lost.WithLabelValues(name),
 		}
 	})}

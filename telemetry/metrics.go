@@ -100,19 +100,19 @@ func (f *family[S]) find(name string) *S {
 	return f.rest
 }
 
-// A tally is a counter for each of a label's fixed values, and one for [other].
-type tally map[string]prometheus.Counter
+// reasonCounters has a counter for each known reason, and one for [other].
+type reasonCounters map[string]prometheus.Counter
 
-// newTally starts the counters at zero. The fixed label is vec's last.
-func newTally(vec *prometheus.CounterVec, values []string, first ...string) tally {
-	t := tally{other: vec.WithLabelValues(append(first, other)...)}
+// newReasonCounters starts the counters at zero. The reason is vec's last label.
+func newReasonCounters(vec *prometheus.CounterVec, values []string, first ...string) reasonCounters {
+	t := reasonCounters{other: vec.WithLabelValues(append(first, other)...)}
 	for _, v := range values {
 		t[v] = vec.WithLabelValues(append(first, v)...)
 	}
 	return t
 }
 
-func (t tally) add(value string, n int) {
+func (t reasonCounters) add(value string, n int) {
 	c := t[value]
 	if c == nil {
 		c = t[other]

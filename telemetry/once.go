@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/once"
@@ -24,16 +25,12 @@ type operation struct {
 	unknown, conflicts prometheus.Counter
 }
 
-var personReasons = []string{
-	"unknown", "too_old", "resend", "limit", "review", "failed", "overdue", "bad_input", "bad_result",
-	"hook_failed", "contradiction", "repeated", "conflict",
-}
-
 func newOnceMetrics(m *metrics, shared *workMetrics) *onceMetrics {
 	unknown := m.counter("postroom_operation_unknown_total", "Times that an operation became unknown.", "operation")
 	conflicts := m.counter("postroom_operation_conflicts_total", "Requests refused because their key came before with another input.", "operation")
+	reasons := append(state.KindOperation.ReasonCodes(), state.KindConflict.ReasonCodes()...)
 	return &onceMetrics{newFamily(m, func(name string) *operation {
-		return &operation{shared.start("operation", name, personReasons), unknown.WithLabelValues(name), conflicts.WithLabelValues(name)}
+		return &operation{shared.start("operation", name, reasons), unknown.WithLabelValues(name), conflicts.WithLabelValues(name)}
 	})}
 }
 

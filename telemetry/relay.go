@@ -13,6 +13,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/relay"
 )
@@ -26,12 +27,7 @@ type relayMetrics struct {
 type relayTopic struct {
 	published prometheus.Counter
 	latency   prometheus.Observer
-	held      tally
-}
-
-var heldReasons = []string{
-	string(relay.TooLarge), string(relay.Invalid), string(relay.Behind), string(relay.MissingTopic),
-	string(relay.Forbidden), string(relay.Unavailable), string(relay.Paused), string(relay.Flood),
+	held      reasonCounters
 }
 
 func newRelayMetrics(m *metrics) *relayMetrics {
@@ -40,7 +36,7 @@ func newRelayMetrics(m *metrics) *relayMetrics {
 	held := m.counter("postroom_relay_held_messages_total", "Messages that the relay put aside.", "topic", "reason")
 	return &relayMetrics{
 		topics: newFamily(m, func(topic string) *relayTopic {
-			return &relayTopic{published.WithLabelValues(topic), latency.WithLabelValues(topic), newTally(held, heldReasons, topic)}
+			return &relayTopic{published.WithLabelValues(topic), latency.WithLabelValues(topic), newReasonCounters(held, state.KindHeld.ReasonCodes(), topic)}
 		}),
 		active:       m.gauge("postroom_relay_active", "Relays in this process that hold a lease."),
 		fault:        m.gauge("postroom_relay_fault", "Relays in this process that cannot work."),

@@ -31,7 +31,7 @@ func newWorkMetrics(m *metrics) *workMetrics {
 type work struct {
 	firstSuccess, firstFailure, retrySuccess, retryFailure prometheus.Counter
 	abandoned, exhausted, duplicates                       prometheus.Counter
-	deadLetters                                            tally
+	deadLetters                                            reasonCounters
 	retries, completion, duration                          prometheus.Observer
 }
 
@@ -44,7 +44,7 @@ func (m *workMetrics) start(kind, name string, reasons []string) work {
 		abandoned:    m.abandoned.WithLabelValues(kind, name),
 		exhausted:    m.exhausted.WithLabelValues(kind, name),
 		duplicates:   m.duplicates.WithLabelValues(kind, name),
-		deadLetters:  newTally(m.deadLetters, reasons, kind, name),
+		deadLetters:  newReasonCounters(m.deadLetters, reasons, kind, name),
 		retries:      m.retries.WithLabelValues(kind, name),
 		completion:   m.completion.WithLabelValues(kind, name),
 		duration:     m.duration.WithLabelValues(kind, name),
