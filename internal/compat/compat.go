@@ -3,6 +3,7 @@
 // testdata/releases has a folder for each release, which `scripts/compat record` writes and which never
 // changes afterwards: its Go API, flags, JSON, metrics, the checksums of its migrations, and a database
 // that it left behind. testdata/generated has output of outboxgen that is never generated again.
+// shown has the Go names in each release's manual, from which apicheck works out what part of the API is promised.
 package compat
 
 import (
