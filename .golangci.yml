@@ -20,25 +20,80 @@ linters:
         - (*database/sql.Tx).Rollback # deferred, and a no-op after Commit
     depguard:
       rules:
-        kafka-go-only-in-kafkaio:
-          files: ["**/*.go", "!$test", "!**/kafkaio/**", "!**/examples/**", "!**/integration/**", "!**/bench/**"]
-          deny:
-            - pkg: github.com/segmentio/kafka-go
-              desc: only kafkaio imports kafka-go
+        # Imports point down. Each rule names a package, and the only folders of the product that may import it.
+        console:
+          files:
+            - "!$test"
+            - &programs "!${config-path}/{cmd,examples,integration,bench,internal/testing,internal/compat}/**"
+            - "!${config-path}/console/**"
+          deny: [{pkg: github.com/postroom/postroom/console}]
+        admin:
+          files: ["!$test", *programs, "!${config-path}/{console,admin}/**"]
+          deny: [{pkg: github.com/postroom/postroom/admin}]
+        kafkaio:
+          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio}/**"]
+          deny: [{pkg: github.com/postroom/postroom/kafkaio}]
+        telemetry:
+          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry}/**"]
+          deny: [{pkg: github.com/postroom/postroom/telemetry}]
+        relay:
+          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay}/**"]
+          deny: [{pkg: github.com/postroom/postroom/relay}]
+        inbox:
+          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox}/**"]
+          deny: [{pkg: github.com/postroom/postroom/inbox}]
+        once:
+          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox,once}/**"]
+          deny: [{pkg: github.com/postroom/postroom/once}]
+        outbox:
+          files: ["${config-path}/{pgio,retry,migrations}/**", "!$test"]
+          deny: [{pkg: github.com/postroom/postroom/outbox}]
+        stores-import-only-what-is-below:
+          list-mode: lax
+          files: ["${config-path}/internal/{store,transport}/**", "!$test"]
+          deny: [{pkg: github.com/postroom/postroom}]
+          allow:
+            - github.com/postroom/postroom/internal
+            - github.com/postroom/postroom/outbox$
+            - github.com/postroom/postroom/retry$
+        base-imports-only-base:
+          list-mode: lax
+          files: ["${config-path}/{retry,internal/pg,internal/run,internal/state,internal/wire}/**", "!$test"]
+          deny: [{pkg: github.com/postroom/postroom}]
+          allow:
+            - github.com/postroom/postroom/internal/pg
+            - github.com/postroom/postroom/internal/run
+            - github.com/postroom/postroom/internal/state
+            - github.com/postroom/postroom/internal/wire
         product-does-not-import-testing:
-          files: ["**/*.go", "!$test", "!**/internal/testing/**", "!**/integration/**", "!**/bench/**"]
+          files: ["!$test", "!${config-path}/{integration,bench,internal/testing}/**"]
           deny:
             - pkg: github.com/postroom/postroom/internal/testing
               desc: only tests and benchmarks import it; internal/devserver starts private servers
-        admin-imports-point-down:
-          files: ["**/admin/*.go", "**/admin/*/*.go", "!$test"]
+        kafka-go-only-in-kafkaio:
+          files: ["!$test", "!${config-path}/{kafkaio,examples,integration,bench}/**"]
+          deny: [{pkg: github.com/segmentio/kafka-go}]
+        pure-cores-do-no-io:
+          files:
+            - "${config-path}/{inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,kafkaio/internal/batch,internal/state}/**"
+            - "!$test"
           deny:
-            - pkg: github.com/postroom/postroom/console
-        kafkaio-imports-point-down:
-          files: ["**/kafkaio/**", "!$test"]
+            - pkg: database/
+            - pkg: net
+            - pkg: os
+            - pkg: syscall
+            - pkg: github.com/jackc/
+            - pkg: github.com/jmoiron/
+            - pkg: github.com/lib/pq
+            - pkg: github.com/postroom/postroom/internal/pg
+            - pkg: github.com/postroom/postroom/pgio
+        commands-share-only-cli:
+          files: ["${config-path}/cmd/postroom/internal/{cli,render,operator}/**", "!$test"]
           deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
+            - pkg: github.com/postroom/postroom/cmd/postroom/internal/daemon
+            - pkg: github.com/postroom/postroom/cmd/postroom/internal/operator
+
+        # Rules within one area.
         kafkaio-parts-know-only-transport:
           files: ["**/kafkaio/internal/**", "!$test"]
           deny:
@@ -46,30 +101,10 @@ linters:
             - pkg: github.com/postroom/postroom/inbox
             - pkg: github.com/postroom/postroom/outbox
             - pkg: github.com/postroom/postroom/pgio
-        kafkaio-broker-is-the-base:
-          files: ["**/kafkaio/internal/broker/*.go", "!$test"]
+        kafkaio-broker-and-batch-are-the-base:
+          files: ["**/kafkaio/internal/{broker,batch}/*.go", "!$test"]
           deny:
             - pkg: github.com/postroom/postroom/kafkaio
-        kafkaio-batch-does-no-io:
-          files: ["**/kafkaio/internal/batch/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: database/sql
-            - pkg: net$
-            - pkg: os$
-        telemetry-imports-point-down:
-          files: ["**/telemetry/*.go", "**/telemetry/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-        relay-imports-point-down:
-          files: ["**/relay/*.go", "**/relay/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: github.com/postroom/postroom/telemetry
         relay-plan-does-no-io:
           list-mode: strict
           files: ["**/relay/internal/plan/*.go", "**/relay/relaydata/*.go", "!$test"]
@@ -89,56 +124,6 @@ linters:
             - github.com/postroom/postroom/internal/store/relay/relaydata$
             - github.com/postroom/postroom/internal/transport$
             - github.com/postroom/postroom/internal/wire/text$
-        inbox-imports-point-down:
-          files: ["**/inbox/*.go", "**/inbox/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: github.com/postroom/postroom/telemetry
-            - pkg: github.com/postroom/postroom/relay
-        once-imports-point-down:
-          files: ["**/once/*.go", "**/once/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: github.com/postroom/postroom/telemetry
-            - pkg: github.com/postroom/postroom/relay
-            - pkg: github.com/postroom/postroom/inbox
-        outbox-imports-point-down:
-          files: ["**/outbox/*.go", "**/outbox/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: github.com/postroom/postroom/telemetry
-            - pkg: github.com/postroom/postroom/relay
-            - pkg: github.com/postroom/postroom/inbox
-            - pkg: github.com/postroom/postroom/once
-        pgio-imports-point-down:
-          files: ["**/pgio/*.go", "**/pgio/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: github.com/postroom/postroom/telemetry
-            - pkg: github.com/postroom/postroom/relay
-            - pkg: github.com/postroom/postroom/inbox
-            - pkg: github.com/postroom/postroom/once
-            - pkg: github.com/postroom/postroom/outbox
-        retry-imports-point-down:
-          files: ["**/retry/*.go", "**/retry/*/*.go", "!$test"]
-          deny:
-            - pkg: github.com/postroom/postroom/console
-            - pkg: github.com/postroom/postroom/admin
-            - pkg: github.com/postroom/postroom/kafkaio
-            - pkg: github.com/postroom/postroom/telemetry
-            - pkg: github.com/postroom/postroom/relay
-            - pkg: github.com/postroom/postroom/inbox
-            - pkg: github.com/postroom/postroom/once
-            - pkg: github.com/postroom/postroom/outbox
-            - pkg: github.com/postroom/postroom/pgio
   exclusions:
     generated: disable
     presets: [std-error-handling]
