@@ -7,6 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/alert"
+	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/once/onceadmin"
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -60,101 +65,92 @@ type AlertCase struct {
 	Link    string    `json:"link"`
 }
 
-const (
-	maxAlertCases    = 20
-	maxAlertResponse = 2 << 10
-)
+const maxAlertResponse = 2 << 10
 
-// compose reads the cases of a claimed row. Alerts are put together for each delivery, so that
+// compose reads the cases of a delivery. Alerts are put together for each delivery, so that
 // what has been mended or erased is not sent. With no Cases there is nothing left to tell.
-func (w *Alerter) compose(s *session, row alertRow) (Alert, error) {
-	alert := Alert{
-		ID: row.ID, At: row.MadeAt.UTC(), Database: w.admin.name, Owner: row.Owner, Advice: advice(row.Kind, row.Reason),
-		Kind: row.Kind, Name: row.Name, Reason: row.Reason, Group: row.Group, Count: row.Count,
+func (w *Alerter) compose(tx *session.Tx, d alert.Delivery) (Alert, error) {
+	a := Alert{
+		ID: d.ID, At: d.MadeAt.UTC(), Database: w.admin.name, Owner: d.Owner, Advice: d.Kind.Reason(state.Reason(d.Reason)).Advice,
+		Kind: Kind(d.Kind), Name: d.Name, Reason: d.Reason, Group: d.GroupID, Count: d.Count,
 	}
-	cases, err := alertCases(s, row)
-	if err != nil || len(cases) == 0 {
-		return alert, err
+	rows, err := alertCases(tx, d)
+	if err != nil || len(rows) == 0 {
+		return a, err
 	}
-	if alert.Open, err = countCases(s, row.filter()); err != nil {
-		return alert, err
+	if a.Open, err = countCases(tx, alertFilter(d.Key)); err != nil {
+		return a, err
 	}
-	alert.Open = max(alert.Open, int64(len(cases)))
-	for _, c := range cases {
-		if err := addOperationFacts(s, &c); err != nil {
-			return alert, err
+	a.Open = max(a.Open, int64(len(rows)))
+	for _, c := range convert(rows, caseOf) {
+		if err := addOperationFacts(tx, &c); err != nil {
+			return a, err
 		}
 		if w.cfg.Redact {
 			c.Redact()
 		}
-		if c.Group == row.Group {
-			alert.Cause = c.Cause
+		if c.Group == a.Group {
+			a.Cause = c.Cause
 		}
-		alert.Cases = append(alert.Cases, AlertCase{
+		a.Cases = append(a.Cases, AlertCase{
 			Ref: c.Ref, IdempotencyKey: c.ID, Source: cmp.Or(c.Source, c.Topic), Attempts: c.Attempts,
 			LastResponse: text.Storable(c.Error, maxAlertResponse), Reference: c.Reference, Actions: c.Actions,
 			State: c.State, Since: c.Since.UTC(), TraceID: c.TraceID, Link: w.link("item", url.Values{"ref": {c.Ref}}),
 		})
 	}
 	switch {
-	case alert.Open == 1:
-		alert.Link = alert.Cases[0].Link
-	case row.Group != "":
-		alert.Link = w.link("list", url.Values{"group": {row.Group}})
+	case a.Open == 1:
+		a.Link = a.Cases[0].Link
+	case a.Group != "":
+		a.Link = w.link("list", url.Values{"group": {a.Group}})
 	default:
-		alert.Link = w.link("list", url.Values{"kind": {string(row.Kind)}, "name": {row.Name}, "reason": {row.Reason}})
+		a.Link = w.link("list", url.Values{"kind": {string(a.Kind)}, "name": {a.Name}, "reason": {a.Reason}})
 	}
-	alert.Summary = text.Printable(fmt.Sprintf("%s: %s of %s (%s); %d waiting for a person",
-		alert.Database, plural(alert.Count, "new "+alertNouns[row.Kind]), row.Name, row.Reason, alert.Open))
-	return alert, nil
+	a.Summary = text.Printable(fmt.Sprintf("%s: %s of %s (%s); %d waiting for a person",
+		a.Database, plural(a.Count, "new "+d.Kind.Info().AlertNoun), a.Name, a.Reason, a.Open))
+	return a, nil
 }
 
-var alertNouns = map[Kind]string{
-	KindParked: "dead letter", KindHeld: "refused message", KindOperation: "operation",
-	KindConflict: "conflict", KindFlood: "flood", KindGap: "gap",
-}
-
-func (k alertKey) filter() Filter {
-	return Filter{Kind: k.Kind, Name: k.Name, Reason: k.Reason, Owner: k.Owner, Group: k.Group}
+func alertFilter(k alert.Key) Filter {
+	return Filter{Kind: Kind(k.Kind), Name: k.Name, Reason: k.Reason, Owner: k.Owner, Group: k.GroupID}
 }
 
 // alertCases returns the noted cases that still need a person. If there are none, others stand in for those not noted.
-func alertCases(s *session, row alertRow) ([]Case, error) {
-	cases, err := firstCases(s, Filter{Refs: row.Refs, Reason: row.Reason})
-	if err != nil || len(cases) > 0 || row.Count == int64(len(row.Refs)) {
-		return cases, err
+func alertCases(tx *session.Tx, d alert.Delivery) ([]cases.Row, error) {
+	rows, err := firstCases(tx, Filter{Refs: d.Refs, Reason: d.Reason})
+	if err != nil || len(rows) > 0 || d.Count == int64(len(d.Refs)) {
+		return rows, err
 	}
-	rest := row.filter()
-	if row.Kind == KindOperation {
+	rest := alertFilter(d.Key)
+	if d.Kind == state.KindOperation {
 		rest.Group = "" // an operation's cause can change while it waits for a person
 	}
-	return firstCases(s, rest)
+	return firstCases(tx, rest)
 }
 
-func firstCases(s *session, f Filter) ([]Case, error) {
-	selections, err := f.selections(s)
+func firstCases(tx *session.Tx, f Filter) ([]cases.Row, error) {
+	selections, err := f.selections(tx)
 	if err != nil || len(selections) == 0 {
 		return nil, err
 	}
-	cases, err := selections[0].cases(s, maxAlertCases)
-	return slices.DeleteFunc(cases, func(c Case) bool { return !c.NeedsPerson }), err
+	rows, err := selections[0].First(tx, alert.MaxCases)
+	return slices.DeleteFunc(rows, func(r cases.Row) bool { return !r.NeedsPerson }), err
 }
 
-func countCases(s *session, f Filter) (n int64, err error) {
-	selections, err := f.selections(s)
+func countCases(tx *session.Tx, f Filter) (int64, error) {
+	selections, err := f.selections(tx)
 	if err != nil || len(selections) == 0 {
 		return 0, err
 	}
-	err = s.get(&n, "SELECT count(*)"+selections[0].sql(), selections[0].args...)
-	return n, err
+	return selections[0].Count(tx)
 }
 
 // addOperationFacts gives a conflict the attempts, response and reference of the operation that has its key.
-func addOperationFacts(s *session, c *Case) error {
+func addOperationFacts(tx *session.Tx, c *Case) error {
 	if c.Kind != KindConflict {
 		return nil
 	}
-	found, err := operationTable.where("c.name = %s AND c.key = %s", c.Name, c.ID).cases(s, 1)
+	found, err := onceadmin.ByKeys(tx, c.Name, c.ID)
 	for _, o := range found {
 		c.Attempts, c.Error, c.Reference = o.Attempts, o.Error, o.Reference
 	}

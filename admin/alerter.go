@@ -15,6 +15,8 @@ import (
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/probe"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/store/alert"
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -132,32 +134,32 @@ func (w *Alerter) Probes() http.Handler {
 func (w *Alerter) lease() time.Duration { return w.cfg.Timeout + alertStepTime + 5*time.Second }
 
 // step runs fn in a transaction of its own.
-func (w *Alerter) step(ctx context.Context, what string, fn func(*session) error) error {
+func (w *Alerter) step(ctx context.Context, what string, fn func(*session.Tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, alertStepTime)
 	defer cancel()
-	err := described(what, w.admin.checked(ctx, changing, fn))
+	err := described(what, w.admin.db.WriteOnce(ctx, fn))
 	w.fault.Store(&err)
 	return err
 }
 
 func (w *Alerter) round(ctx context.Context) error {
 	for n, more := 0, true; more && n < maxGatherBatches; n++ {
-		if err := w.step(ctx, "gather new cases", func(s *session) (err error) {
-			more, err = gatherAlerts(s, longestQuiet*w.cfg.QuietTime)
+		if err := w.step(ctx, "gather new cases", func(tx *session.Tx) (err error) {
+			more, err = gatherAlerts(tx, longestQuiet*w.cfg.QuietTime)
 			return err
 		}); err != nil {
 			return err
 		}
 	}
 	for range maxDeliveries {
-		var due []alertRow
-		if err := w.step(ctx, "claim an alert", func(s *session) (err error) {
-			due, err = all[alertRow](s, claimAlertSQL, w.lease().Seconds())
+		var due *alert.Delivery
+		if err := w.step(ctx, "lease an alert", func(tx *session.Tx) (err error) {
+			due, err = alert.Lease(tx, w.lease())
 			return err
-		}); err != nil || len(due) == 0 {
+		}); err != nil || due == nil {
 			return err
 		}
-		if err := w.deliver(ctx, due[0]); err != nil {
+		if err := w.deliver(ctx, *due); err != nil {
 			return err
 		}
 	}
@@ -165,40 +167,39 @@ func (w *Alerter) round(ctx context.Context) error {
 }
 
 // deliver calls the hook outside any transaction, so a slow receiver holds no lock and no connection.
-func (w *Alerter) deliver(stop context.Context, row alertRow) error {
+func (w *Alerter) deliver(stop context.Context, d alert.Delivery) error {
 	ctx, cancel := wait.Grace(stop, 5*time.Second)
 	defer cancel()
-	var alert Alert
-	if err := w.step(ctx, "read an alert's cases", func(s *session) (err error) {
-		alert, err = w.compose(s, row)
+	var composed Alert
+	if err := w.step(ctx, "read an alert's cases", func(tx *session.Tx) (err error) {
+		composed, err = w.compose(tx, d)
 		return err
 	}); err != nil {
 		return err
 	}
-	record := func(stmt string, n int, pause time.Duration) error {
-		return w.step(ctx, "record a delivery", func(s *session) error { return s.exec(stmt, row.ID, n, pause.Seconds()) })
+	record := func(fn func(*session.Tx) error) error { return w.step(ctx, "record a delivery", fn) }
+	if len(composed.Cases) == 0 {
+		return record(func(tx *session.Tx) error { return alert.Drop(tx, d) })
 	}
-	if len(alert.Cases) == 0 {
-		return record(finishAlertSQL, 0, 0)
-	}
-	log := w.log.With("alert", row.ID, "kind", row.Kind, "name", row.Name, "reason", row.Reason, "owner", row.Owner, "count", row.Count)
-	if err := w.call(ctx, alert); err != nil {
-		pause := grown(w.cfg.PollInterval, 2, row.Tries-1, maxAlertWait)
+	log := w.log.With("alert", d.ID, "kind", d.Kind, "name", d.Name, "reason", d.Reason, "owner", d.Owner, "count", d.Count)
+	if err := w.call(ctx, composed); err != nil {
+		pause := grown(w.cfg.PollInterval, 2, d.Tries-1, maxAlertWait)
 		pause -= rand.N(pause / 4) //nolint:gosec // jitter
 		pause = max(pause, min(retry.Classify(err).After, maxAskedWait))
-		log.ErrorContext(ctx, "an alert was not delivered, and will be sent again; check its receiver", "error", err, "tries", row.Tries, "wait", pause)
-		return record(postponeAlertSQL, row.Tries, pause)
+		log.ErrorContext(ctx, "an alert was not delivered, and will be sent again; check its receiver", "error", err, "tries", d.Tries, "wait", pause)
+		return record(func(tx *session.Tx) error { return alert.Postpone(tx, d, pause) })
 	}
 	log.InfoContext(ctx, "alert delivered")
-	return record(finishAlertSQL, 1, grown(w.cfg.QuietTime, quietGrowth, row.Sent, longestQuiet*w.cfg.QuietTime))
+	quiet := grown(w.cfg.QuietTime, quietGrowth, d.Sent, longestQuiet*w.cfg.QuietTime)
+	return record(func(tx *session.Tx) error { return alert.Finish(tx, d, quiet) })
 }
 
-func (w *Alerter) call(ctx context.Context, alert Alert) error {
+func (w *Alerter) call(ctx context.Context, a Alert) error {
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Timeout)
 	defer cancel()
 	w.hookSince.Store(new(time.Now()))
 	defer w.hookSince.Store(nil)
-	return guard.Redact(guard.Call("the hook", func() error { return w.hook(ctx, alert) }))
+	return guard.Redact(guard.Call("the hook", func() error { return w.hook(ctx, a) }))
 }
 
 // grown multiplies d by factor so many times, up to most.

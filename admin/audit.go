@@ -1,16 +1,12 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/lib/pq"
+	"github.com/postroom/postroom/internal/store/audit"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // An Entry is one decision in the audit log.
@@ -54,118 +50,31 @@ type AuditList struct {
 	Next string `json:"next"`
 }
 
-const auditSQL = `
-SELECT id, at, who, role, action, kind, name, subject, ref, why, coalesce(part_of, 0) AS part_of,
-    (SELECT coalesce(jsonb_object_agg(key, value), '{}')::text
-     FROM jsonb_each_text(CASE jsonb_typeof(detail) WHEN 'object' THEN detail END)) AS stored_detail,
-    (SELECT count(*) FROM postroom.audit p WHERE p.part_of = c.id) AS more
-FROM (SELECT * FROM (%s) c ORDER BY id DESC LIMIT %d) c ORDER BY id DESC`
-
 // Audit lists the audit log, the newest first.
 func (a *Admin) Audit(ctx context.Context, f AuditFilter, p Page) (AuditList, error) {
 	list := AuditList{Entries: []Entry{}}
 	if err := requireText(f.Subject, f.Ref, f.Who, f.Name, string(f.Action)); err != nil {
 		return list, err
 	}
-	q := &selection{table: &table{from: "postroom.audit c"}, conditions: []string{"true"}}
-	for column, value := range map[string]string{"subject": f.Subject, "ref": f.Ref, "who": f.Who, "name": f.Name, "action": string(f.Action)} {
-		if value != "" {
-			q.and("c."+column+" = %s AND c."+column+" <> ''", value)
-		}
-	}
-	if !f.From.IsZero() {
-		q.and("c.at >= %s", f.From.UTC())
-	}
-	if !f.To.IsZero() {
-		q.and("c.at < %s", f.To.UTC())
-	}
+	where := audit.Filter{Subject: f.Subject, Ref: f.Ref, Who: f.Who, Name: f.Name, Action: string(f.Action), PartOf: f.PartOf, From: f.From, To: f.To}
 	if p.After != "" {
 		before, err := strconv.ParseInt(p.After, 10, 64)
 		if err != nil {
 			return list, invalidf("%q is not a place in the audit log", p.After)
 		}
-		q.and("c.id < %s", before)
+		where.Before = &before
 	}
 	limit := p.limit()
-	from := "SELECT *" + q.sql()
-	switch {
-	case f.PartOf != 0:
-		from = fmt.Sprintf("(%[1]s AND part_of = %[2]s ORDER BY part_of DESC, id DESC LIMIT %[3]d) UNION ALL %[1]s AND id = %[2]s", from, q.arg(f.PartOf), limit+1)
-	case f.Subject != "" || f.Ref != "":
-		from += " OFFSET 0"
-	default:
-		from += " AND part_of IS NULL"
-	}
-	err := a.read(ctx, "read the audit log", func(s *session) error {
-		rows, err := all[struct {
-			Entry
-			StoredDetail []byte `json:"stored_detail"`
-		}](s, fmt.Sprintf(auditSQL, from, limit+1), q.args...)
-		for _, r := range rows {
-			if err := json.Unmarshal(r.StoredDetail, &r.Detail); err != nil {
-				return err
-			}
-			list.Entries = append(list.Entries, r.Entry)
-		}
+	err := a.read(ctx, "read the audit log", func(tx *session.Tx) error {
+		entries, err := audit.List(tx, where, limit+1)
+		list.Entries = convert(entries, func(e audit.Entry) Entry {
+			return Entry{ID: e.ID, At: e.At, Who: e.Who, Role: e.Role, Action: Action(e.Action), Kind: e.Kind, Name: e.Name,
+				Subject: e.Subject, Ref: e.Ref, Why: e.Why, Detail: e.Detail, More: e.More, PartOf: e.PartOf}
+		})
 		return err
 	})
 	if len(list.Entries) > limit {
 		list.Entries, list.Next = list.Entries[:limit], strconv.FormatInt(list.Entries[limit-1].ID, 10)
 	}
 	return list, err
-}
-
-// A record is an entry that is about to be written.
-type record struct {
-	kind, name, subject, ref string
-	detail                   map[string]string
-}
-
-func recordOf(c Case, detail map[string]string) record {
-	r := record{"consumer", c.Name, c.ID, c.Ref, map[string]string{"was": c.State}}
-	switch c.Kind {
-	case KindHeld:
-		r.kind = "topic"
-	case KindOperation, KindConflict:
-		r.kind = "operation"
-	}
-	if c.Reason != "" {
-		r.detail["reason"] = c.Reason
-	}
-	maps.Copy(r.detail, detail)
-	return r
-}
-
-const addEntriesSQL = `
-WITH added AS (
-    INSERT INTO postroom.audit (who, action, why, part_of, kind, name, subject, ref, detail)
-    SELECT coalesce(nullif($1, ''), session_user), $2, $3, nullif($4::bigint, 0), kind, name, subject, ref, detail::jsonb
-    FROM unnest($5::text[], $6::text[], $7::text[], $8::text[], $9::text[]) AS r (kind, name, subject, ref, detail)
-    RETURNING id)
-SELECT min(id) FROM added`
-
-// audit writes records in the transaction of the change. first is the change's first entry, or 0,
-// and audit returns what it is afterwards.
-func audit(s *session, action Action, in Intent, first int64, records ...record) (int64, error) {
-	for len(records) > 0 {
-		n := len(records)
-		if first == 0 {
-			n = 1
-		}
-		var kinds, names, subjects, refs, details pq.StringArray
-		for _, r := range records[:n] {
-			detail, err := json.Marshal(r.detail)
-			if err != nil {
-				return 0, err
-			}
-			kinds, names, subjects = append(kinds, r.kind), append(names, r.name), append(subjects, r.subject)
-			refs, details = append(refs, r.ref), append(details, string(detail))
-		}
-		var id int64
-		if err := s.get(&id, addEntriesSQL, in.Who, action, strings.TrimSpace(in.Why), first, kinds, names, subjects, refs, details); err != nil {
-			return 0, fmt.Errorf("write the audit log: %w", err)
-		}
-		first, records = cmp.Or(first, id), records[n:]
-	}
-	return first, nil
 }

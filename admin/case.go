@@ -1,11 +1,10 @@
 package admin
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/cases"
 )
 
 // A Kind is a sort of case.
@@ -15,19 +14,19 @@ type Kind string
 const (
 	// KindParked is a message that a consumer put aside. Its states are dead (a dead letter, which needs
 	// a person), retrying, waiting (for an operation), queued (behind its key), applied and discarded.
-	KindParked Kind = "parked"
+	KindParked = Kind(state.KindParked)
 	// KindHeld is a message that the relay put aside. Its states are refused (by Kafka, which needs
 	// a person), waiting, published and discarded.
-	KindHeld Kind = "held"
+	KindHeld = Kind(state.KindHeld)
 	// KindOperation is a call to another system, in one of package once's states.
-	KindOperation Kind = "operation"
+	KindOperation = Kind(state.KindOperation)
 	// KindConflict is another input that came with an operation's key. Its states are undecided, run and refuse.
-	KindConflict Kind = "conflict"
+	KindConflict = Kind(state.KindConflict)
 	// KindFlood is a partition that is paused because many of its messages are older than what the inbox
 	// remembers. Its states are undecided, apply and skip.
-	KindFlood Kind = "flood"
-	// KindGap is a stretch of a partition that Kafka removed before a consumer read it. Its state is lost.
-	KindGap Kind = "gap"
+	KindFlood = Kind(state.KindFlood)
+	// KindGap is a range of offsets that Kafka removed before a consumer read it. Its state is lost.
+	KindGap = Kind(state.KindGap)
 )
 
 // A Case is something that needs a person, or might.
@@ -97,44 +96,24 @@ func (g *Group) Redact() {
 	}
 }
 
-// groupID must agree with findGroup.
-func groupID(kind Kind, name, reason, cause string) string {
-	sum := sha256.Sum256([]byte(name + "\n" + reason + "\n" + cause))
-	return string(kind) + "-" + hex.EncodeToString(sum[:6])
+func groupID(kind state.Kind, key cases.GroupKey) string { return string(kind) + "-" + key.Hash() }
+
+func caseOf(r cases.Row) Case {
+	c := Case{
+		Ref: r.Ref.String(), Kind: Kind(r.Ref.Kind), Name: r.Name, Topic: r.Topic, ID: r.ID, Key: r.Key, Type: r.Type,
+		State: string(r.State), NeedsPerson: r.NeedsPerson, Reason: string(r.Reason), Cause: r.Cause, Error: r.Error,
+		Attempts: r.Attempts, Since: r.Since, Owner: r.Owner, Reference: r.Reference, Source: r.Source, TraceID: r.TraceID,
+		Erased: r.Erased, Actions: allowedActions(r.Ref.Kind, r.Facts),
+	}
+	if c.NeedsPerson {
+		c.Group = groupID(r.Ref.Kind, cases.GroupKey{Name: c.Name, Reason: c.Reason, Cause: c.Cause})
+	}
+	return c
 }
 
-func advice(kind Kind, reason string) string {
-	if kind == KindOperation {
-		return state.KindOperation.Reason(state.Reason(reason)).Advice
+func parseRef(s string) (cases.Ref, error) {
+	if ref, ok := cases.ParseRef(s); ok && isText(s) {
+		return ref, nil
 	}
-	if text, ok := advices[kind][reason]; ok {
-		return text
-	}
-	return advices[kind][""]
-}
-
-var advices = map[Kind]map[string]string{
-	KindParked: {
-		"":            "The consumer gave up on the message. Mend the cause and redrive it, or discard it.",
-		"permanent":   "The handler said that trying again would not help. Mend the cause and redrive it, correct its payload, or discard it.",
-		"attempts":    "Every attempt failed. Mend the cause and redrive it, or discard it.",
-		"time_limit":  "It kept failing until the policy's time ran out. Mend the cause and redrive it, or discard it.",
-		"deadline":    "Its business deadline passed. Redrive it if it is still wanted, or discard it.",
-		"budget":      "The retry budget was empty. Redrive it when the dependency has recovered.",
-		"undecodable": "Its payload does not fit the handler's type. Deploy code that reads it and redrive it, correct its payload, or discard it.",
-		"no_id":       "It has no message id, so a repeat cannot be recognised. Redrive it to apply it, or discard it; and have the producer set an id.",
-		"conflict":    "Its id was seen before with another key, type or payload. Redrive it to apply this one too, or discard it.",
-		"too_old":     "It is older than what the inbox remembers. Redrive it if it was never applied, or else discard it.",
-		"crashed":     "The process died each time that it ran. Mend the handler and redrive it, or discard it.",
-	},
-	KindHeld: {
-		"":          "Kafka refused the message. Mend the cause and redrive it, correct its payload, or discard it.",
-		"too_large": "Kafka refused the message as too large. Raise the topic's max.message.bytes and redrive it, correct its payload, or discard it.",
-		"invalid":   "Kafka refused the message as invalid, as a compacted topic does one without a key. Mend the topic and redrive it, or discard it.",
-	},
-	KindConflict: {"": "The key came again with another input. Compare the two, then refuse the second, or run it as an operation of its own."},
-	KindFlood: {"": "Many messages are older than what the inbox remembers, as after offsets were rewound, so the partition is paused. " +
-		"Skip them if they were applied before, or else apply them. Either also settles the partition's too-old dead letters."},
-	KindGap: {"": "Kafka's retention removed records before the consumer read them. Have the producer send them again if they matter, " +
-		"lengthen the topic's retention, and dismiss this."},
+	return cases.Ref{}, invalidf("%q does not name a case; a ref looks like parked:12, held:7 or operation:NAME@KEY", s)
 }

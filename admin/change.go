@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/audit"
+	"github.com/postroom/postroom/internal/store/cases"
 )
 
 // An Intent goes with every change.
@@ -35,166 +37,63 @@ func (in Intent) validate() error {
 	return requireText(in.Who, in.Why)
 }
 
-// An Outcome says what a change did or, in a dry run, would do.
-type Outcome struct {
-	Database string `json:"database"`
-	Action   Action `json:"action"`
-	DryRun   bool   `json:"dry_run"`
-	// At is the database's time at the start. A dry run counts the cases as of its At; give that, with all
-	// its digits, as the real run's [Intent.Seen].
-	At time.Time `json:"at"`
-	// Matched counts what the filter picked, and Changed those of them that changed. After an error
-	// both count only what had committed.
-	Matched int64 `json:"matched"`
-	Changed int64 `json:"changed"`
-	// Unknown counts further cases that may have changed, after [ErrUnknownOutcome].
-	Unknown int64 `json:"unknown"`
-	// Skipped says why the others did not.
-	Skipped []Obstacle `json:"skipped"`
-	// Sample has up to 10 of the cases that changed, as they were before.
-	Sample []Case `json:"sample"`
-	// Entry is the id of the change's first entry in the audit log, or 0.
-	Entry int64 `json:"entry"`
+func (in Intent) decision(action state.Action, firstEntry int64) audit.Decision {
+	return audit.Decision{Action: action, Who: in.Who, Why: strings.TrimSpace(in.Why), First: firstEntry}
 }
 
-// An Obstacle is one reason why some cases were left alone.
-type Obstacle struct {
-	Why   string `json:"why"`
-	Count int64  `json:"count"`
-}
-
-// Redact clears users' content from the sample.
-func (o *Outcome) Redact() { redact(nil, o.Sample) }
-
-func (a *Admin) outcome(action Action, in Intent) Outcome {
-	return Outcome{Database: a.name, Action: action, DryRun: in.DryRun, Skipped: []Obstacle{}, Sample: []Case{}}
-}
-
-func (o *Outcome) skip(why string, n int64) {
-	if i := slices.IndexFunc(o.Skipped, func(s Obstacle) bool { return s.Why == why }); i >= 0 {
-		o.Skipped[i].Count += n
-	} else if n > 0 {
-		o.Skipped = append(o.Skipped, Obstacle{why, n})
-	}
-}
-
-const maxSample = 10
-
-func (o *Outcome) sample(cases ...Case) {
-	o.Sample = append(o.Sample, cases[:min(len(cases), maxSample-len(o.Sample))]...)
-}
-
-// doubt counts n cases as unknown if err leaves them so.
-func (o *Outcome) doubt(err error, n int64) {
-	if errors.Is(err, ErrUnknownOutcome) {
-		o.Unknown += n
-	}
-}
-
-// A bulk is a change of the cases that a filter picks.
-type bulk struct {
-	request
+// A change is an action on cases, with its arguments. Once it is planned, Seen is the time as of which it judges them.
+type change struct {
 	Intent
-	// apply changes cases of one kind that allow the request, and returns the records of those that it did change.
-	apply func(s *session, cases []Case) ([]record, error)
+	action state.Action
+	// payload is a correction's, and resolution is what Resolve records.
+	payload    []byte
+	resolution Resolution
+	// discard lets an erasure take messages that have not finished.
+	discard bool
+	// byDetail means that the filter picks by something that a retry or a move can change.
+	byDetail bool
+	// detail is what the audit log says of the arguments.
+	detail map[string]string
 }
 
-func (a *Admin) change(ctx context.Context, f Filter, b bulk) (Outcome, error) {
-	out := a.outcome(b.action, b.Intent)
+// assumesNoEffect reports whether c is right only if an operation's call did not take effect.
+func (c change) assumesNoEffect() bool {
+	return c.action == state.Resend || c.action == state.Reopen || c.resolution.Failed
+}
+
+// removes reports whether c takes messages out of their key queues for good.
+func (c change) removes() bool { return c.action == state.Discard || c.action == state.Erase }
+
+// outdatedBy reports whether the preview may not have counted the case as it is now. A message can be removed
+// although it has been retried since, or nobody could discard one that is retried every second.
+func (c change) outdatedBy(f cases.Facts) bool {
+	return f.Revised || f.Touched && (c.byDetail || !c.removes()) || f.WasInFlight && c.assumesNoEffect()
+}
+
+// changeCases plans c for the cases that f picks and, unless it is a dry run, carries the plan out.
+func (a *Admin) changeCases(ctx context.Context, f Filter, c change) (Outcome, error) {
+	out := a.outcome(c.action, c.Intent)
 	if !f.narrows() && !f.All {
 		return out, invalidf("the filter is empty, which never means all; name some cases, or ask for all outright")
 	}
-	if err := b.validate(); err != nil {
+	if err := c.validate(); err != nil {
 		return out, err
 	}
 	if _, err := f.validate(); err != nil {
 		return out, err
 	}
-	var err error
-	if b.Seen, err = a.asOf(ctx, b.Intent, stampedFor(func(t *table) bool { return f.mayPick(t, b.action) })...); err != nil {
-		return out, described(string(b.action), err)
+	p, err := a.planChange(ctx, f, c)
+	if err != nil {
+		return out, described(string(c.action), err)
 	}
-	b.byDetail = f.readsDetail()
-	var selections []*selection
-	counted := out
-	err = a.read(ctx, string(b.action), func(s *session) (err error) {
-		if counted.At = s.now; b.DryRun {
-			counted.At = b.Seen
-		}
-		if selections, err = f.asOf(b.Seen).selections(s); err != nil {
-			return err
-		}
-		if len(f.Refs) == 0 && f.Group == "" && f.Kind == "" {
-			selections = slices.DeleteFunc(selections, func(q *selection) bool { return !slices.Contains(q.actions, b.action) })
-		}
-		return b.preview(s, selections, &counted)
-	})
-	switch {
-	case err != nil:
-		return out, err
-	case b.DryRun || counted.Changed == 0:
-		return counted, nil
+	if c.DryRun || p.allowed == 0 {
+		return p.report(out), nil
 	}
-	return a.carryOut(ctx, selections, b, counted)
-}
-
-func (a *Admin) carryOut(ctx context.Context, selections []*selection, b bulk, preview Outcome) (Outcome, error) {
-	out := a.outcome(b.action, b.Intent)
-	out.At = preview.At
-	// A discard adds to the formerly held, so those are counted before it.
-	if i := slices.IndexFunc(selections, func(q *selection) bool { return q.table == formerlyHeldTable }); i > 0 {
-		selections = slices.Concat(selections[i:i+1], selections[:i], selections[i+1:])
-	}
-	for _, q := range selections {
-		if err := a.changeAll(ctx, q, b, preview.Matched, &out); err != nil {
-			return out, fmt.Errorf("%s, after changing %d of %d: %w", b.action, out.Changed, preview.Changed, err)
+	run := a.newBulkRun(p)
+	for _, q := range p.selections {
+		if err := run.changeAll(ctx, q); err != nil {
+			return run.out, fmt.Errorf("%s, after changing %d of %d: %w", c.action, run.out.Changed, p.allowed, err)
 		}
 	}
-	return out, nil
-}
-
-// preview counts by the facts that decide what is allowed, so it costs one pass however many cases there are.
-func (b bulk) preview(s *session, selections []*selection, out *Outcome) error {
-	for _, q := range selections {
-		counting := q.clone()
-		flags := q.flagsSQL(counting.arg(b.Seen))
-		rows, err := all[struct {
-			State, Reason string
-			Flags         int
-			Count         int64
-		}](s, fmt.Sprintf("SELECT %s AS state, %s AS reason, %s AS flags, count(*) AS count%s GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3",
-			q.state, orEmpty(q.reason), flags, q.sql()), counting.args...)
-		if err != nil {
-			return err
-		}
-		before := out.Changed
-		for _, r := range rows {
-			out.Matched += r.Count
-			if why := q.obstacle(b.request, facts{r.State, r.Reason, r.Flags}); why != "" {
-				out.skip(why, r.Count)
-			} else {
-				out.Changed += r.Count
-			}
-		}
-		if b.DryRun && out.Changed > before && len(out.Sample) < maxSample {
-			first, err := q.rows(s, batchSize, b.Seen)
-			if err != nil {
-				return err
-			}
-			out.sample(b.sift(q, first, &Outcome{})...)
-		}
-	}
-	return nil
-}
-
-// sift returns the cases that allow the request, and counts the others in out.
-func (b bulk) sift(q *selection, rows []caseRow, out *Outcome) (allowed []Case) {
-	for _, r := range rows {
-		if why := q.obstacle(b.request, r.facts()); why != "" {
-			out.skip(why, 1)
-		} else {
-			allowed = append(allowed, q.finish(r))
-		}
-	}
-	return allowed
+	return run.out, nil
 }

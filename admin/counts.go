@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/store/stats"
 )
 
@@ -34,10 +35,6 @@ type Count struct {
 	Ignored    int64 `json:"ignored"`
 }
 
-const countsSQL = `
-SELECT date_bin(make_interval(secs => $2), minute, $1) AS at, metric, sum(count)::bigint AS count FROM postroom.stat
-WHERE minute >= $1 AND ($3 = '' OR kind = $3) AND ($4 = '' OR name = $4) GROUP BY 1, 2`
-
 // Counts returns a count for each step, the oldest first, with no gaps. The last is still growing.
 func (a *Admin) Counts(ctx context.Context, period Period) ([]Count, error) {
 	if err := requireText(period.Kind, period.Name); err != nil {
@@ -50,16 +47,12 @@ func (a *Admin) Counts(ctx context.Context, period Period) ([]Count, error) {
 	step := min(max(cmp.Or(period.Step, last/60), last/500, 1), last)
 	step = (step + time.Minute - 1).Truncate(time.Minute)
 	counts := make([]Count, (last+step-1)/step)
-	err := a.read(ctx, "read counts", func(s *session) error {
-		first := s.now.Truncate(step).Add(-time.Duration(len(counts)-1) * step)
+	err := a.read(ctx, "read counts", func(tx *session.Tx) error {
+		first := tx.Now.Truncate(step).Add(-time.Duration(len(counts)-1) * step)
 		for i := range counts {
 			counts[i].At = first.Add(time.Duration(i) * step)
 		}
-		rows, err := all[struct {
-			At     time.Time
-			Metric string
-			Count  int64
-		}](s, countsSQL, first, step.Seconds(), period.Kind, period.Name)
+		rows, err := stats.Sums(tx, first, step, stats.Kind(period.Kind), period.Name)
 		for _, r := range rows {
 			c := &counts[min(int(r.At.Sub(first)/step), len(counts)-1)]
 			if field := c.field(r.Metric); field != nil {
@@ -71,8 +64,8 @@ func (a *Admin) Counts(ctx context.Context, period Period) ([]Count, error) {
 	return counts, err
 }
 
-func (c *Count) field(metric string) *int64 {
-	switch stats.Metric(metric) {
+func (c *Count) field(metric stats.Metric) *int64 {
+	switch metric {
 	case stats.Published:
 		return &c.Published
 	case stats.Held:

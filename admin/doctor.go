@@ -9,6 +9,9 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/grants"
 	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // A Checkup tunes [Admin.Doctor]. The zero value is ready to use.
@@ -48,7 +51,7 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) (Report, error) {
 		}
 	}
 	d.OldTransaction = cmp.Or(c.OldTransaction, 5*time.Minute)
-	if err := a.transact(ctx, snapshot, d.checkServer); err != nil {
+	if err := a.db.ReadAnyVersion(ctx, d.checkServer); err != nil {
 		d.add("database", Fault, "", "Check the address, the password and TLS, and that the server is up.", "The database does not answer: %v", err)
 	} else {
 		d.checkPooler()
@@ -73,8 +76,8 @@ type doctor struct {
 	findings []Finding
 
 	installed, fits bool // the schema
-	sizes           []topicSize
-	retentions      []retention
+	sizes           []relayadmin.TopicSize
+	retentions      []inboxadmin.Retention
 }
 
 func (d *doctor) add(check string, level Level, name, fix, format string, args ...any) {
@@ -82,8 +85,8 @@ func (d *doctor) add(check string, level Level, name, fix, format string, args .
 }
 
 // try runs a check in a transaction of its own, since a role made for one job cannot make them all.
-func (d *doctor) try(check string, fn func(*session) error) {
-	d.failed(check, d.transact(d.ctx, snapshot, fn))
+func (d *doctor) try(check string, fn func(*session.Tx) error) {
+	d.failed(check, d.db.ReadAnyVersion(d.ctx, fn))
 }
 
 func (d *doctor) failed(check string, err error) {
@@ -110,7 +113,7 @@ func (d *doctor) checkProcesses() {
 	d.findings = append(d.findings, r.Problems...)
 	d.passed(from, "processes", "Nothing is stuck.")
 	for _, relay := range r.Relays {
-		if relay.State != "active" {
+		if relay.State != relayadmin.Active {
 			continue
 		}
 		if relay.Doorbell == "unheard" {

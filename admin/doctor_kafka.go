@@ -6,58 +6,30 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/kafkaio"
 )
 
-type topicSize struct {
-	Topic      string
-	Partitions int
-	Previous   int
-	// ChangedAt is set for a week after a change.
-	ChangedAt *time.Time `json:"changed_at"`
-}
-
-type retention struct {
-	Consumer, Topic string
-	Seconds         float64
-}
-
-var knownTopicsSQL = `
-WITH RECURSIVE ` + distinct("held_topic", "topic", "postroom.held", "true") + `
-SELECT name FROM held_topic WHERE name IS NOT NULL
-UNION (SELECT topic FROM postroom.outbox ORDER BY seq LIMIT 10000)
-UNION (SELECT topic FROM postroom.outbox ORDER BY seq DESC LIMIT 10000)
-UNION (SELECT topic FROM postroom.scheduled ORDER BY deliver_at LIMIT 10000)
-UNION SELECT jsonb_object_keys(partitions) FROM postroom.relay_instance
-    WHERE jsonb_typeof(partitions) = 'object' AND seen_at > now() - interval '15 seconds'
-UNION SELECT unnest(topics) FROM postroom.inbox_worker
-ORDER BY 1 LIMIT 1000`
-
-const (
-	sizesSQL = `
-SELECT topic, partitions, coalesce(previous, 0) AS previous, CASE WHEN changed_at > now() - interval '7 days' THEN changed_at END AS changed_at
-FROM postroom.topic_size ORDER BY topic LIMIT 1000`
-
-	// A consumer that has handled nothing yet has only its heartbeat.
-	retentionsSQL = `
-SELECT consumer, topic, extract(epoch FROM min(retention))::float8 AS seconds FROM (
-    SELECT c.name AS consumer, s.topic, s.retention FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE s.topic <> ''
-    UNION ALL
-    SELECT w.consumer, t.topic, w.retention FROM postroom.inbox_worker w, unnest(w.topics) t (topic) WHERE NOT EXISTS (
-        SELECT FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE c.name = w.consumer AND s.topic = t.topic)) r
-WHERE retention IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2 LIMIT 1000`
-)
+// maxTopicsChecked is how many of the topics that the database knows of are checked.
+const maxTopicsChecked = 1000
 
 const keysMove = "Keys have moved to other partitions, so a key's order holds only if consumers had caught up. " +
 	"Check what was consumed around then. Next time, pause the topic and wait for no lag first."
 
-func (d *doctor) gatherTopics(s *session) error {
-	known, err := all[string](s, knownTopicsSQL)
+func (d *doctor) gatherTopics(tx *session.Tx) error {
+	published, err := relayadmin.TopicsInUse(tx, maxTopicsChecked)
 	if err != nil {
 		return err
 	}
-	d.Topics = slices.Concat(d.Topics, known)
-	if d.sizes, err = all[topicSize](s, sizesSQL); err != nil {
+	consumed, err := inboxadmin.TopicsInUse(tx, maxTopicsChecked)
+	if err != nil {
+		return err
+	}
+	known := slices.Compact(slices.Sorted(slices.Values(append(published, consumed...))))
+	d.Topics = slices.Concat(d.Topics, known[:min(len(known), maxTopicsChecked)])
+	if d.sizes, err = relayadmin.TopicSizes(tx); err != nil {
 		return err
 	}
 	for _, t := range d.sizes {
@@ -66,7 +38,7 @@ func (d *doctor) gatherTopics(s *session) error {
 				t.Topic, t.Previous, t.Partitions, t.ChangedAt.Format(time.RFC3339))
 		}
 	}
-	d.retentions, err = all[retention](s, retentionsSQL)
+	d.retentions, err = inboxadmin.Retentions(tx)
 	return err
 }
 

@@ -4,20 +4,24 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+
+	"github.com/postroom/postroom/internal/state"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // Export returns a parked message as a JSON file for inboxtest's DeliverFixture. The file expects the
 // message to be applied, and holds its key, headers, payload and last error.
 func (a *Admin) Export(ctx context.Context, ref string) (file []byte, err error) {
-	err = a.read(ctx, "export "+ref, func(s *session) error {
-		c, err := oneCase(s, ref)
+	err = a.read(ctx, "export "+ref, func(tx *session.Tx) error {
+		row, err := findCase(tx, ref)
 		if err != nil {
 			return err
 		}
-		if c.Kind != KindParked {
-			return invalidf("%s is %s; only a parked message can be exported", ref, tableOf(c.Kind).noun)
+		if row.Ref.Kind != state.KindParked {
+			return invalidf("%s is %s; only a parked message can be exported", ref, row.Ref.Kind.Info().Noun)
 		}
-		fixture, err := s.inbox().Fixture(s.ctx, s.tx, mustRef(ref).number(0))
+		fixture, err := inboxstore.New(tx.Schema).Fixture(tx.Ctx, tx.SQL, row.Ref.Number())
 		if err != nil {
 			return err
 		}

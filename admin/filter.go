@@ -2,11 +2,13 @@ package admin
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // A Filter picks cases. Every field that is set must match. For a list, the zero value means all that
@@ -63,151 +65,38 @@ func (f Filter) asOf(now time.Time) Filter {
 	return f
 }
 
-// A selection is the part of a filter that falls in one table.
-type selection struct {
-	*table
-	conditions []string
-	args       []any
-	// needy is whether all of it needs a person, and few whether an index finds it by something other than its order.
-	needy, few bool
+// readsDetail reports whether f picks by something that can change while a case's state does not.
+func (f Filter) readsDetail() bool {
+	return f.Error != "" || f.Reason != "" || f.Owner != "" || f.boundsTime()
 }
 
-// arg binds v and returns its placeholder.
-func (q *selection) arg(v any) string {
-	q.args = append(q.args, v)
-	return "$" + strconv.Itoa(len(q.args))
-}
-
-func (q *selection) and(format string, values ...any) {
-	placeholders := make([]any, len(values))
-	for i, v := range values {
-		placeholders[i] = q.arg(v)
-	}
-	q.conditions = append(q.conditions, fmt.Sprintf(format, placeholders...))
-}
-
-func (q *selection) clone() *selection {
-	c := *q
-	c.conditions, c.args = slices.Clone(q.conditions), slices.Clone(q.args)
-	return &c
-}
-
-func (q *selection) tuple(r ref) string {
-	placeholders := make([]string, len(r.values))
-	for i, v := range r.values {
-		placeholders[i] = q.arg(v)
-	}
-	return "(" + strings.Join(placeholders, ", ") + ")"
-}
-
-// after returns the part of q that follows a case.
-func (q *selection) after(r ref) *selection {
-	q = q.clone()
-	q.conditions = append(q.conditions, "("+q.order()+") > "+q.tuple(r))
-	return q
-}
-
-// before returns the part of q that precedes a case.
-func (q *selection) before(r ref) *selection {
-	q = q.clone()
-	q.conditions = append(q.conditions, "("+q.order()+") < "+q.tuple(r))
-	return q
-}
-
-// among returns the part of q that refs name. It finds them by those, however many rows q's own conditions pick.
-func (q *selection) among(refs []ref) *selection {
-	named := &selection{table: q.table, args: slices.Clone(q.args)}
-	named.byRefs(refs)
-	narrowed := *q.table
-	narrowed.from = "(SELECT c.*" + named.sql() + " OFFSET 0) c"
-	return &selection{table: &narrowed, conditions: q.conditions, args: named.args}
-}
-
-func (q *selection) sql() string {
-	return " FROM " + q.from + " WHERE " + strings.Join(q.conditions, " AND ")
-}
-
-func (q *selection) sinceSQL() string {
-	if q.needy {
-		return cmp.Or(q.needsSince, q.since)
-	}
-	return q.since
-}
-
-// rows returns the first cases in order. If seen is set, their flags also say what has happened since.
-func (q *selection) rows(s *session, limit int, seen time.Time) ([]caseRow, error) {
-	q = q.clone()
-	var seenArg string
-	if !seen.IsZero() {
-		seenArg = q.arg(seen)
-	}
-	return all[caseRow](s, fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT %d", q.columns(seenArg), q.toOrder(), q.order(), limit), q.args...)
-}
-
-// toOrder is sql for a query that sorts.
-func (q *selection) toOrder() string {
-	if q.few {
-		// The fence keeps the planner from walking the whole table in order to save a sort.
-		return " FROM (SELECT c.*" + q.sql() + " OFFSET 0) c"
-	}
-	return q.sql()
-}
-
-// refs names the first cases in order, or the last in reverse.
-func (q *selection) refs(s *session, limit int, reverse bool) ([]ref, error) {
-	order := q.order()
-	if reverse {
-		order = strings.ReplaceAll(order, ",", " DESC,") + " DESC"
-	}
-	names, err := all[string](s, fmt.Sprintf("SELECT %s%s ORDER BY %s LIMIT %d", q.refSQL(), q.toOrder(), order, limit), q.args...)
-	refs := make([]ref, len(names))
-	for i, name := range names {
-		refs[i] = mustRef(name)
-	}
-	return refs, err
-}
-
-func (q *selection) cases(s *session, limit int) ([]Case, error) {
-	rows, err := q.rows(s, limit, time.Time{})
-	cases := make([]Case, len(rows))
-	for i, r := range rows {
-		cases[i] = q.finish(r)
-	}
-	return cases, err
-}
-
-// where selects a few rows of t by a condition of our own.
-func (t *table) where(format string, values ...any) *selection {
-	q := &selection{table: t, few: true}
-	q.and(format, values...)
-	return q
-}
-
-func (f Filter) validate() ([]ref, error) {
+// validate checks f, and returns its Refs parsed.
+func (f Filter) validate() ([]cases.Ref, error) {
 	if err := requireText(f.Group, f.Name, f.Topic, f.ID, f.Type, f.Reason, f.Owner, f.Error); err != nil {
 		return nil, err
 	}
 	states := []string{"", stateOpen, stateAny}
-	for _, t := range tables {
-		if f.Kind == "" || f.Kind == t.kind {
-			states = append(states, t.states...)
+	for _, kind := range state.Kinds {
+		if f.Kind == "" || f.Kind == Kind(kind.Code) {
+			states = append(states, convert(kind.States, func(s state.State) string { return string(s) })...)
 		}
 	}
 	groupKind, hash, _ := strings.Cut(f.Group, "-")
 	switch {
-	case f.Kind != "" && tableOf(f.Kind) == nil:
-		return nil, invalidf("there is no kind %q; use parked, held, operation, conflict, flood or gap", f.Kind)
+	case f.Kind != "" && position(state.Kind(f.Kind)) < 0:
+		codes := state.KindCodes()
+		return nil, invalidf("there is no kind %q; use %s or %s", f.Kind, strings.Join(codes[:len(codes)-1], ", "), codes[len(codes)-1])
 	case !slices.Contains(states, f.State):
 		slices.Sort(states)
 		return nil, invalidf("there is no state %q here; use one of: %s", f.State, strings.Join(slices.Compact(states)[1:], ", "))
-	case f.Group != "" && (tableOf(Kind(groupKind)) == nil || len(hash) != 12):
+	case f.Group != "" && (position(state.Kind(groupKind)) < 0 || len(hash) != 12):
 		return nil, invalidf("%q is not a group's id, which looks like parked-0123456789ab", f.Group)
 	case len(f.Refs) > maxRefs:
 		return nil, invalidf("%d refs are too many; give at most %d, or use a filter", len(f.Refs), maxRefs)
 	case f.FromAgo == nil && f.ToAgo == nil && !f.To.IsZero() && !f.From.Before(f.To):
 		return nil, invalidf("the range of time is empty: its start must come before its end")
 	}
-	refs := make([]ref, len(f.Refs))
+	refs := make([]cases.Ref, len(f.Refs))
 	for i, s := range f.Refs {
 		var err error
 		if refs[i], err = parseRef(s); err != nil {
@@ -217,119 +106,51 @@ func (f Filter) validate() ([]ref, error) {
 	return refs, nil
 }
 
-// selections returns f for each table in which it can match something.
-func (f Filter) selections(s *session) ([]*selection, error) {
-	f = f.asOf(s.now)
+// allowsKind reports whether f's kind and refs leave any case of a kind.
+func (f Filter) allowsKind(code state.Kind) bool {
+	return (f.Kind == "" || f.Kind == Kind(code)) &&
+		(len(f.Refs) == 0 || slices.ContainsFunc(f.Refs, func(ref string) bool { return strings.HasPrefix(ref, string(code)+":") }))
+}
+
+// A selection is some cases of one kind.
+type selection struct {
+	cases.Selection
+	kind caseKind
+}
+
+// selections returns f for each kind in which it can match something.
+func (f Filter) selections(tx *session.Tx) ([]selection, error) {
+	f = f.asOf(tx.Now)
 	refs, err := f.validate()
 	if err != nil {
 		return nil, err
 	}
-	var found []*selection
-	for _, t := range tables {
-		q := &selection{table: t, few: len(refs) > 0 || f.ID != "" || f.Key != nil}
-		if f.Kind != "" && f.Kind != t.kind || !q.byRefs(refs) || !q.byState(f) || !q.byFields(f) {
+	where := cases.Filter{
+		Refs: refs, NeedsPerson: f.State == "" && len(refs) == 0, Open: f.State == stateOpen,
+		Name: f.Name, Topic: f.Topic, ID: f.ID, Type: f.Type, Reason: f.Reason, Owner: f.Owner,
+		Key: f.Key, Error: f.Error, From: f.From, To: f.To,
+	}
+	if f.State != stateOpen && f.State != stateAny {
+		where.State = state.State(f.State)
+	}
+	var found []selection
+	for _, kind := range kinds {
+		all := kind.All()
+		if !f.allowsKind(all.Kind) || where.State != "" && !slices.Contains(all.Kind.Info().States, where.State) {
 			continue
 		}
-		if ok, err := q.byGroup(s, f.Group); err != nil {
-			return nil, err
-		} else if ok {
-			found = append(found, q)
+		if f.Group != "" {
+			hash, ok := strings.CutPrefix(f.Group, string(all.Kind)+"-")
+			if !ok {
+				continue
+			}
+			if where.Group, err = all.FindGroup(tx, hash); err != nil {
+				return nil, err
+			} else if where.Group == nil {
+				continue
+			}
 		}
+		found = append(found, selection{all.Where(where), kind})
 	}
 	return found, nil
-}
-
-func (q *selection) byRefs(refs []ref) bool {
-	var tuples []string
-	for _, r := range refs {
-		if r.kind == q.kind {
-			tuples = append(tuples, q.tuple(r))
-		}
-	}
-	if len(tuples) > 0 {
-		q.conditions = append(q.conditions, "("+q.order()+") IN ("+strings.Join(tuples, ", ")+")")
-	}
-	return len(refs) == 0 || len(tuples) > 0
-}
-
-func (q *selection) byState(f Filter) bool {
-	var condition string
-	switch {
-	case f.State == stateAny, f.State == "" && len(f.Refs) > 0:
-		condition = "true"
-	case f.State == "":
-		condition, q.needy = q.needsPerson, true
-	case f.State == stateOpen:
-		condition = q.open
-	case !slices.Contains(q.states, f.State):
-		return false
-	case q.inState != nil:
-		condition = q.inState(f.State)
-	default:
-		condition = q.state + " = '" + f.State + "'" // one of our own words, as just checked
-	}
-	q.conditions = append(q.conditions, condition)
-	return condition != "false"
-}
-
-func (q *selection) byFields(f Filter) bool {
-	for _, field := range []struct{ column, value string }{
-		{q.name, f.Name}, {q.topic, f.Topic}, {q.id, f.ID}, {q.eventType, f.Type}, {q.reason, f.Reason}, {q.owner, f.Owner},
-	} {
-		if field.value == "" {
-			continue
-		}
-		if field.column == "" {
-			return false
-		}
-		q.conditions = append(q.conditions, field.column+" = "+q.arg(field.value))
-	}
-	if f.Key != nil && q.keyIs == "" || f.Error != "" && q.errorText == "" {
-		return false
-	}
-	if f.Key != nil {
-		q.conditions = append(q.conditions, fmt.Sprintf(q.keyIs, q.arg(f.Key)+"::bytea"))
-	}
-	if f.Error != "" {
-		q.conditions = append(q.conditions, "strpos(lower("+q.errorText+"), lower("+q.arg(f.Error)+")) > 0")
-	}
-	if !f.From.IsZero() {
-		q.conditions = append(q.conditions, q.sinceSQL()+" >= "+q.arg(f.From.UTC()))
-	}
-	if !f.To.IsZero() {
-		q.conditions = append(q.conditions, q.sinceSQL()+" < "+q.arg(f.To.UTC()))
-	}
-	return true
-}
-
-// groupColumns are the name, reason and cause as the indexes have them.
-func (t *table) groupColumns() (name, reason, cause string) {
-	return t.name, t.reason, cmp.Or(t.cause, "''::text")
-}
-
-// byGroup turns a group's id back into columns, which an index serves.
-func (q *selection) byGroup(s *session, id string) (bool, error) {
-	if id == "" {
-		return true, nil
-	}
-	hash, ok := strings.CutPrefix(id, string(q.kind)+"-")
-	if !ok {
-		return false, nil
-	}
-	found, err := findGroup(s, q.table, hash)
-	if err != nil || len(found) == 0 {
-		return false, err
-	}
-	name, reason, cause := q.groupColumns()
-	q.conditions = append(q.conditions, q.needsPerson,
-		name+" = "+q.arg(found[0].Name), reason+" = "+q.arg(found[0].Reason), cause+" = "+q.arg(found[0].Cause))
-	return true, nil
-}
-
-func findGroup(s *session, t *table, hash string) ([]Group, error) {
-	name, reason, cause := t.groupColumns()
-	return all[Group](s, fmt.Sprintf(`
-SELECT * FROM (SELECT DISTINCT %s AS name, %s AS reason, %s AS cause FROM %s WHERE %s OFFSET 0) g
-WHERE encode(substring(sha256(convert_to(name || chr(10) || reason || chr(10) || cause, 'UTF8')) FOR 6), 'hex') = $1 LIMIT 1`,
-		name, reason, cause, t.from, t.needsPerson), hash)
 }

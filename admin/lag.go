@@ -10,7 +10,7 @@ import (
 
 const (
 	lagTimeout = 2 * time.Second
-	kafkaRest  = 10 * time.Second
+	kafkaRetry = 10 * time.Second
 )
 
 // A kafkaFault is remembered for a while, so that an outage does not slow every page.
@@ -24,7 +24,7 @@ func (a *Admin) addLag(ctx context.Context, consumers []ConsumerStatus) error {
 	if a.kafka == nil {
 		return nil
 	}
-	if fault := a.kafkaDown.Load(); fault != nil && time.Since(fault.at) < kafkaRest {
+	if fault := a.kafkaDown.Load(); fault != nil && time.Since(fault.at) < kafkaRetry {
 		return fault.err
 	}
 	bounded, cancel := context.WithTimeout(ctx, lagTimeout)

@@ -3,13 +3,13 @@ package admin
 import (
 	"context"
 
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/state/gauge"
+	"github.com/postroom/postroom/internal/store/alert"
+	"github.com/postroom/postroom/internal/store/catalog"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/internal/store/session"
 )
-
-const readsAllSQL = `SELECT has_table_privilege('postroom.parked', 'SELECT') AND has_table_privilege('postroom.operation', 'SELECT')
-    AND has_table_privilege('postroom.alert', 'SELECT')`
-
-var alertAgeSQL = "SELECT " + secondsSince("(SELECT min(made_at) FROM postroom.alert)")
 
 // Measure reports [Admin.Status] as gauges, which makes an Admin a telemetry.Database.
 // A role that may read only the relay's tables gets only the outbox's gauges.
@@ -19,17 +19,17 @@ func (a *Admin) Measure(ctx context.Context, report func(metric string, value fl
 		whole    bool
 		alertAge float64
 	)
-	err := a.read(ctx, "read the gauges", func(s *session) error {
-		if err := s.get(&whole, readsAllSQL); err != nil {
+	err := a.read(ctx, "read the gauges", func(tx *session.Tx) (err error) {
+		if whole, err = catalog.ReadsAll(tx); err != nil {
 			return err
 		}
-		if err := each(s, r.outbox, r.relays, r.topics); err != nil || !whole {
+		if err := each(tx, r.readOutbox, r.readRelays, r.readTopics); err != nil || !whole {
 			return err
 		}
-		if err := s.get(&alertAge, alertAgeSQL); err != nil {
+		if alertAge, err = alert.OldestSeconds(tx); err != nil {
 			return err
 		}
-		return each(s, r.consumers, r.operations, r.rest)
+		return each(tx, r.readConsumers, r.readOperations, r.readBudgets)
 	})
 	if err != nil {
 		return err
@@ -62,17 +62,17 @@ func (m meter) outbox(s *Status) {
 	m.count(gauge.Scheduled, s.Outbox.Scheduled)
 	m(gauge.ScheduledOverdue, s.Outbox.OverdueSeconds)
 	m.count(gauge.NeedsPerson, s.Outbox.Refused, string(KindHeld))
-	relays := map[string]int64{"active": 0, "standby": 0, "silent": 0}
+	relays := map[string]int64{relayadmin.Active: 0, relayadmin.Standby: 0, relayadmin.Silent: 0}
 	for _, r := range s.Relays {
 		relays[r.State]++
 	}
-	for state, n := range relays {
-		m.count(gauge.Relays, n, state)
+	for label, n := range relays {
+		m.count(gauge.Relays, n, label)
 	}
 	for _, t := range s.Topics {
-		m.count(gauge.Held, max(t.Held-t.Refused, 0), t.Name, "waiting")
-		m.count(gauge.Held, t.Refused, t.Name, "refused")
-		m.flag(gauge.TopicWaiting, t.Reason != "" && t.Reason != "paused" && !t.Paused, t.Name)
+		m.count(gauge.Held, max(t.Held-t.Refused, 0), t.Name, string(state.Waiting))
+		m.count(gauge.Held, t.Refused, t.Name, string(state.Refused))
+		m.flag(gauge.TopicWaiting, t.relayWaits(), t.Name)
 		m.flag(gauge.Paused, t.Paused, "topic", t.Name)
 	}
 }
@@ -83,38 +83,38 @@ func (m meter) consumers(consumers []ConsumerStatus) {
 		m(gauge.Workers, float64(c.Running), "consumer", c.Name)
 		m(gauge.Overdue, c.OverdueSeconds, "consumer", c.Name)
 		m.count(gauge.BlockedKeys, c.BlockedKeys, c.Name)
-		m.count(gauge.Parked, c.DeadLetters, c.Name, "dead")
-		m.count(gauge.Parked, c.Retrying, c.Name, "retrying")
-		m.count(gauge.Parked, c.Waiting, c.Name, "waiting")
-		m.count(gauge.Parked, c.Queued, c.Name, "queued")
+		m.count(gauge.Parked, c.DeadLetters, c.Name, string(state.Dead))
+		m.count(gauge.Parked, c.Retrying, c.Name, string(state.Retrying))
+		m.count(gauge.Parked, c.Waiting, c.Name, string(state.Waiting))
+		m.count(gauge.Parked, c.Queued, c.Name, string(state.Queued))
 		if c.Lag != nil {
 			m.count(gauge.Lag, *c.Lag, c.Name)
 		}
 	}
 }
 
-func (m meter) operations(operations []OperationStatus) {
-	for _, o := range operations {
+func (m meter) operations(list []OperationStatus) {
+	for _, o := range list {
 		m(gauge.Workers, float64(o.Running), "operation", o.Name)
 		m(gauge.Overdue, o.OverdueSeconds, "operation", o.Name)
-		m.count(gauge.Operations, o.Received, o.Name, "received")
-		m.count(gauge.Operations, o.Processing, o.Name, "processing")
-		m.count(gauge.Operations, o.RetryableFailed, o.Name, "retryable_failed")
-		m.count(gauge.Operations, o.Unknown, o.Name, "unknown")
+		m.count(gauge.Operations, o.Received, o.Name, string(state.Received))
+		m.count(gauge.Operations, o.Processing, o.Name, string(state.Processing))
+		m.count(gauge.Operations, o.RetryableFailed, o.Name, string(state.RetryableFailed))
+		m.count(gauge.Operations, o.Unknown, o.Name, string(state.Unknown))
 		m.flag(gauge.OperationPaused, o.PausedBy != "", o.Name, o.PausedBy)
 	}
 }
 
 func (m meter) totals(r *statusReader) {
-	cases := map[Kind]int64{KindParked: 0, KindOperation: 0, KindConflict: 0, KindFlood: r.floods, KindGap: r.gaps}
+	needing := map[Kind]int64{KindParked: 0, KindOperation: 0, KindConflict: 0, KindFlood: r.floods, KindGap: r.gaps}
 	for _, c := range r.Consumers {
-		cases[KindParked] += c.DeadLetters
+		needing[KindParked] += c.DeadLetters
 	}
 	for _, o := range r.Operations {
-		cases[KindOperation] += o.NeedsPerson
-		cases[KindConflict] += o.Conflicts
+		needing[KindOperation] += o.NeedsPerson
+		needing[KindConflict] += o.Conflicts
 	}
-	for kind, n := range cases {
+	for kind, n := range needing {
 		m.count(gauge.NeedsPerson, n, string(kind))
 	}
 	var faults int64

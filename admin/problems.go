@@ -1,10 +1,12 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
 )
 
 // A Level says how bad a finding is.
@@ -45,7 +47,7 @@ func (r *statusReader) report(check string, level Level, name, fix, format strin
 
 const seeQueue = "Run `postroom list --groups`."
 
-// diagnose gives NoSilence its words.
+// diagnose reports what is stuck, with its cause and the next step (NoSilence).
 func (r *statusReader) diagnose() {
 	r.diagnoseRelay()
 	for _, c := range r.Consumers {
@@ -92,8 +94,8 @@ func (r *statusReader) diagnoseRelay() {
 			"The relay is %s behind.", seconds(max(o.OldestAgeSeconds, o.OverdueSeconds)))
 	}
 	for _, relay := range r.Relays {
-		if relay.Fault != "" && relay.State != "silent" {
-			level := map[bool]Level{true: Fault, false: Warning}[relay.State == "active" || o.ActiveRelay == ""]
+		if relay.Fault != "" && relay.State != relayadmin.Silent {
+			level := map[bool]Level{true: Fault, false: Warning}[relay.State == relayadmin.Active || o.ActiveRelay == ""]
 			r.report("relay", level, relay.Name, "Run `postroom doctor` with the relay's settings.", "Relay %s cannot work: %s", relay.Name, relay.Fault)
 		}
 	}
@@ -101,19 +103,19 @@ func (r *statusReader) diagnoseRelay() {
 		switch {
 		case t.Paused:
 			r.report("paused", Warning, t.Name, fmt.Sprintf("Run `postroom resume topic %s`.", t.Name), "Topic %s is paused, with %s held.", t.Name, plural(t.Held, "message"))
-		case t.Reason != "" && t.Reason != "paused":
-			fix := map[string]string{
-				"missing_topic": "Create the topic; its messages then follow by themselves, in order.",
-				"forbidden":     "Give the relay's Kafka user the Write and Describe permissions on the topic.",
-				"flood":         "Mend what Kafka refuses, then redrive or discard the refused messages.",
-			}[t.Reason]
-			r.report("topic", Fault, t.Name, cmp.Or(fix, "Check the topic's leaders and in-sync replicas; the relay resumes by itself."),
+		case t.relayWaits():
+			r.report("topic", Fault, t.Name, state.KindHeld.Reason(state.Reason(t.Reason)).Advice,
 				"The relay waits for topic %s (%s), with %s held: %s", t.Name, t.Reason, plural(t.Held, "message"), t.Error)
 		}
 		if t.Refused > 0 {
 			r.report("refused", Warning, t.Name, seeQueue, "Kafka refused %s for topic %s.", plural(t.Refused, "message"), t.Name)
 		}
 	}
+}
+
+// relayWaits reports whether the relay holds the topic's messages for a reason other than a pause.
+func (t TopicStatus) relayWaits() bool {
+	return !t.Paused && t.Reason != "" && state.Reason(t.Reason) != state.HeldPaused
 }
 
 func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {

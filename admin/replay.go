@@ -10,7 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/audit"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -69,18 +73,7 @@ type ReplayOutcome struct {
 	Replay Replay `json:"replay"`
 }
 
-const replaysSQL = `
-SELECT r.id, consumer, topic, partition, from_time AS "from", to_time AS "to", from_offset, to_offset, coalesce(type, '') AS type,
-    key_hash IS NOT NULL AS by_key, again, state, fault, requested_at, finished_at, p.*
-FROM (SELECT * FROM postroom.replay WHERE %s ORDER BY id DESC LIMIT %d) r, LATERAL (
-    SELECT coalesce(sum(next_offset - from_offset), 0)::bigint AS read, sum(to_offset - from_offset)::bigint AS total,
-        coalesce(sum(handled), 0)::bigint AS handled
-    FROM postroom.replay_span WHERE replay_id = r.id) p
-ORDER BY r.id DESC`
-
-func replays(s *session, condition string, limit int, args ...any) ([]Replay, error) {
-	return all[Replay](s, fmt.Sprintf(replaysSQL, condition, limit), args...)
-}
+func replayOf(r inboxadmin.Replay) Replay { return Replay(r) }
 
 // A ReplayList is a page of replays.
 type ReplayList struct {
@@ -98,8 +91,9 @@ func (a *Admin) Replays(ctx context.Context, p Page) (ReplayList, error) {
 			return list, invalidf("%q is not a place in the list of replays", p.After)
 		}
 	}
-	err := a.read(ctx, "list replays", func(s *session) (err error) {
-		list.Replays, err = replays(s, "id < $1::bigint", limit+1, before)
+	err := a.read(ctx, "list replays", func(tx *session.Tx) error {
+		replays, err := inboxadmin.Replays(tx, before, limit+1)
+		list.Replays = convert(replays, replayOf)
 		return err
 	})
 	if len(list.Replays) > limit {
@@ -133,7 +127,7 @@ func (r ReplayRequest) validate() error {
 
 func (r ReplayRequest) planned(now time.Time) Replay {
 	p := Replay{Consumer: r.Consumer, Topic: r.Topic, Partition: r.Partition, FromOffset: r.FromOffset, ToOffset: r.ToOffset,
-		Type: r.Type, ByKey: r.Key != nil, Again: r.Again, State: "pending", RequestedAt: now}
+		Type: r.Type, ByKey: r.Key != nil, Again: r.Again, State: inboxadmin.ReplayPending, RequestedAt: now}
 	if !r.From.IsZero() {
 		p.From = new(r.From.UTC())
 	}
@@ -143,57 +137,50 @@ func (r ReplayRequest) planned(now time.Time) Replay {
 	return p
 }
 
-const (
-	consumerTopicsSQL = `
-SELECT topic FROM postroom.inbox_scope WHERE topic <> '' AND consumer_id = (SELECT id FROM postroom.consumer WHERE name = $1)
-UNION SELECT unnest(topics) FROM postroom.inbox_worker WHERE consumer = $1 ORDER BY 1`
-
-	sameReplaySQL = `state IN ('pending', 'running') AND consumer = $1 AND (topic, partition, from_time, to_time, from_offset, to_offset, type, key_hash, again)
-    IS NOT DISTINCT FROM ($2, $3::integer, $4::timestamptz, $5::timestamptz, $6::bigint, $7::bigint, nullif($8, ''), $9::bytea, $10::boolean)`
-)
-
 // Replay records a request, which a running consumer carries out beside its normal work. Handlers can
 // tell a replayed message. Asking again while the same replay is unfinished changes nothing.
 func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayOutcome, error) {
-	out := ReplayOutcome{Outcome: a.outcome(actionReplay, in)}
+	out := ReplayOutcome{Outcome: a.outcome(state.Replay, in)}
 	err := r.validate()
 	if err != nil {
 		return out, err
 	}
 	var earlier bool
-	out.Outcome, err = a.changeOne(ctx, actionReplay, in, func(s *session) (string, record, error) {
-		if err := r.settleTopic(s); err != nil {
-			return "", record{}, err
+	out.Outcome, err = a.changeOne(ctx, state.Replay, in, func(tx *session.Tx) (singleResult, error) {
+		if err := r.chooseTopic(tx); err != nil {
+			return singleResult{}, err
 		}
-		if !in.DryRun { // two who ask at once take turns
-			if err := s.exec(`SELECT FROM postroom.consumer WHERE name = $1 FOR NO KEY UPDATE`, r.Consumer); err != nil {
-				return "", record{}, err
+		if !in.DryRun {
+			if err := inboxadmin.LockReplays(tx, r.Consumer); err != nil {
+				return singleResult{}, err
 			}
 		}
-		same, err := replays(s, sameReplaySQL, 1, r.Consumer, r.Topic, r.Partition, optional(r.From), optional(r.To), r.FromOffset, r.ToOffset, r.Type, inboxstore.KeyHash(r.Key), r.Again)
-		if earlier = len(same) > 0; earlier {
-			out.Replay = same[0]
-			return fmt.Sprintf("replay %d is the same, and has not finished", same[0].ID), record{}, nil
+		out.Replay = r.planned(tx.Now)
+		same, err := inboxadmin.SameReplay(tx, inboxadmin.Replay(out.Replay), r.Key)
+		if earlier = same != nil; earlier {
+			out.Replay = replayOf(*same)
+			return singleResult{obstacle: fmt.Sprintf("replay %d is the same, and has not finished", same.ID)}, nil
 		}
-		if out.Replay = r.planned(s.now); err == nil && !in.DryRun {
-			out.Replay.ID, err = out.Replay.request(s, r.Key)
+		if err == nil && !in.DryRun {
+			out.Replay.ID, err = inboxadmin.RequestReplay(tx, inboxadmin.Replay(out.Replay), r.Key)
 		}
-		return "", out.Replay.record(), err
+		return singleResult{record: out.Replay.record()}, err
 	})
 	if out.Changed == 0 && !earlier {
 		out.Replay.ID = 0 // its request was rolled back, or is not known to have committed
 	}
 	if err == nil && in.DryRun && a.kafka != nil && out.Replay.Total == nil {
-		out.Replay.Total, err = a.measure(ctx, r)
+		out.Replay.Total, err = a.countOffsets(ctx, r)
 	}
 	return out, err
 }
 
-func (r *ReplayRequest) settleTopic(s *session) error {
-	if _, err := consumerPaused(s, r.Consumer); err != nil {
+// chooseTopic checks the topic, or fills it in if the consumer reads only one.
+func (r *ReplayRequest) chooseTopic(tx *session.Tx) error {
+	if _, err := consumerPaused(tx, r.Consumer); err != nil {
 		return err
 	}
-	topics, err := all[string](s, consumerTopicsSQL, r.Consumer)
+	topics, err := inboxadmin.ConsumerTopics(tx, r.Consumer)
 	switch {
 	case err != nil:
 		return err
@@ -207,44 +194,34 @@ func (r *ReplayRequest) settleTopic(s *session) error {
 	return nil
 }
 
-func (p Replay) request(s *session, key []byte) (int64, error) {
-	r := inboxstore.ReplayRequest{Consumer: p.Consumer, Topic: p.Topic, Partition: p.Partition, FromTime: p.From, ToTime: p.To,
-		FromOffset: p.FromOffset, ToOffset: p.ToOffset, Key: key, Again: p.Again}
-	if p.Type != "" {
-		r.Type = &p.Type
-	}
-	id, err := s.inbox().RequestReplay(s.ctx, s.tx, r)
-	return int64(id), err
-}
-
-func (p Replay) record() record {
-	r := record{kind: "consumer", name: p.Consumer, detail: map[string]string{
+func (p Replay) record() audit.Record {
+	r := audit.Record{Kind: "consumer", Name: p.Consumer, Detail: map[string]string{
 		"replay": strconv.FormatInt(p.ID, 10), "topic": p.Topic, "again": strconv.FormatBool(p.Again),
 	}}
 	for name, at := range map[string]*time.Time{"from": p.From, "to": p.To} {
 		if at != nil {
-			r.detail[name] = at.Format(time.RFC3339Nano)
+			r.Detail[name] = at.Format(time.RFC3339Nano)
 		}
 	}
 	for name, offset := range map[string]*int64{"from_offset": p.FromOffset, "to_offset": p.ToOffset} {
 		if offset != nil {
-			r.detail[name] = strconv.FormatInt(*offset, 10)
+			r.Detail[name] = strconv.FormatInt(*offset, 10)
 		}
 	}
 	if p.Partition != nil {
-		r.detail["partition"] = strconv.Itoa(*p.Partition)
+		r.Detail["partition"] = strconv.Itoa(*p.Partition)
 	}
 	if p.Type != "" {
-		r.detail["type"] = p.Type
+		r.Detail["type"] = p.Type
 	}
 	if p.ByKey {
-		r.detail["by_key"] = "true"
+		r.Detail["by_key"] = "true"
 	}
 	return r
 }
 
-// measure asks Kafka how many offsets a replay would read.
-func (a *Admin) measure(ctx context.Context, r ReplayRequest) (*int64, error) {
+// countOffsets asks Kafka how many offsets a replay would read.
+func (a *Admin) countOffsets(ctx context.Context, r ReplayRequest) (*int64, error) {
 	spans, err := a.kafka.Source(kafkaio.SourceConfig{}).Bounds(ctx, r.Topic, r.From, r.To)
 	if err != nil {
 		return nil, fmt.Errorf("measure the replay: %w", err)
@@ -260,21 +237,21 @@ func (a *Admin) measure(ctx context.Context, r ReplayRequest) (*int64, error) {
 
 // CancelReplay stops a replay. What it has applied or parked stays so.
 func (a *Admin) CancelReplay(ctx context.Context, id int64, in Intent) (Outcome, error) {
-	return a.changeOne(ctx, actionCancel, in, func(s *session) (string, record, error) {
-		found, err := replays(s, "id = $1::bigint", 1, id)
+	return a.changeOne(ctx, state.CancelReplay, in, func(tx *session.Tx) (singleResult, error) {
+		found, err := inboxadmin.ReplayByID(tx, id)
 		switch {
 		case err != nil:
-			return "", record{}, err
-		case len(found) == 0:
-			return "", record{}, notFoundf("there is no replay %d", id)
+			return singleResult{}, err
+		case found == nil:
+			return singleResult{}, notFoundf("there is no replay %d", id)
 		}
-		open := found[0].State == "pending" || found[0].State == "running"
+		open := found.Unfinished()
 		if open && !in.DryRun {
-			open, err = s.inbox().CancelReplay(s.ctx, s.tx, int32(id))
+			open, err = inboxstore.New(tx.Schema).CancelReplay(tx.Ctx, tx.SQL, int32(id))
 		}
 		if !open {
-			return "it has finished, or was cancelled", record{}, err
+			return singleResult{obstacle: "it has finished, or was cancelled"}, err
 		}
-		return "", found[0].record(), err
+		return singleResult{record: replayOf(*found).record()}, err
 	})
 }

@@ -2,10 +2,14 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/lib/pq"
+	budgetstore "github.com/postroom/postroom/internal/store/budget"
+	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/once/onceadmin"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // Status is how one database stands.
@@ -129,18 +133,16 @@ type BudgetStatus struct {
 	Burst     int     `json:"burst"`
 }
 
-const (
-	maxCounted = 200_000
-	maxBacklog = 100_000
-)
+// maxCounted is where each count stops.
+const maxCounted = 200_000
 
 // Status reads how the database stands. With Kafka it waits up to 2 seconds for the lag; a Kafka that
 // does not answer is one of the Problems, and is left alone for the next 10 seconds.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}}}
-	err := a.read(ctx, "read the status", func(s *session) error {
-		r.At = s.now
-		return each(s, r.outbox, r.relays, r.topics, r.consumers, r.operations, r.rest)
+	err := a.read(ctx, "read the status", func(tx *session.Tx) error {
+		r.At = tx.Now
+		return each(tx, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readOperations, r.readBudgets)
 	})
 	if err != nil {
 		return Status{}, err
@@ -157,78 +159,32 @@ type statusReader struct {
 	floods, gaps int64
 }
 
-// counted is SQL that counts rows up to the cap.
-func counted(rest string) string {
-	return fmt.Sprintf("(SELECT count(*) FROM (SELECT FROM %s LIMIT %d) n)", rest, maxCounted)
-}
-
 func (r *statusReader) noteCap(counts ...int64) {
 	for _, n := range counts {
 		r.Capped = r.Capped || n >= maxCounted
 	}
 }
 
-// distinct is a recursive CTE that steps through the values of the first column of an index.
-func distinct(as, column, from, where string) string {
-	return fmt.Sprintf(`%[1]s (name) AS (
-    (SELECT %[2]s FROM %[3]s WHERE %[4]s ORDER BY %[2]s LIMIT 1)
-    UNION ALL
-    SELECT (SELECT %[2]s FROM %[3]s WHERE %[4]s AND %[2]s > d.name ORDER BY %[2]s LIMIT 1) FROM %[1]s d WHERE d.name IS NOT NULL)`,
-		as, column, from, where)
-}
-
-func secondsSince(at string) string {
-	return "coalesce(greatest(extract(epoch FROM now() - least(now(), " + at + ")), 0), 0)::float8"
-}
-
-var outboxSQL = fmt.Sprintf(`
-SELECT CASE WHEN n > %[1]d THEN (SELECT seq FROM postroom.outbox ORDER BY seq DESC LIMIT 1) - first + 1 ELSE n END AS backlog,
-    n > %[1]d AS estimated, %s AS oldest_age_seconds, %s AS scheduled, %s AS overdue_seconds
-FROM (SELECT count(*) AS n, min(seq) AS first FROM (SELECT seq FROM postroom.outbox ORDER BY seq LIMIT %[1]d + 1) o) b`,
-	maxBacklog, secondsSince("(SELECT enqueued_at FROM postroom.outbox WHERE seq = first)"), counted("postroom.scheduled ORDER BY deliver_at"),
-	secondsSince("(SELECT deliver_at FROM postroom.scheduled ORDER BY deliver_at LIMIT 1)"))
-
-func (r *statusReader) outbox(s *session) error {
-	err := s.get(&r.Outbox, outboxSQL)
-	r.noteCap(r.Outbox.Scheduled)
+func (r *statusReader) readOutbox(tx *session.Tx) error {
+	o, err := relayadmin.ReadOutbox(tx, maxCounted)
+	r.Outbox = OutboxStatus{Backlog: o.Backlog, Estimated: o.Estimated, OldestAgeSeconds: o.OldestAgeSeconds, Scheduled: o.Scheduled, OverdueSeconds: o.OverdueSeconds}
+	r.noteCap(o.Scheduled)
 	return err
 }
 
-const relaysSQL = `
-SELECT i.name, coalesce(i.owner, '') AS owner, i.started_at, i.seen_at, i.fenced, i.doorbell, coalesce(i.fault, '') AS fault,
-    CASE WHEN l.one THEN 'active' WHEN i.seen_at > now() - interval '15 seconds' THEN 'standby' ELSE 'silent' END AS state
-FROM postroom.relay_instance i LEFT JOIN postroom.relay_lease l ON l.holder = i.id AND l.expires_at > now()
-ORDER BY state, i.seen_at DESC LIMIT 100`
-
-func (r *statusReader) relays(s *session) (err error) {
-	if r.Relays, err = all[RelayStatus](s, relaysSQL); len(r.Relays) > 0 && r.Relays[0].State == "active" {
-		r.Outbox.ActiveRelay = r.Relays[0].Name
+func (r *statusReader) readRelays(tx *session.Tx) error {
+	relays, err := relayadmin.Relays(tx)
+	r.Relays = convert(relays, func(relay relayadmin.Relay) RelayStatus { return RelayStatus(relay) })
+	if len(relays) > 0 && relays[0].State == relayadmin.Active {
+		r.Outbox.ActiveRelay = relays[0].Name
 	}
 	return err
 }
 
-var topicsSQL = `
-WITH RECURSIVE ` + distinct("held_topic", "topic", "postroom.held", "true") + `,
-relay AS (
-    SELECT CASE jsonb_typeof(i.partitions) WHEN 'object' THEN i.partitions ELSE '{}' END AS partitions,
-        CASE jsonb_typeof(i.waiting) WHEN 'array' THEN i.waiting ELSE '[]' END AS waiting
-    FROM postroom.relay_instance i JOIN postroom.relay_lease l ON l.holder = i.id AND l.expires_at > now()),
-waiting AS (
-    SELECT DISTINCT ON (w.topic) w.topic AS name, w.reason, w.error
-    FROM relay, jsonb_to_recordset(relay.waiting) w (topic text, partition integer, reason text, error text) ORDER BY w.topic, w.partition),
-refused AS (SELECT topic AS name, count(*) AS n FROM postroom.held WHERE refused GROUP BY topic),
-topic AS (
-    SELECT name FROM held_topic WHERE name IS NOT NULL UNION SELECT topic FROM postroom.paused_topic
-    UNION SELECT jsonb_object_keys(partitions) FROM relay UNION SELECT name FROM waiting)
-SELECT t.name, EXISTS (SELECT FROM postroom.paused_topic p WHERE p.topic = t.name) AS paused,
-    coalesce((SELECT (partitions->>t.name)::integer FROM relay), 0) AS partitions,
-    ` + counted("postroom.held h WHERE h.topic = t.name ORDER BY h.topic, h.gate, h.slot") + ` AS held,
-    coalesce(refused.n, 0) AS refused, coalesce(waiting.reason, '') AS reason, coalesce(waiting.error, '') AS error
-FROM topic t LEFT JOIN waiting USING (name) LEFT JOIN refused USING (name) ORDER BY t.name`
-
-func (r *statusReader) topics(s *session) (err error) {
-	r.Topics, err = all[TopicStatus](s, topicsSQL)
-	for _, t := range r.Topics {
+func (r *statusReader) readTopics(tx *session.Tx) error {
+	topics, err := relayadmin.Topics(tx, maxCounted)
+	r.Topics = convert(topics, func(t relayadmin.Topic) TopicStatus { return TopicStatus(t) })
+	for _, t := range topics {
 		r.Outbox.Held += t.Held
 		r.Outbox.Refused += t.Refused
 		r.noteCap(t.Held)
@@ -237,98 +193,50 @@ func (r *statusReader) topics(s *session) (err error) {
 	return err
 }
 
-func parkedIn(state string) string {
-	return counted("postroom.parked p WHERE p.consumer = c.name AND p.closed_at IS NULL AND p.state = '" + state + "'")
-}
-
-// Consumers' dead letters share pages, so one pass counts them all. Only if that reaches the cap
-// is each consumer counted by itself, since none may be left out.
-var deadLettersSQL = fmt.Sprintf(`CASE WHEN (SELECT sum(n) FROM dead) >= %d THEN %s
-    ELSE coalesce((SELECT n FROM dead WHERE consumer = c.name), 0) END`, maxCounted, parkedIn("dead"))
-
-var consumersSQL = fmt.Sprintf(`
-WITH blocked AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postroom.inbox_key LIMIT %[1]d) k GROUP BY consumer),
-dead AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postroom.parked WHERE state = 'dead' LIMIT %[1]d) d GROUP BY consumer),
-worker AS (SELECT *, seen_at > now() - interval '15 seconds' AS alive FROM postroom.inbox_worker)
-SELECT c.name, c.paused_at IS NOT NULL AS paused, w.*,
-    ARRAY(SELECT unnest(topics) FROM worker WHERE consumer = c.name
-          UNION SELECT topic FROM postroom.inbox_scope WHERE consumer_id = c.id AND topic <> '' AND w.running = 0 ORDER BY 1) AS topic_names,
-    (SELECT sum(behind)::bigint FROM (
-        SELECT DISTINCT ON (p.topic, p.partition) greatest(p."end" - p.next, 0) AS behind
-        FROM worker, jsonb_to_recordset(CASE jsonb_typeof(partitions) WHEN 'array' THEN partitions END) p (topic text, partition integer, next bigint, "end" bigint)
-        WHERE consumer = c.name AND alive ORDER BY p.topic, p.partition, seen_at DESC) l) AS lag,
-    %s AS dead_letters, %s AS retrying, %s AS waiting, %s AS queued,
-    coalesce((SELECT n FROM blocked WHERE consumer = c.name), 0) AS blocked_keys, %s AS overdue_seconds
-FROM postroom.consumer c, LATERAL (
-    SELECT count(*) FILTER (WHERE alive) AS running, count(*) FILTER (WHERE NOT alive) AS silent,
-        coalesce((array_agg(owner ORDER BY seen_at DESC))[1], '') AS owner,
-        coalesce((array_agg(group_id ORDER BY seen_at DESC) FILTER (WHERE group_id <> ''))[1], '') AS "group",
-        coalesce(array_agg(DISTINCT fault) FILTER (WHERE alive AND fault <> ''), '{}') AS fault_texts
-    FROM worker WHERE consumer = c.name) w
-ORDER BY c.name`, maxCounted, deadLettersSQL, parkedIn("retrying"), parkedIn("waiting"), parkedIn("queued"),
-	secondsSince("(SELECT due_at FROM postroom.parked p WHERE p.consumer = c.name AND p.state IN ('retrying', 'waiting') ORDER BY due_at LIMIT 1)"))
-
-func (r *statusReader) consumers(s *session) error {
-	rows, err := all[struct {
-		ConsumerStatus
-		TopicNames pq.StringArray `json:"topic_names"`
-		FaultTexts pq.StringArray `json:"fault_texts"`
-	}](s, consumersSQL)
-	r.Consumers = make([]ConsumerStatus, len(rows))
+// readConsumers also reads their replays, floods and gaps.
+func (r *statusReader) readConsumers(tx *session.Tx) error {
+	consumers, err := inboxadmin.Consumers(tx, maxCounted)
+	if err != nil {
+		return err
+	}
+	r.Consumers = convert(consumers, func(c inboxadmin.Consumer) ConsumerStatus {
+		return ConsumerStatus{
+			Name: c.Name, Paused: c.Paused, Running: c.Running, Silent: c.Silent, Owner: c.Owner, Group: c.Group, Lag: c.Lag,
+			DeadLetters: c.DeadLetters, Retrying: c.Retrying, Waiting: c.Waiting, Queued: c.Queued, BlockedKeys: c.BlockedKeys,
+			OverdueSeconds: c.OverdueSeconds, Topics: append([]string{}, c.Topics...), Faults: append([]string{}, c.Faults...),
+		}
+	})
 	var blocked int64
-	for i, c := range rows {
-		c.Topics, c.Faults = append([]string{}, c.TopicNames...), append([]string{}, c.FaultTexts...)
-		r.Consumers[i] = c.ConsumerStatus
+	for _, c := range consumers {
 		r.NeedsPerson += c.DeadLetters
 		blocked += c.BlockedKeys
 		r.noteCap(c.DeadLetters, c.Retrying, c.Waiting, c.Queued, blocked)
 	}
+	replays, err := inboxadmin.UnfinishedReplays(tx)
+	if r.Replays = convert(replays, replayOf); err != nil {
+		return err
+	}
+	needsPerson := cases.Filter{NeedsPerson: true}
+	if r.floods, err = floods.All().Where(needsPerson).Count(tx); err != nil {
+		return err
+	}
+	r.gaps, err = gaps.All().Where(needsPerson).Count(tx)
+	r.NeedsPerson += r.floods + r.gaps
 	return err
 }
 
-func operationsIn(state string) string {
-	return counted("postroom.operation o WHERE o.name = n.name AND o.state = '" + state + "'")
-}
-
-var operationsSQL = fmt.Sprintf(`
-WITH RECURSIVE %s
-SELECT n.name, w.*, %s AS received, %s AS processing, %s AS retryable_failed, %s AS unknown, %s AS needs_person, %s AS conflicts,
-    %s AS overdue_seconds, coalesce(g.cause, '') AS paused_by, greatest(ceil(extract(epoch FROM g.probe_at - now())), 0)::float8 AS next_probe_seconds
-FROM (SELECT name FROM used WHERE name IS NOT NULL UNION SELECT name FROM postroom.operation_worker) n
-LEFT JOIN postroom.operation_outage g ON g.name = n.name AND g.paused_at IS NOT NULL AND g.lapses_at > now(), LATERAL (
-    SELECT count(*) FILTER (WHERE alive_until > now()) AS running, coalesce((array_agg(owner ORDER BY seen_at DESC))[1], '') AS owner,
-        coalesce(max(fault) FILTER (WHERE alive_until > now()), '') AS fault
-    FROM postroom.operation_worker WHERE name = n.name) w
-ORDER BY n.name`, distinct("used", "name", "postroom.operation", "true"),
-	operationsIn("received"), operationsIn("processing"), operationsIn("retryable_failed"), operationsIn("unknown"),
-	counted("postroom.operation o WHERE o.name = n.name AND o.attention IS NOT NULL"),
-	counted("postroom.operation_conflict o WHERE o.name = n.name AND o.decision IS NULL"),
-	secondsSince("(SELECT next_at FROM postroom.operation o WHERE o.name = n.name AND next_at IS NOT NULL ORDER BY next_at LIMIT 1)"))
-
-func (r *statusReader) operations(s *session) (err error) {
-	r.Operations, err = all[OperationStatus](s, operationsSQL)
-	for _, o := range r.Operations {
+func (r *statusReader) readOperations(tx *session.Tx) error {
+	statuses, err := onceadmin.Statuses(tx, maxCounted)
+	r.Operations = convert(statuses, func(o onceadmin.Status) OperationStatus { return OperationStatus(o) })
+	for _, o := range statuses {
 		r.NeedsPerson += o.NeedsPerson + o.Conflicts
 		r.noteCap(o.Received, o.Processing, o.RetryableFailed, o.Unknown, o.NeedsPerson, o.Conflicts)
 	}
 	return err
 }
 
-var budgetsSQL = `
-SELECT name, burst, greatest(least(burst, balance + per_second * ` + secondsSince("settled_at") + `), 0) AS remaining
-FROM postroom.budget ORDER BY name LIMIT 1000`
-
-func (r *statusReader) rest(s *session) (err error) {
-	if r.Budgets, err = all[BudgetStatus](s, budgetsSQL); err != nil {
-		return err
-	}
-	if r.Replays, err = replays(s, "state IN ('pending', 'running')", 100); err != nil {
-		return err
-	}
-	if err := s.get(&r.floods, `SELECT count(*) FROM postroom.inbox_flood WHERE decision IS NULL`); err != nil {
-		return err
-	}
-	err = s.get(&r.gaps, `SELECT count(*) FROM postroom.inbox_gap`)
-	r.NeedsPerson += r.floods + r.gaps
+func (r *statusReader) readBudgets(tx *session.Tx) error {
+	budgets, err := budgetstore.Statuses(tx)
+	r.Budgets = convert(budgets, func(b budgetstore.Status) BudgetStatus { return BudgetStatus(b) })
 	return err
 }

@@ -7,9 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lib/pq"
-
-	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/audit"
+	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/once/onceadmin"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // A Story is what one database knows of a message, a key or an operation.
@@ -79,10 +83,10 @@ func (a *Admin) Trace(ctx context.Context, search Search) (Story, error) {
 		return t.Story, invalidf("give a message id, a key or a reference to trace")
 	}
 	if isText(search.Text) {
-		t.id, t.ids = search.Text, pq.StringArray{search.Text}
+		t.id, t.ids = search.Text, []string{search.Text}
 	}
-	err := a.read(ctx, "trace", func(s *session) error {
-		return each(s, t.byKey, t.effects, t.unpublished, t.byID, t.sent, t.claims, t.history)
+	err := a.read(ctx, "trace", func(tx *session.Tx) error {
+		return each(tx, t.findByKey, t.findEffects, t.findUnpublished, t.findByID, t.findPublished, t.findClaims, t.findUnseen, t.finish)
 	})
 	return t.Story, err
 }
@@ -90,9 +94,11 @@ func (a *Admin) Trace(ctx context.Context, search Search) (Story, error) {
 type tracer struct {
 	Story
 	Search
-	id     string         // the text, if it can be an id
-	ids    pq.StringArray // the messages to follow
-	events []Event
+	id   string      // the text, if it can be an id
+	ids  []string    // the messages to follow
+	rows []cases.Row // those of Cases
+	// events are those that no case has.
+	events []cases.Event
 }
 
 func (t *tracer) follow(id string) {
@@ -111,74 +117,79 @@ func (t *tracer) note(text string) {
 	}
 }
 
-func (t *tracer) gather(s *session, selections ...*selection) error {
+// The states of a [Sighting] that no case has.
+const (
+	enqueued  = "enqueued"
+	scheduled = "scheduled"
+	imported  = "imported"
+	unseen    = "unseen"
+)
+
+// gather adds cases to the story, and follows their messages.
+func (t *tracer) gather(tx *session.Tx, selections ...cases.Selection) error {
 	for _, q := range selections {
 		// A key's messages are the first in no index, so any of them will do.
-		rows, err := all[caseRow](s, fmt.Sprintf("SELECT %s FROM (SELECT c.*%s LIMIT %d) c ORDER BY %s", q.columns(""), q.sql(), maxShown, q.order()), q.args...)
+		rows, err := q.Some(tx, maxShown)
 		if err != nil {
 			return err
 		}
+		isMessage := q.Kind == state.KindParked || q.Kind == state.KindHeld
 		for _, r := range rows {
-			c := q.finish(r)
-			isMessage := c.Kind == KindParked || c.Kind == KindHeld
 			if isMessage {
-				t.follow(c.ID)
+				t.follow(r.ID)
 			}
-			t.follow(c.Source)
+			t.follow(r.Source)
+			c := caseOf(r)
 			if (!isMessage || slices.Contains(t.ids, c.ID)) && !slices.ContainsFunc(t.Cases, func(seen Case) bool { return seen.Ref == c.Ref }) {
-				t.Cases = append(t.Cases, c)
+				t.rows, t.Cases = append(t.rows, r), append(t.Cases, c)
 			}
 		}
 	}
 	return nil
 }
 
-const businessIDsSQL = `
-SELECT id FROM (SELECT DISTINCT type || ':' || $1 AS id FROM postroom.inbox_scope LIMIT 2000) t
-WHERE EXISTS (SELECT FROM postroom.inbox i WHERE i.id = convert_to(t.id, 'UTF8') OFFSET 0) ORDER BY id`
-
-func (t *tracer) byKey(s *session) error {
-	var selections []*selection
-	for _, table := range []*table{heldTable, formerlyHeldTable, parkedTable} {
-		selections = append(selections, table.where(fmt.Sprintf(table.keyIs, "%[1]s::bytea"), []byte(t.Text)))
-	}
-	if t.id != "" {
-		selections = append(selections, operationTable.where("c.key = %s", t.id), operationTable.where("c.reference = %s AND c.reference <> ''", t.id))
-		ids, err := all[string](s, businessIDsSQL, t.id)
-		if err != nil {
-			return err
-		}
-		for _, id := range ids {
-			t.follow(id)
-		}
-	}
-	return t.gather(s, selections...)
+func (t *tracer) gatherMessages(tx *session.Tx, f cases.Filter) error {
+	return t.gather(tx, held.All().Where(f), formerlyHeld.All().Where(f), parked.All().Where(f))
 }
 
-// rows is how many rows to read of a table without an index, or nil for all.
-func (t *tracer) rows() *int {
+func (t *tracer) findByKey(tx *session.Tx) error {
+	byKey := cases.Filter{Key: []byte(t.Text)}
+	if t.id == "" {
+		return t.gatherMessages(tx, byKey)
+	}
+	ids, err := inboxadmin.ClaimedTypedIDs(tx, t.id)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		t.follow(id)
+	}
+	if err := t.gatherMessages(tx, byKey); err != nil {
+		return err
+	}
+	return t.gather(tx, operations.All().Where(cases.Filter{ID: t.id}), operations.All().Where(cases.Filter{Reference: t.id}))
+}
+
+// scanLimit is how many rows to read of a table without an index, or nil for all.
+func (t *tracer) scanLimit() *int {
 	if t.Thorough {
 		return nil
 	}
 	return new(maxScanned)
 }
 
-// effects adds the messages that asked for the operations found so far, and all that the text and the messages led to.
-func (t *tracer) effects(s *session) error {
-	found := newEffects(s, t.rows(), maxTracedEffects)
-	for _, c := range t.Cases {
-		if c.Kind == KindOperation {
-			found.add(oncestore.ID{Name: c.Name, Key: c.ID})
-		}
-	}
-	sources, err := found.once.Sources(s.ctx, s.tx, found.certain)
+// findEffects adds the messages that asked for the operations found so far, and all that the text and the messages led to.
+func (t *tracer) findEffects(tx *session.Tx) error {
+	found := newEffectSearch(tx, t.scanLimit(), maxTracedEffects)
+	found.add(convert(ofKind(t.rows, state.KindOperation), onceadmin.IDOf)...)
+	sources, err := onceadmin.Sources(tx, found.certain)
 	if err != nil {
 		return err
 	}
 	for _, id := range sources {
 		t.follow(id)
 	}
-	err = found.search(lead{ids: t.ids, key: []byte(t.Text), operationKey: t.id})
+	err = found.search(searchStart{ids: t.ids, key: []byte(t.Text), operationKey: t.id})
 	if err != nil && !errors.Is(err, errTooManyEffects) {
 		return err
 	}
@@ -192,167 +203,124 @@ func (t *tracer) effects(s *session) error {
 		t.follow(id)
 	}
 	for _, m := range found.followUps {
-		t.follow(m.id)
+		t.follow(m.ID)
 	}
 	if t.Unreached, _, err = found.unreached(); err != nil {
 		return err
 	}
-	return t.gather(s, selectionsOf(found.certain[:min(len(found.certain), maxShown)], true)...)
+	return t.gather(tx, onceadmin.Named(found.certain[:min(len(found.certain), maxShown)])...)
 }
 
-func (t *tracer) byID(s *session) error {
-	err := t.gather(s, heldTable.where("c.message_id = ANY (%s)", t.ids), formerlyHeldTable.where("c.message_id = ANY (%s)", t.ids),
-		parkedTable.where("c.message_id = ANY (%s)", t.ids))
-	if err != nil {
-		return err
-	}
-	for _, c := range t.Cases {
-		if place := map[Kind]string{KindHeld: "relay", KindParked: "consumer"}[c.Kind]; place != "" {
-			t.Messages = append(t.Messages, Sighting{c.ID, c.Topic, c.Type, place, c.Name, c.State, &c.Since, c.Ref})
-		}
-	}
-	names, keys := t.operations()
-	return t.gather(s, conflictTable.where(`c.id = ANY (ARRAY(SELECT x.id FROM unnest(%s::text[], %s::text[]) o (name, key),
-    LATERAL (SELECT id FROM postroom.operation_conflict x WHERE x.name = o.name AND x.key = o.key LIMIT 20) x))`, names, keys))
-}
-
-func (t *tracer) operations() (names, keys pq.StringArray) {
-	for _, c := range t.Cases {
-		if c.Kind == KindOperation {
-			names, keys = append(names, c.Name), append(keys, c.ID)
-		}
-	}
-	return names, keys
-}
-
-// $3 is how many rows to read from each end, or NULL for all.
-const unpublishedSQL = `
-WITH head AS MATERIALIZED (
-    SELECT count(*) AS n, array_agg(place) FILTER (WHERE hit) AS hits FROM (
-        SELECT ctid AS place, message_id = ANY ($1) OR key = $2 AS hit FROM postroom.%[1]s ORDER BY %[2]s LIMIT $3) r
-), tail AS (
-    SELECT array_agg(place) FILTER (WHERE hit) AS hits FROM (
-        SELECT ctid AS place, message_id = ANY ($1) OR key = $2 AS hit FROM postroom.%[1]s ORDER BY %[3]s
-        LIMIT (SELECT CASE WHEN n = $3 THEN n ELSE 0 END FROM head)) r)
-SELECT (SELECT n = $3 FROM head) IS TRUE AS cut, coalesce(m.id, '') AS id, coalesce(m.topic, '') AS topic, coalesce(m.type, '') AS type, m.at
-FROM (SELECT) one LEFT JOIN (
-    SELECT message_id AS id, topic, type, %[4]s AS at FROM postroom.%[1]s
-    WHERE ctid = ANY (ARRAY(SELECT unnest(head.hits[:51] || tail.hits[:51]) FROM head, tail)) ORDER BY %[2]s) m ON true`
-
-func (t *tracer) unpublished(s *session) error {
-	for _, source := range []struct{ table, order, backwards, at, state string }{
-		{"outbox", "seq", "seq DESC", "enqueued_at", "enqueued"},
-		{"scheduled", "deliver_at, seq", "deliver_at DESC, seq DESC", "deliver_at", "scheduled"},
+func (t *tracer) findUnpublished(tx *session.Tx) error {
+	for _, table := range []struct {
+		search         func(*session.Tx, relayadmin.Search) (relayadmin.Unpublished, error)
+		state, summary string
+	}{
+		{relayadmin.Enqueued, enqueued, "enqueued, and not yet published"},
+		{relayadmin.Scheduled, scheduled, "falls due"},
 	} {
-		rows, err := all[struct {
-			Sighting
-			Cut bool
-		}](s, fmt.Sprintf(unpublishedSQL, source.table, source.order, source.backwards, source.at), t.ids, []byte(t.Text), t.rows())
+		found, err := table.search(tx, relayadmin.Search{IDs: t.ids, Key: []byte(t.Text), Rows: t.scanLimit()})
 		if err != nil {
 			return err
 		}
-		for _, r := range rows {
-			if r.Cut {
-				t.note(fmt.Sprintf("Only the first and last %d %s messages were searched; `postroom trace` searches all.", maxScanned, source.state))
+		if found.Cut {
+			t.note(fmt.Sprintf("Only the first and last %d %s messages were searched; `postroom trace` searches all.", maxScanned, table.state))
+		}
+		for _, m := range found.Messages {
+			if t.follow(m.ID); slices.Contains(t.ids, m.ID) {
+				t.see(Sighting{ID: m.ID, Topic: m.Topic, Type: m.Type, Place: placeOutbox, Name: m.Topic, State: table.state, At: m.At}, table.summary)
 			}
-			if t.follow(r.ID); r.ID == "" || !slices.Contains(t.ids, r.ID) {
-				continue
-			}
-			r.Place, r.Name, r.State = "outbox", r.Topic, source.state
-			summary := map[string]string{"enqueued": "enqueued, and not yet published", "scheduled": "falls due"}[r.State]
-			t.see(r.Sighting, summary)
 		}
 	}
 	return nil
 }
 
+// see adds a sighting, and its event if it has a time.
 func (t *tracer) see(m Sighting, summary string) {
 	t.Messages = append(t.Messages, m)
 	if m.At != nil {
-		t.events = append(t.events, Event{At: *m.At, Place: m.Place, Name: m.Name, ID: m.ID, What: m.State, Summary: summary})
+		t.events = append(t.events, cases.Event{At: *m.At, Place: m.Place, Name: m.Name, ID: m.ID, What: m.State, Summary: summary})
 	}
 }
 
-const sentSQL = `
-SELECT message_id AS id, topic, 'relay' AS place, topic AS name, 'published' AS state, sent_at AS at,
-    format('published to partition %s', partition) || CASE WHEN "offset" >= 0 THEN ' offset ' || "offset" ELSE '' END AS summary
-FROM postroom.sent WHERE message_id = ANY ($1) LIMIT 200`
+func (t *tracer) findByID(tx *session.Tx) error {
+	if len(t.ids) > 0 {
+		if err := t.gatherMessages(tx, cases.Filter{IDs: t.ids}); err != nil {
+			return err
+		}
+	}
+	for _, c := range t.Cases {
+		if place := map[Kind]string{KindHeld: placeRelay, KindParked: placeConsumer}[c.Kind]; place != "" {
+			t.Messages = append(t.Messages, Sighting{c.ID, c.Topic, c.Type, place, c.Name, c.State, &c.Since, c.Ref})
+		}
+	}
+	return t.gather(tx, onceadmin.ConflictsOf(ofKind(t.rows, state.KindOperation)))
+}
 
-func (t *tracer) sent(s *session) error {
-	rows, err := all[struct {
-		Sighting
-		Summary string
-	}](s, sentSQL, t.ids)
-	for _, r := range rows {
-		t.see(r.Sighting, r.Summary)
+func (t *tracer) findPublished(tx *session.Tx) error {
+	published, err := relayadmin.Published(tx, t.ids)
+	for _, p := range published {
+		summary := fmt.Sprintf("published to partition %d", p.Partition)
+		if p.Offset >= 0 {
+			summary += fmt.Sprintf(" offset %d", p.Offset)
+		}
+		t.see(Sighting{ID: p.ID, Topic: p.Topic, Place: placeRelay, Name: p.Topic, State: string(state.Published), At: p.At}, summary)
 	}
 	return err
 }
 
-var claimsSQL = `
-SELECT m.id, s.topic, s.type, 'consumer' AS place, c.name, i.handled_at AS at, ` + inRange("i.message_time") + ` AS enqueued,
-    CASE WHEN i.digest IS NULL THEN 'imported' ELSE 'applied' END AS state, i.replay_id AS replay,
-    EXISTS (SELECT FROM postroom.parked p WHERE p.message_id = m.id AND p.consumer = c.name AND p.digest = i.digest
-            AND p.scope_id = i.scope_id AND p.fingerprint IS NOT DISTINCT FROM i.fingerprint AND p.replay_id = i.replay_id OFFSET 0) AS parked
-FROM unnest($1::text[]) WITH ORDINALITY m (id, n),
-    LATERAL (SELECT * FROM postroom.inbox i WHERE i.id = postroom.inbox_pack(m.id) OFFSET 0) i,
-    LATERAL (SELECT name FROM postroom.consumer WHERE id = i.consumer_id OFFSET 0) c,
-    LATERAL (SELECT topic, type FROM postroom.inbox_scope WHERE id = i.scope_id OFFSET 0) s
-ORDER BY m.n, c.name`
-
-const takersSQL = `
-SELECT c.name, s.topic, s.type FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id
-WHERE s.topic = ANY ($1) AND s.topic <> '' ORDER BY c.name`
-
-func (t *tracer) claims(s *session) error {
-	rows, err := all[struct {
-		Sighting
-		Enqueued *time.Time
-		Replay   int
-		Parked   bool
-	}](s, claimsSQL, t.ids)
-	if err != nil {
-		return err
-	}
-	for _, r := range rows {
-		known := slices.ContainsFunc(t.events, func(e Event) bool { return e.ID == r.ID && e.What == "enqueued" }) ||
-			slices.ContainsFunc(t.Cases, func(c Case) bool { return c.ID == r.ID && c.Kind == KindHeld })
-		if r.Enqueued != nil && r.State != "imported" && !known {
-			t.events = append(t.events, Event{At: *r.Enqueued, Place: "outbox", Name: r.Topic, ID: r.ID, What: "enqueued", Summary: "enqueued, by the message's own time"})
+func (t *tracer) findClaims(tx *session.Tx) error {
+	claims, err := inboxadmin.Claims(tx, t.ids)
+	for _, c := range claims {
+		known := slices.ContainsFunc(t.events, func(e cases.Event) bool { return e.ID == c.ID && e.What == enqueued }) ||
+			slices.ContainsFunc(t.Cases, func(seen Case) bool { return seen.ID == c.ID && seen.Kind == KindHeld })
+		if c.MessageTime != nil && !c.Imported && !known {
+			t.events = append(t.events, cases.Event{At: *c.MessageTime, Place: placeOutbox, Name: c.Topic, ID: c.ID,
+				What: enqueued, Summary: "enqueued, by the message's own time"})
+		}
+		m := Sighting{ID: c.ID, Topic: c.Topic, Type: c.Type, Place: placeConsumer, Name: c.Consumer, State: string(state.Applied), At: c.HandledAt}
+		if c.Imported {
+			m.State = imported
 		}
 		switch {
-		case r.Parked: // its case tells
-		case r.Replay > 0:
-			t.see(r.Sighting, fmt.Sprintf("applied by replay %d", r.Replay))
+		case c.Parked: // its case tells
+		case c.ReplayID > 0:
+			t.see(m, fmt.Sprintf("applied by replay %d", c.ReplayID))
 		default:
-			t.see(r.Sighting, r.State)
+			t.see(m, m.State)
 		}
 	}
-	var topics pq.StringArray
-	for _, m := range t.Messages {
-		topics = append(topics, m.Topic)
-	}
-	takers, err := all[Sighting](s, takersSQL, topics)
+	return err
+}
+
+// findUnseen adds the consumers that handle such messages and have no record of these.
+func (t *tracer) findUnseen(tx *session.Tx) error {
+	routes, err := inboxadmin.Routes(tx, convert(t.Messages, func(m Sighting) string { return m.Topic }))
 	for _, m := range slices.Clone(t.Messages) {
-		for _, c := range takers {
-			if c.Topic == m.Topic && (c.Type == m.Type || c.Type == "*") && !slices.ContainsFunc(t.Messages, func(seen Sighting) bool {
-				return seen.ID == m.ID && seen.Place == "consumer" && seen.Name == c.Name
+		for _, r := range routes {
+			if r.Topic == m.Topic && (r.Type == m.Type || r.Type == "*") && !slices.ContainsFunc(t.Messages, func(seen Sighting) bool {
+				return seen.ID == m.ID && seen.Place == placeConsumer && seen.Name == r.Consumer
 			}) {
-				t.see(Sighting{ID: m.ID, Topic: m.Topic, Type: m.Type, Place: "consumer", Name: c.Name, State: "unseen"}, "")
+				t.see(Sighting{ID: m.ID, Topic: m.Topic, Type: m.Type, Place: placeConsumer, Name: r.Consumer, State: unseen}, "")
 			}
 		}
 	}
 	return err
 }
 
-func (t *tracer) history(s *session) error {
-	_, keys := t.operations()
-	events, err := timeline(s, t.Cases, `subject = ANY ($1) AND subject <> ''`, slices.Concat(t.ids, keys))
+// finish reads the timeline, and sorts the sightings by message and place.
+func (t *tracer) finish(tx *session.Tx) error {
+	keys := convert(ofKind(t.rows, state.KindOperation), func(r cases.Row) string { return r.ID })
+	decisions, err := audit.SubjectEvents(tx, slices.Concat(t.ids, keys))
 	if err != nil {
 		return err
 	}
-	t.Timeline = latest(append(events, t.events...))
-	places := []string{"outbox", "relay", "consumer"}
+	events, err := timeline(tx, t.rows, append(decisions, t.events...))
+	if err != nil {
+		return err
+	}
+	t.Timeline = events
+	places := []string{placeOutbox, placeRelay, placeConsumer}
 	slices.SortStableFunc(t.Messages, func(a, b Sighting) int {
 		if a.ID != b.ID {
 			return slices.Index(t.ids, a.ID) - slices.Index(t.ids, b.ID)

@@ -17,6 +17,8 @@ const (
 type KindInfo struct {
 	Code  Kind
 	Label string
+	// Noun names one case in a sentence, and AlertNoun one that needs a person, without its article.
+	Noun, AlertNoun string
 	// NamedBy says what a case's name is the name of.
 	NamedBy string
 	States  []State
@@ -26,17 +28,22 @@ type KindInfo struct {
 
 // Kinds has every kind, in the order in which they are listed.
 var Kinds = []KindInfo{
-	{KindParked, "Parked message", "consumer", []State{Dead, Retrying, Waiting, Queued, Applied, Discarded},
+	{KindParked, "Parked message", "a parked message", "dead letter", "consumer",
+		[]State{Dead, Retrying, Waiting, Queued, Applied, Discarded},
 		deadLetterReasons, []Action{Redrive, Correct, Discard}},
-	{KindHeld, "Held message", "topic", []State{Refused, Waiting, Published, Discarded},
+	{KindHeld, "Held message", "a held message", "refused message", "topic",
+		[]State{Refused, Waiting, Published, Discarded},
 		holdReasons, []Action{Redrive, Correct, Discard}},
-	{KindOperation, "Operation", "operation", []State{Received, Processing, Succeeded, RetryableFailed, PermanentFailed, Unknown},
+	{KindOperation, "Operation", "an operation", "operation", "operation",
+		[]State{Received, Processing, Succeeded, RetryableFailed, PermanentFailed, Unknown},
 		operationReasons, []Action{Resolve, Resend, Reopen, Dismiss}},
-	{KindConflict, "Conflict", "operation", []State{Undecided, DecidedRun, DecidedRefuse},
+	{KindConflict, "Conflict", "a conflict", "conflict", "operation",
+		[]State{Undecided, DecidedRun, DecidedRefuse},
 		conflictReasons, []Action{Refuse, Run}},
-	{KindFlood, "Paused partition", "consumer", []State{Undecided, DecidedApply, DecidedSkip},
+	{KindFlood, "Paused partition", "a flood", "flood", "consumer",
+		[]State{Undecided, DecidedApply, DecidedSkip},
 		floodReasons, []Action{Skip, Apply}},
-	{KindGap, "Lost records", "consumer", []State{Lost}, gapReasons, []Action{Dismiss}},
+	{KindGap, "Lost records", "a gap", "gap", "consumer", []State{Lost}, gapReasons, []Action{Dismiss}},
 }
 
 // Info describes k. A kind that only a later release knows gets its code as its label.

@@ -36,6 +36,15 @@ const (
 // Final reports whether an operation in this state has its result.
 func (s State) Final() bool { return s == Succeeded || s == PermanentFailed }
 
+// Closed reports whether a case of any kind in this state has finished.
+func (s State) Closed() bool {
+	switch s {
+	case Applied, Discarded, Published, DecidedRun, DecidedRefuse, DecidedApply, DecidedSkip:
+		return true
+	}
+	return s.Final()
+}
+
 // A Tone is how a state should strike the reader.
 type Tone string
 

@@ -46,7 +46,7 @@ func TestEveryCodeHasItsWords(t *testing.T) {
 		}
 	}
 	for _, kind := range state.Kinds {
-		add("Kind", string(kind.Code), kind.Label, kind.NamedBy)
+		add("Kind", string(kind.Code), kind.Label, kind.Noun, kind.AlertNoun, kind.NamedBy)
 		for _, reason := range kind.Reasons {
 			add("Reason", string(reason.Code), reason.Headline, reason.Advice)
 		}

@@ -39,38 +39,43 @@ EXCEPT SELECT unnest($2::bigint[]) ORDER BY 1`
 	advanceLanesSQL = `SELECT postroom.inbox_advance(lane) FROM unnest($1::text[]::uuid[]) lane`
 )
 
-func (s *Store) lockRows(ctx context.Context, tx *sqlx.Tx, ids []int64) (locked, busy []int64, err error) {
+// WithParkedLocked locks the open messages among ids and their keys, calls change, and then lets each key's
+// next message go on. It passes over the messages that a handler is running, and gives those as busy.
+func (s *Store) WithParkedLocked(ctx context.Context, tx *sqlx.Tx, ids []int64, change func(locked, busy []int64) error) error {
+	keys, err := list[string](ctx, s, tx, lockLanesSQL, numbers(ids))
+	if err != nil {
+		return err
+	}
+	if len(keys) == 0 {
+		return change(nil, nil)
+	}
+	// A retry changes its own row without the key's lock, so only the row's lock keeps it as it is read.
 	if _, err := s.exec(ctx, tx, lockDeadSQL, numbers(ids)); err != nil {
-		return nil, nil, err
+		return err
 	}
-	if locked, err = list[int64](ctx, s, tx, lockRowsSQL, numbers(ids)); err != nil {
-		return nil, nil, err
+	locked, err := list[int64](ctx, s, tx, lockRowsSQL, numbers(ids))
+	if err != nil {
+		return err
 	}
-	busy, err = list[int64](ctx, s, tx, busySQL, numbers(ids), numbers(locked))
-	return locked, busy, err
+	busy, err := list[int64](ctx, s, tx, busySQL, numbers(ids), numbers(locked))
+	if err != nil {
+		return err
+	}
+	if err := change(locked, busy); err != nil {
+		return err
+	}
+	_, err = s.exec(ctx, tx, advanceLanesSQL, texts(keys))
+	return err
 }
 
-// LockOpen locks the open messages among ids, whose lanes tx has locked. It passes over those that
-// a handler is running, and returns them.
-func (s *Store) LockOpen(ctx context.Context, tx *sqlx.Tx, ids ...int64) (busy []int64, err error) {
-	_, busy, err = s.lockRows(ctx, tx, ids)
-	return busy, err
-}
-
-// change locks the open messages among ids, lets do change them, and puts their lanes right.
+// change lets do change the open messages among ids, under their locks.
 func (s *Store) change(ctx context.Context, tx *sqlx.Tx, ids []int64, do func(locked []int64) ([]int64, error)) (c Change, err error) {
-	lanes, err := list[string](ctx, s, tx, lockLanesSQL, numbers(ids))
-	if err != nil || len(lanes) == 0 {
-		return c, err
-	}
-	var locked []int64
-	if locked, c.Busy, err = s.lockRows(ctx, tx, ids); err != nil {
-		return c, err
-	}
-	if c.Changed, err = do(locked); err != nil {
-		return c, err
-	}
-	_, err = s.exec(ctx, tx, advanceLanesSQL, texts(lanes))
+	err = s.WithParkedLocked(ctx, tx, ids, func(locked, busy []int64) (err error) {
+		if c.Busy = busy; len(locked) > 0 {
+			c.Changed, err = do(locked)
+		}
+		return err
+	})
 	return c, err
 }
 
@@ -159,7 +164,7 @@ func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic st
 	// With their lanes locked, the second reading stays true.
 	ids, err := list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)
 	if err == nil {
-		_, err = s.change(ctx, tx, ids, func([]int64) ([]int64, error) { return nil, nil })
+		err = s.WithParkedLocked(ctx, tx, ids, func(_, _ []int64) error { return nil })
 	}
 	if err == nil {
 		ids, err = list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)

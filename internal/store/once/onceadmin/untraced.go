@@ -1,11 +1,9 @@
-package oncestore
+package onceadmin
 
 import (
-	"context"
-
-	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/wire/tag"
 )
 
@@ -17,10 +15,7 @@ SELECT EXISTS (SELECT FROM postroom.operation WHERE origin IS NULL)
     OR EXISTS (SELECT FROM postroom.operation_conflict WHERE origin IS NULL)`
 
 // AnyUntraced reports whether there are untraced operations or conflicts.
-func (s *Store) AnyUntraced(ctx context.Context, tx *sqlx.Tx) (found bool, err error) {
-	err = tx.GetContext(ctx, &found, s.sql(anyUntracedSQL))
-	return found, err
-}
+func AnyUntraced(tx *session.Tx) (bool, error) { return session.One[bool](tx, anyUntracedSQL) }
 
 const untracedFromSQL = `
 SELECT name, key, conflict, source, consumer FROM (
@@ -30,8 +25,8 @@ SELECT name, key, conflict, source, consumer FROM (
 WHERE origin IS NULL`
 
 // UntracedFrom returns the untraced operations and conflicts that have one of these sources.
-func (s *Store) UntracedFrom(ctx context.Context, tx *sqlx.Tx, sources []string) ([]Effect, error) {
-	return selectAll[Effect](ctx, s, tx, untracedFromSQL, pq.StringArray(sources))
+func UntracedFrom(tx *session.Tx, sources []string) ([]Effect, error) {
+	return session.All[Effect](tx, untracedFromSQL, pq.StringArray(sources))
 }
 
 // A hook, or local work, runs in the transaction that saves its operation's result, or in one that only
@@ -66,9 +61,9 @@ type Child struct {
 }
 
 // UntracedChildren returns the untraced operations that these operations seem to have submitted.
-func (s *Store) UntracedChildren(ctx context.Context, tx *sqlx.Tx, parents []ID) ([]Child, error) {
-	names, keys := Columns(parents)
-	return selectAll[Child](ctx, s, tx, untracedChildrenSQL, names, keys)
+func UntracedChildren(tx *session.Tx, parents []ID) ([]Child, error) {
+	names, keys := columns(parents)
+	return session.All[Child](tx, untracedChildrenSQL, names, keys)
 }
 
 const noteChildrenSQL = `
@@ -78,8 +73,8 @@ FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[]) l (name, key, ca
     LATERAL (SELECT FROM postroom.operation o WHERE o.name = l.name AND o.key = l.key FOR KEY SHARE) o
 WHERE NOT EXISTS (SELECT FROM postroom.operation_cause c WHERE c.name = l.name AND c.key = l.key AND c.cause = l.cause OFFSET 0)`
 
-// NoteChildren stores what [Store.UntracedChildren] found, since erasing a parent destroys the evidence.
-func (s *Store) NoteChildren(ctx context.Context, tx *sqlx.Tx, children []Child) error {
+// NoteChildren stores what [UntracedChildren] found, since erasing a parent destroys the evidence.
+func NoteChildren(tx *session.Tx, children []Child) error {
 	var (
 		ids            []ID
 		causes, hashes []tag.Tag
@@ -88,7 +83,6 @@ func (s *Store) NoteChildren(ctx context.Context, tx *sqlx.Tx, children []Child)
 		ids = append(ids, c.ID)
 		causes, hashes = append(causes, tag.Operation(c.Parent.Name, c.Parent.Key)), append(hashes, tag.OperationKey(c.Parent.Key))
 	}
-	names, keys := Columns(ids)
-	_, err := s.count(ctx, tx, noteChildrenSQL, names, keys, tagArray(causes), tagArray(hashes))
-	return err
+	names, keys := columns(ids)
+	return session.Exec(tx, noteChildrenSQL, names, keys, tagArray(causes), tagArray(hashes))
 }

@@ -1,27 +1,26 @@
-package inboxstore
+package inboxadmin
 
 import (
-	"context"
 	"encoding/base64"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/wire/tag"
 )
 
 const typedIDsSQL = `SELECT DISTINCT type || ':' || $1 FROM postroom.inbox_scope WHERE $2 IN ('', topic)`
 
 // TypedIDs returns TYPE:KEY for each type that a consumer has seen, in topic unless that is empty.
-func (s *Store) TypedIDs(ctx context.Context, tx *sqlx.Tx, key, topic string) ([]string, error) {
-	return list[string](ctx, s, tx, typedIDsSQL, key, topic)
+func TypedIDs(tx *session.Tx, key, topic string) ([]string, error) {
+	return session.All[string](tx, typedIDsSQL, key, topic)
 }
 
 const parkedIDsSQL = `SELECT DISTINCT message_id FROM postroom.parked WHERE sha256(key) = sha256($1) AND $2 IN ('', topic)`
 
 // ParkedIDs returns the ids of the parked messages with this key, open or closed.
-func (s *Store) ParkedIDs(ctx context.Context, tx *sqlx.Tx, key []byte, topic string) ([]string, error) {
-	return list[string](ctx, s, tx, parkedIDsSQL, key, topic)
+func ParkedIDs(tx *session.Tx, key []byte, topic string) ([]string, error) {
+	return session.All[string](tx, parkedIDsSQL, key, topic)
 }
 
 // The top 24 bits of a digest cover the type and the key.
@@ -35,8 +34,8 @@ WITH head AS MATERIALIZED (
 SELECT DISTINCT postroom.inbox_unpack(hit.id) FROM hit JOIN head ON (head.id, head.bits) = (hit.scope_id, hit.bits)`
 
 // LikelyIDs returns the ids of the claimed messages with this key, and of one in 16 million others. It reads every claim.
-func (s *Store) LikelyIDs(ctx context.Context, tx *sqlx.Tx, key []byte, topic string) ([]string, error) {
-	return list[string](ctx, s, tx, likelyIDsSQL, key, topic)
+func LikelyIDs(tx *session.Tx, key []byte, topic string) ([]string, error) {
+	return session.All[string](tx, likelyIDsSQL, key, topic)
 }
 
 // A Commit is the messages of one topic that a consumer applied in one transaction.
@@ -64,8 +63,8 @@ SELECT c.name AS consumer, own.topic, ARRAY(
 FROM own JOIN postroom.consumer c ON c.id = own.consumer_id`
 
 // Commits returns the commits that these messages were in, as far as their claims are kept.
-func (s *Store) Commits(ctx context.Context, tx *sqlx.Tx, ids []string) ([]Commit, error) {
-	return list[Commit](ctx, s, tx, commitsSQL, pq.StringArray(ids))
+func Commits(tx *session.Tx, ids []string) ([]Commit, error) {
+	return session.All[Commit](tx, commitsSQL, pq.StringArray(ids))
 }
 
 const topicsSQL = `
@@ -73,8 +72,8 @@ SELECT DISTINCT s.topic FROM unnest($1::text[]) m (id),
     LATERAL (SELECT scope_id FROM postroom.inbox i WHERE i.id = postroom.inbox_pack(m.id) OFFSET 0) i JOIN postroom.inbox_scope s ON s.id = i.scope_id`
 
 // Topics returns the topics on which these messages have been claimed. That of an imported id is empty.
-func (s *Store) Topics(ctx context.Context, tx *sqlx.Tx, ids []string) ([]string, error) {
-	return list[string](ctx, s, tx, topicsSQL, pq.StringArray(ids))
+func Topics(tx *session.Tx, ids []string) ([]string, error) {
+	return session.All[string](tx, topicsSQL, pq.StringArray(ids))
 }
 
 // $3 is how many rows to read, or NULL for all. The row without an id says that there are more.
@@ -85,7 +84,7 @@ WHERE p.headers @> $5::jsonb AND EXISTS (SELECT FROM unnest(string_to_array(h.ca
 UNION ALL (SELECT '', '', '' FROM postroom.parked WHERE $3 IS NOT NULL OFFSET $3 LIMIT 1)`
 
 // FollowUps returns the parked messages, open or closed, that the search picks.
-func (s *Store) FollowUps(ctx context.Context, tx *sqlx.Tx, q tag.Search) ([]tag.FollowUp, error) {
+func FollowUps(tx *session.Tx, q tag.Search) ([]tag.FollowUp, error) {
 	name := base64.StdEncoding.EncodeToString([]byte(tag.Header))
-	return list[tag.FollowUp](ctx, s, tx, followUpsSQL, pq.StringArray(tag.Strings(q.Tags)), name, q.Rows, q.Limit, `[{"name":"`+name+`"}]`)
+	return session.All[tag.FollowUp](tx, followUpsSQL, pq.StringArray(tag.Strings(q.Tags)), name, q.Rows, q.Limit, `[{"name":"`+name+`"}]`)
 }

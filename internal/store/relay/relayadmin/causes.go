@@ -1,14 +1,14 @@
-package relaystore
+package relayadmin
 
 import (
-	"context"
 	"fmt"
 	"time"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/wire/tag"
 )
 
@@ -22,11 +22,10 @@ WHERE EXISTS (SELECT FROM unnest(string_to_array(cause, '.')) t WHERE t = ANY ($
 UNION ALL (SELECT '', '', '' FROM postroom.%[1]s WHERE $3 IS NOT NULL OFFSET $3 LIMIT 1)`
 
 // FollowUps returns the messages that the search picks among the enqueued, scheduled and held ones, and the originals.
-func FollowUps(ctx context.Context, tx *sqlx.Tx, schema pgschema.Name, q tag.Search) (found []tag.FollowUp, err error) {
+func FollowUps(tx *session.Tx, q tag.Search) (found []tag.FollowUp, err error) {
 	for _, table := range []string{"outbox", "scheduled", "held", "held_original"} {
-		var rows []tag.FollowUp
-		stmt := schema.SQL(fmt.Sprintf(followUpsSQL, table))
-		if err := tx.SelectContext(ctx, &rows, stmt, pq.StringArray(tag.Strings(q.Tags)), tag.Header, q.Rows, q.Limit); err != nil {
+		rows, err := session.All[tag.FollowUp](tx, fmt.Sprintf(followUpsSQL, table), pq.StringArray(tag.Strings(q.Tags)), tag.Header, q.Rows, q.Limit)
+		if err != nil {
 			return nil, err
 		}
 		found = append(found, rows...)
@@ -38,14 +37,13 @@ const originalIDsSQL = `
 SELECT DISTINCT message_id FROM postroom.held_original WHERE substring(key FOR 64) = substring($1::bytea FOR 64) AND key = $1 AND $2 IN ('', topic)`
 
 // OriginalIDs returns the ids of the messages with this key that a person corrected or discarded.
-func OriginalIDs(ctx context.Context, tx *sqlx.Tx, schema pgschema.Name, key []byte, topic string) (ids []string, err error) {
-	err = tx.SelectContext(ctx, &ids, schema.SQL(originalIDsSQL), key, topic)
-	return ids, err
+func OriginalIDs(tx *session.Tx, key []byte, topic string) ([]string, error) {
+	return session.All[string](tx, originalIDsSQL, key, topic)
 }
 
 // A Stored is a message of which the relay's tables have content.
 type Stored struct {
-	Topic, ID string
+	cases.MessageID
 	// Enqueued is whether it is in the outbox, and Open whether it is held or scheduled.
 	Enqueued, Open bool
 	// Revised is when it last arose or changed there, if that is known.
@@ -67,14 +65,17 @@ SELECT topic, message_id AS id, bool_or(place = 'outbox') AS enqueued, bool_or(p
 GROUP BY 1, 2 ORDER BY max(held) DESC, 1, 2 LIMIT $6`
 )
 
-// Find returns up to limit of the subject's messages and those with these topics and ids. A queue's last
-// comes first, since removing its first lets the others go.
-func Find(ctx context.Context, tx *sqlx.Tx, schema pgschema.Name, s Subject, topics, ids []string, limit int) (found []Stored, err error) {
-	var key any
-	if s.Key != nil {
-		key = s.Key
-	}
-	err = tx.SelectContext(ctx, &found, schema.SQL(storedSQL), s.Topic, s.MessageID, key,
-		append(pq.StringArray{}, topics...), append(pq.StringArray{}, ids...), limit)
-	return found, err
+// FindStored returns up to limit of these messages. A queue's last comes first, since removing its first lets the others go.
+func FindStored(tx *session.Tx, m cases.Messages, limit int) ([]Stored, error) {
+	return session.All[Stored](tx, storedSQL, append(m.Args(), limit)...)
+}
+
+// StoredStampedTables names the tables whose stamps [Stored.Revised] reads.
+func StoredStampedTables() []string { return []string{"held", "scheduled"} }
+
+const erasableHeldSQL = heldSQL + ` WHERE ` + pickedSQL
+
+// ErasableHeld selects the held ones of these messages.
+func ErasableHeld(m cases.Messages) cases.Selection {
+	return cases.Few(state.KindHeld, erasableHeldSQL, m.Args()...)
 }

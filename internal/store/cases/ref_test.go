@@ -1,4 +1,4 @@
-package admin
+package cases
 
 import (
 	"slices"
@@ -19,8 +19,8 @@ func TestRefKeepsSeparatorsInNamesAndKeys(t *testing.T) {
 		"operation:charge":                       nil,
 		"message:1":                              nil,
 	} {
-		if r, err := parseRef(s); !slices.Equal(r.values, want) || (err == nil) != (want != nil) {
-			t.Errorf("%q gave %q, %v; want %q", s, r.values, err, want)
+		if r, ok := ParseRef(s); !slices.Equal(r.values, want) || ok != (want != nil) {
+			t.Errorf("%q gave %q, %v; want %q", s, r.values, ok, want)
 		}
 	}
 }
@@ -30,7 +30,7 @@ func FuzzParseRef(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		if r, err := parseRef(s); err == nil && string(r.kind)+":"+strings.Join(r.values, "@") != s {
+		if r, ok := ParseRef(s); ok && string(r.Kind)+":"+strings.Join(r.values, "@") != s {
 			t.Errorf("%q parsed as %v", s, r)
 		}
 	})

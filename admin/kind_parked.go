@@ -1,0 +1,99 @@
+package admin
+
+import (
+	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/audit"
+	"github.com/postroom/postroom/internal/store/cases"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/once/onceadmin"
+	"github.com/postroom/postroom/internal/store/session"
+)
+
+// parkedKind is the messages that a consumer put aside.
+type parkedKind struct{ inboxadmin.Parked }
+
+func (parkedKind) refusal(c change, f cases.Facts) string {
+	switch {
+	case c.action == state.Erase && (f.State.Closed() || c.discard):
+		return ""
+	case c.action == state.Erase:
+		return unfinishedMessage
+	case f.State.Closed():
+		return "it has been " + string(f.State)
+	case c.action == state.Discard:
+		return ""
+	case f.State == state.Queued && c.action == state.Redrive:
+		return "it is queued, and runs when the first message of its key is settled"
+	case f.Due:
+		return "it is running, or about to"
+	}
+	return ""
+}
+
+func (parkedKind) apply(tx *session.Tx, c change, rows []cases.Row) (_ []audit.Record, err error) {
+	var done inboxstore.Change
+	switch store, ids := inboxstore.New(tx.Schema), cases.Numbers(rows); c.action {
+	case state.Redrive:
+		done, err = store.Redrive(tx.Ctx, tx.SQL, ids...)
+	case state.Correct:
+		done, err = store.Correct(tx.Ctx, tx.SQL, ids[0], c.payload)
+	case state.Discard:
+		done, err = store.Discard(tx.Ctx, tx.SQL, ids...)
+	case state.Erase:
+		done.Changed, err = store.Erase(tx.Ctx, tx.SQL, ids...)
+	}
+	return recordsOf(rows, done.Changed, c.detail), err
+}
+
+func (parkedKind) describe(tx *session.Tx, row cases.Row, d *Detail) error {
+	id := row.Ref.Number()
+	m, err := inboxadmin.ReadContent(tx, id)
+	if err != nil {
+		return err
+	}
+	d.Message = &Message{
+		Partition: m.Partition, Offset: m.Offset, Time: m.Time, RecordTime: m.RecordTime, Key: m.Key, Headers: []Header{},
+		Payload: m.Payload, PayloadKept: m.PayloadKept, Corrected: m.Corrected, Original: m.Original, HoldsKey: m.HoldsKey, NextAt: m.NextAt,
+	}
+	for _, h := range m.Headers {
+		d.Message.Headers = append(d.Message.Headers, Header{h.Name, h.Value})
+	}
+	if row.Reason == state.DeadConflict {
+		d.Conflict, err = messageConflict(tx, row, m)
+	}
+	switch {
+	case err != nil:
+	case row.State == state.Queued:
+		err = d.addWaitsFor(inboxadmin.FirstOfKey(tx, m.KeyQueue, id))
+	case row.State == state.Waiting:
+		err = d.addWaitsFor(onceadmin.ByKeys(tx, m.Operation, m.OperationKey))
+	}
+	if err == nil && m.HoldsKey {
+		err = d.setBehind(inboxadmin.Behind(tx, m.KeyQueue, id))
+	}
+	if err == nil {
+		err = d.addRelated(inboxadmin.SameID(tx, row, maxListed))
+	}
+	if err == nil && row.ID != "" {
+		err = d.addRelated(operations.All().Where(cases.Filter{Source: row.ID}).First(tx, maxListed))
+	}
+	return err
+}
+
+// messageConflict returns both sides of a message id that came twice.
+func messageConflict(tx *session.Tx, row cases.Row, m inboxadmin.Content) (*Conflict, error) {
+	c := &Conflict{Differs: "payload", Second: m.Payload, SecondAt: m.ParkedAt}
+	if m.Corrected {
+		c.Second = m.Original
+	}
+	claim, err := inboxadmin.ReadFirstClaim(tx, row)
+	if claim != nil {
+		c.First, c.FirstAt, c.Differs = claim.First, claim.FirstAt, claim.Differs
+	}
+	return c, err
+}
+
+func (parkedKind) history(tx *session.Tx, rows []cases.Row) ([]cases.Event, error) {
+	return inboxadmin.Events(tx, rows)
+}
