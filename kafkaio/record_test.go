@@ -14,7 +14,6 @@ import (
 	"github.com/postroom/postroom/kafkaio"
 )
 
-
 func plainReader(s *kafkatest.Site, topic string) *kafka.Reader {
 	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: s.Brokers, GroupID: s.Group, Topic: topic, MaxWait: 500 * time.Millisecond})
 	s.T.Cleanup(func() { _ = reader.Close() })

@@ -35,7 +35,7 @@ func distribute(wants map[string][]string, counts map[string]int) map[string][]b
 // only add fields at the end, which the decoders leave unread.
 //
 // They come from the group's other members, and brokers pass them on unchecked. So they are not read with
-// protocol.Unmarshal, which allocates whatever a length claims: four wrong bytes would exhaust the memory.
+// protocol.Unmarshal, which allocates as much as a length says: four wrong bytes would exhaust the memory.
 
 func encodeSubscription(topics []string) ([]byte, error) {
 	return protocol.Marshal(0, consumer.Subscription{Topics: topics})
