@@ -117,6 +117,12 @@ func (t *tracer) note(text string) {
 	}
 }
 
+// noteCut says that a table had more rows than were read. The searches by key and by cause share the note, as they share the remedy.
+func (t *tracer) noteCut() {
+	t.note(fmt.Sprintf("Only %d messages of each large table were searched, and as many from the end of the outbox and the schedule; "+
+		"`postroom trace` searches all.", maxScanned))
+}
+
 // The states of a [Sighting] that no case has.
 const (
 	enqueued  = "enqueued"
@@ -197,7 +203,7 @@ func (t *tracer) findEffects(tx *session.Tx) error {
 		t.note(fmt.Sprintf("It led to more than the %d operations shown; trace one of them to go on.", maxShown))
 	}
 	if found.cut {
-		t.note(fmt.Sprintf("Follow-ups were sought in only %d messages of each table; `postroom trace` searches all.", maxScanned))
+		t.noteCut()
 	}
 	for _, id := range found.sources {
 		t.follow(id)
@@ -224,7 +230,7 @@ func (t *tracer) findUnpublished(tx *session.Tx) error {
 			return err
 		}
 		if found.Cut {
-			t.note(fmt.Sprintf("Only the first and last %d %s messages were searched; `postroom trace` searches all.", maxScanned, table.state))
+			t.noteCut()
 		}
 		for _, m := range found.Messages {
 			if t.follow(m.ID); slices.Contains(t.ids, m.ID) {
