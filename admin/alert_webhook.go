@@ -25,7 +25,7 @@ type WebhookConfig struct {
 	// URL is an http or https address. It is never logged, since it may hold a token.
 	URL string
 	// Secret returns "whsec_" and at least 24 bytes in base64. It is called for each delivery. During a
-	// rotation it may return up to four secrets, apart by white space, and each signs.
+	// rotation it may return up to four secrets, separated by white space, and each signs.
 	Secret func(context.Context) (string, error)
 	// Transport makes the requests. Nil means http.DefaultTransport.
 	Transport http.RoundTripper

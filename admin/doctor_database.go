@@ -23,7 +23,7 @@ func (d *doctor) checkServer(tx *session.Tx) error {
 		d.add("database", Fault, "", "Upgrade to PostgreSQL 14 or later.", "PostgreSQL %d is too old.", server.Version/10000)
 	}
 	if server.Replica {
-		d.add("database", Warning, "", "Give the primary's address, or all hosts apart by commas.", "This is a read-only replica: it can answer questions, and do nothing else.")
+		d.add("database", Warning, "", "Give the primary's address, or a comma-separated list of all hosts.", "This is a read-only replica: it can answer questions, and do nothing else.")
 	}
 	if why, err := pgschema.Unfit(tx.Ctx, tx.SQL); err != nil {
 		return err

@@ -88,7 +88,7 @@ func (e *effectSearch) suspect(id onceadmin.ID, why onceadmin.Doubt) {
 	}
 }
 
-// search finds all that start leads to, and all that what has been added leads to.
+// search follows causes from start, and from whatever was added before.
 func (e *effectSearch) search(start searchStart) (err error) {
 	if e.untraced, err = onceadmin.AnyUntraced(e.tx); err != nil {
 		return err
@@ -206,7 +206,7 @@ func (e *effectSearch) fromMessages(start searchStart) error {
 	return e.fromClaims(start)
 }
 
-// overflowed suspects the operations that had no room for a cause from the topic of one of start's ids.
+// overflowed suspects the operations that had no room for a cause from the topic of one of the ids sought.
 func (e *effectSearch) overflowed(start searchStart) error {
 	topics, err := inboxadmin.Topics(e.tx, start.ids)
 	for _, claimed := range topics {

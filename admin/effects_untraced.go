@@ -46,7 +46,7 @@ func (e *effectSearch) fromClaims(start searchStart) error {
 	return err
 }
 
-// idsOf returns the ids of start's messages: those that are known, and those whose claims fit its key.
+// idsOf returns the ids of the messages that a search starts from: those that are known, and those whose claims fit its key.
 func (e *effectSearch) idsOf(start searchStart) (known, likely []string, err error) {
 	if start.key == nil {
 		return start.ids, nil, nil

@@ -21,7 +21,7 @@ type Privilege struct {
 	Table, Right, Column string
 }
 
-// on gives rights, such as "SELECT UPDATE(a,b)", on tables. Both lists are apart by spaces.
+// on gives rights, such as "SELECT UPDATE(a,b)", on tables. Both lists are separated by spaces.
 func on(tables, rights string) (list []Privilege) {
 	for table := range strings.FieldsSeq(tables) {
 		for right := range strings.FieldsSeq(rights) {

@@ -28,21 +28,21 @@ type Change struct {
 }
 
 const (
-	lockLanesSQL = `SELECT lane::text FROM (
+	lockKeysSQL = `SELECT lane::text FROM (
 	SELECT DISTINCT lane, consumer, topic FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL ORDER BY lane) l
 WHERE postroom.inbox_lock(lane, consumer, topic) IS NOT NULL`
-	// A retry has its row and then wants the lane, so waiting for its row here would be a deadlock. It never has a dead letter.
+	// A retry has its row and then wants its key, so waiting for its row here would be a deadlock. It never has a dead letter.
 	lockDeadSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state = 'dead' ORDER BY id FOR UPDATE`
 	lockRowsSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL ORDER BY id FOR UPDATE SKIP LOCKED`
 	busySQL     = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL
 EXCEPT SELECT unnest($2::bigint[]) ORDER BY 1`
-	advanceLanesSQL = `SELECT postroom.inbox_advance(lane) FROM unnest($1::text[]::uuid[]) lane`
+	advanceKeysSQL = `SELECT postroom.inbox_advance(lane) FROM unnest($1::text[]::uuid[]) lane`
 )
 
 // WithParkedLocked locks the open messages among ids and their keys, calls change, and then lets each key's
 // next message go on. It passes over the messages that a handler is running, and gives those as busy.
 func (s *Store) WithParkedLocked(ctx context.Context, tx *sqlx.Tx, ids []int64, change func(locked, busy []int64) error) error {
-	keys, err := list[string](ctx, s, tx, lockLanesSQL, numbers(ids))
+	keys, err := list[string](ctx, s, tx, lockKeysSQL, numbers(ids))
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (s *Store) WithParkedLocked(ctx context.Context, tx *sqlx.Tx, ids []int64, 
 	if err := change(locked, busy); err != nil {
 		return err
 	}
-	_, err = s.exec(ctx, tx, advanceLanesSQL, texts(keys))
+	_, err = s.exec(ctx, tx, advanceKeysSQL, texts(keys))
 	return err
 }
 
@@ -161,7 +161,7 @@ func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic st
 	if n == 0 {
 		return Change{}, fmt.Errorf("a pause of consumer %q on %q partition %d: %w", consumer, topic, partition, ErrNotFound)
 	}
-	// With their lanes locked, the second reading stays true.
+	// With their keys locked, the second reading stays true.
 	ids, err := list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)
 	if err == nil {
 		err = s.WithParkedLocked(ctx, tx, ids, func(_, _ []int64) error { return nil })
