@@ -20,6 +20,7 @@ import (
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
 	events "github.com/postroom/postroom/internal/compat/testdata/generated/v1"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/internal/transport"
@@ -296,6 +297,11 @@ func (w *world) recordOperations() {
 	conflict("succeeded", "another")
 	w.postCheckout()
 
+	// A batch handler that names no cause asks for an operation that is on record.
+	batch := task.WithCause(w.ctx, task.Cause{Messages: []task.Message{{Topic: "orders", ID: "applied/1"}, {Topic: "orders", ID: "corrected/1"}}})
+	w.InTx(func(tx *sqlx.Tx) error { return w.charge.Submit(batch, tx, "succeeded", "fine") })
+	w.awaitRows("operation_batch")
+
 	// The worker purges the expired keys of any name.
 	brief := must(once.DeclareLocal[string, string](must(once.New(w.DB, once.Config{}))(w.t), once.LocalSpec[string]{Name: "brief", Retention: time.Second}))(w.t)
 	_, _, err := brief.Do(w.ctx, "purged", "", func(context.Context, *sqlx.Tx) (string, error) { return "", nil })
@@ -336,6 +342,7 @@ func (w *world) recordUnfinished(kafka *faultyKafka) {
 
 	kafka.silent.Store(true)
 	w.act(admin.Redrive, 1, admin.Filter{ID: "redriven/1"})
+	w.awaitRows("held_taken")
 	w.enqueue(pendingWithHeaders, message("orders", "pending/2", ""), outbox.Message{Topic: "orders", Key: []byte("pending"), ID: "pending/3"})
 	w.InTx(func(tx *sqlx.Tx) error {
 		return events.NewPublisher(w.box).CustomerJoinedV1(w.ctx, tx, events.CustomerJoinedV1{ID: "C-1", Name: "A One"})

@@ -122,6 +122,9 @@ func (w *world) mend() {
 	w.act(admin.Dismiss, 1, admin.Filter{Kind: admin.KindGap, All: true})
 	w.act(admin.Refuse, 1, admin.Filter{Kind: admin.KindConflict, All: true})
 	must(w.admin.Resolve(w.ctx, operation("suspicious", ""), admin.Resolution{Succeeded: true, Result: []byte(`"resolved"`)}, because))(w.t)
+	// This one left an outage on record, and no worker here declares it. The dump of a release without outages lacks it.
+	unanswered := admin.Filter{Kind: admin.KindOperation, Name: "unanswered", State: "open"}
+	must(w.admin.Resolve(w.ctx, unanswered, admin.Resolution{Succeeded: true}, because))(w.t)
 }
 
 // wantedEffects are those from before the dump and after it, in order for each subject.
