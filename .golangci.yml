@@ -48,6 +48,15 @@ linters:
         outbox:
           files: ["${config-path}/{pgio,retry,migrations}/**", "!$test"]
           deny: [{pkg: github.com/postroom/postroom/outbox}]
+        only-admin-links-operators-reads:
+          files: ["!$test", "!${config-path}/admin/**"]
+          deny:
+            - pkg: github.com/postroom/postroom/internal/store/inbox/inboxadmin
+            - pkg: github.com/postroom/postroom/internal/store/relay/relayadmin
+            - pkg: github.com/postroom/postroom/internal/store/once/onceadmin
+        admin-leaves-sql-to-the-stores:
+          files: ["${config-path}/admin/**", "!$test"]
+          deny: [{pkg: database/sql}, {pkg: github.com/lib/pq}]
         stores-import-only-what-is-below:
           list-mode: lax
           files: ["${config-path}/internal/{store,transport}/**", "!$test"]
