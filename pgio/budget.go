@@ -9,6 +9,8 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/budget"
 	budgetstore "github.com/postroom/postroom/internal/store/budget"
 	"github.com/postroom/postroom/retry"
 )
@@ -26,7 +28,7 @@ type SharingConfig struct {
 //
 // Only retries reach the database, and those that come together share one short transaction.
 // While the database is out of reach, each process keeps a balance of its own.
-func NewBudget(db *sqlx.DB, budget retry.BudgetConfig, cfg SharingConfig) (*retry.Budget, error) {
+func NewBudget(db *sqlx.DB, size retry.BudgetConfig, cfg SharingConfig) (*retry.Budget, error) {
 	if db == nil {
 		return nil, errors.New("pgio: NewBudget needs a database; for a budget that is not shared, use retry.NewBudget")
 	}
@@ -34,6 +36,6 @@ func NewBudget(db *sqlx.DB, budget retry.BudgetConfig, cfg SharingConfig) (*retr
 	if err != nil {
 		return nil, fmt.Errorf("pgio: %w", err)
 	}
-	budget.Ledger = budgetstore.New(db.DB, schema, cmp.Or(cfg.Logger, slog.Default()))
-	return retry.NewBudget(budget)
+	b, err := budget.New(budget.Config(size), budgetstore.New(pgtx.FromSQL(db), schema, cmp.Or(cfg.Logger, slog.Default())))
+	return (*retry.Budget)(b), err
 }

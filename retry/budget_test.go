@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/budget"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -82,22 +83,32 @@ func TestBudget_EarnsByFirstAttemptsAndByTime(t *testing.T) {
 	})
 }
 
+func newShared(t *testing.T, cfg budget.Config, ledger budget.Ledger) *retry.Budget {
+	t.Helper()
+	cfg.Name = "payments"
+	b, err := budget.New(cfg, ledger)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return (*retry.Budget)(b)
+}
+
 type ledgerFunc func(ctx context.Context, earned float64, want int) (int, float64, error)
 
-func (f ledgerFunc) Settle(ctx context.Context, _ retry.BudgetConfig, earned float64, want int) (int, float64, error) {
+func (f ledgerFunc) Settle(ctx context.Context, _ budget.Config, earned float64, want int) (int, float64, error) {
 	return f(ctx, earned, want)
 }
 
 func TestBudget_GoesOnAloneWhileItsLedgerHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hanging, asked := true, 0
-		b := newBudget(t, retry.BudgetConfig{Burst: 3, PerSecond: 0.001, Ledger: ledgerFunc(func(ctx context.Context, _ float64, _ int) (int, float64, error) {
+		b := newShared(t, budget.Config{Burst: 3, PerSecond: 0.001}, ledgerFunc(func(ctx context.Context, _ float64, _ int) (int, float64, error) {
 			if asked++; hanging {
 				<-ctx.Done()
 				return 0, 0, ctx.Err()
 			}
 			return 0, 0.25, nil
-		})})
+		}))
 		if got, _ := drain(t.Context(), b); got != 3 || asked != 1 {
 			t.Errorf("%d retries after asking the ledger %d times, want 3 and 1", got, asked)
 		}
@@ -115,12 +126,12 @@ func TestBudget_GoesOnAloneWhileItsLedgerHangs(t *testing.T) {
 func TestBudget_WaitersShareOneVisitToTheLedger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		visits, left := 0, 60
-		b := newBudget(t, retry.BudgetConfig{Ledger: ledgerFunc(func(_ context.Context, _ float64, want int) (int, float64, error) {
+		b := newShared(t, budget.Config{}, ledgerFunc(func(_ context.Context, _ float64, want int) (int, float64, error) {
 			time.Sleep(time.Millisecond)
 			taken := min(want, left)
 			visits, left = visits+1, left-taken
 			return taken, float64(left), nil
-		})})
+		}))
 		var granted atomic.Int64
 		var wg sync.WaitGroup
 		for range 100 {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/postroom/postroom/internal/run/budget"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -46,7 +47,7 @@ func TestClassify_UnreadableErrorGivesDoubt(t *testing.T) {
 
 type brokenLedger func()
 
-func (l brokenLedger) Settle(context.Context, retry.BudgetConfig, float64, int) (int, float64, error) {
+func (l brokenLedger) Settle(context.Context, budget.Config, float64, int) (int, float64, error) {
 	l()
 	return 0, 0, nil
 }
@@ -55,7 +56,7 @@ func TestDo_OutlivesItsObserverAndLedger(t *testing.T) {
 	for name, breakDown := range breakdowns {
 		synctest.Test(t, func(t *testing.T) {
 			err := retry.Do(t.Context(), retry.Config{
-				Policy:    retry.Policy{Budget: newBudget(t, retry.BudgetConfig{Ledger: brokenLedger(breakDown)})},
+				Policy:    retry.Policy{Budget: newShared(t, budget.Config{}, brokenLedger(breakDown))},
 				OnFailure: func(retry.Failure, retry.Decision) { breakDown() },
 			}, func(context.Context) error { return errDial })
 			if e, ok := errors.AsType[*retry.Error](err); !ok || e.Stop != retry.StopAttempts {

@@ -91,7 +91,7 @@ func (p Policy) Validate() error {
 	if slices.ContainsFunc(p.Classifiers, func(c Classifier) bool { return c == nil }) {
 		errs = append(errs, errors.New("retry: Classifiers has a nil entry; remove it"))
 	}
-	if p.Budget != nil && p.Budget.cfg.Name == "" {
+	if p.Budget != nil && p.Budget.Name() == "" {
 		errs = append(errs, errors.New("retry: Budget is a zero value; make it with NewBudget"))
 	}
 	return errors.Join(errs...)

@@ -3,7 +3,6 @@ package budgetstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,19 +12,19 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
-	"github.com/postroom/postroom/retry"
+	"github.com/postroom/postroom/internal/run/budget"
 )
 
-// Store is a [retry.Ledger].
+// Store is a [budget.Ledger].
 type Store struct {
-	db               *sql.DB
+	db               pgtx.DB
 	log              *slog.Logger
 	accrue, withdraw string
 	failing          atomic.Bool
 }
 
 // New returns the ledger in a schema.
-func New(db *sql.DB, schema pgschema.Name, log *slog.Logger) *Store {
+func New(db pgtx.DB, schema pgschema.Name, log *slog.Logger) *Store {
 	return &Store{db: db, log: log, accrue: schema.SQL(accrueSQL), withdraw: schema.SQL(withdrawSQL)}
 }
 
@@ -46,8 +45,8 @@ RETURNING balance`
 
 const withdrawSQL = `UPDATE postroom.budget SET balance = $2 WHERE name = $1`
 
-// Settle implements [retry.Ledger]. It logs when sharing stops and when it resumes.
-func (s *Store) Settle(ctx context.Context, cfg retry.BudgetConfig, earned float64, want int) (taken int, balance float64, err error) {
+// Settle implements [budget.Ledger]. It logs when sharing stops and when it resumes.
+func (s *Store) Settle(ctx context.Context, cfg budget.Config, earned float64, want int) (taken int, balance float64, err error) {
 	taken, balance, err = s.settle(ctx, cfg, earned, want)
 	switch {
 	case err == nil && s.failing.Swap(false):
@@ -62,24 +61,21 @@ func (s *Store) Settle(ctx context.Context, cfg retry.BudgetConfig, earned float
 	return taken, balance, nil
 }
 
-func (s *Store) settle(ctx context.Context, cfg retry.BudgetConfig, earned float64, want int) (taken int, balance float64, err error) {
-	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		return 0, 0, err
-	}
-	defer tx.Rollback()
-	if err := settings.Apply(ctx, tx); err != nil {
-		return 0, 0, err
-	}
-	if err := tx.QueryRowContext(ctx, s.accrue, cfg.Name, cfg.Burst, cfg.PerSecond, earned).Scan(&balance); err != nil {
-		return 0, 0, err
-	}
-	const rounding = 1e-9 // lets ten deposits of 0.1 pay for a retry
-	if taken = min(want, int(math.Floor(balance+rounding))); taken > 0 {
-		balance = max(balance-float64(taken), 0)
-		if _, err := tx.ExecContext(ctx, s.withdraw, cfg.Name, balance); err != nil {
-			return 0, 0, err
+func (s *Store) settle(ctx context.Context, cfg budget.Config, earned float64, want int) (taken int, balance float64, err error) {
+	err = pgtx.Transact(ctx, s.db, func(tx pgtx.Tx) error {
+		if err := settings.Apply(ctx, tx); err != nil {
+			return err
 		}
-	}
-	return taken, balance, tx.Commit()
+		if err := tx.QueryRow(ctx, s.accrue, cfg.Name, cfg.Burst, cfg.PerSecond, earned).Scan(&balance); err != nil {
+			return err
+		}
+		const rounding = 1e-9 // lets ten deposits of 0.1 pay for a retry
+		if taken = min(want, int(math.Floor(balance+rounding))); taken <= 0 {
+			return nil
+		}
+		balance = max(balance-float64(taken), 0)
+		_, err := tx.ExecContext(ctx, s.withdraw, cfg.Name, balance)
+		return err
+	})
+	return taken, balance, err
 }

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/budget"
 	budgetstore "github.com/postroom/postroom/internal/store/budget"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/pgio"
@@ -18,11 +20,11 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // patient keeps a busy machine from looking like a database outage.
 type patient struct {
-	retry.Ledger
+	budget.Ledger
 	visits *atomic.Int64
 }
 
-func (p patient) Settle(ctx context.Context, cfg retry.BudgetConfig, earned float64, want int) (int, float64, error) {
+func (p patient) Settle(ctx context.Context, cfg budget.Config, earned float64, want int) (int, float64, error) {
 	p.visits.Add(1)
 	return p.Ledger.Settle(context.WithoutCancel(ctx), cfg, earned, want)
 }
@@ -34,12 +36,10 @@ func TestBudget_RetryStormOnFiveReplicasStaysWithinIt(t *testing.T) {
 	var wg, failTogether sync.WaitGroup
 	failTogether.Add(workers)
 	for range replicas {
-		budget, err := retry.NewBudget(retry.BudgetConfig{
-			Name: "payments", Burst: burst, Ratio: ratio, PerSecond: 1e-6,
-			Ledger: patient{budgetstore.New(db.DB.DB, db.Name, testenv.Logger(t)), &visits},
-		})
+		shared, err := budget.New(budget.Config{Name: "payments", Burst: burst, Ratio: ratio, PerSecond: 1e-6},
+			patient{budgetstore.New(pgtx.FromSQL(db), db.Name, testenv.Logger(t)), &visits})
 		testenv.Must(t, err)
-		policy := retry.Policy{MaxAttempts: 4, MaxElapsed: testenv.Patience, Budget: budget}
+		policy := retry.Policy{MaxAttempts: 4, MaxElapsed: testenv.Patience, Budget: (*retry.Budget)(shared)}
 		for range workers / replicas {
 			arrive := sync.OnceFunc(failTogether.Done)
 			wg.Go(func() {
@@ -64,7 +64,7 @@ func TestBudget_RetryStormOnFiveReplicasStaysWithinIt(t *testing.T) {
 
 func TestSettle(t *testing.T) {
 	db := testenv.DB(t)
-	store := budgetstore.New(db.DB.DB, db.Name, testenv.Logger(t))
+	store := budgetstore.New(pgtx.FromSQL(db), db.Name, testenv.Logger(t))
 	for _, step := range []struct {
 		what, name, shift string
 		earned            float64
@@ -81,7 +81,7 @@ func TestSettle(t *testing.T) {
 		{"keeps names apart", "b", "0", 0, 99, 10},
 	} {
 		db.Do(`UPDATE postroom.budget SET settled_at = settled_at + $1::interval`, step.shift)
-		taken, balance, err := store.Settle(t.Context(), retry.BudgetConfig{Name: step.name, Burst: 10, PerSecond: 0.001}, step.earned, step.want)
+		taken, balance, err := store.Settle(t.Context(), budget.Config{Name: step.name, Burst: 10, PerSecond: 0.001}, step.earned, step.want)
 		if err != nil || taken != step.taken || balance < 0 {
 			t.Errorf("%s: took %d, leaving %v, %v; want %d", step.what, taken, balance, err, step.taken)
 		}
