@@ -1,6 +1,7 @@
 package pgtx_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -16,8 +17,26 @@ const stateSQL = `SELECT concat_ws(' ', session_user, current_user, now() - now(
 	current_setting('statement_timeout'), current_setting('lock_timeout'), current_setting('synchronous_commit'),
 	current_setting('row_security'), current_schemas(false)::name[] @> '{public}', 'a'::text)`
 
-func TestRestore(t *testing.T) {
+type restorer interface {
+	Restore(context.Context, pgtx.Execer, pgtx.Settings) error
+}
+
+type saver func(context.Context, pgtx.Querier) (restorer, error)
+
+// bothWays runs test with a Session and with a Snapshot.
+func bothWays(t *testing.T, test func(*testing.T, saver)) {
 	t.Parallel()
+	t.Run("Session", func(t *testing.T) {
+		test(t, func(ctx context.Context, tx pgtx.Querier) (restorer, error) { return pgtx.Save(ctx, tx) })
+	})
+	t.Run("Snapshot", func(t *testing.T) {
+		test(t, func(ctx context.Context, tx pgtx.Querier) (restorer, error) { return pgtx.TakeSnapshot(ctx, tx, "") })
+	})
+}
+
+func TestRestore(t *testing.T) { bothWays(t, testRestore) }
+
+func testRestore(t *testing.T, save saver) {
 	db := testenv.DB(t)
 	app, tenant := pq.QuoteIdentifier(db.SQL("postroom.")+`é'\app`), pq.QuoteIdentifier(db.SQL("postroom.")+"tenant")
 	db.MustExec(`CREATE ROLE ` + app + `; CREATE ROLE ` + tenant)
@@ -43,7 +62,7 @@ func TestRestore(t *testing.T) {
 	for _, stmt := range stmts {
 		var inside, after string
 		testenv.Must(t, pgtx.Run(t.Context(), conn, func(tx *sqlx.Tx) error {
-			session, err := pgtx.Save(t.Context(), pgtx.FromSQLTx(tx))
+			session, err := save(t.Context(), pgtx.FromSQLTx(tx))
 			testenv.Must(t, err)
 			tx.MustExec(stmt)
 			testenv.Must(t, session.Restore(t.Context(), tx, pgtx.Bounded(time.Minute)))
@@ -56,11 +75,12 @@ func TestRestore(t *testing.T) {
 	}
 }
 
-func TestRestore_KeepsASaferCommitAndNamesReadOnly(t *testing.T) {
-	t.Parallel()
+func TestRestore_KeepsASaferCommitAndNamesReadOnly(t *testing.T) { bothWays(t, testSaferCommit) }
+
+func testSaferCommit(t *testing.T, save saver) {
 	db := testenv.DB(t)
 	err := pgtx.Run(t.Context(), db, func(tx *sqlx.Tx) error {
-		session, err := pgtx.Save(t.Context(), pgtx.FromSQLTx(tx))
+		session, err := save(t.Context(), pgtx.FromSQLTx(tx))
 		testenv.Must(t, err)
 		tx.MustExec(`SET LOCAL synchronous_commit = remote_apply`)
 		testenv.Must(t, session.Restore(t.Context(), tx, pgtx.Bounded(time.Minute)))

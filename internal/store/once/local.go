@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
@@ -22,12 +23,16 @@ type Local struct {
 
 // This lock on a key, which may have no committed row, only spares a second caller the wait.
 // The primary key is what keeps the effect single.
-const tryKeySQL = `SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))`
+// The statement also sets the idle timeout, unless $2 is 0, and returns what that was before.
+const tryKeySQL = `
+SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0)), current_setting('idle_in_transaction_session_timeout'),
+    CASE WHEN $2::integer > 0 THEN set_config('idle_in_transaction_session_timeout', $2::integer::text, true) ELSE '' END`
 
 // RunLocal finds the row for l, or adds it, and runs the work if that is due. It may return [ErrBusy].
 func (d *DB) RunLocal(ctx context.Context, l Local) (found Found, err error) {
-	err = pgtx.TransactAt(ctx, d.app, l.Isolation, func(tx pgtx.Tx) (err error) {
-		if err := d.tryKey(ctx, tx, l.Intent); err != nil {
+	err = pgtx.TransactAt(ctx, d.app, l.Isolation, func(tx pgtx.Tx) error {
+		idle, err := d.tryKey(ctx, tx, l.Intent)
+		if err != nil {
 			return err
 		}
 		if found, err = d.find(ctx, tx, l.Intent, l.RecordConflicts); found.Row == nil || found.Row.State != state.Received {
@@ -36,31 +41,34 @@ func (d *DB) RunLocal(ctx context.Context, l Local) (found Found, err error) {
 		if err := d.lockFound(ctx, tx, &found); err != nil || found.Row.State != state.Received {
 			return err
 		}
-		session, err := pgtx.Save(ctx, tx)
+		before, err := pgtx.TakeSnapshot(ctx, tx, idle)
 		if err != nil {
 			return err
 		}
-		return d.runWork(ctx, tx, session, found.Row, l.Work)
+		return d.runWork(ctx, tx, before, found.Row, l.Work)
 	})
 	return found, err
 }
 
-// tryKey returns [ErrBusy] if another transaction is working on the key.
-func (s *Store) tryKey(ctx context.Context, tx pgtx.Querier, in Intent) error {
+// tryKey returns [ErrBusy] if another transaction is working on the key. It has the server end tx after the deadline of ctx,
+// and returns the idle timeout that the connection had.
+func (s *Store) tryKey(ctx context.Context, tx pgtx.Querier, in Intent) (idle string, err error) {
+	var (
+		boundMillis int64
+		locked      bool
+	)
 	if deadline, ok := ctx.Deadline(); ok {
-		if err := pgtx.Bounded(time.Until(deadline)).Apply(ctx, tx); err != nil {
-			return err
-		}
+		boundMillis = min(pgtx.Bounded(time.Until(deadline)).Idle.Milliseconds(), math.MaxInt32)
 	}
-	var locked bool
-	if err := tx.QueryRow(ctx, tryKeySQL, s.schema.String()+" "+in.Name+" "+in.Key).Scan(&locked); err != nil || locked {
-		return err
+	err = tx.QueryRow(ctx, tryKeySQL, s.schema.String()+" "+in.Name+" "+in.Key, boundMillis).Scan(&locked, &idle, new(string))
+	if err != nil || locked {
+		return idle, err
 	}
 	r, err := s.get(ctx, tx, in.Name, in.Key) // the holder may only be replaying
 	if errors.Is(err, ErrNoRecord) || err == nil && !r.State.Final() {
-		return ErrBusy
+		return "", ErrBusy
 	}
-	return err
+	return idle, err
 }
 
 // The row is marked as unknown while its work runs. Saving the result replaces the mark,
@@ -76,7 +84,7 @@ const (
 	undoWorkSQL  = `ROLLBACK TO SAVEPOINT postroom_work` // which also undoes the work's settings
 )
 
-func (s *Store) runWork(ctx context.Context, tx pgtx.Tx, session pgtx.Session, r *Row, work func(pgtx.Tx, *Row) error) error {
+func (s *Store) runWork(ctx context.Context, tx pgtx.Tx, before pgtx.Snapshot, r *Row, work func(pgtx.Tx, *Row) error) error {
 	if _, err := s.count(ctx, tx, unfinishedSQL, r.Name, r.Key); err != nil {
 		return err
 	}
@@ -90,7 +98,7 @@ func (s *Store) runWork(ctx context.Context, tx pgtx.Tx, session pgtx.Session, r
 	if r.State != state.Succeeded {
 		_, err = tx.ExecContext(ctx, undoWorkSQL)
 	} else if _, err = tx.ExecContext(ctx, keepWorkSQL); err == nil {
-		err = session.Restore(ctx, tx, pgtx.Bounded(Timeout))
+		err = before.Restore(ctx, tx, pgtx.Bounded(Timeout))
 	}
 	if err != nil {
 		return err

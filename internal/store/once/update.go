@@ -38,7 +38,7 @@ func (d *DB) UpdateWithHook(ctx context.Context, u Update, timeout time.Duration
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err = pgtx.Transact(ctx, d.app, func(tx pgtx.Tx) error {
-		session, err := pgtx.Save(ctx, tx)
+		before, err := pgtx.TakeSnapshot(ctx, tx, "")
 		if err != nil {
 			return err
 		}
@@ -49,13 +49,13 @@ func (d *DB) UpdateWithHook(ctx context.Context, u Update, timeout time.Duration
 		if r, err = d.update(ctx, tx, u); err != nil {
 			return err
 		}
-		settings.Also = session.RestoreSQL()
-		return settings.Apply(ctx, tx)
+		return before.RestoreLast(ctx, tx, settings)
 	})
 	return r, err
 }
 
 // UpdateIn runs u in a caller's transaction. The caller goes on with it, and so gets its settings back after the hook.
+// That covers only a [pgtx.Session], since a reset would also clear the custom settings of the caller.
 func (s *Store) UpdateIn(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error) {
 	if hook := u.Hook; hook != nil {
 		u.Hook = func(ctx context.Context, tx pgtx.Tx, r *Row) error {
