@@ -158,7 +158,7 @@ func TestOutage_CallersDoNotPileOntoATargetThatHangs(t *testing.T) {
 	}
 }
 
-// slowStart holds a call between its claim and its request.
+// slowStart holds a call between its lease and its request.
 type slowStart struct{ hold func() }
 
 func (slowStart) TraceParent(context.Context) string { return "" }
@@ -173,7 +173,10 @@ func TestLostLease_NothingIsSentAfterIt(t *testing.T) {
 	const lease = 100 * time.Millisecond
 	other := w.process(spec{})
 	p := w.processOn(w.db, once.Config{Lease: lease, Observer: slowStart{func() {
-		other.reject("ch_000001")
+		w.db.InTx(func(tx *sqlx.Tx) error {
+			tx.MustExec(w.db.SQL(`UPDATE postroom.operation SET next_at = now()`)) // the lease runs out
+			return other.Reject(t.Context(), tx, key, "ch_000001", "card declined")
+		})
 		time.Sleep(lease)
 	}}}, spec{})
 	_, _ = p.Do(t.Context(), key, pay)

@@ -42,7 +42,22 @@ func TestReject_BeforeTheCall(t *testing.T) {
 	})
 }
 
-func TestReject_RacesWithTheClaim(t *testing.T) {
+func TestReject_DoesNotOvertakeARunningCall(t *testing.T) {
+	w := newWorld(t, faults())
+	p := w.process(spec{})
+	resume := w.paused(false, spec{})
+	w.db.InTx(func(tx *sqlx.Tx) error {
+		if err := p.Reject(t.Context(), tx, key, "ch_000001", "card declined"); !errors.Is(err, once.ErrInProgress) {
+			t.Errorf("during the call: %v", err)
+		}
+		return nil
+	})
+	_ = resume()
+	p.run()
+	w.rests(paidOnce)
+}
+
+func TestReject_RacesWithTheLease(t *testing.T) {
 	w := newWorld(t, faults())
 	p := w.process(spec{})
 	reject := func(k once.Key) (err error) {

@@ -9,8 +9,8 @@ import (
 
 // AfterWebhook applies the answer in a webhook. It returns false, and changes nothing, if that must wait for a running call.
 func (u Rules) AfterWebhook(r *row, re Reply) bool {
-	// Without a reference it may not be the target's word on this call, which can still succeed.
-	if re.Finding == Rejected && re.Reference == "" && r.Calling() && !r.Due() {
+	// A running call has yet to store its reference, so a rejection may be about something else, and the call can still succeed.
+	if re.Finding == Rejected && r.Calling() && !r.Due() {
 		return false
 	}
 	u.applyReports(r)
