@@ -53,7 +53,8 @@ func (w *world) untilCount(where string, n int) {
 func (w *world) freezePause() {
 	w.t.Helper()
 	w.until(`SELECT count(*) FROM postroom.operation_outage WHERE paused_at IS NOT NULL`)
-	w.db.Do(`UPDATE postroom.operation_outage SET probes = 20, probe_at = now() + interval '1 hour'`)
+	w.db.Do(`UPDATE postroom.operation_outage SET probes = 20, probe_at = now() + interval '1 hour',
+		new_key_probes = 20, new_key_probe_at = now() + interval '1 hour'`)
 	w.until(`SELECT (count(*) = 0)::int FROM postroom.operation WHERE state = 'processing'`)
 }
 
@@ -231,4 +232,31 @@ func TestNoStall_PoisonInputsDoNotPauseAHealthyTargetForLong(t *testing.T) {
 	p.submitMany("fine", 60)
 	p.run()
 	w.untilCount(`state = 'succeeded'`, 60)
+}
+
+func TestNoStall_ANewKeyDoesNotWaitBehindOldPoisonInputs(t *testing.T) {
+	for _, way := range []string{"Submit", "Do"} {
+		t.Run(way, func(t *testing.T) {
+			w, target := newWorld(t, faults()), new(flakyTarget)
+			target.up.Store(true)
+			p := w.process(spec{Call: target.call, Workers: 1})
+			p.submitMany("poison", 30)
+			stop := p.run()
+			w.until(`SELECT count(*) FROM postroom.operation_outage WHERE paused_at IS NOT NULL`)
+			stop()
+			// This is how a run of probes with poison keys leaves it.
+			w.pass(time.Hour)
+			w.db.Do(`UPDATE postroom.operation_outage SET probes = 20, probe_at = now() + interval '5 minutes'`)
+			if way == "Do" {
+				testenv.Eventually(t, "the new key's result", func() bool {
+					_, err := p.Do(t.Context(), key, pay)
+					return err == nil
+				})
+				return
+			}
+			p.submit(key, pay)
+			p.run()
+			w.untilCount(`state = 'succeeded'`, 1)
+		})
+	}
 }

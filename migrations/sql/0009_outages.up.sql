@@ -8,6 +8,8 @@ CREATE TABLE postroom.operation_outage (
     probes       integer NOT NULL DEFAULT 0,
     probed_at    timestamptz,                    -- when the last probe began, or else the pause
     probe_at     timestamptz,                    -- when the next may begin
+    new_key_probes   integer NOT NULL DEFAULT 0, -- probes with a key that came after the probe before
+    new_key_probe_at timestamptz,                -- when the next may begin with such a key
     lookups_fail boolean NOT NULL DEFAULT false, -- the last lookup got no answer either
     lapses_at    timestamptz NOT NULL DEFAULT '-infinity' -- after this the row says nothing
 );

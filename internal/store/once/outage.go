@@ -15,6 +15,8 @@ type Outage struct {
 	Name, Cause                 string
 	Streak, Probes              int
 	PausedAt, ProbedAt, ProbeAt time.Time
+	NewKeyProbes                int
+	NewKeyProbeAt               time.Time
 	LookupsFail                 bool
 	// Now is the database's clock when the row was read.
 	Now time.Time
@@ -23,13 +25,25 @@ type Outage struct {
 // Paused reports whether waiting keys are called only as probes.
 func (o Outage) Paused() bool { return !o.PausedAt.IsZero() }
 
-// ProbeDue reports whether r may be called as a probe.
+// IsNew reports whether r has come since the last probe, and has never been tried.
+func (o Outage) IsNew(r *Row) bool { return r.Attempts == 0 && r.CreatedAt.After(o.ProbedAt) }
+
+// ProbeTime returns when r may be called as a probe.
+func (o Outage) ProbeTime(r *Row) time.Time {
+	if o.IsNew(r) && o.NewKeyProbeAt.Before(o.ProbeAt) {
+		return o.NewKeyProbeAt
+	}
+	return o.ProbeAt
+}
+
+// ProbeDue reports whether r may be called as a probe now.
 func (o Outage) ProbeDue(r *Row) bool {
-	return o.Paused() && (!o.Now.Before(o.ProbeAt) || r.Restarted() && r.ChangedAt.After(o.ProbedAt))
+	return o.Paused() && (!o.Now.Before(o.ProbeTime(r)) || r.Restarted() && r.ChangedAt.After(o.ProbedAt))
 }
 
 const (
-	outageColumns      = `streak, cause, paused_at, probes, probed_at, probe_at, lookups_fail, lapses_at <= now(), clock_timestamp()`
+	outageColumns = `streak, cause, paused_at, probes, probed_at, probe_at, new_key_probes, new_key_probe_at,
+    lookups_fail, lapses_at <= now(), clock_timestamp()`
 	getOutageSQL       = `SELECT ` + outageColumns + ` FROM postroom.operation_outage WHERE name = $1`
 	lockOutageSQL      = getOutageSQL + ` FOR UPDATE`
 	lockOrAddOutageSQL = `
@@ -38,7 +52,7 @@ RETURNING ` + outageColumns
 	// An hour without a call or a lookup ends the streak, and is longer than any wait for a probe.
 	saveOutageSQL = `
 UPDATE postroom.operation_outage SET streak = $2, cause = $3, paused_at = $4, probes = $5, probed_at = $6, probe_at = $7,
-    lookups_fail = $8, lapses_at = clock_timestamp() + interval '1 hour'
+    lookups_fail = $8, new_key_probes = $9, new_key_probe_at = $10, lapses_at = clock_timestamp() + interval '1 hour'
 WHERE name = $1`
 	endOutageSQL = `DELETE FROM postroom.operation_outage WHERE name = $1`
 )
@@ -66,7 +80,7 @@ func (s *Store) readOutage(ctx context.Context, tx pgtx.Querier, r *Row, stmt st
 func scanOutage(name string, from pgtx.Row) (Outage, error) {
 	o, lapsed := Outage{Name: name}, false
 	err := from.Scan(&o.Streak, &o.Cause, zeroTime{&o.PausedAt}, &o.Probes, zeroTime{&o.ProbedAt}, zeroTime{&o.ProbeAt},
-		&o.LookupsFail, &lapsed, &o.Now)
+		&o.NewKeyProbes, zeroTime{&o.NewKeyProbeAt}, &o.LookupsFail, &lapsed, &o.Now)
 	if lapsed || errors.Is(err, sql.ErrNoRows) {
 		return Outage{Name: name, Now: o.Now}, nil
 	}
@@ -80,6 +94,6 @@ func (s *Store) saveOutage(ctx context.Context, tx pgtx.Execer, o Outage) (err e
 		return err
 	}
 	_, err = s.count(ctx, tx, saveOutageSQL, o.Name, o.Streak, o.Cause, nullTime(o.PausedAt), o.Probes,
-		nullTime(o.ProbedAt), nullTime(o.ProbeAt), o.LookupsFail)
+		nullTime(o.ProbedAt), nullTime(o.ProbeAt), o.LookupsFail, o.NewKeyProbes, nullTime(o.NewKeyProbeAt))
 	return err
 }

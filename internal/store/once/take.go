@@ -44,10 +44,11 @@ const (
 	waitsForCall = `state IN ('received', 'retryable_failed') AND attention IS NULL AND NOT reports
     AND NOT in_doubt AND (sent = 0 OR round_attempts = 0)`
 	// Of the rows that wait for a call, this finds only those that are at risk, past their deadline or time limit,
-	// or restarted by a person since the last probe.
+	// restarted by a person since the last probe, or new since then and due for a probe.
 	lockUnheldSQL = selectRow + `WHERE name = $1 AND next_at <= now() AND NOT local AND (NOT (` + waitsForCall + `)
     OR deadline <= now() OR round_at <= now() - $2::float8 * interval '1 second'
-    OR cause IN ('resend', 'reopen') AND changed_at > $3)
+    OR cause IN ('resend', 'reopen') AND changed_at > $3
+    OR $4::timestamptz <= now() AND attempts = 0 AND created_at > $3)
 ORDER BY next_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`
 	// Chance picks the probe, so that a run of inputs that the target cannot take does not stand for all.
 	lockProbeSQL = selectRow + `WHERE name = $1 AND next_at <= now() AND key = (
@@ -83,7 +84,7 @@ func (s *Store) lockDue(ctx context.Context, tx pgtx.Querier, t Taker) (*Row, er
 	case TakeNothing:
 		return nil, ErrNoRecord
 	case FindUnheld:
-		return s.lock(ctx, tx, lockUnheldSQL, t.Name, t.TimeLimit.Seconds(), nullTime(first.Outage.ProbedAt))
+		return s.lock(ctx, tx, lockUnheldSQL, t.Name, t.TimeLimit.Seconds(), nullTime(first.Outage.ProbedAt), nullTime(first.Outage.NewKeyProbeAt))
 	case FindProbe:
 		if probe, err := s.lock(ctx, tx, lockProbeSQL, t.Name); !errors.Is(err, ErrNoRecord) {
 			return probe, err

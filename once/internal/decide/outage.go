@@ -9,6 +9,9 @@ import (
 
 // This file decides when an operation's calls are held back. Each call into an outage puts one more key
 // in doubt, so after a streak of unknown outcomes only probes go, further and further apart, until one gets an answer.
+//
+// The keys that failed may all have bad inputs, so a key that has come since the last probe has a wait of its own.
+// That wait grows only with probes of such keys. Old keys then cannot delay a new one, and steady traffic still backs off.
 
 type outage = oncestore.Outage
 
@@ -58,7 +61,10 @@ func Search(first *row, seen RecentCalls, now time.Time) oncestore.Search {
 }
 
 // probed counts a probe that begins. The next does not wait for its end, so one that hangs or dies delays nothing.
-func probed(out outage) outage {
+func probed(out outage, newKey bool) outage {
+	if newKey {
+		out.NewKeyProbes++
+	}
 	out.Probes, out.ProbedAt = out.Probes+1, out.Now
 	return scheduleProbe(out)
 }
@@ -67,11 +73,13 @@ func scheduleProbe(out outage) outage {
 	if !out.Paused() {
 		return out
 	}
-	wait := probeWait(out.Probes)
-	if out.LookupsFail {
-		wait = max(4*wait, minProbeWaitOfLookups)
+	after := func(probes int) time.Time {
+		if out.LookupsFail {
+			return out.ProbedAt.Add(max(4*probeWait(probes), minProbeWaitOfLookups))
+		}
+		return out.ProbedAt.Add(probeWait(probes))
 	}
-	out.ProbeAt = out.ProbedAt.Add(wait)
+	out.ProbeAt, out.NewKeyProbeAt = after(out.Probes), after(out.NewKeyProbes)
 	return out
 }
 
@@ -102,14 +110,15 @@ type EndedCall struct {
 	evidence evidence
 	cause    string
 	leasedAt time.Time
-	probe    bool
+	// newKey is whether it was a probe with a new key.
+	probe, newKey bool
 	// again is whether its key was at risk before. One key makes no streak, however often it fails.
 	again bool
 }
 
 // EndCall describes the call that step began for r. If interrupted is set, a shutdown had begun by its end.
 func EndCall(r *row, step Step, re Reply, interrupted bool) EndedCall {
-	c := EndedCall{evidence: evidenceOf(re), cause: re.Cause(), leasedAt: r.Now, probe: step.Probe, again: step.AtRisk}
+	c := EndedCall{evidence: evidenceOf(re), cause: re.Cause(), leasedAt: r.Now, probe: step.Probe, newKey: step.NewKey, again: step.AtRisk}
 	if interrupted && c.evidence == unanswered {
 		c.evidence = noEvidence
 	}
@@ -131,6 +140,9 @@ func OutageAfterCall(out outage, c EndedCall) outage {
 		return outage{Name: out.Name, Now: out.Now}
 	case c.evidence == noEvidence && c.probe: // it made no case, so the wait need not grow
 		out.Probes = max(out.Probes-1, 0)
+		if c.newKey {
+			out.NewKeyProbes = max(out.NewKeyProbes-1, 0)
+		}
 		return scheduleProbe(out)
 	case c.LengthensStreak():
 		out.Streak, out.Cause = out.Streak+1, c.cause

@@ -18,7 +18,7 @@ func outageAfter(events string) outage {
 	for e := range strings.FieldsSeq(events) {
 		name, probe := strings.CutPrefix(e, "probe:")
 		if probe {
-			out = probed(out)
+			out = probed(out, false)
 		}
 		c := EndedCall{leasedAt: noon, probe: probe}
 		switch name {
@@ -71,15 +71,42 @@ func TestOutageRules_PauseAndProbes(t *testing.T) {
 	}
 }
 
-func TestOutageRules_AnHourMakesFewCases(t *testing.T) {
-	out := outageAfter(strings.Repeat("unknown ", maxStreak))
-	for ; out.Now.Before(noon.Add(time.Hour)); out.Now = out.Now.Add(time.Second) {
-		if admit(out, RecentCalls{}, &row{}, out.Now) != admitNone {
-			out = OutageAfterCall(probed(out), EndedCall{evidence: unanswered, probe: true})
+// fail offers r once a second for d, lets each probe fail, and returns the outage after that.
+func fail(out outage, d time.Duration, r func(now time.Time) *row) outage {
+	for end := out.Now.Add(d); out.Now.Before(end); out.Now = out.Now.Add(time.Second) {
+		if r := r(out.Now); admit(out, RecentCalls{}, r, out.Now) != admitNone {
+			out = OutageAfterCall(probed(out, out.IsNew(r)), EndedCall{evidence: unanswered, probe: true})
 		}
 	}
-	if out.Streak != 24 { // the manual's figure
-		t.Errorf("%d cases", out.Streak)
+	return out
+}
+
+func oldKey(time.Time) *row     { return &row{} }
+func newKey(now time.Time) *row { return &row{CreatedAt: now} }
+
+func TestOutageRules_AnHourMakesFewCases(t *testing.T) {
+	paused := outageAfter(strings.Repeat("unknown ", maxStreak))
+	for name, c := range map[string]struct {
+		out  outage
+		want int // the manual's figures
+	}{
+		"a backlog":               {fail(paused, time.Hour, oldKey), 24},
+		"steady traffic":          {fail(paused, time.Hour, newKey), 24},
+		"a backlog, then traffic": {fail(fail(paused, 30*time.Minute, oldKey), 30*time.Minute, newKey), 31},
+	} {
+		if c.out.Streak != c.want {
+			t.Errorf("%s: %d cases, want %d", name, c.out.Streak, c.want)
+		}
+	}
+}
+
+func TestOutageRules_OldKeysDoNotDelayANewOne(t *testing.T) {
+	out := fail(outageAfter(strings.Repeat("unknown ", maxStreak)), time.Hour, oldKey)
+	if got := admit(out, RecentCalls{}, oldKey(out.Now), out.Now); got != admitNone {
+		t.Errorf("an old key: %d", got)
+	}
+	if wait := out.ProbeTime(newKey(out.Now)).Sub(out.ProbedAt); wait != firstProbeWait {
+		t.Errorf("a new key waits %v", wait)
 	}
 }
 

@@ -37,8 +37,10 @@ type Taker struct {
 type Step struct {
 	Save bool
 	Job  Job
-	// Probe is whether the call tests a paused operation's target, and AtRisk whether its key has been in doubt.
-	Probe, AtRisk bool
+	// Probe is whether the call tests a paused operation's target, and NewKey whether with a key that came after the last probe.
+	Probe, NewKey bool
+	// AtRisk is whether its key has been in doubt.
+	AtRisk bool
 	// Released is whether the row's previous lease was given back unused.
 	Released bool
 }
@@ -65,10 +67,11 @@ func (u Rules) Take(r *row, t Taker) Step {
 		}
 		switch admit(r.Outage, t.Recent, r, t.Now) {
 		case admitNone:
-			r.HeldUntil, step.Save = latest(r.Outage.ProbeAt, r.Now.Add(firstProbeWait)), reported
+			r.HeldUntil, step.Save = latest(r.Outage.ProbeTime(r), r.Now.Add(firstProbeWait)), reported
 			return step
 		case admitProbe:
-			r.Outage, r.Probe = probed(r.Outage), true
+			step.NewKey = r.Outage.IsNew(r)
+			r.Outage, r.Probe = probed(r.Outage, step.NewKey), true
 		}
 		step.Probe, step.AtRisk = r.Probe, r.AtRisk()
 		step.Job = u.takeJob(r, t.Token)
