@@ -75,16 +75,11 @@ type Config struct {
 	Logger *slog.Logger
 	// Observer, if set, measures and traces. Package telemetry has one.
 	Observer Observer
-
-	// unguardedExtract is Extract as it was given. Once complete, Extract runs inside the guard.
-	unguardedExtract Extractor
 }
 
 const (
 	maxBatchSize = 10_000
-	// maxBatchBytes ends a batch early, to bound what one statement carries.
-	maxBatchBytes = 8 << 20
-	maxTimeout    = 24 * time.Hour
+	maxTimeout   = 24 * time.Hour
 )
 
 // checkTopic lets an empty topic pass.
@@ -135,7 +130,6 @@ func (c *Config) complete() error {
 	if c.Extract == nil {
 		c.Extract = ExtractPostroom
 	}
-	c.unguardedExtract, c.Extract = c.Extract, guardExtractor(c.Extract)
 	defaults := Route{Retry: c.Retry, Timeout: c.Timeout, Retention: c.Retention, BatchSize: c.BatchSize}
 	err = errors.Join(err, defaults.complete(&Config{Timeout: 30 * time.Second, Retention: 14 * 24 * time.Hour, BatchSize: 100}))
 	c.Timeout, c.Retention, c.BatchSize = defaults.Timeout, defaults.Retention, defaults.BatchSize

@@ -2,46 +2,51 @@ package inbox
 
 import (
 	"context"
-	"fmt"
+	"log/slog"
 	"sync/atomic"
 
-	"github.com/jmoiron/sqlx"
-
+	"github.com/postroom/postroom/inbox/internal/decide"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
 
-// A watch says how many more transactions of a partition are to be marked before they run.
+// A crashDetector finds the message that keeps killing the process.
 //
-// Marking every message would double the commits. But a message that kills the process is among the
-// first unfinished ones after the restart, so it is enough to mark those. A mark left by another
-// process makes a suspect, which runs alone; only deaths while it runs alone count against it.
-type watch struct{ left atomic.Int64 }
+// Marking every message before it runs would double the commits. But such a message is among the first unfinished
+// ones after the restart, so it is enough to mark those. A mark left by another process makes a suspect, which
+// runs alone. Only deaths while it runs alone count against it.
+type crashDetector struct {
+	store  *inboxstore.Replica
+	faults *faults
+	log    *slog.Logger
+	limit  int
+}
 
-func newWatch(transactions int) *watch {
-	w := new(watch)
+// A crashWatch says how many more of a job's transactions are to be marked.
+type crashWatch struct{ left atomic.Int64 }
+
+func newCrashWatch(transactions int) *crashWatch {
+	w := new(crashWatch)
 	w.left.Store(int64(transactions))
 	return w
 }
 
-func (in *Inbox) partitionWatch() *watch { return newWatch(2*in.cfg.Workers + 16) }
+func newPartitionWatch(cfg *Config) *crashWatch { return newCrashWatch(2*cfg.Workers + 16) }
 
 // mark marks ds if j's watch says so, and notes what earlier marks tell of them.
 // Duplicates and suspects do not use the watch up. claimed is whether ds are to run although they have claims.
-func (in *Inbox) mark(j *job, ds []*delivery, claimed bool) (unmark func(), err error) {
+func (c *crashDetector) mark(j *job, ds []*delivery, claimed bool) (unmark func(), err error) {
 	var ids []string
 	if j.watch != nil && j.watch.left.Load() > 0 {
 		for _, d := range ds {
-			if d.setback == nil && !d.done {
+			if d.parking == nil && !d.entry.Done {
 				ids = append(ids, d.ID)
 			}
 		}
 	}
 	var marks []inboxstore.Mark
 	if len(ids) > 0 {
-		err = in.persist(j, func() (err error) {
-			marks, err = askAt(j.stop, in, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.Mark, error) {
-				return in.store.Mark(ctx, tx, in.taker, ids, claimed)
-			})
+		err = c.faults.keepTrying(j, func() (err error) {
+			marks, err = c.store.Mark(j.stop, ids, claimed)
 			return err
 		})
 	}
@@ -59,12 +64,11 @@ func (in *Inbox) mark(j *job, ds []*delivery, claimed bool) (unmark func(), err 
 	}
 	for _, d := range ds {
 		var crashes int
-		if crashes, d.suspect = suspects[d.ID]; crashes >= in.cfg.MaxCrashes && d.setback == nil {
-			d.setback = &inboxstore.Setback{Reason: inboxstore.ReasonCrashed,
-				Error: fmt.Sprintf("the process died %d times while only this message's handler was running; mend the handler, then redrive", crashes)}
+		if crashes, d.entry.Alone = suspects[d.ID]; d.parking == nil {
+			d.parking = decide.Crashed(crashes, c.limit)
 		}
 	}
 	return func() { // if it fails, the next process runs these alone
-		in.tidyAt(j.stop, in.gate.brief, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.Unmark(ctx, tx, in.taker, ids) })
-	}, err
+		cleanUp(j.stop, c.log, func(ctx context.Context) error { return c.store.Unmark(ctx, ids) })
+	}, nil
 }

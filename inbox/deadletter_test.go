@@ -245,7 +245,7 @@ func TestOddBytes_AreParkedAndComeBackUnchanged(t *testing.T) {
 	w.nothingParked()
 	stop()
 	for i, want := range w.log.records[0] {
-		if got, _ := again.Load(i); !reflect.DeepEqual(got, want) {
+		if got, _ := again.Load(i); !reflect.DeepEqual(got, inbox.Record(want)) {
 			t.Errorf("record %d came back changed", i)
 		}
 	}

@@ -57,7 +57,7 @@ func TestStop_EndsTheFaultOfAStalledRetry(t *testing.T) {
 	var logged lockedBuffer
 	stop = w.work(w.inbox(inbox.Config{PollInterval: time.Minute, Logger: slog.New(slog.NewTextHandler(&logged, nil))}, search))
 	w.await(1, `SELECT count(*) FROM postroom.parked WHERE lease IS NULL AND due_at > now() + interval '1 minute'`)
-	if stop(); !strings.Contains(logged.String(), `"the consumer is no longer held up" consumer=billing by="a handler"`) {
+	if stop(); !strings.Contains(logged.String(), `"the fault is over" consumer=billing part="a handler"`) {
 		t.Errorf("the fault outlived Work:\n%s", logged.String())
 	}
 }

@@ -4,23 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math/rand/v2"
+	"net/http"
 	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
-	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/inbox/internal/stepwise"
 	"github.com/postroom/postroom/internal/pg/pgtx"
-	"github.com/postroom/postroom/internal/pg/sqlstate"
-	"github.com/postroom/postroom/internal/run/guard"
-	"github.com/postroom/postroom/internal/run/wait"
-	inboxstore "github.com/postroom/postroom/internal/store/inbox"
-	"github.com/postroom/postroom/internal/store/stats"
+	"github.com/postroom/postroom/internal/run/probe"
 	"github.com/postroom/postroom/outbox"
 )
 
@@ -36,35 +28,8 @@ type BatchHandler func(ctx context.Context, tx *sqlx.Tx, batch []Message) error
 // An Inbox is one replica of a consumer. Register its handlers, then call [Inbox.Run].
 // It is safe for concurrent use.
 type Inbox struct {
-	db     *sqlx.DB
-	name   string
-	cfg    Config
-	schema pgschema.Name
-	store  *inboxstore.Store
-	outbox *outbox.Outbox
-	stats  *stats.Recorder
-	log    *slog.Logger
-	// inline is whether the driver is lib/pq, for which a statement without arguments is quicker.
-	inline bool
-
-	// mu guards registration. Once frozen is set, routes, topics and taker no longer change.
-	mu      sync.Mutex
-	frozen  atomic.Bool
-	refusal atomic.Pointer[error]
-	routes  map[routeKey]*route
-	topics  []string
-	taker   inboxstore.Taker
-
-	running  atomic.Bool
-	workedAt atomic.Int64 // when another process was last seen working, in Unix nanoseconds
-	numbers  atomic.Pointer[numbers]
-	gate     *gate
-	held     laneSet
-	breakers sync.Map // topic -> *breaker
-	watches  sync.Map // position -> *watch, for Process
-	wake     chan struct{}
-	health   health
-	observe  *guard.Observer
+	stepwiseLink
+	engine *engine
 }
 
 // New returns the consumer of that name. The name scopes deduplication, and is the default group id:
@@ -75,208 +40,126 @@ func New(db *sqlx.DB, name string, cfg Config) (*Inbox, error) {
 	if db == nil {
 		return nil, errors.New("inbox: the database is nil")
 	}
-	if name == "" {
-		return nil, errors.New(`inbox: the consumer needs a name, such as "billing"`)
-	}
-	schema, err := pgschema.Parse(cfg.Schema)
-	if err := errors.Join(err, checkName("the name", name), cfg.complete()); err != nil {
-		return nil, fmt.Errorf("inbox: %w", err)
-	}
-	box, err := outbox.New(outbox.Config{Schema: cfg.Schema})
+	c, err := newConsumer(name, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
-	driver := fmt.Sprintf("%T", db.Driver())
-	return &Inbox{
-		db: db, name: name, cfg: cfg, schema: schema, outbox: box,
-		store:  inboxstore.New(schema),
-		stats:  stats.New(schema, stats.Consumer),
-		log:    cfg.Logger.With("consumer", name),
-		inline: strings.HasSuffix(driver, "pq.Driver"),
-		routes: map[routeKey]*route{},
-		taker: inboxstore.Taker{
-			Consumer: name, ID: rand.Int64(),
-			Lease: max(min(8*cfg.PollInterval, maxBeat), 500*time.Millisecond),
-		},
-		observe: guard.NewObserver(cfg.Logger.With("consumer", name)),
-		gate:    newGate(cfg.Workers),
-		wake:    make(chan struct{}, 1),
-	}, nil
-}
-
-type routeKey struct{ topic, eventType string }
-
-func (k routeKey) String() string { return k.topic + "/" + k.eventType }
-
-// fitting lists the routes that fit a message, best first.
-func (k routeKey) fitting() [4]routeKey {
-	return [...]routeKey{k, {"", k.eventType}, {k.topic, ""}, {}}
-}
-
-// A route has one of the two kinds of handler.
-type route struct {
-	Route
-	one  Handler
-	many BatchHandler
-	// decoder is nil if payloads are compared as they are.
-	decoder *decoder
-	// applied counts the messages that it has applied.
-	applied atomic.Int64
-}
-
-// shares reports whether messages of two routes may be in one transaction.
-func (in *Inbox) shares(a, b *route) bool {
-	if a == nil || b == nil {
-		return false
+	c.poolStats = db.Stats
+	switch db.Driver().(type) {
+	case pq.Driver, *pq.Driver:
+		c.settings.InlineClaims = true
 	}
-	return a == b && a.many != nil || in.cfg.SharedCommit && a.Timeout == b.Timeout && a.BatchSize == b.BatchSize
+	pool := pgtx.FromSQL(db)
+	return &Inbox{stepwise.NewLink(pool, c), newEngine(c, pool)}, nil
 }
+
+// sqlxOf returns a handler's transaction in the type that this package's handlers take.
+func sqlxOf(tx pgtx.Tx) *sqlx.Tx { return tx.Native().(*sqlx.Tx) }
 
 // Handle registers h for the messages that r fits. Call it before the inbox is used.
 // A faulty route, or one registered twice or late, is the error of every later call of
 // [Inbox.Run], [Inbox.Work], [Inbox.Process] and [Inbox.Deliver].
-func (in *Inbox) Handle(r Route, h Handler) { in.register(&route{Route: r, one: h}) }
+func (in *Inbox) Handle(r Route, h Handler) {
+	added := &route{Route: r}
+	if h != nil {
+		added.one = func(ctx context.Context, tx pgtx.Tx, m Message) error { return h(ctx, sqlxOf(tx), m) }
+	}
+	in.engine.routes.add(added)
+}
 
 // HandleBatch is [Inbox.Handle] for a handler that takes whatever messages are ready, up to the
 // batch size. It never waits for a batch to fill.
-func (in *Inbox) HandleBatch(r Route, h BatchHandler) { in.register(&route{Route: r, many: h}) }
-
-func (in *Inbox) register(r *route) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	key := routeKey{r.Topic, r.Type}
-	err := r.complete(&in.cfg)
-	switch {
-	case err != nil:
-	case r.one == nil && r.many == nil:
-		err = errors.New("the handler is nil")
-	case in.frozen.Load():
-		err = errors.New("the inbox is already in use; register all handlers first")
-		in.log.Error("a handler was registered too late, and will not run", "topic", r.Topic, "type", r.Type)
-	case in.routes[key] != nil:
-		err = errors.New("there already is one")
-	default:
-		in.routes[key] = r
-		return
+func (in *Inbox) HandleBatch(r Route, h BatchHandler) {
+	added := &route{Route: r}
+	if h != nil {
+		added.many = func(ctx context.Context, tx pgtx.Tx, batch []Message) error { return h(ctx, sqlxOf(tx), batch) }
 	}
-	in.refuse(fmt.Errorf("handler for topic %q and type %q: %w", r.Topic, r.Type, err))
+	in.engine.routes.add(added)
 }
 
-// refuse records a faulty registration.
-func (in *Inbox) refuse(err error) {
-	for {
-		before, all := in.refusal.Load(), err
-		if before != nil {
-			all = errors.Join(*before, err)
-		}
-		if in.refusal.CompareAndSwap(before, &all) {
-			return
-		}
+// Run consumes from source, and does what [Inbox.Work] does, until ctx ends. It then gives running
+// handlers Config.DrainTimeout to finish, commits its offsets and returns nil.
+//
+// It outlasts outages, and waits for a schema that has yet to be migrated. It returns an error only
+// for what can never work, such as a faulty route.
+func (in *Inbox) Run(ctx context.Context, source Source) error {
+	if source == nil {
+		return in.engine.wrap(errors.New("the source is nil; to run without one, call Work"))
 	}
+	return in.engine.wrap(in.engine.run(ctx, source))
 }
 
-// freeze ends registration, and returns what was wrong with it.
-func (in *Inbox) freeze() error {
-	if !in.frozen.Load() {
-		in.mu.Lock()
-		if !in.frozen.Load() {
-			for key := range in.routes {
-				in.taker.Routes = append(in.taker.Routes, key.String())
-				if key.topic != "" && !slices.Contains(in.topics, key.topic) {
-					in.topics = append(in.topics, key.topic)
-				}
-			}
-			slices.Sort(in.topics)
-			in.frozen.Store(true)
-		}
-		in.mu.Unlock()
-	}
-	if err := in.refusal.Load(); err != nil {
-		return in.wrap(*err)
-	}
-	return nil
+// Work is [Inbox.Run] without a source: it runs retries and redrives, purges expired ids and keeps
+// the heartbeat. Some replica with the handlers must be in Run or Work while [Inbox.Process] or
+// [Inbox.Deliver] is used. One without handlers only purges, as the ids of [Inbox.Claim] need.
+func (in *Inbox) Work(ctx context.Context) error { return in.engine.wrap(in.engine.run(ctx, nil)) }
+
+// Probes answers paths that end in /healthz and /readyz.
+//
+// /readyz fails unless [Inbox.Run] or [Inbox.Work] is running and reaches the database and the brokers.
+// /healthz fails only when a restart would help: when 100 handlers have outlived their timeouts.
+// A dead letter or a pause fails neither.
+func (in *Inbox) Probes() http.Handler { return probe.Handler(in.engine.faults.live, in.engine.ready) }
+
+// ErrNoWorker means that no replica of the consumer is in [Inbox.Run] or [Inbox.Work],
+// so that a parked message would never be retried.
+var ErrNoWorker = errors.New("nothing is working the parked messages: call Work in a goroutine, on an Inbox that has the handlers")
+
+// Process handles one record, for a consume loop of your own. Nil means "commit the offset": the
+// message was applied, was a duplicate, was ignored or is safely parked. After an error, neither commit
+// nor go on to the next record.
+//
+// It waits out outages and pauses, so it fails only when ctx ends, for a faulty route, or with
+// [ErrNoWorker]. Give it a key's records one after another; different keys may go at once.
+func (in *Inbox) Process(ctx context.Context, r Record) error {
+	return in.engine.wrap(in.engine.process(ctx, r))
 }
 
-// freezeHandlers is freeze for the calls that would ignore every message if there were no handler.
-func (in *Inbox) freezeHandlers() error {
-	if err := in.freeze(); err != nil {
-		return err
-	}
-	if len(in.routes) == 0 {
-		return in.wrap(errors.New("no handler is registered"))
-	}
-	return nil
+// Deliver is [Inbox.Process] for a message that did not come through Kafka, such as a webhook.
+// It needs a Topic, which only picks the handler, and an ID. Its record has partition and offset -1.
+//
+// It does not wait out an outage or a pause: after any error, have the sender try again.
+// A header ce_time, in RFC 3339, is the message's own time; without one, NoSilentExpiry covers only the ids purged last.
+func (in *Inbox) Deliver(ctx context.Context, m outbox.Message) error {
+	return in.engine.wrap(in.engine.deliver(ctx, m))
 }
 
-func (in *Inbox) wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	if sqlstate.Unmigrated(err) {
-		return fmt.Errorf("inbox: consumer %s (run `postroom migrate up`, and check Config.Schema): %w", in.name, err)
-	}
-	return fmt.Errorf("inbox: consumer %s: %w", in.name, err)
+// The errors with which [Inbox.Claim] leaves a message to a person. The transaction is still usable after them.
+var (
+	ErrNoID     = errors.New("the record has no message id")
+	ErrConflict = errors.New("the message id was seen before with another key, type, payload, source or topic")
+	ErrTooOld   = errors.New("the message is older than what the inbox remembers")
+)
+
+// Claim deduplicates a record in a transaction of yours, from any driver that fits [outbox.Tx].
+// If it returns true, apply the message in tx and commit. If false, it is a duplicate.
+// A concurrent copy waits for tx to end.
+//
+// That is all that it does: order, retries and what to do after [ErrNoID], [ErrConflict], [ErrTooOld]
+// or [ErrUndecodable] are up to you. Do not use it under the name of a consumer that has handlers.
+func (in *Inbox) Claim(ctx context.Context, tx outbox.Tx, r Record) (bool, error) {
+	fresh, err := in.engine.claim(ctx, tx, r)
+	return fresh, in.engine.wrap(err)
 }
 
-// routeFor returns nil if this replica has no handler.
-func (in *Inbox) routeFor(key routeKey) *route {
-	for _, k := range key.fitting() {
-		if r := in.routes[k]; r != nil {
-			return r
-		}
+// Import records message ids that an older consumer has applied, so that they are duplicates here.
+// It returns how many were new, and is safe to repeat. Ids in a table of the same database can be
+// imported in SQL instead, with postroom.inbox_import.
+func (in *Inbox) Import(ctx context.Context, ids ...string) (int, error) {
+	if i := slices.Index(ids, ""); i >= 0 {
+		return 0, in.engine.wrap(fmt.Errorf("import: id %d is empty", i))
 	}
-	return nil
+	n, err := in.engine.store.Import(ctx, ids)
+	return n, in.engine.wrap(err)
 }
 
-// retentions returns the shortest and the longest retention of the handlers.
-func (in *Inbox) retentions() (shortest, longest time.Duration) {
-	if len(in.routes) == 0 {
-		return in.cfg.Retention, in.cfg.Retention
+// Newer is the version guard. It reports whether version is above any that this consumer has recorded
+// for object, such as "order:1042", and if so records it in tx. A handler drops a stale update by
+// returning nil when it is not. Versions are never purged.
+func (in *Inbox) Newer(ctx context.Context, tx outbox.Tx, object string, version int64) (bool, error) {
+	if tx == nil || object == "" {
+		return false, in.engine.wrap(errors.New("the version guard needs a transaction and an object's name"))
 	}
-	shortest = Forever
-	for _, r := range in.routes {
-		shortest, longest = min(shortest, r.Retention), max(longest, r.Retention)
-	}
-	return shortest, longest
-}
-
-// stepGrace lets a step that has begun finish during a stop. Cancelling it would cost its connection
-// and send a cancel request, and PgBouncer 1.18 can crash if a process exits with one in flight.
-const stepGrace = 250 * time.Millisecond
-
-// inTx runs one of the inbox's own steps.
-func (in *Inbox) inTx(ctx context.Context, step func(context.Context, *sqlx.Tx) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ctx, release := wait.Grace(ctx, stepGrace)
-	defer release()
-	ctx, cancel := context.WithTimeout(ctx, in.cfg.DatabaseTimeout)
-	defer cancel()
-	return pgtx.Step(ctx, in.db, in.cfg.DatabaseTimeout, func(tx *sqlx.Tx) error { return step(ctx, tx) })
-}
-
-// ask is inTx for a step with a result.
-func ask[T any](ctx context.Context, in *Inbox, step func(context.Context, *sqlx.Tx) (T, error)) (v T, err error) {
-	err = in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) (err error) {
-		v, err = step(ctx, tx)
-		return err
-	})
-	return v, err
-}
-
-// tidy runs a step that is wanted even during a stop, but that the stop must not wait long for.
-// The next process puts up with its having failed.
-func (in *Inbox) tidy(ctx context.Context, step func(context.Context, *sqlx.Tx) error) {
-	in.tidyAt(ctx, make(chan struct{}, 1), step)
-}
-
-// tidyAt is tidy, once there is a place.
-func (in *Inbox) tidyAt(ctx context.Context, places chan struct{}, step func(context.Context, *sqlx.Tx) error) {
-	ctx, cancel := linger(ctx)
-	defer cancel()
-	_, err := askAt(ctx, in, places, func(ctx context.Context, tx *sqlx.Tx) (struct{}, error) { return struct{}{}, step(ctx, tx) })
-	if err != nil {
-		in.log.Debug("could not tidy up", "error", err)
-	}
+	newer, err := in.engine.store.AdvanceVersion(ctx, tx, object, version)
+	return newer, in.engine.wrap(err)
 }

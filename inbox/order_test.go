@@ -2,6 +2,7 @@ package inbox_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,8 +12,11 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -120,31 +124,48 @@ func TestKeyOrder_ParkingDoesNotWaitForARunningRetry(t *testing.T) {
 	w.nothingParked()
 }
 
+// beforeCommit is a pool that calls do before each commit.
+type beforeCommit struct {
+	pgtx.DB
+	do func()
+}
+
+func (db *beforeCommit) BeginAt(ctx context.Context, level sql.IsolationLevel) (pgtx.Tx, error) {
+	tx, err := db.DB.BeginAt(ctx, level)
+	return beforeCommitTx{tx, db.do}, err
+}
+
+type beforeCommitTx struct {
+	pgtx.Tx
+	do func()
+}
+
+func (tx beforeCommitTx) Commit(ctx context.Context) error {
+	tx.do()
+	return tx.Tx.Commit(ctx)
+}
+
 // A new owner's batch waits for the claim of k1, which the old owner then commits as parked.
 // The batch's first snapshot is from before that, and shows nothing in the way of k2.
 func TestKeyOrder_PredecessorParkedWhileTheClaimWaits(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	w.log.send(record("k1", "k", ""), record("k2", "k", ""))
-	var rules inboxstore.Rules
-	entry := inboxstore.Entry{Topic: topic, Key: []byte("k"), Payload: []byte{},
-		Headers: []inboxstore.Header{{Name: []byte("message_id"), Value: []byte("k1")}},
-		Setback: &inboxstore.Setback{Reason: inboxstore.ReasonPermanent}}
-	entry.Claim = inboxstore.Claim{ID: "k1", Version: 1, Digest: inboxstore.Digest(entry.Key, "", entry.Payload),
-		Lane: inboxstore.LaneOf(consumer, topic, entry.Key, "")}
-	w.InTx(func(tx *sqlx.Tx) (err error) {
-		if rules.Consumer, err = w.store.Consumer(w.ctx, tx, consumer); err == nil {
-			entry.Scope, err = w.store.Scope(w.ctx, tx, rules.Consumer, topic, "", inbox.Forever)
-		}
-		return err
-	})
-	rules.Hold = true
-	w.InTx(func(tx *sqlx.Tx) error {
-		_, err := w.store.Park(w.ctx, tx, rules, inboxstore.Replay{}, []inboxstore.Entry{entry})
+	old := &beforeCommit{DB: pgtx.FromSQL(w.DB), do: func() {}}
+	owner := inboxstore.NewReplica(old, inboxstore.Settings{Schema: w.Name, Consumer: consumer, Timeout: testenv.Patience, Workers: 1, DeadLettersHold: true})
+	scope, err := owner.ScopeID(w.ctx, topic, "", inbox.Forever)
+	testenv.Must(t, err)
+	k1 := record("k1", "k", "")
+	old.do = func() {
 		w.run(w.inboxIn("batch", inbox.Config{}, nil))
 		w.awaitLockWait(1)
-		return err
-	})
+	}
+	_, err = owner.Park(w.ctx, inboxstore.Replay{}, []inboxstore.Entry{{
+		Record: transport.Record(k1), Parking: &inboxstore.Parking{Reason: state.DeadPermanent},
+		Claim: inboxstore.Claim{ID: "k1", Scope: scope, Version: 1, Digest: inboxstore.Digest(k1.Key, "", k1.Payload),
+			KeyID: inboxstore.KeyID(consumer, topic, k1.Key, "")},
+	}})
+	testenv.Must(t, err)
 	w.drain()
 	w.awaitParked("k2", "queued")
 	w.wantEffects()

@@ -3,11 +3,9 @@ package inbox
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/guard"
-	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/transport"
 )
 
@@ -18,23 +16,8 @@ func broke(err error) bool {
 	return ok
 }
 
-// consumeFrom is source.Consume, started again whenever the source's code breaks.
-func (in *Inbox) consumeFrom(ctx context.Context, source Source) error {
-	backoff := wait.Backoff{Min: in.cfg.PollInterval, Max: max(in.cfg.PollInterval, 10*time.Second)}
-	for {
-		in.setFault(faultSource, "", false)
-		err := in.consumeOnce(ctx, source)
-		if !broke(err) {
-			return err
-		}
-		in.setFault(faultSource, guard.Redact(err).Error()+"; it is started again", true)
-		if !backoff.Sleep(ctx) {
-			return nil
-		}
-	}
-}
-
-func (in *Inbox) consumeOnce(ctx context.Context, source Source) error {
+// consumeGuarded is source.Consume. If the source's code breaks, it ends every partition and returns that failure.
+func consumeGuarded(ctx context.Context, source Source, sub transport.Subscription, consume func(context.Context, transport.Partition)) error {
 	ctx, restart := context.WithCancelCause(ctx)
 	defer restart(nil)
 	work := func(assigned context.Context, part transport.Partition) {
@@ -49,16 +32,9 @@ func (in *Inbox) consumeOnce(ctx context.Context, source Source) error {
 		assigned, cancel := context.WithCancel(assigned)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)() // a source that broke may never end its partitions
-		in.consume(assigned, p)
+		consume(assigned, p)
 	}
-	report := func(group string, fault error) {
-		if err := guard.Call(sourceName, func() error { in.sourceReport(group, fault); return nil }); err != nil {
-			in.sourceReport(group, guard.Redact(err))
-		}
-	}
-	err := guard.Call(sourceName, func() error {
-		return source.Consume(ctx, transport.Subscription{Consumer: in.name, Topics: slices.Clone(in.topics), Logger: in.log, Report: report}, work)
-	})
+	err := guard.Call(sourceName, func() error { return source.Consume(ctx, sub, work) })
 	if cause := context.Cause(ctx); broke(cause) {
 		return cause
 	}

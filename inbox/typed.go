@@ -7,6 +7,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
@@ -42,15 +43,15 @@ type EventConfig struct {
 func HandleEvent[T any](in *Inbox, t *outbox.EventType[T], h func(context.Context, *sqlx.Tx, Event[T]) error, cfg ...EventConfig) {
 	r, codec, err := eventRoute(t, h != nil, cfg)
 	if err != nil {
-		in.refuse(err)
+		in.engine.routes.refuse(err)
 		return
 	}
-	in.register(&route{Route: r, decoder: decoderOf(t, codec), one: func(ctx context.Context, tx *sqlx.Tx, m Message) error {
+	in.engine.routes.add(&route{Route: r, decoder: decoderOf(t, codec), one: func(ctx context.Context, tx pgtx.Tx, m Message) error {
 		event, err := decodeEvent(ctx, t, codec, m)
 		if err != nil {
 			return err
 		}
-		return h(ctx, tx, event)
+		return h(ctx, sqlxOf(tx), event)
 	}})
 }
 
@@ -58,17 +59,17 @@ func HandleEvent[T any](in *Inbox, t *outbox.EventType[T], h func(context.Contex
 func HandleEventBatch[T any](in *Inbox, t *outbox.EventType[T], h func(context.Context, *sqlx.Tx, []Event[T]) error, cfg ...EventConfig) {
 	r, codec, err := eventRoute(t, h != nil, cfg)
 	if err != nil {
-		in.refuse(err)
+		in.engine.routes.refuse(err)
 		return
 	}
-	in.register(&route{Route: r, decoder: decoderOf(t, codec), many: func(ctx context.Context, tx *sqlx.Tx, batch []Message) (err error) {
+	in.engine.routes.add(&route{Route: r, decoder: decoderOf(t, codec), many: func(ctx context.Context, tx pgtx.Tx, batch []Message) (err error) {
 		events := make([]Event[T], len(batch))
 		for i, m := range batch {
 			if events[i], err = decodeEvent(ctx, t, codec, m); err != nil {
 				return err // the inbox splits the batch until m fails alone
 			}
 		}
-		return h(ctx, tx, events)
+		return h(ctx, sqlxOf(tx), events)
 	}})
 }
 

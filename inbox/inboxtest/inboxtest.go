@@ -6,6 +6,7 @@
 package inboxtest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,9 +16,11 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
-	"github.com/postroom/postroom/internal/inboxhook"
+	"github.com/postroom/postroom/inbox/internal/stepwise"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire/fixture"
 	"github.com/postroom/postroom/outbox"
@@ -26,9 +29,11 @@ import (
 // A Consumer drives an inbox in a test. Its methods fail the test if the inbox cannot work,
 // as when a table is missing. A handler's failure is an outcome, not a failure of the test.
 type Consumer struct {
-	t      testing.TB
-	driver inboxhook.Driver[inbox.Record, inbox.Outcome]
-	offset atomic.Int64
+	t        testing.TB
+	db       pgtx.DB
+	consumer stepwise.Consumer[inbox.Record, inbox.Outcome]
+	stepper  stepwise.Stepper[inbox.Record, inbox.Outcome]
+	offset   atomic.Int64
 }
 
 // New returns a Consumer for in, whose handlers must be registered before the first delivery.
@@ -37,7 +42,8 @@ func New(t testing.TB, in *inbox.Inbox) *Consumer {
 	if in == nil {
 		t.Fatal("inboxtest: the inbox is nil")
 	}
-	return &Consumer{t: t, driver: inboxhook.Open(in).(inboxhook.Driver[inbox.Record, inbox.Outcome])}
+	db, consumer := stepwise.Of(in)
+	return &Consumer{t: t, db: db, consumer: consumer, stepper: consumer.Stepper(db)}
 }
 
 func (c *Consumer) must(err error) {
@@ -56,13 +62,13 @@ func (c *Consumer) record(m outbox.Message) inbox.Record {
 	if m.ID == "" {
 		m.ID = uuid.NewString()
 	}
-	return c.driver.Record(m)
+	return c.stepper.Record(m)
 }
 
 // Deliver gives the inbox a message as the relay would send it, and returns what became of it.
 func (c *Consumer) Deliver(m outbox.Message) inbox.Outcome {
 	c.t.Helper()
-	outcome, err := c.driver.Process(c.t.Context(), c.record(m), nil)
+	outcome, err := c.stepper.Process(c.t.Context(), c.record(m), false)
 	c.must(err)
 	return outcome
 }
@@ -74,7 +80,7 @@ func (c *Consumer) DeliverRecord(r inbox.Record) inbox.Outcome {
 	if r.Offset == 0 {
 		r.Offset = c.offset.Add(1)
 	}
-	outcome, err := c.driver.Process(c.t.Context(), r, nil)
+	outcome, err := c.stepper.Process(c.t.Context(), r, false)
 	c.must(err)
 	return outcome
 }
@@ -83,7 +89,7 @@ func (c *Consumer) DeliverRecord(r inbox.Record) inbox.Outcome {
 // When one succeeds, those behind it follow. No message runs twice in one call.
 func (c *Consumer) Retry() []inbox.Outcome {
 	c.t.Helper()
-	outcomes, err := c.driver.Retry(c.t.Context())
+	outcomes, err := c.stepper.Retry(c.t.Context())
 	c.must(err)
 	return outcomes
 }
@@ -102,7 +108,7 @@ type Parked struct {
 
 func (c *Consumer) parked() []inboxstore.Parked {
 	c.t.Helper()
-	rows, err := c.driver.Parked(c.t.Context())
+	rows, err := c.stepper.Parked(c.t.Context())
 	c.must(err)
 	return rows
 }
@@ -124,16 +130,18 @@ func (c *Consumer) Parked() []Parked {
 // Redrive redrives a parked message as an operator would. [Consumer.Retry] then runs it.
 func (c *Consumer) Redrive(messageID string) {
 	c.t.Helper()
-	c.decide(messageID, true)
+	c.decide(messageID, (*inboxstore.Store).Redrive)
 }
 
 // Discard discards a parked message as an operator would. [Consumer.Retry] then runs those behind it.
 func (c *Consumer) Discard(messageID string) {
 	c.t.Helper()
-	c.decide(messageID, false)
+	c.decide(messageID, (*inboxstore.Store).Discard)
 }
 
-func (c *Consumer) decide(messageID string, redrive bool) {
+type action func(*inboxstore.Store, context.Context, *sqlx.Tx, ...int64) (inboxstore.Change, error)
+
+func (c *Consumer) decide(messageID string, action action) {
 	c.t.Helper()
 	var ids []int64
 	for _, p := range c.parked() {
@@ -144,7 +152,10 @@ func (c *Consumer) decide(messageID string, redrive bool) {
 	if len(ids) == 0 {
 		c.t.Fatalf("inboxtest: message %q is not parked", messageID)
 	}
-	c.must(c.driver.Decide(c.t.Context(), ids, redrive))
+	c.must(pgtx.Transact(c.t.Context(), c.db, func(tx pgtx.Tx) error {
+		_, err := action(inboxstore.New(c.stepper.Schema()), c.t.Context(), pgtx.SQLX(tx), ids...)
+		return err
+	}))
 }
 
 // describe adds the stored error, which is what the reader of a failed test needs.
@@ -162,8 +173,6 @@ func (c *Consumer) describe(o inbox.Outcome) string {
 	return text
 }
 
-var errBeforeCommit = errors.New("the process is made to fail before its commit")
-
 // copies is how many deliveries of an attack run at once.
 const copies = 4
 
@@ -174,8 +183,10 @@ func (c *Consumer) Attack(m outbox.Message, effects func() int) {
 	c.t.Helper()
 	ctx, r, before := c.t.Context(), c.record(m), effects()
 
-	outcome, err := c.driver.Process(ctx, r, func() error { return errBeforeCommit })
-	if !errors.Is(err, errBeforeCommit) {
+	dying, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	outcome, err := c.consumer.Stepper(dyingDB{c.db, stop}).Process(dying, r, false)
+	if !errors.Is(context.Cause(dying), errBeforeCommit) {
 		c.must(err)
 		c.t.Fatalf("inboxtest: an attack needs a new message that its handler accepts, but this one was %s", c.describe(outcome))
 	}
@@ -188,10 +199,10 @@ func (c *Consumer) Attack(m outbox.Message, effects func() int) {
 		errs     [copies + 1]error
 	)
 	for i := range copies {
-		wg.Go(func() { outcomes[i], errs[i] = c.driver.Process(ctx, r, nil) })
+		wg.Go(func() { outcomes[i], errs[i] = c.stepper.Process(ctx, r, false) })
 	}
 	wg.Wait()
-	outcomes[copies], errs[copies] = c.driver.Process(ctx, r, nil)
+	outcomes[copies], errs[copies] = c.stepper.Process(ctx, r, false)
 	c.must(errors.Join(errs[:]...))
 
 	if i := slices.IndexFunc(outcomes[:], func(o inbox.Outcome) bool {
@@ -223,7 +234,7 @@ func (c *Consumer) DeliverFixture(path string) inbox.Outcome {
 	for _, h := range f.Headers {
 		r.Headers = append(r.Headers, inbox.Header{Name: string(h.Name), Value: h.Value})
 	}
-	outcome, err := c.driver.ProcessUntimed(c.t.Context(), r)
+	outcome, err := c.stepper.Process(c.t.Context(), r, true)
 	c.must(err)
 	if want := f.Expect; string(outcome.Result) != want.Outcome || want.Reason != "" && string(outcome.Reason) != want.Reason {
 		if want.Reason != "" {

@@ -85,8 +85,8 @@ BEGIN
     END;
 END $$;
 
--- Judges a message whose id is taken: d is a duplicate, c a conflict, u undecided, and r says to try again, as the claim
--- has just been purged. A conflict that has been parked once is a duplicate from then on.
+-- Judges a message whose id is taken: 'duplicate', 'conflict', 'undecided', or 'purged' if the claim has just gone and the
+-- caller must try again. A conflict that has been parked once is a duplicate from then on.
 -- p_deciding is for an undecided message at its turn, which must not be compared with itself.
 CREATE FUNCTION postroom.inbox_seen_v2(
     p_consumer integer, p_id bytea, p_scope integer, p_digest bigint, p_fingerprint bigint, p_version integer, p_upgraded bigint,
@@ -100,9 +100,9 @@ DECLARE
 BEGIN
     SELECT digest, fingerprint, version, upgraded, scope_id INTO v_claim FROM postroom.inbox WHERE id = p_id AND consumer_id = p_consumer;
     IF NOT FOUND THEN
-        RETURN 'r';
+        RETURN 'purged';
     ELSIF (v_claim.scope_id, v_claim.digest, v_claim.fingerprint) = (p_scope, p_digest, p_fingerprint) THEN
-        RETURN 'd';
+        RETURN 'duplicate';
     END IF;
     v_topic := (SELECT topic FROM postroom.inbox_scope WHERE id = p_scope);
     v_differences := postroom.inbox_difference((SELECT topic FROM postroom.inbox_scope WHERE id = v_claim.scope_id),
@@ -110,7 +110,7 @@ BEGIN
         || ARRAY(SELECT postroom.inbox_difference(p.topic, p.digest, p.fingerprint, NULL, NULL, v_topic, p_digest, p_fingerprint, NULL, NULL)
                  FROM postroom.parked p WHERE p.message_id = postroom.inbox_unpack(p_id) AND NOT (p_deciding AND p.undecided)
                    AND p.consumer = (SELECT name FROM postroom.consumer WHERE id = p_consumer));
-    RETURN CASE WHEN array_position(v_differences, NULL) IS NOT NULL THEN 'd' WHEN 'unknown' = ANY (v_differences) THEN 'u' ELSE 'c' END;
+    RETURN CASE WHEN array_position(v_differences, NULL) IS NOT NULL THEN 'duplicate' WHEN 'unknown' = ANY (v_differences) THEN 'undecided' ELSE 'conflict' END;
 END $$;
 
 -- Takes an applied message's claim once more, for a replay of everything. What is still parked, or was discarded, is left alone.
@@ -132,15 +132,15 @@ BEGIN
 END $$;
 
 -- Claims messages, given in order of their distinct ids (in hexadecimal), and seals unless p_idle_ms is 0.
--- It returns '' if all are new, 'p' if the consumer is paused, or else a letter each: d, c or r as inbox_seen_v2 does,
--- with c for undecided too; n for new, b for new but behind a parked message, and N or B if also too old.
+-- It returns {} if all are new, {paused} if the consumer is, or else a word each. A message whose claim it took is 'behind'
+-- a parked message, 'too_old' or 'new'. Any other is as inbox_seen_v2 says, but a 'conflict' if it is undecided.
 -- Each statement here takes a fresh snapshot, so what follows the INSERT sees whatever it waited for.
 -- The last three arrays are NULL if no message needs them.
 CREATE FUNCTION postroom.inbox_claim_v2(
     p_consumer integer, p_idle_ms integer, p_replay integer, p_again boolean,
     p_ids text[], p_scopes integer[], p_digests bigint[], p_versions integer[], p_times bigint[], p_lanes uuid[],
     p_fingerprints bigint[], p_upgraded bigint[], p_partitions integer[], p_offsets bigint[]
-) RETURNS text
+) RETURNS text[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_won     bytea[];
@@ -148,10 +148,11 @@ DECLARE
     v_horizon timestamptz;
     v_undated boolean;
     v_blocked boolean;
-    v_result  text;
+    v_sealed  text;
+    v_result  text[];
 BEGIN
     IF p_idle_ms > 0 THEN
-        v_result := postroom.inbox_seal(p_idle_ms);
+        v_sealed := postroom.inbox_seal(p_idle_ms);
     END IF;
     WITH won AS (
         INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
@@ -181,49 +182,51 @@ BEGIN
         END IF;
     END IF;
     IF v_paused AND p_idle_ms > 0 THEN
-        RETURN 'p';
+        RETURN '{paused}';
     ELSIF cardinality(v_won) = cardinality(p_ids) AND NOT v_blocked AND (v_horizon IS NULL
         OR (p_offsets IS NULL AND (extract(epoch FROM v_horizon) * 1000000)::bigint < ALL (p_times))) THEN
-        RETURN '';
+        RETURN '{}';
     END IF;
 
-    SELECT string_agg(CASE WHEN decode(m.id, 'hex') = ANY (v_won) THEN
-            substr('nbNB', 1 + coalesce((SELECT 1 FROM postroom.inbox_key k WHERE k.lane = m.lane), 0)
-                + CASE WHEN v_horizon IS NOT NULL AND postroom.inbox_too_old(p_consumer, m.scope, decode(m.id, 'hex'),
-                    postroom.inbox_dated(m.micros), m.partition, m.record_offset) THEN 2 ELSE 0 END, 1)
-        ELSE replace(postroom.inbox_seen_v2(p_consumer, decode(m.id, 'hex'), m.scope, m.digest, m.fingerprint, m.version, m.upgraded, false), 'u', 'c')
-        END, '' ORDER BY m.n)
+    SELECT array_agg(CASE
+        WHEN (decode(m.id, 'hex') = ANY (v_won)) IS NOT TRUE THEN replace(
+            postroom.inbox_seen_v2(p_consumer, decode(m.id, 'hex'), m.scope, m.digest, m.fingerprint, m.version, m.upgraded, false),
+            'undecided', 'conflict')
+        WHEN (SELECT true FROM postroom.inbox_key k WHERE k.lane = m.lane) THEN 'behind'
+        WHEN v_horizon IS NOT NULL AND postroom.inbox_too_old(p_consumer, m.scope, decode(m.id, 'hex'),
+            postroom.inbox_dated(m.micros), m.partition, m.record_offset) THEN 'too_old'
+        ELSE 'new' END ORDER BY m.n)
     INTO v_result
     FROM unnest(p_ids, p_scopes, p_digests, p_versions, p_times, p_lanes, p_fingerprints, p_upgraded, p_partitions, p_offsets)
         WITH ORDINALITY AS m (id, scope, digest, version, micros, lane, fingerprint, upgraded, partition, record_offset, n);
     RETURN v_result;
 END $$;
 
--- The bare claim, in a caller's transaction at any isolation level. It returns 0 for a duplicate,
--- 1 for a new message, 2 for a conflict and 3 for one that is too old. Only 1 leaves a claim.
+-- The bare claim, in a caller's transaction at any isolation level. It returns 'new', 'duplicate', 'conflict' or 'too_old'.
+-- Only 'new' leaves a claim.
 CREATE FUNCTION postroom.inbox_claim_bare_v2(
     p_name text, p_topic text, p_type text, p_retention interval, p_id text, p_digest bigint, p_version integer, p_time bigint,
     p_fingerprint bigint, p_partition integer, p_offset bigint
-) RETURNS integer
+) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_consumer integer := postroom.inbox_consumer(p_name);
     v_scope    integer := postroom.inbox_scope_of(v_consumer, p_topic, p_type, p_retention);
-    v_result   text := 'r';
+    v_result   text := 'purged';
 BEGIN
-    WHILE v_result = 'r' LOOP
-        v_result := postroom.inbox_claim_v2(v_consumer, 0, 0, false,
+    WHILE v_result = 'purged' LOOP
+        v_result := coalesce((postroom.inbox_claim_v2(v_consumer, 0, 0, false,
             ARRAY[p_id], ARRAY[v_scope], ARRAY[p_digest], ARRAY[p_version], ARRAY[p_time], '{NULL}',
-            ARRAY[p_fingerprint], NULL, ARRAY[p_partition], ARRAY[p_offset]);
+            ARRAY[p_fingerprint], NULL, ARRAY[p_partition], ARRAY[p_offset]))[1], 'new');
     END LOOP;
-    IF v_result = 'N' THEN
+    IF v_result = 'too_old' THEN
         DELETE FROM postroom.inbox WHERE id = decode(p_id, 'hex') AND consumer_id = v_consumer;
-    ELSIF v_result IN ('', 'n') AND current_setting('transaction_isolation') <> 'read committed' THEN
+    ELSIF v_result = 'new' AND current_setting('transaction_isolation') <> 'read committed' THEN
         -- An old snapshot may have missed a purge. If it did, this is a serialization failure.
         PERFORM FROM postroom.inbox_scope WHERE id = v_scope FOR SHARE;
         PERFORM FROM postroom.consumer WHERE id = v_consumer FOR SHARE;
     END IF;
-    RETURN CASE v_result WHEN 'd' THEN 0 WHEN 'c' THEN 2 WHEN 'N' THEN 3 ELSE 1 END;
+    RETURN v_result;
 END $$;
 
 -- Parks messages, in order, with their claims. One with only_behind is parked only if its key is held,
@@ -272,15 +275,15 @@ BEGIN
         VALUES (now(), v_time, 'infinity', m.digest, p_consumer, m.scope, m.replay, m.version, v_id,
                 m.fingerprint, m.upgraded, CASE WHEN v_time IS NULL THEN m.partition END, CASE WHEN v_time IS NULL THEN m.record_offset END)
         ON CONFLICT (id, consumer_id) DO UPDATE SET version = i.version WHERE false;
-        v_seen := CASE WHEN FOUND THEN 'n' END;
+        v_seen := CASE WHEN FOUND THEN 'new' END;
         v_seen := coalesce(v_seen, postroom.inbox_seen_v2(p_consumer, v_id, m.scope, m.digest, m.fingerprint, m.version, m.upgraded, false));
 
-        IF v_seen = 'c' AND p_conflicts THEN
+        IF v_seen = 'conflict' AND p_conflicts THEN
             o_reason := 'conflict';
             v_error := 'the message id was seen before with another key, type, payload, source or topic; redrive to apply this one too, or discard it';
-        ELSIF v_seen = 'u' AND p_conflicts THEN
+        ELSIF v_seen = 'undecided' AND p_conflicts THEN
             v_error := CASE WHEN o_reason IS NULL THEN 'the message id was seen before; the two are compared once both are decoded' END;
-        ELSIF v_seen IN ('c', 'u') OR (v_seen = 'd' AND NOT m.again) THEN
+        ELSIF v_seen IN ('conflict', 'undecided') OR (v_seen = 'duplicate' AND NOT m.again) THEN
             o_outcome := 'duplicate';
         ELSIF NOT m.again AND postroom.inbox_too_old(p_consumer, m.scope, v_id, v_time, m.partition, m.record_offset) THEN
             SELECT decision INTO v_decision FROM postroom.inbox_flood f
@@ -300,10 +303,10 @@ BEGIN
             END IF;
         END IF;
 
-        IF o_outcome IS NULL AND o_reason IS NULL AND v_seen <> 'u' AND m.only_behind AND NOT EXISTS (
+        IF o_outcome IS NULL AND o_reason IS NULL AND v_seen <> 'undecided' AND m.only_behind AND NOT EXISTS (
             SELECT FROM postroom.parked WHERE lane = m.lane AND holds) THEN
             o_outcome := CASE WHEN v_decision = 'apply' THEN 'allowed' ELSE 'free' END;
-        ELSIF o_outcome IS NULL AND v_seen = 'd' THEN
+        ELSIF o_outcome IS NULL AND v_seen = 'duplicate' THEN
             IF NOT postroom.inbox_retake_v2(p_consumer, v_id, m.scope, m.digest, m.fingerprint, m.replay) THEN
                 o_outcome := 'duplicate';
             END IF;
@@ -311,7 +314,7 @@ BEGIN
         v_decision := NULL;
 
         IF o_outcome IS NOT NULL THEN
-            IF v_seen = 'n' THEN
+            IF v_seen = 'new' THEN
                 DELETE FROM postroom.inbox WHERE id = v_id AND consumer_id = p_consumer;
             END IF;
             IF o_outcome <> 'duplicate' THEN
@@ -321,7 +324,7 @@ BEGIN
             CONTINUE;
         END IF;
 
-        IF v_seen <> 'n' THEN
+        IF v_seen <> 'new' THEN
             UPDATE postroom.inbox SET kept_from = 'infinity' WHERE id = v_id AND consumer_id = p_consumer;
         END IF;
         o_outcome := CASE WHEN o_reason IS NULL THEN 'parked' ELSE 'dead' END;
@@ -331,11 +334,11 @@ BEGIN
             owner, trace_id, operation, operation_key, cause, last_error, key, headers, payload, fingerprint, undecided)
         VALUES (v_name, m.message_id, m.topic, m.partition, m.record_offset, postroom.inbox_time(m.record_time), v_time, m.type,
             m.digest, m.scope, m.replay, m.lane, CASE WHEN o_reason IS NULL THEN 'queued' ELSE 'dead' END,
-            o_reason IS NULL OR p_hold, coalesce(o_reason, CASE WHEN v_seen = 'u' THEN 'conflict' END),
+            o_reason IS NULL OR p_hold, coalesce(o_reason, CASE WHEN v_seen = 'undecided' THEN 'conflict' END),
             m.attempted::integer, CASE WHEN m.attempted THEN now() END,
             CASE WHEN o_reason IS NULL THEN now() + m.wait END, CASE WHEN o_reason IS NOT NULL THEN now() END,
             p_owner, m.trace_id, m.operation, m.operation_key, coalesce(v_error, m.cause), coalesce(v_error, m.error),
-            decode(m.key, 'base64'), m.headers, decode(m.payload, 'base64'), m.fingerprint, v_seen = 'u')
+            decode(m.key, 'base64'), m.headers, decode(m.payload, 'base64'), m.fingerprint, v_seen = 'undecided')
         RETURNING id INTO o_id;
         IF m.attempted THEN
             INSERT INTO postroom.parked_attempt (parked_id, attempt, wait, code, trace_id, error)

@@ -27,7 +27,13 @@ func Unfit(ctx context.Context, q Querier) (why string, err error) {
 // WarnIfUnfit is for a part that starts on a schema that exists, and so goes on as far as it can.
 // A failure to ask is left for the part's own statements to report.
 func WarnIfUnfit(ctx context.Context, q Querier, log *slog.Logger) {
-	if why, _ := Unfit(ctx, q); why != "" {
+	WarnIfUnfitBy(ctx, scanOn(ctx, q), log)
+}
+
+// WarnIfUnfitBy is [WarnIfUnfit] for any driver.
+func WarnIfUnfitBy(ctx context.Context, scan Scan, log *slog.Logger) {
+	var why string
+	if scan("SELECT "+UnfitSQL, &why) == nil && why != "" {
 		log.WarnContext(ctx, "the database's settings do not suit Postroom", "cause", why)
 	}
 }

@@ -19,6 +19,13 @@ type Querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
+// A Scan runs a query on any driver, and scans its one row.
+type Scan func(query string, dest ...any) error
+
+func scanOn(ctx context.Context, q Querier) Scan {
+	return func(query string, dest ...any) error { return q.QueryRowContext(ctx, query).Scan(dest...) }
+}
+
 // Version is the state of a schema's migrations.
 type Version struct {
 	// Current is the last migration applied, or 0.
@@ -38,13 +45,17 @@ const versionSQL = `SELECT coalesce(max(version), 0), coalesce(max(oldest_client
 
 // Version reads the state of the schema's migrations.
 func (n Name) Version(ctx context.Context, q Querier) (Version, error) {
+	return n.version(scanOn(ctx, q))
+}
+
+func (n Name) version(scan Scan) (Version, error) {
 	var (
 		v      Version
 		exists bool
 	)
-	err := q.QueryRowContext(ctx, fmt.Sprintf(installedSQL, n.Quoted())).Scan(&exists)
+	err := scan(fmt.Sprintf(installedSQL, n.Quoted()), &exists)
 	if err == nil && exists {
-		err = q.QueryRowContext(ctx, n.SQL(versionSQL)).Scan(&v.Current, &v.OldestClient)
+		err = scan(n.SQL(versionSQL), &v.Current, &v.OldestClient)
 	}
 	if err != nil {
 		return Version{}, fmt.Errorf("read the version of schema %s: %w", n, err)
@@ -54,8 +65,11 @@ func (n Name) Version(ctx context.Context, q Querier) (Version, error) {
 
 // Check returns nil if this build can use the schema. Otherwise the error wraps [ErrOld],
 // [ErrNew] or the database's own error.
-func (n Name) Check(ctx context.Context, q Querier) error {
-	v, err := n.Version(ctx, q)
+func (n Name) Check(ctx context.Context, q Querier) error { return n.CheckBy(scanOn(ctx, q)) }
+
+// CheckBy is [Name.Check] for any driver.
+func (n Name) CheckBy(scan Scan) error {
+	v, err := n.version(scan)
 	if err != nil {
 		return err
 	}

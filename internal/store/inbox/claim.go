@@ -10,18 +10,15 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
-	"github.com/postroom/postroom/outbox"
 )
 
 // A Claim is what is remembered of a message.
 type Claim struct {
 	// ID has been through [Name].
 	ID          string
-	Scope       int32
+	Scope       ScopeID
 	Digest      int64
 	Fingerprint Fingerprint
 	// Upgraded, unless zero, compares the message with other versions of its event.
@@ -32,7 +29,7 @@ type Claim struct {
 	// Partition and Offset stand in for a Time that is absent or cannot be true.
 	Partition int
 	Offset    int64
-	Lane      uuid.UUID
+	KeyID     uuid.UUID
 }
 
 func (c *Claim) version() int { return c.Version & 0x7fff }
@@ -44,57 +41,63 @@ type Replay struct {
 }
 
 // A Status is what a claim found.
-type Status byte
+type Status string
 
-// The statuses. The claim is the transaction's for the first four, which must not commit unless the handler runs.
+// The statuses. With the first three the transaction has the claim, and must not commit unless the handler runs.
 const (
-	Fresh     Status = 'n'
-	Behind    Status = 'b' // a parked message holds its key
-	Old       Status = 'N'
-	OldBehind Status = 'B'
-	Duplicate Status = 'd'
-	Conflict  Status = 'c'
-	Purged    Status = 'r' // the claim went while it was being read: try again
-	Paused    Status = 'p'
+	Fresh     Status = "new"
+	Behind    Status = "behind" // a parked message holds its key
+	TooOld    Status = "too_old"
+	Duplicate Status = "duplicate"
+	Conflict  Status = "conflict"
+	Purged    Status = "purged" // the claim went while it was being read: try again
+	Paused    Status = "paused"
 )
 
-// Consumer returns the number of a consumer, making it if need be.
-func (s *Store) Consumer(ctx context.Context, tx *sqlx.Tx, name string) (int32, error) {
-	return get[int32](ctx, s, tx, `SELECT postroom.inbox_consumer($1)`, name)
-}
-
-// Scope returns the number of a scope, making it if need be.
-func (s *Store) Scope(ctx context.Context, tx *sqlx.Tx, consumer int32, topic, eventType string, retention time.Duration) (int32, error) {
-	return get[int32](ctx, s, tx, `SELECT postroom.inbox_scope_of($1, $2, $3, $4::interval)`, consumer, topic, eventType, interval(retention))
-}
-
-const claimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim_v2($1, $2, $3, $4,
-	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
-	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[])`
-
-// A Batch is messages with distinct ids, to be claimed together.
+// A Batch is one or more messages with distinct ids, to be claimed together.
 type Batch struct {
-	Consumer int32
-	Claims   []*Claim
-	Replay   Replay
-	Seal     *Seal
-	// Inline writes the arguments into the statement, which saves lib/pq a round trip.
-	// They are all numbers and hexadecimal digits.
-	Inline bool
+	Claims []*Claim
+	Replay Replay
+	// Fold saves the round trips of BEGIN and COMMIT, where the driver can.
+	Fold bool
 }
 
-// Claim seals tx and claims a batch. It returns a status for each message.
-func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, error) {
+// BeginClaimed begins a transaction in which handlers may take so long, and claims a batch in it.
+// It returns a status for each message.
+func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Duration) (_ *HandlerTx, statuses []Status, err error) {
 	// Two batches that claim in the same order cannot deadlock.
 	packed, order := make([]string, len(b.Claims)), make([]int, len(b.Claims))
 	for i, c := range b.Claims {
 		packed[i], order[i] = pack(c.ID), i
 	}
 	slices.SortFunc(order, func(i, j int) int { return strings.Compare(packed[i], packed[j]) })
+
+	tx, err := r.begin(ctx, b.Fold, handlers, func(tx *HandlerTx) error {
+		var answer string
+		query, args := r.claimStatement(b, packed, order, tx.idle)
+		if err := tx.QueryRow(ctx, query, args...).Scan(&tx.session, &answer); err != nil {
+			return err
+		}
+		statuses, err = parseStatuses(answer, order)
+		return err
+	})
+	return tx, statuses, err
+}
+
+const (
+	claimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim_v2($1, $2, $3, $4,
+	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
+	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[])::text`
+	// The arguments that follow are all numbers and hexadecimal digits.
+	inlineClaimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim_v2`
+)
+
+// claimStatement gives each field of the claims as an array, in this order of claims.
+func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle time.Duration) (query string, args []any) {
 	now := time.Now()
 	columns := [...]func(dst []byte, i int) []byte{
 		func(dst []byte, i int) []byte { return append(dst, packed[i]...) },
-		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Scope), 10) },
+		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Scope.scope), 10) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, b.Claims[i].Digest, 10) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].version()), 10) },
 		func(dst []byte, i int) []byte {
@@ -103,7 +106,7 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 			}
 			return append(dst, "NULL"...)
 		},
-		func(dst []byte, i int) []byte { return hex.AppendEncode(dst, b.Claims[i].Lane[:]) },
+		func(dst []byte, i int) []byte { return hex.AppendEncode(dst, b.Claims[i].KeyID[:]) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Fingerprint), 10) },
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Upgraded, c.Upgraded != 0 }),
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return int64(c.Partition), c.mayBeUndated(now) }),
@@ -117,19 +120,8 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 		return append(dst, '}')
 	}
 
-	query, args := s.sql(claimSQL), []any{b.Consumer, idleMillis(b.Seal.Idle), b.Replay.ID, b.Replay.Again}
-	if b.Inline {
-		stmt := append(make([]byte, 0, 768+160*len(order)), s.sql(`SELECT `+pgtx.SessionExpr+`, postroom.inbox_claim_v2`)...)
-		stmt = fmt.Appendf(stmt, "(%d,%d,%d,%t", args...)
-		for _, column := range columns {
-			if column == nil {
-				stmt = append(stmt, ",NULL"...)
-			} else {
-				stmt = append(array(append(stmt, ",'"...), column), '\'')
-			}
-		}
-		query, args = string(append(stmt, ')')), nil
-	} else {
+	args = []any{b.Claims[0].Scope.consumer, idleMillis(idle), b.Replay.ID, b.Replay.Again}
+	if !r.cfg.InlineClaims {
 		for _, column := range columns {
 			if column == nil {
 				args = append(args, nil)
@@ -137,22 +129,35 @@ func (s *Store) Claim(ctx context.Context, tx *sqlx.Tx, b Batch) ([]Status, erro
 				args = append(args, string(array(nil, column)))
 			}
 		}
+		return r.store.sql(claimSQL), args
 	}
-	var letters string
-	if err := tx.QueryRowContext(ctx, query, args...).Scan(&b.Seal.Session, &letters); err != nil {
-		return nil, err
+	stmt := append(make([]byte, 0, 768+160*len(order)), r.store.sql(inlineClaimSQL)...)
+	stmt = fmt.Appendf(stmt, "(%d,%d,%d,%t", args...)
+	for _, column := range columns {
+		if column == nil {
+			stmt = append(stmt, ",NULL"...)
+		} else {
+			stmt = append(array(append(stmt, ",'"...), column), '\'')
+		}
 	}
-	switch {
-	case letters == "":
+	return string(append(stmt, ')')), nil
+}
+
+// parseStatuses reads the text of an array of words. It is empty if all the messages are new.
+func parseStatuses(answer string, order []int) ([]Status, error) {
+	switch answer = strings.Trim(answer, "{}"); Status(answer) {
+	case "":
 		return slices.Repeat([]Status{Fresh}, len(order)), nil
-	case Status(letters[0]) == Paused:
+	case Paused:
 		return slices.Repeat([]Status{Paused}, len(order)), nil
-	case len(letters) != len(order):
-		return nil, fmt.Errorf("claim: %d answers for %d messages", len(letters), len(order))
+	}
+	words := strings.Split(answer, ",")
+	if err := wantAnswers("claim", len(words), len(order)); err != nil {
+		return nil, err
 	}
 	statuses := make([]Status, len(order))
 	for n, i := range order {
-		statuses[i] = Status(letters[n])
+		statuses[i] = Status(words[n])
 	}
 	return statuses, nil
 }
@@ -170,43 +175,53 @@ func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, 
 	}
 }
 
-func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
-
-// The answer is the number of rows, which is all that ExecContext can tell.
-const claimBareSQL = `SELECT generate_series(1, postroom.inbox_claim_bare_v2(
+// An Execer can tell only the number of rows, so that is the status's place in the list. A duplicate gives none.
+const claimBareSQL = `SELECT generate_series(1, array_position('{new,conflict,too_old}'::text[], postroom.inbox_claim_bare_v2(
 	$1, $2, $3, NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
-	$9::text::bigint, $10::text::integer, $11::text::bigint))`
+	$9::text::bigint, $10::text::integer, $11::text::bigint)))`
 
-// ClaimBare claims one message, without a seal or a look at its key, at any isolation level.
-// It returns Fresh, Duplicate, Conflict or Old, and leaves a claim only for Fresh.
-func (s *Store) ClaimBare(ctx context.Context, tx outbox.Tx, consumer, topic, eventType string, retention time.Duration, c Claim) (Status, error) {
-	var kept, at string
-	if retention != Forever {
-		kept = interval(retention).String
-	}
+// ClaimBare claims one message in the caller's transaction, at any isolation level, without a seal or a look at its key.
+// It returns Fresh, Duplicate, Conflict or TooOld, and leaves a claim only for Fresh.
+func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventType string, retention time.Duration, c Claim) (Status, error) {
+	var at string
 	if n := micros(c.Time); n != nil {
 		at = strconv.FormatInt(*n, 10)
 	}
-	res, err := tx.ExecContext(ctx, s.sql(claimBareSQL), consumer, topic, eventType, kept, pack(c.ID),
+	res, err := tx.ExecContext(ctx, r.store.sql(claimBareSQL), r.cfg.Consumer, topic, eventType, interval(retention), pack(c.ID),
 		strconv.FormatInt(c.Digest, 10), strconv.Itoa(c.version()), at,
 		strconv.FormatInt(int64(c.Fingerprint), 10), strconv.Itoa(c.Partition), strconv.FormatInt(c.Offset, 10))
 	if err != nil {
-		return 0, err
+		return "", err
 	}
 	n, err := res.RowsAffected()
 	if err != nil {
-		return 0, err
+		return "", err
 	}
-	statuses := [...]Status{Duplicate, Fresh, Conflict, Old}
+	statuses := [...]Status{Duplicate, Fresh, Conflict, TooOld}
 	if n < 0 || n >= int64(len(statuses)) {
-		return 0, fmt.Errorf("the driver reports %d rows", n)
+		return "", fmt.Errorf("the driver reports %d rows", n)
 	}
 	return statuses[n], nil
 }
 
-// Import records ids as applied, and returns how many were new.
-func (s *Store) Import(ctx context.Context, tx *sqlx.Tx, consumer string, ids []string) (int, error) {
-	return get[int](ctx, s, tx, `SELECT postroom.inbox_import($1, $2)`, consumer, pq.StringArray(ids))
+const importSQL = `SELECT postroom.inbox_import($1, $2::text::text[])`
+
+const importBatch = 10_000
+
+// Import records ids as applied, a batch in each transaction. It returns how many were new, also after an error.
+func (r *Replica) Import(ctx context.Context, ids []string) (total int, err error) {
+	for batch := range slices.Chunk(ids, importBatch) {
+		names := make([]string, len(batch))
+		for i, id := range batch {
+			names[i] = Name(id)
+		}
+		n, err := transact(ctx, r, func(s step) (int, error) { return value[int](s, importSQL, r.cfg.Consumer, pgtx.Array(names)) })
+		if err != nil {
+			return total, fmt.Errorf("import: %w", err)
+		}
+		total += n
+	}
+	return total, nil
 }
 
 // The row's lock orders two transactions, and the second then compares with what the first wrote.
@@ -214,8 +229,8 @@ const advanceVersionSQL = `INSERT INTO postroom.inbox_version AS v (consumer, ob
 ON CONFLICT (consumer, object) DO UPDATE SET version = excluded.version WHERE v.version < excluded.version`
 
 // AdvanceVersion stores an object's version, at any isolation level, if it is the newest so far.
-func (s *Store) AdvanceVersion(ctx context.Context, tx outbox.Tx, consumer, object string, version int64) (bool, error) {
-	res, err := tx.ExecContext(ctx, s.sql(advanceVersionSQL), consumer, Name(object), strconv.FormatInt(version, 10))
+func (r *Replica) AdvanceVersion(ctx context.Context, tx pgtx.Execer, object string, version int64) (bool, error) {
+	res, err := tx.ExecContext(ctx, r.store.sql(advanceVersionSQL), r.cfg.Consumer, Name(object), strconv.FormatInt(version, 10))
 	if err != nil {
 		return false, err
 	}

@@ -7,7 +7,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/jmoiron/sqlx"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
 // A Fingerprint tells what a [Digest] cannot: that equal bytes are two events, or that other bytes are one.
@@ -67,29 +67,21 @@ func Upgraded(version int, c Content) int64 { return int64(version&0x7fff)<<cont
 // mayBeUndated errs towards yes, since the database's clock has the last word.
 func (c *Claim) mayBeUndated(now time.Time) bool { return micros(c.Time) == nil || c.Time.After(now) }
 
-// Secret returns a consumer's key for [Sum.Keyed], making it if need be.
-func (s *Store) Secret(ctx context.Context, tx *sqlx.Tx, consumer string) ([]byte, error) {
-	if _, err := s.exec(ctx, tx, `INSERT INTO postroom.inbox_secret (consumer) VALUES ($1) ON CONFLICT DO NOTHING`, consumer); err != nil {
-		return nil, err
-	}
-	return get[[]byte](ctx, s, tx, `SELECT secret FROM postroom.inbox_secret WHERE consumer = $1`, consumer)
-}
-
 // The digest and the rest of the fingerprint keep a conflict, or a corrected payload, from describing another's claim.
 const setContentSQL = `WITH decoded AS (
 	SELECT decode(id, 'hex') AS id, digest, fingerprint, fingerprint >> 40 << 40 AS undecoded, NULLIF(upgraded, 0) AS upgraded
-	FROM unnest($2::text[], $3::bigint[], $4::bigint[], $5::bigint[]) AS d (id, digest, fingerprint, upgraded)
+	FROM unnest($2::text::text[], $3::text::bigint[], $4::text::bigint[], $5::text::bigint[]) AS d (id, digest, fingerprint, upgraded)
 ), history AS (
 	UPDATE postroom.parked p SET fingerprint = d.fingerprint FROM decoded d
-	WHERE p.id = ANY ($6::bigint[]) AND (postroom.inbox_pack(p.message_id), p.digest, p.fingerprint) = (d.id, d.digest, d.undecoded)
+	WHERE p.id = ANY ($6::text::bigint[]) AND (postroom.inbox_pack(p.message_id), p.digest, p.fingerprint) = (d.id, d.digest, d.undecoded)
 )
 UPDATE postroom.inbox i SET fingerprint = d.fingerprint, upgraded = d.upgraded FROM decoded d
 WHERE i.id = ANY (ARRAY(SELECT id FROM decoded)) AND i.consumer_id = (SELECT id FROM postroom.consumer WHERE name = $1)
   AND (i.id, i.digest, i.fingerprint) = (d.id, d.digest, d.undecoded)`
 
 // SetContent completes claims that were stored as [Undecoded], and those of the parked rows that are theirs.
-// tx must have locked both.
-func (s *Store) SetContent(ctx context.Context, tx *sqlx.Tx, consumer string, claims []*Claim, rows []int64) error {
+// The transaction must have locked both.
+func (t *HandlerTx) SetContent(ctx context.Context, claims []Claim, parked []int64) error {
 	var (
 		ids                             []string
 		digests, fingerprints, upgraded []int64
@@ -98,7 +90,8 @@ func (s *Store) SetContent(ctx context.Context, tx *sqlx.Tx, consumer string, cl
 		ids, digests = append(ids, pack(c.ID)), append(digests, c.Digest)
 		fingerprints, upgraded = append(fingerprints, int64(c.Fingerprint)), append(upgraded, c.Upgraded)
 	}
-	_, err := s.exec(ctx, tx, setContentSQL, consumer, texts(ids), numbers(digests), numbers(fingerprints), numbers(upgraded), numbers(rows))
+	_, err := t.replica.in(ctx, t.Tx).exec(setContentSQL, t.replica.cfg.Consumer,
+		pgtx.Array(ids), pgtx.Array(digests), pgtx.Array(fingerprints), pgtx.Array(upgraded), pgtx.Array(parked))
 	return err
 }
 
@@ -106,11 +99,11 @@ func (s *Store) SetContent(ctx context.Context, tx *sqlx.Tx, consumer string, cl
 const decideDuplicateSQL = `UPDATE postroom.parked p SET undecided = false, reason = NULL, attempts = 0
 FROM postroom.consumer c
 WHERE p.id = $1 AND c.name = p.consumer
-  AND postroom.inbox_seen_v2(c.id, postroom.inbox_pack(p.message_id), p.scope_id, $2, $3, $4, NULLIF($5::bigint, 0), true) = 'd'`
+  AND postroom.inbox_seen_v2(c.id, postroom.inbox_pack(p.message_id), p.scope_id, $2, $3, $4, NULLIF($5::bigint, 0), true) = 'duplicate'`
 
-// DecideDuplicate compares an undecided message, which tx holds, with the others of its id. If it is a duplicate,
-// follow with [Store.Finish].
-func (s *Store) DecideDuplicate(ctx context.Context, tx *sqlx.Tx, row int64, c Claim) (bool, error) {
-	n, err := s.exec(ctx, tx, decideDuplicateSQL, row, c.Digest, c.Fingerprint, c.version(), c.Upgraded)
+// DecideDuplicate compares an undecided message, which tx has locked, with the others of its id. If it is a duplicate,
+// follow with [HandlerTx.Finish].
+func (r *Replica) DecideDuplicate(ctx context.Context, tx pgtx.Tx, row int64, c Claim) (bool, error) {
+	n, err := r.in(ctx, tx).exec(decideDuplicateSQL, row, c.Digest, c.Fingerprint, c.version(), c.Upgraded)
 	return n > 0, err
 }

@@ -2,19 +2,52 @@ package inboxstore
 
 import (
 	"context"
+	"database/sql/driver"
+	"errors"
+	"net"
 	"time"
-
-	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
-// A Seal keeps a transaction from committing while handlers have it. [Store.Claim] and [Store.Hold] put it on.
-type Seal struct {
-	// Idle is how long the transaction may sit idle before the server ends it.
-	Idle time.Duration
-	// Session is filled in as the transaction is sealed.
-	Session pgtx.Session
+// A HandlerTx is a transaction for handlers. It is sealed, so it cannot commit until the inbox has taken it back.
+// [Replica.BeginClaimed] and [Replica.BeginParked] return one.
+type HandlerTx struct {
+	pgtx.Tx
+	replica *Replica
+	// idle is how long the transaction may wait for its client before the server ends it.
+	idle    time.Duration
+	session pgtx.Session
+}
+
+// begin starts a transaction and calls seal, whose statement must seal it. After an error it has rolled back.
+func (r *Replica) begin(ctx context.Context, fold bool, handlers time.Duration, seal func(*HandlerTx) error) (_ *HandlerTx, err error) {
+	tx := &HandlerTx{replica: r, idle: handlers + r.cfg.Timeout}
+	if fold {
+		tx.Tx, err = r.db.BeginFolded(ctx)
+	} else {
+		tx.Tx, err = r.db.Begin(ctx)
+	}
+	if err != nil {
+		r.db.DropReadOnly(ctx, err)
+		return nil, err
+	}
+	if err = seal(tx); err == nil {
+		return tx, nil
+	}
+	_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
+	r.db.DropReadOnly(ctx, err)
+	if _, cut := errors.AsType[*net.OpError](err); tx.Folded() && (cut || errors.Is(err, driver.ErrBadConn)) {
+		return r.begin(ctx, false, handlers, seal) // unfolded, the pool passes over any other dead connection
+	}
+	return nil, err
+}
+
+func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
+
+// NewReset prepares what must come between two handlers that share the transaction.
+func (t *HandlerTx) NewReset(ctx context.Context) (pgtx.Reset, error) {
+	return pgtx.NewReset(ctx, t.Tx, pgtx.Settings{Idle: t.idle})
 }
 
 const unsealSQL = `CLOSE postroom_seal`
@@ -25,28 +58,32 @@ const (
 	StateAborted = "25P02" // a statement failed
 )
 
-// Unseal bounds the rest of tx by timeout, and leaves the handlers' settings in place.
-func Unseal(ctx context.Context, tx *sqlx.Tx, timeout time.Duration) error {
-	return unsealing(timeout, "").Apply(ctx, tx)
-}
-
 // The handlers' time comes off the idle timeout, so that a commit lost in a silent network frees its claims sooner.
-func unsealing(timeout time.Duration, first string) pgtx.Settings {
-	settings := pgtx.Bounded(timeout)
+func (t *HandlerTx) unsealing(first string) pgtx.Settings {
+	settings := pgtx.Bounded(t.replica.cfg.Timeout)
 	settings.Also = first + unsealSQL
 	return settings
 }
 
-// Lift is [Unseal] after handlers that succeeded. It also runs their deferred triggers and undoes their settings,
-// as [pgtx.Session.Restore] does. more says that other statements are to come before the commit.
-func (s *Seal) Lift(ctx context.Context, tx *sqlx.Tx, timeout time.Duration, more bool) error {
-	if more {
-		return s.Session.Restore(ctx, tx, unsealing(timeout, ""))
-	}
-	return unsealing(timeout, s.Session.RestoreSQL()).Apply(ctx, tx)
+// Unseal only takes the seal off. After a handler has failed, its error shows what state the transaction is in.
+func (t *HandlerTx) Unseal(ctx context.Context) error { return t.unsealing("").Apply(ctx, t.Tx) }
+
+// TakeBack unseals after handlers that succeeded, for further statements of the inbox. It runs the handlers'
+// deferred triggers and undoes their settings, as [pgtx.Session.Restore] does.
+func (t *HandlerTx) TakeBack(ctx context.Context) error {
+	return t.session.Restore(ctx, t.Tx, t.unsealing(""))
 }
 
-// Commit is [Seal.Lift] and a commit, in one round trip.
-func (s *Seal) Commit(tx *sqlx.Tx, fold *pgtx.Fold) error {
-	return fold.CommitAfter(tx, s.Session.RestoreSQL()+unsealSQL)
+// TakeBackAndCommit is [HandlerTx.TakeBack] when only the commit follows.
+func (t *HandlerTx) TakeBackAndCommit(ctx context.Context) error {
+	if t.Folded() {
+		return t.CommitAfter(ctx, t.session.RestoreSQL()+unsealSQL)
+	}
+	if err := t.unsealing(t.session.RestoreSQL()).Apply(ctx, t.Tx); err != nil {
+		return err
+	}
+	return t.Commit(ctx)
 }
+
+// Abort frees the claims and locks even if Rollback is about to hang, as it does after a panic inside database/sql.
+func (t *HandlerTx) Abort(ctx context.Context) { _, _ = t.ExecContext(ctx, "ROLLBACK AND CHAIN") }

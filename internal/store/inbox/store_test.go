@@ -40,8 +40,8 @@ func TestHashes_NeverChange(t *testing.T) {
 	if got := Digest([]byte("k"), "t", []byte("p")); got != 8103549714945603358 {
 		t.Errorf("the digest is %d", got)
 	}
-	if got := LaneOf("c", "t", []byte("k"), "m").String(); got != "084b9b52-8526-9441-7c8d-f47d2f57917c" {
-		t.Errorf("the lane is %s", got)
+	if got := KeyID("c", "t", []byte("k"), "m").String(); got != "084b9b52-8526-9441-7c8d-f47d2f57917c" {
+		t.Errorf("the key id is %s", got)
 	}
 }
 

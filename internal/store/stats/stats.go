@@ -8,9 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
-
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/wait"
@@ -82,6 +79,11 @@ func (r *Recorder) Add(name string, metric Metric, n int) {
 
 // Run flushes every few seconds until ctx ends, and then once more.
 func (r *Recorder) Run(ctx context.Context, db pgtx.Beginner, log *slog.Logger) {
+	r.RunOn(ctx, pgtx.FromSQL(db), log)
+}
+
+// RunOn is [Recorder.Run] for any driver.
+func (r *Recorder) RunOn(ctx context.Context, db pgtx.DB, log *slog.Logger) {
 	flush := func(ctx context.Context, timeout time.Duration) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
@@ -101,17 +103,17 @@ func (r *Recorder) Run(ctx context.Context, db pgtx.Beginner, log *slog.Logger) 
 const flushSQL = `WITH purged AS (
 	DELETE FROM postroom.stat WHERE (minute, kind, name, metric) IN (
 		SELECT minute, kind, name, metric FROM postroom.stat WHERE minute < now() - interval '7 days'
-		ORDER BY minute LIMIT 100 + cardinality($2::text[]) FOR UPDATE SKIP LOCKED))
+		ORDER BY minute LIMIT 100 + cardinality($2::text::text[]) FOR UPDATE SKIP LOCKED))
 INSERT INTO postroom.stat AS s (minute, kind, name, metric, count)
 SELECT date_trunc('minute', now()), $1, name, metric, count
-FROM unnest($2::text[], $3::text[], $4::bigint[]) AS c (name, metric, count) ORDER BY name, metric
+FROM unnest($2::text::text[], $3::text::text[], $4::text::bigint[]) AS c (name, metric, count) ORDER BY name, metric
 ON CONFLICT (minute, kind, name, metric) DO UPDATE SET count = s.count + excluded.count`
 
 // Flush stores the counts gathered so far. On failure they are kept for the next try.
-func (r *Recorder) Flush(ctx context.Context, db pgtx.Beginner) error {
+func (r *Recorder) Flush(ctx context.Context, db pgtx.DB) error {
 	var (
-		names, metrics pq.StringArray
-		counts         pq.Int64Array
+		names, metrics []string
+		counts         []int64
 	)
 	r.mu.Lock()
 	for s, n := range r.counts {
@@ -122,11 +124,13 @@ func (r *Recorder) Flush(ctx context.Context, db pgtx.Beginner) error {
 	if len(names) == 0 {
 		return nil
 	}
-	err := pgtx.Step(ctx, db, flushTimeout, func(tx *sqlx.Tx) error {
-		if _, err := tx.ExecContext(ctx, `SET LOCAL synchronous_commit = off`); err != nil {
+	err := pgtx.Transact(ctx, db, func(tx pgtx.Tx) error {
+		settings := pgtx.Bounded(flushTimeout)
+		settings.Also = `SET LOCAL synchronous_commit = off`
+		if err := settings.Apply(ctx, tx); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, r.schema.SQL(flushSQL), r.kind, names, metrics, counts)
+		_, err := tx.ExecContext(ctx, r.schema.SQL(flushSQL), r.kind, pgtx.Array(names), pgtx.Array(metrics), pgtx.Array(counts))
 		return err
 	})
 	if err != nil {

@@ -1,15 +1,11 @@
-package inbox
+package inboxstore
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"strconv"
 	"strings"
 
-	"github.com/jmoiron/sqlx"
-
-	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/outbox"
@@ -18,35 +14,35 @@ import (
 // deadHeader starts the names of the headers that describe a dead letter's copy.
 const deadHeader = "postroom_dead_"
 
-// copyDeadLetter enqueues a copy of d for the dead-letter topic, if there is one. The copy has an id of
+// copyDeadLetter enqueues a copy of e for the dead-letter topic, if there is one. The copy has an id of
 // its own, since a message can die more than once. What the outbox would refuse is left out, and named.
-func (in *Inbox) copyDeadLetter(ctx context.Context, tx *sqlx.Tx, d *delivery, b *inboxstore.Setback) error {
-	if in.cfg.DeadLetterTopic == "" || d.Topic == in.cfg.DeadLetterTopic { // a copy of a copy would never end
+func (r *Replica) copyDeadLetter(s step, e *Entry, p *Parking) error {
+	if r.cfg.DeadLetterTopic == "" || e.Record.Topic == r.cfg.DeadLetterTopic { // a copy of a copy would never end
 		return nil
 	}
 	facts := map[string]string{
-		deadHeader + "consumer":   in.name,
-		deadHeader + "message_id": d.ID,
-		deadHeader + "topic":      d.Topic,
-		deadHeader + "partition":  strconv.Itoa(d.Partition),
-		deadHeader + "offset":     strconv.FormatInt(d.Offset, 10),
-		deadHeader + "reason":     string(b.Reason),
-		deadHeader + "cause":      inboxstore.Cause(b.Code, b.Error),
+		deadHeader + "consumer":   r.cfg.Consumer,
+		deadHeader + "message_id": e.ID,
+		deadHeader + "topic":      e.Record.Topic,
+		deadHeader + "partition":  strconv.Itoa(e.Partition),
+		deadHeader + "offset":     strconv.FormatInt(e.Offset, 10),
+		deadHeader + "reason":     string(p.Reason),
+		deadHeader + "cause":      Cause(p.Code, p.Error),
 	}
-	m := outbox.Message{Topic: in.cfg.DeadLetterTopic, Key: d.raw.Key, Payload: d.raw.Payload, Type: d.Type,
-		Version: min(d.Version, 999_999_999), Headers: map[string]string{}}
-	for _, h := range d.raw.Headers {
+	m := outbox.Message{Topic: r.cfg.DeadLetterTopic, Key: e.Record.Key, Payload: e.Record.Payload, Type: e.Type,
+		Version: min(e.Version, 999_999_999), Headers: map[string]string{}}
+	for _, h := range e.Record.Headers {
 		switch h.Name {
 		case "", wire.MessageID, wire.ID, wire.Type, wire.Time, wire.SpecVersion, wire.Version, wire.Deadline:
 		default:
-			m.Headers[inboxstore.Name(h.Name)] = text.Storable(string(h.Value), 4*len(h.Value)+4)
+			m.Headers[Name(h.Name)] = text.Storable(string(h.Value), 4*len(h.Value)+4)
 		}
 	}
 	maps.Copy(m.Headers, facts)
 
 	var omitted []string
 	for _, part := range []string{"headers", "payload", "key", ""} {
-		err := in.outbox.Enqueue(ctx, tx, m)
+		err := r.cfg.Outbox.Enqueue(s.ctx, s.tx, m)
 		invalid, ok := errors.AsType[*outbox.InvalidError](err)
 		if !ok || part == "" {
 			return err

@@ -8,30 +8,33 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
+	"github.com/postroom/postroom/inbox/internal/decide"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/retry"
 )
 
+// stuckAfter is how long a cancelled handler gets to return before it is left behind.
+const stuckAfter = time.Second
+
 // calls are the handlers' part of one transaction.
 type calls struct {
-	tx *sqlx.Tx
-	// These are copies, since a handler that is left behind outlives its turn.
+	reporter *reporter
+	tx       pgtx.Tx
+	// These are copies, since a handler that is left behind outlives its deliveries.
 	msgs   []Message
 	routes []*route
 	// reset comes between two calls, so that the role and settings of one never reach the next.
 	reset pgtx.Reset
-	// at is the message that is running, or -1 for a batch.
+	// at is the message that is running, or decide.NoCulprit for a batch.
 	at atomic.Int64
 	// done tells the observer how the running call ended. It may be nil.
 	done func(error)
 }
 
-func newCalls(tx *sqlx.Tx, ds []*delivery) *calls {
-	c := &calls{tx: tx, msgs: make([]Message, len(ds)), routes: make([]*route, len(ds))}
+func newCalls(reporter *reporter, tx pgtx.Tx, ds []*delivery) *calls {
+	c := &calls{reporter: reporter, tx: tx, msgs: make([]Message, len(ds)), routes: make([]*route, len(ds))}
 	for i, d := range ds {
 		c.msgs[i], c.routes[i] = d.Message, d.route
 	}
@@ -44,7 +47,7 @@ func (c *calls) several() bool {
 }
 
 // end tells the observer of err, and returns it as a failure, or nil.
-func (c *calls) end(err error) *failure {
+func (c *calls) end(err error) *decide.Failure {
 	if c.done != nil {
 		c.done(err)
 		c.done = nil
@@ -52,19 +55,19 @@ func (c *calls) end(err error) *failure {
 	if err == nil {
 		return nil
 	}
-	f := &failure{err: err, culprit: int(c.at.Load())}
+	f := &decide.Failure{Err: err, Culprit: int(c.at.Load())}
 	if broke(err) {
-		f.code = codePanic
+		f.Code = decide.CodePanic
 	}
 	return f
 }
 
 // supervise runs the handlers in a goroutine of their own, so that one that hangs or calls runtime.Goexit
-// cannot take a worker with it. If over is true, it has called abort, and the transaction must not be used.
-func (in *Inbox) supervise(ctx context.Context, abort func(), c *calls, timeout time.Duration) (f *failure, over bool) {
+// cannot take a worker with it. If aborted is true, it has called abort, and the transaction must not be used.
+func (r *runner) supervise(ctx context.Context, abort func(), c *calls, timeout time.Duration) (f *decide.Failure, aborted bool) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	result := guard.Go("the handler", func() error { return in.callAll(ctx, c) })
+	result := guard.Go("the handler", func() error { return c.run(ctx) })
 	select {
 	case err := <-result:
 		if f = c.end(err); ctx.Err() == nil {
@@ -77,38 +80,29 @@ func (in *Inbox) supervise(ctx context.Context, abort func(), c *calls, timeout 
 		case err := <-result:
 			f = c.end(err)
 		case <-time.After(stuckAfter):
-			in.log.Error("a handler ignores its context and was left running; its transaction is rolled back",
+			r.log.Error("a handler ignores its context and was left running; its transaction is rolled back",
 				"message_id", c.msgs[max(c.at.Load(), 0)].ID)
-			in.leaveBehind(func() { c.end(<-result) })
+			r.faults.leaveBehind(func() { c.end(<-result) })
 		}
 	}
-	if f != nil && waitingIn(f.err) != nil {
+	if f != nil && f.Waiting() != nil {
 		return f, true
 	}
 	text := fmt.Sprintf("the handler ran past its timeout of %v", timeout)
 	if f != nil {
-		text += ": " + f.err.Error()
+		text += ": " + f.Err.Error()
 	}
-	return &failure{err: retry.Retryable(errors.New(text)), code: codeTimeout, culprit: int(c.at.Load())}, true
+	return &decide.Failure{Err: retry.Retryable(errors.New(text)), Code: decide.CodeTimeout, Culprit: int(c.at.Load())}, true
 }
 
-// leaveBehind counts a handler as stuck until wait returns.
-func (in *Inbox) leaveBehind(wait func()) {
-	in.health.stuck.Add(1)
-	go func() {
-		defer in.health.stuck.Add(-1)
-		wait()
-	}()
-}
-
-// callAll calls the handlers in order, until one fails.
-func (in *Inbox) callAll(ctx context.Context, c *calls) error {
+// run calls the handlers in order, until one fails.
+func (c *calls) run(ctx context.Context) error {
 	msgs, routes := c.msgs, c.routes
 	for i, n := 0, 0; i < len(msgs); i += n {
 		if i > 0 {
 			c.end(nil)
-			if f := judgeCommit(c.reset.Apply(ctx, c.tx)); f != nil {
-				return f.err // that of the call before
+			if f := failureOf(nil, c.reset.Apply(ctx, c.tx)); f != nil {
+				return f.Err // that of the call before
 			}
 		}
 		r := routes[i]
@@ -117,14 +111,10 @@ func (in *Inbox) callAll(ctx context.Context, c *calls) error {
 		}
 		call := msgs[i : i+n : i+n]
 		if c.at.Store(int64(i)); n > 1 {
-			c.at.Store(-1)
+			c.at.Store(decide.NoCulprit)
 		}
-		ctx := task.With(ctx, causeFor(in.name, call))
-		if in.cfg.Observer != nil {
-			ctx, c.done = in.observe.Begin(ctx, func() (context.Context, func(error)) {
-				return in.cfg.Observer.Handle(ctx, Call{Consumer: in.name, Group: in.health.groupID(), Messages: call})
-			})
-		}
+		ctx := task.With(ctx, causeFor(c.reporter.consumer, call))
+		ctx, c.done = c.reporter.handling(ctx, call)
 		err := ctx.Err()
 		if err == nil && r.many != nil {
 			err = r.many(ctx, c.tx, call)

@@ -5,30 +5,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
 )
 
-// replay carries out the consumer's next replay, if there is one and no other replica has it.
-func (in *Inbox) replay(ctx context.Context, source transport.Replayer) error {
-	lease := func(ctx context.Context) (*inboxstore.ReplayJob, error) {
-		return ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) (*inboxstore.ReplayJob, error) {
-			return in.store.TakeReplay(ctx, tx, in.taker)
-		})
-	}
+// A replayer reads old records again when an operator asks for that.
+type replayer struct {
+	log        *slog.Logger
+	store      *inboxstore.Replica
+	partitions *partitions
+	renewEvery time.Duration
+}
+
+// runNext carries out the consumer's next replay, if there is one and no other replica has it.
+func (rp *replayer) runNext(ctx context.Context, source transport.Replayer) error {
 	asked := time.Now()
-	r, err := lease(ctx)
+	r, err := rp.store.LeaseReplay(ctx)
 	if err != nil || r == nil {
 		return err
 	}
-	defer in.tidy(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.LeaveReplay(ctx, tx, in.taker, r.ID) })
+	defer cleanUp(ctx, rp.log, func(ctx context.Context) error { return rp.store.LeaveReplay(ctx, r.ID) })
 
 	// Two replicas that overlap here are as safe as two owners of a partition, so the lease only saves work.
 	ctx, cancel := context.WithCancel(ctx)
@@ -36,8 +38,8 @@ func (in *Inbox) replay(ctx context.Context, source transport.Replayer) error {
 	defer renewer.Wait()
 	defer cancel()
 	renewer.Go(func() {
-		wait.Renew(ctx, asked, min(4*in.cfg.PollInterval, time.Second), func(ctx context.Context) error {
-			now, err := lease(ctx)
+		wait.Renew(ctx, asked, rp.renewEvery, func(ctx context.Context) error {
+			now, err := rp.store.LeaseReplay(ctx)
 			if err == nil && (now == nil || now.ID != r.ID) {
 				cancel()
 			}
@@ -45,33 +47,31 @@ func (in *Inbox) replay(ctx context.Context, source transport.Replayer) error {
 		})
 	})
 
-	err = in.replaySpans(ctx, source, r)
+	err = rp.replaySpans(ctx, source, r)
 	if err == nil || ctx.Err() != nil {
 		return nil // it is done, was cancelled, or is now another replica's
 	}
-	in.tidy(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.ReplayFault(ctx, tx, r.ID, err.Error()) })
+	cleanUp(ctx, rp.log, func(ctx context.Context) error { return rp.store.ReplayFault(ctx, r.ID, err.Error()) })
 	return fmt.Errorf("replay %d of topic %s (it is tried until it is cancelled): %w", r.ID, r.Topic, err)
 }
 
-func (in *Inbox) replaySpans(ctx context.Context, source transport.Replayer, r *inboxstore.ReplayJob) error {
+func (rp *replayer) replaySpans(ctx context.Context, source transport.Replayer, r *inboxstore.LeasedReplay) error {
 	if !r.Started {
-		if err := in.startReplay(ctx, source, r); err != nil {
+		if err := rp.start(ctx, source, r); err != nil {
 			return err
 		}
 	}
-	spans, err := ask(ctx, in, func(ctx context.Context, tx *sqlx.Tx) ([]inboxstore.ReplaySpan, error) {
-		return in.store.ReplaySpans(ctx, tx, r.ID)
-	})
+	spans, err := rp.store.ReplaySpans(ctx, r)
 	for i := 0; err == nil && i < len(spans); i++ {
-		err = in.replaySpan(ctx, source, r, transport.Span{Topic: r.Topic, Partition: spans[i].Partition, From: spans[i].From, To: spans[i].To})
+		err = rp.replaySpan(ctx, source, r, spans[i])
 	}
 	if err == nil {
-		in.log.Info("a replay is done", "replay", r.ID, "topic", r.Topic)
+		rp.log.Info("a replay is done", "replay", r.ID, "topic", r.Topic)
 	}
 	return err
 }
 
-func (in *Inbox) startReplay(ctx context.Context, source transport.Replayer, r *inboxstore.ReplayJob) error {
+func (rp *replayer) start(ctx context.Context, source transport.Replayer, r *inboxstore.LeasedReplay) error {
 	var from, to time.Time
 	if r.FromTime != nil {
 		from = *r.FromTime
@@ -83,7 +83,7 @@ func (in *Inbox) startReplay(ctx context.Context, source transport.Replayer, r *
 	if err != nil {
 		return err
 	}
-	var spans []inboxstore.ReplaySpan
+	var spans []transport.Span
 	for _, b := range bounds {
 		if r.Partition != nil && b.Partition != *r.Partition {
 			continue
@@ -94,35 +94,32 @@ func (in *Inbox) startReplay(ctx context.Context, source transport.Replayer, r *
 		if r.ToOffset != nil {
 			b.To = min(b.To, *r.ToOffset)
 		}
-		spans = append(spans, inboxstore.ReplaySpan{Partition: b.Partition, From: b.From, To: max(b.From, b.To)})
+		spans = append(spans, transport.Span{Partition: b.Partition, From: b.From, To: max(b.From, b.To)})
 	}
 	if len(spans) == 0 {
 		return errors.New("there is no such topic or partition")
 	}
-	in.log.Info("a replay starts", "replay", r.ID, "topic", r.Topic, "again", r.Again)
-	return in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error { return in.store.StartReplay(ctx, tx, r.ID, spans) })
+	rp.log.Info("a replay starts", "replay", r.ID, "topic", r.Topic, "again", r.Again)
+	return rp.store.StartReplay(ctx, r.ID, spans)
 }
 
 // replaySpan works a span as it would an assigned partition, with the database in place of the group's offsets.
-func (in *Inbox) replaySpan(ctx context.Context, source transport.Replayer, r *inboxstore.ReplayJob, span transport.Span) error {
+func (rp *replayer) replaySpan(ctx context.Context, source transport.Replayer, r *inboxstore.LeasedReplay, span transport.Span) error {
 	ctx, finish := context.WithCancelCause(ctx)
 	defer finish(nil)
-	work, cancel := wait.Grace(ctx, in.cfg.DrainTimeout)
-	defer cancel()
-	part := &replayed{in: in, source: source, id: r.ID, span: span, end: span.To, finish: finish}
-	f := in.newFeed(part, &job{
-		stop: ctx, work: work, watch: in.partitionWatch(), replay: inboxstore.Replay{ID: r.ID, Again: r.Again},
-		settled: func(o Outcome) {
-			if o.Result != Duplicate && o.Result != Ignored {
-				part.handled.Add(1)
-			}
-		},
-	})
-	f.keep = func(d *delivery) bool {
+	records := &replayed{log: rp.log, store: rp.store, source: source, id: r.ID, span: span, end: span.To, finish: finish}
+	p := rp.partitions.newPartition(ctx, records)
+	p.job.replay = r.Replay
+	p.job.settled = func(o Outcome) {
+		if o.Result != Duplicate && o.Result != Ignored {
+			records.handled.Add(1)
+		}
+	}
+	p.keep = func(d *delivery) bool {
 		return (r.Type == nil || d.Type == *r.Type) && (r.KeyHash == nil ||
 			bytes.Equal(inboxstore.KeyHash(d.Key), r.KeyHash) || bytes.Equal(inboxstore.KeyHash(d.raw.Key), r.KeyHash))
 	}
-	f.run()
+	p.run()
 	if err := context.Cause(ctx); !errors.Is(err, errSpanDone) {
 		return err
 	}
@@ -133,7 +130,8 @@ var errSpanDone = errors.New("the span is done")
 
 // replayed is a span as a [transport.Partition].
 type replayed struct {
-	in      *Inbox
+	log     *slog.Logger
+	store   *inboxstore.Replica
 	source  transport.Replayer
 	id      int32
 	span    transport.Span // From moves as it is fetched
@@ -156,7 +154,7 @@ func (r *replayed) Fetch(ctx context.Context) (transport.Fetched, error) {
 		return transport.Fetched{}, err
 	}
 	if got.Lost > 0 {
-		r.in.log.Warn("Kafka's retention removed records before a replay read them", "replay", r.id, "partition", r.span.Partition, "lost", got.Lost)
+		r.log.Warn("Kafka's retention removed records before a replay read them", "replay", r.id, "partition", r.span.Partition, "lost", got.Lost)
 	}
 	r.span.From = got.Next
 	return got, nil
@@ -164,10 +162,7 @@ func (r *replayed) Fetch(ctx context.Context) (transport.Fetched, error) {
 
 func (r *replayed) Commit(ctx context.Context, next int64) error {
 	handled := r.handled.Load()
-	err := r.in.inTx(ctx, func(ctx context.Context, tx *sqlx.Tx) error {
-		return r.in.store.ReplayProgress(ctx, tx, r.id, r.Number(), next, handled)
-	})
-	if err != nil {
+	if err := r.store.ReplayProgress(ctx, r.id, r.Number(), next, handled); err != nil {
 		return err
 	}
 	r.handled.Add(-handled)

@@ -1,131 +1,43 @@
 package inboxstore
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
-	"github.com/postroom/postroom/internal/wire/text"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
-
-// A Heartbeat is a row of postroom.inbox_worker.
-type Heartbeat struct {
-	Taker
-	Host       string
-	PID        int
-	Owner      string
-	Group      string
-	Topics     []string
-	Retention  time.Duration
-	CanReplay  bool
-	Partitions []Position
-	Fault      string
-}
-
-// A Position is how far a consumer has got in a partition.
-type Position struct {
-	Topic     string `json:"topic"`
-	Partition int    `json:"partition"`
-	Next      int64  `json:"next"`
-	End       int64  `json:"end"`
-}
-
-const beatSQL = `INSERT INTO postroom.inbox_worker
-	(id, consumer, host, pid, owner, group_id, topics, retention, can_replay, partitions, fault, can_retry)
-VALUES ($1, $2, $3, $4, $5, $6, $7::text[], $8::interval, $9, $10::text::jsonb, $11, $12)
-ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, topics = excluded.topics, can_replay = excluded.can_replay,
-	partitions = excluded.partitions, fault = excluded.fault, seen_at = now()`
-
-// Beat records that a process is working.
-func (s *Store) Beat(ctx context.Context, tx *sqlx.Tx, h Heartbeat) error {
-	partitions, err := json.Marshal(append([]Position{}, h.Partitions...))
-	if err != nil {
-		return err
-	}
-	fault := text.Storable(h.Fault, 2000)
-	if err := s.encoding.Fit(ctx, tx, &fault); err != nil {
-		return err
-	}
-	_, err = s.exec(ctx, tx, beatSQL, h.ID, h.Consumer, Name(h.Host), h.PID, h.Owner, Name(h.Group), texts(h.Topics),
-		interval(h.Retention), h.CanReplay, string(partitions), fault, len(h.Routes) > 0)
-	return err
-}
-
-// Leave removes a process's heartbeat.
-func (s *Store) Leave(ctx context.Context, tx *sqlx.Tx, t Taker) error {
-	_, err := s.exec(ctx, tx, `DELETE FROM postroom.inbox_worker WHERE id = $1`, t.ID)
-	return err
-}
-
-// Worked reports whether any process is working a consumer's parked messages.
-func (s *Store) Worked(ctx context.Context, tx *sqlx.Tx, consumer string) (bool, error) {
-	return get[bool](ctx, s, tx, `SELECT EXISTS (SELECT FROM postroom.inbox_worker
-		WHERE consumer = $1 AND can_retry AND seen_at > now() - interval '15 seconds')`, consumer)
-}
-
-// Rows that are fresh are not touched, so replicas seldom wait for each other here.
-const registerSQL = `INSERT INTO postroom.inbox_route (consumer, route)
-SELECT $1::text, r FROM unnest($2::text[]) r
-WHERE NOT EXISTS (SELECT FROM postroom.inbox_route WHERE consumer = $1 AND route = r AND seen_at > now() - interval '30 seconds')
-ORDER BY r ON CONFLICT (consumer, route) DO UPDATE SET seen_at = now()`
-
-// Register tells other replicas what t handles.
-func (s *Store) Register(ctx context.Context, tx *sqlx.Tx, t Taker) error {
-	_, err := s.exec(ctx, tx, registerSQL, t.Consumer, texts(t.Routes))
-	return err
-}
-
-const routesSQL = `SELECT route FROM postroom.inbox_route WHERE consumer = $1 AND seen_at > now() - interval '5 minutes'`
-
-// Routes returns what a consumer's replicas handle, or lately did.
-func (s *Store) Routes(ctx context.Context, tx *sqlx.Tx, consumer string) ([]string, error) {
-	return list[string](ctx, s, tx, routesSQL, consumer)
-}
-
-// HasHandlers reports whether any replica of a consumer has ever registered a handler. [Store.Sweep] keeps the newest routes.
-func (s *Store) HasHandlers(ctx context.Context, tx *sqlx.Tx, consumer string) (bool, error) {
-	return get[bool](ctx, s, tx, `SELECT EXISTS (SELECT FROM postroom.inbox_route WHERE consumer = $1)`, consumer)
-}
-
-// Replicas counts a consumer's running processes, as at least one.
-func (s *Store) Replicas(ctx context.Context, tx *sqlx.Tx, consumer string) (int64, error) {
-	return get[int64](ctx, s, tx, `SELECT greatest(count(*), 1) FROM postroom.inbox_worker
-		WHERE consumer = $1 AND seen_at > now() - interval '15 seconds'`, consumer)
-}
-
-// RecordGap notes that lost offsets before offset were never read.
-func (s *Store) RecordGap(ctx context.Context, tx *sqlx.Tx, consumer, owner, topic string, partition int, offset, lost int64) error {
-	_, err := s.exec(ctx, tx, `INSERT INTO postroom.inbox_gap (consumer, topic, partition, record_offset, lost, owner)
-		VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`, consumer, topic, partition, offset, lost, owner)
-	return err
-}
 
 // A Scope is a row of postroom.inbox_scope.
 type Scope struct {
-	ID    int32  `db:"id"`
-	Topic string `db:"topic"`
-	Type  string `db:"type"`
-	// Retention is zero for ever.
-	Retention time.Duration `db:"retention"`
+	ID        int32
+	Topic     string
+	Type      string
+	Retention time.Duration
 	// Expired is whether it has claims to purge.
-	Expired bool `db:"expired"`
+	Expired bool
 }
 
 const scopesSQL = `SELECT s.id, s.topic, s.type, coalesce(extract(epoch FROM s.retention) * 1e9, 0)::bigint AS retention,
 	coalesce((SELECT min(i.kept_from) FROM postroom.inbox i WHERE i.scope_id = s.id) < now() - s.retention, false) AS expired
 FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE c.name = $1 ORDER BY s.id`
 
-// Scopes returns a consumer's scopes.
-func (s *Store) Scopes(ctx context.Context, tx *sqlx.Tx, consumer string) ([]Scope, error) {
-	return list[Scope](ctx, s, tx, scopesSQL, consumer)
+// Scopes returns the consumer's scopes.
+func (r *Replica) Scopes(ctx context.Context) ([]Scope, error) {
+	return transact(ctx, r, func(s step) ([]Scope, error) {
+		return rows(s, func(row pgtx.Row) (scope Scope, err error) {
+			err = row.Scan(&scope.ID, &scope.Topic, &scope.Type, &scope.Retention, &scope.Expired)
+			scope.Retention = cmp.Or(scope.Retention, Forever)
+			return scope, err
+		}, scopesSQL, r.cfg.Consumer)
+	})
 }
 
+const setRetentionSQL = `UPDATE postroom.inbox_scope SET retention = NULLIF($2::text, '')::interval WHERE id = $1`
+
 // SetRetention changes a scope's retention, for the claims that it already has too.
-func (s *Store) SetRetention(ctx context.Context, tx *sqlx.Tx, scope int32, retention time.Duration) error {
-	_, err := s.exec(ctx, tx, `UPDATE postroom.inbox_scope SET retention = $2::interval WHERE id = $1`, scope, interval(retention))
-	return err
+func (r *Replica) SetRetention(ctx context.Context, scope int32, retention time.Duration) error {
+	return r.exec(ctx, setRetentionSQL, scope, interval(retention))
 }
 
 const purgeLockSQL = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
@@ -180,11 +92,13 @@ const maxPurgedIDs = 100_000
 
 // Purge removes up to n expired claims of a scope, with their history, and returns how many.
 // It does nothing while another process is purging the scope.
-func (s *Store) Purge(ctx context.Context, tx *sqlx.Tx, scope int32, n int) (int, error) {
-	if locked, err := s.exec(ctx, tx, purgeLockSQL, scope); err != nil || locked == 0 {
-		return 0, err
-	}
-	return get[int](ctx, s, tx, purgeSQL, scope, n, maxPurgedIDs)
+func (r *Replica) Purge(ctx context.Context, scope int32, n int) (int, error) {
+	return transact(ctx, r, func(s step) (int, error) {
+		if locked, err := s.exec(purgeLockSQL, scope); err != nil || locked == 0 {
+			return 0, err
+		}
+		return value[int](s, purgeSQL, scope, n, maxPurgedIDs)
+	})
 }
 
 const sweepSQL = `WITH
@@ -195,12 +109,6 @@ marks AS (DELETE FROM postroom.inbox_running WHERE consumer = $1 AND at < now() 
 floods AS (DELETE FROM postroom.inbox_flood WHERE consumer = $1 AND used_at < now() - interval '1 hour'),
 gaps AS (DELETE FROM postroom.inbox_gap WHERE consumer = $1 AND at < now() - interval '30 days')
 DELETE FROM postroom.replay WHERE consumer = $1 AND finished_at < now() - interval '30 days'`
-
-// Sweep removes a consumer's stale rows from the small tables.
-func (s *Store) Sweep(ctx context.Context, tx *sqlx.Tx, consumer string) error {
-	_, err := s.exec(ctx, tx, sweepSQL, consumer)
-	return err
-}
 
 // The margin is above that of postroom.inbox_dated.
 const undateSQL = `WITH claims AS (
@@ -214,8 +122,14 @@ const undateSQL = `WITH claims AS (
 UPDATE postroom.parked SET message_time = NULL
 WHERE message_id = ANY (ARRAY(SELECT postroom.inbox_unpack(id) FROM claims)) AND consumer = $1 AND closed_at IS NOT NULL AND message_time > now()`
 
-// Undate makes up to n claims that were stored with a time far ahead expire as undated ones do.
-func (s *Store) Undate(ctx context.Context, tx *sqlx.Tx, consumer string, n int) error {
-	_, err := s.exec(ctx, tx, undateSQL, consumer, n)
+// Sweep removes the consumer's stale rows from the small tables. It also makes up to n claims that were
+// stored with a time far ahead expire as undated ones do.
+func (r *Replica) Sweep(ctx context.Context, n int) error {
+	_, err := transact(ctx, r, func(s step) (int64, error) {
+		if _, err := s.exec(sweepSQL, r.cfg.Consumer); err != nil {
+			return 0, err
+		}
+		return s.exec(undateSQL, r.cfg.Consumer, n)
+	})
 	return err
 }

@@ -1,0 +1,151 @@
+package inbox
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postroom/postroom/inbox/internal/schedule"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+)
+
+// A batch is the messages of one transaction. It is the only thing that differs between new and parked messages.
+type batch interface {
+	// begin starts a sealed transaction in which handlers may take so long, and takes the messages in it.
+	// It returns those to run. If there are none, it has rolled back.
+	begin(ctx context.Context, handlers time.Duration) (*inboxstore.HandlerTx, []*delivery, error)
+	// needsFinish reports whether finish must come between the handlers and the commit.
+	needsFinish() bool
+	finish(ctx context.Context, tx *inboxstore.HandlerTx) error
+	// mayBeToBlame reports whether a fault of the deployment that ds met may be the doing of one of them.
+	mayBeToBlame(ds []*delivery) bool
+}
+
+// A newBatch takes its messages by claiming their ids.
+type newBatch struct {
+	store           *inboxstore.Replica
+	reporter        *reporter
+	job             *job
+	ds              []*delivery
+	ignoreConflicts bool
+	// undecoded is whether some claim is stored without its content, which finish then adds.
+	undecoded bool
+}
+
+// begin runs no message if any has something in its way. It settles the duplicates.
+func (b *newBatch) begin(ctx context.Context, handlers time.Duration) (*inboxstore.HandlerTx, []*delivery, error) {
+	ds := schedule.Unfinished(b.ds)
+	if len(ds) == 0 {
+		return nil, nil, nil
+	}
+	claims := make([]*inboxstore.Claim, len(ds))
+	for i, d := range ds {
+		claims[i] = &d.claim
+	}
+	fold := len(b.ds) == 1 && !b.undecoded
+	tx, statuses, err := b.store.BeginClaimed(ctx, inboxstore.Batch{Claims: claims, Replay: b.job.replay, Fold: fold}, handlers)
+	if err != nil {
+		return nil, nil, err
+	}
+	var duplicates []*delivery
+	run, obstructed := make([]*delivery, 0, len(ds)), false
+	for i, d := range ds {
+		switch s := statuses[i]; {
+		case s == inboxstore.Paused:
+			err = &fault{part: "a pause", text: "a person paused the consumer; resume it with `postroom resume`", lasts: b.store.Paused}
+		case s == inboxstore.Fresh, s == inboxstore.TooOld && (d.allowed || b.job.replay.Again):
+			run = append(run, d)
+		case s == inboxstore.Duplicate, s == inboxstore.Conflict && b.ignoreConflicts:
+			duplicates = append(duplicates, d)
+		default:
+			d.obstructed, obstructed = s != inboxstore.Purged, true
+		}
+	}
+	b.reporter.settledAll(b.job, duplicates, Duplicate)
+	if obstructed || len(run) == 0 {
+		_ = tx.Rollback()
+		return nil, nil, err
+	}
+	return tx, run, nil
+}
+
+func (b *newBatch) needsFinish() bool { return b.undecoded }
+
+func (b *newBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) error {
+	return storeContents(ctx, b.store, tx, schedule.Unfinished(b.ds), nil)
+}
+
+// mayBeToBlame says yes if a handler of ds has applied another message since they first met the fault.
+// The fault is then not every message's: it is a row that a policy forbids, say.
+func (b *newBatch) mayBeToBlame(ds []*delivery) (yes bool) {
+	for _, d := range ds {
+		applied := d.route.applied.Load()
+		if d.appliedAtFault == nil {
+			d.appliedAtFault = &applied
+		}
+		yes = yes || applied > *d.appliedAtFault
+	}
+	return yes
+}
+
+// A parkedBatch is a leased message and some behind it. It takes them by locking their rows.
+type parkedBatch struct {
+	store *inboxstore.Replica
+	ds    []*delivery
+	// copies are further rows that close with the first.
+	copies []int64
+
+	// duplicate is set by begin if the first message has proved to be one.
+	duplicate bool
+	// next is set by finish to the key's next message, if it has leased that.
+	next *inboxstore.Parked
+}
+
+func (b *parkedBatch) rows() []int64 {
+	ids := make([]int64, len(b.ds))
+	for i, d := range b.ds {
+		ids[i] = d.row.ID
+	}
+	return ids
+}
+
+// begin runs no message if a person has changed any, or has paused the consumer.
+func (b *parkedBatch) begin(ctx context.Context, handlers time.Duration) (*inboxstore.HandlerTx, []*delivery, error) {
+	tx, err := b.store.BeginParked(ctx, b.rows(), handlers)
+	if tx == nil {
+		return nil, nil, err
+	}
+	if d := b.ds[0]; d.ID != d.row.MessageID && strings.HasPrefix(d.row.MessageID, noIDPrefix) {
+		if err := b.claimFoundID(ctx, tx, d); err != nil || b.duplicate {
+			_ = tx.Rollback()
+			return nil, nil, err
+		}
+	}
+	return tx, b.ds, nil
+}
+
+// claimFoundID is for a message whose id could not be read when it was parked. Now that it can, it may prove to be a copy.
+func (b *parkedBatch) claimFoundID(ctx context.Context, tx *inboxstore.HandlerTx, d *delivery) error {
+	status, err := b.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim)
+	// Invariant KeyOrder: if a later copy waits behind it, it takes effect here and not in the copy's place.
+	if b.copies = nil; err == nil && status == inboxstore.Duplicate {
+		b.copies, err = tx.QueuedCopies(ctx, d.row, d.claim)
+	}
+	b.duplicate = status == inboxstore.Duplicate && len(b.copies) == 0
+	return err
+}
+
+func (b *parkedBatch) needsFinish() bool { return true }
+
+func (b *parkedBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) (err error) {
+	first, rows := b.ds[0].row, b.rows()
+	b.next, err = tx.Finish(ctx, first, slices.Concat(rows, b.copies))
+	if err == nil && !first.Undecided && slices.ContainsFunc(b.ds, func(d *delivery) bool { return d.row.Undecoded }) {
+		err = storeContents(ctx, b.store, tx, b.ds, rows)
+	}
+	return err
+}
+
+// mayBeToBlame says no for one message, since that already waits in the database.
+func (b *parkedBatch) mayBeToBlame(ds []*delivery) bool { return len(ds) > 1 }

@@ -1,0 +1,176 @@
+package inbox
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/postroom/postroom/inbox/internal/decide"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/state"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+)
+
+// A decoder belongs to a typed route whose messages can be compared only once they are decoded.
+type decoder struct {
+	// codec is whether payloads are in the hands of a codec of the user's.
+	codec bool
+	// decode returns a pointer to the event, and leaves its sums in m.decoding.
+	decode func(ctx context.Context, m Message) (any, error)
+}
+
+func (d *decoder) opaque() bool { return d != nil && d.codec }
+
+// A decoding passes what was decoded between the inbox and a typed handler, either of which may do it.
+// Its fields are atomic, since a codec that was left behind may still finish.
+type decoding struct {
+	// started is set once the inbox has had its one try.
+	started atomic.Bool
+	// early is the result of that try, until a run of the handler takes it.
+	early atomic.Pointer[decoded]
+	// sent is the sum of the event as the codec gave it, and upgraded that of its newest version.
+	sent     atomic.Pointer[inboxstore.Sum]
+	upgraded atomic.Pointer[upgradedSum]
+}
+
+type decoded struct {
+	event any
+	err   error
+}
+
+type upgradedSum struct {
+	version int
+	sum     inboxstore.Sum
+}
+
+// earlyDecodeTime is how long claiming and parking wait for codecs. Their handlers decode what is left.
+const earlyDecodeTime = time.Second
+
+// decodeEarly decodes ds ahead of their handlers, so that their claims can hold their contents.
+// A message that a process died of is left to its handler, whose crashes are counted.
+func decodeEarly(ctx context.Context, ds []*delivery) {
+	var (
+		msgs     []Message
+		decoders []*decoder
+	)
+	for _, d := range ds {
+		if d.decoding != nil && !d.entry.Alone && !d.decoding.started.Swap(true) {
+			msgs, decoders = append(msgs, d.Message), append(decoders, d.route.decoder)
+		}
+	}
+	if len(msgs) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, earlyDecodeTime)
+	defer cancel()
+	done := guard.Go("the codec", func() error {
+		for i, m := range msgs {
+			event, err := decoders[i].decode(ctx, m)
+			if late := ctx.Err(); late != nil {
+				return late
+			}
+			m.decoding.early.Store(&decoded{event, err})
+		}
+		return nil
+	})
+	select {
+	case <-done: // after a panic the handler decodes again, and fails in the usual way
+	case <-ctx.Done():
+	}
+}
+
+// hasSums reports whether anything of d has been decoded.
+func (d *delivery) hasSums() bool {
+	return d.decoding != nil && (d.decoding.sent.Load() != nil || d.decoding.upgraded.Load() != nil)
+}
+
+// complete returns c with what has been decoded.
+func (d *decoding) complete(c inboxstore.Claim, secret []byte) inboxstore.Claim {
+	if sum := d.sent.Load(); sum != nil {
+		c.Fingerprint = c.Fingerprint.With(sum.Keyed(secret))
+	}
+	if u := d.upgraded.Load(); u != nil {
+		c.Upgraded = inboxstore.Upgraded(u.version, u.sum.Keyed(secret))
+	}
+	return c
+}
+
+func (d *delivery) undecoded() bool { return d.claim.Fingerprint.Content() == inboxstore.Undecoded }
+
+// completeClaims gives the claims of new messages their scopes, and their contents as far as they can be decoded now.
+func completeClaims(ctx context.Context, store *inboxstore.Replica, ds []*delivery) (err error) {
+	decodeEarly(ctx, ds)
+	for _, d := range ds {
+		if d.claim.Scope, err = store.ScopeID(ctx, d.Topic, d.Type, d.retention); err != nil {
+			return err
+		}
+		if d.hasSums() {
+			secret, err := store.Secret(ctx)
+			if err != nil {
+				return err
+			}
+			d.claim = d.decoding.complete(d.claim, secret)
+		}
+	}
+	return nil
+}
+
+// storeContents follows the handlers of ds, whose claims were stored before they were decoded. rows are their parked rows.
+func storeContents(ctx context.Context, store *inboxstore.Replica, tx *inboxstore.HandlerTx, ds []*delivery, rows []int64) (err error) {
+	var secret []byte
+	if slices.ContainsFunc(ds, (*delivery).hasSums) {
+		if secret, err = store.SecretIn(ctx, tx); err != nil {
+			return err
+		}
+	}
+	claims := make([]inboxstore.Claim, len(ds))
+	for i, d := range ds {
+		if claims[i] = d.claim; secret != nil && d.hasSums() {
+			claims[i] = d.decoding.complete(d.claim, secret)
+		}
+	}
+	return tx.SetContent(ctx, claims, rows)
+}
+
+// A conflictError ends the run of an undecided message that differs from the first of its id.
+type conflictError struct{ fingerprint inboxstore.Fingerprint }
+
+func (*conflictError) Error() string {
+	return ErrConflict.Error() + "; redrive to apply this one too, or discard it"
+}
+
+func (d *delivery) parkAsConflict(e *conflictError) {
+	d.parking, d.conflict = &decide.Parking{Reason: state.DeadConflict, Error: e.Error()}, e.fingerprint
+}
+
+// compareInstead gives an undecided message a handler that only decodes and compares it. So a codec that fails is
+// retried, timed and guarded as in any handler. If that handler succeeds, the message was a duplicate.
+func (d *delivery) compareInstead(store *inboxstore.Replica) {
+	if d.route == nil {
+		d.parkAsConflict(new(conflictError))
+		return
+	}
+	row, claim, decoder := d.row.ID, d.claim, d.route.decoder
+	d.noDeadline = true // a duplicate has no deadline
+	d.route = &route{Route: d.route.Route, one: func(ctx context.Context, tx pgtx.Tx, m Message) error {
+		c := claim
+		if m.decoding != nil {
+			// An event that is not valid can still be compared.
+			if _, err := decoder.decode(ctx, m); err != nil && decoder.codec && m.decoding.sent.Load() == nil {
+				return err
+			}
+			secret, err := store.SecretIn(ctx, tx)
+			if err != nil {
+				return err
+			}
+			c = m.decoding.complete(c, secret)
+		}
+		duplicate, err := store.DecideDuplicate(ctx, tx, row, c)
+		if err == nil && !duplicate {
+			return &conflictError{c.Fingerprint}
+		}
+		return err
+	}}
+}

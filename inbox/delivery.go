@@ -1,0 +1,97 @@
+package inbox
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/postroom/postroom/inbox/internal/decide"
+	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/run/wait"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/transport"
+)
+
+// A delivery is a message on its way through the inbox. One goroutine has it at a time.
+type delivery struct {
+	Message
+	raw   Record // as it came, which is what is parked
+	route *route // nil if this replica has no handler
+	entry schedule.Entry
+	claim inboxstore.Claim
+	// retention is that of its route, or else the consumer's.
+	retention time.Duration
+	// row is nil unless the message was read from the parked table.
+	row *inboxstore.Parked
+
+	// parking is set once it is known that the message is to be parked.
+	parking *decide.Parking
+	// conflict is the fingerprint with which an undecided message proved to be a conflict, or zero.
+	conflict inboxstore.Fingerprint
+	// obstructed is set when its claim found something in the way, on which parking is to decide.
+	obstructed bool
+	// allowed is set when a person has let it through although it is too old.
+	allowed bool
+	// noDeadline lifts its deadlines, as a redrive does.
+	noDeadline bool
+	// appliedAtFault is its route's count of applied messages when it first met a fault of the deployment, or nil.
+	appliedAtFault *int64
+}
+
+// Entry implements schedule.Message.
+func (d *delivery) Entry() *schedule.Entry { return &d.entry }
+
+func (d *delivery) routeKey() routeKey { return routeKey{d.Topic, d.Type} }
+
+// history is what package decide needs to know of d, which must have a route. A redrive starts afresh.
+func (d *delivery) history() decide.Message {
+	m := decide.Message{Policy: d.route.Retry, Time: d.Time, Deadline: d.Deadline, NoDeadline: d.noDeadline}
+	if d.row != nil {
+		m.Failures, m.FailingFor = d.row.Attempts-d.row.Forgiven, d.row.Failing
+	}
+	return m
+}
+
+// mustPark reports whether d is to be parked without running. It first looks at d's deadline.
+func (d *delivery) mustPark(now time.Time) bool {
+	if d.parking == nil {
+		d.parking = decide.Overdue(d.history(), now)
+	}
+	return d.parking != nil
+}
+
+func (d *delivery) storeEntry() inboxstore.Entry {
+	return inboxstore.Entry{Claim: d.claim, Record: transport.Record(d.raw), Type: d.Type, TraceID: d.raw.traceID(),
+		Parking: (*inboxstore.Parking)(d.parking)}
+}
+
+// A job is the terms on which some messages are handled: those of a partition, the retries, or one call of Process.
+type job struct {
+	// Nothing new starts after stop ends. Running handlers are cancelled when work ends.
+	stop, work context.Context //nolint:containedctx // a job is a lifetime
+	// failFast returns a fault as an error, instead of waiting for it to pass.
+	failFast bool
+	// watch says when to look out for crashes. Nil is never.
+	watch  *crashWatch
+	replay inboxstore.Replay
+	// settled, if set, hears of each outcome.
+	settled func(Outcome)
+}
+
+// cleanUp runs a step that is wanted even during a stop, but that the stop must not wait long for.
+// The next process copes if it fails.
+func cleanUp(ctx context.Context, log *slog.Logger, step func(context.Context) error) {
+	ctx, cancel := wait.Grace(ctx, lastStepTime)
+	defer cancel()
+	if err := step(ctx); err != nil {
+		log.Debug("could not clean up", "error", err)
+	}
+}
+
+// lastStepTime is how long a last step may outlast a stop. It is less than an idle consumer may take to stop.
+const lastStepTime = 750 * time.Millisecond
+
+func decisionMoment(cfg *Config) decide.Moment {
+	return decide.Moment{Now: time.Now(), Jitter: rand.Float64(), Poll: cfg.PollInterval}
+}

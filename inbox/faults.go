@@ -1,0 +1,150 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/postroom/postroom/inbox/internal/decide"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
+	"github.com/postroom/postroom/internal/run/health"
+	"github.com/postroom/postroom/internal/run/wait"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/retry"
+)
+
+// A fault keeps messages from being handled, through no doing of theirs.
+type fault struct {
+	part, text string
+	// lasts, if set, is a cheaper way than another try to learn that it is not over.
+	lasts func(context.Context) (bool, error)
+}
+
+func (f *fault) Error() string { return f.text }
+
+func faultOf(err error) *fault {
+	if f, ok := errors.AsType[*fault](err); ok {
+		return f
+	}
+	text := "the inbox's own statements fail: " + err.Error()
+	if sqlstate.Unmigrated(err) {
+		text += " (run `postroom migrate up`)"
+	}
+	return &fault{part: "a statement", text: text}
+}
+
+const handlerPart = "a handler"
+
+// deploymentFault describes a failure of ds that a person must mend. It keeps the server's words for a missing
+// table or privilege, which name objects and not data.
+func deploymentFault(f *decide.Failure, ds []*delivery) *fault {
+	cause := publicCause(retry.Classify(f.Err, ds[max(f.Culprit, 0)].route.Retry.Classifiers...).Code, f.Err.Error(), ds...)
+	if server, ok := errors.AsType[sqlstate.Error](f.Err); ok && (sqlstate.Unmigrated(f.Err) || server.SQLState() == "42501") {
+		cause = server.Error()
+	}
+	return &fault{part: handlerPart, text: "a handler cannot work until the deployment is mended, as by a migration or a grant: " + cause}
+}
+
+func isDeploymentFault(err error) bool {
+	f, ok := errors.AsType[*fault](err)
+	return ok && f.part == handlerPart
+}
+
+// faults records what keeps the consumer from working, for the log, the heartbeat and the probes, and waits for it to pass.
+type faults struct {
+	tracker health.Tracker
+	store   *inboxstore.Replica
+	poll    time.Duration
+	// outages goes up whenever the heartbeat fails.
+	outages atomic.Int64
+	// stuck counts handlers that are still running although they were cancelled.
+	stuck atomic.Int64
+}
+
+// setDatabase records a fault that fails /readyz, or with nil its end.
+func (fs *faults) setDatabase(err error) { fs.tracker.Set(health.Part{Name: "database"}, err) }
+
+// setSource is likewise for the source. A partial fault does not fail /readyz.
+func (fs *faults) setSource(err error, partial bool) {
+	fs.tracker.Set(health.Part{Name: "source", Partial: partial}, err)
+	fs.tracker.Set(health.Part{Name: "source", Partial: !partial}, nil)
+}
+
+// hold shows f until every goroutine that waits for it has called end.
+func (fs *faults) hold(f *fault) (end func()) {
+	return fs.tracker.Hold(health.Part{Name: f.part, Partial: true}, f)
+}
+
+// describe joins the present faults. Without partial ones, they are those that fail /readyz.
+func (fs *faults) describe(partialToo bool) string {
+	var texts []string
+	for _, f := range fs.tracker.Faults() {
+		if partialToo || !f.Partial {
+			texts = append(texts, f.Err.Error())
+		}
+	}
+	return strings.Join(texts, "; ")
+}
+
+// keepTrying calls step until it succeeds or j stops, and shows its error as a fault meanwhile.
+func (fs *faults) keepTrying(j *job, step func() error) error {
+	backoff := wait.Backoff{Min: min(fs.poll, 50*time.Millisecond), Max: min(8*fs.poll, 2*time.Second)}
+	endFault := func() {}
+	defer func() { endFault() }()
+	for tries := 1; j.stop.Err() == nil; tries++ {
+		err := step()
+		if err == nil {
+			return nil
+		}
+		if j.stop.Err() != nil || tries < decide.MaxContention && retry.SQL(err).Class == retry.ClassContention {
+			continue
+		}
+		fs.store.ForgetNumbers()
+		if j.failFast {
+			return err
+		}
+		f, endPrevious := faultOf(err), endFault
+		endFault = fs.hold(f)
+		endPrevious()
+		for backoff.Sleep(j.stop) && f.lasts != nil {
+			if lasts, err := f.lasts(j.stop); err == nil && !lasts {
+				break
+			}
+		}
+	}
+	return j.stop.Err()
+}
+
+// every calls step now and then at intervals. Its error is a fault until it succeeds.
+func (fs *faults) every(ctx context.Context, interval time.Duration, what string, step func(context.Context) error) {
+	part := health.Part{Name: what, Partial: true}
+	for ok := true; ok; ok = wait.Sleep(ctx, interval) {
+		if err := step(ctx); err == nil {
+			fs.tracker.Set(part, nil)
+		} else if ctx.Err() == nil {
+			fs.tracker.Set(part, fmt.Errorf("%s fails: %w", what, err))
+		}
+	}
+}
+
+// leaveBehind counts a handler as stuck until returned does.
+func (fs *faults) leaveBehind(returned func()) {
+	fs.stuck.Add(1)
+	go func() {
+		defer fs.stuck.Add(-1)
+		returned()
+	}()
+}
+
+// maxStuck is how many handlers may ignore their cancellation before no more are started.
+const maxStuck = 100
+
+func (fs *faults) live() error {
+	if n := fs.stuck.Load(); n >= maxStuck {
+		return fmt.Errorf("%d handlers ignore their contexts and have not returned; restart the process", n)
+	}
+	return nil
+}

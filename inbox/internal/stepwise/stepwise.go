@@ -1,0 +1,48 @@
+// Package stepwise lets package inboxtest run an inbox one step at a time, without that being public API.
+// R is inbox.Record and O is inbox.Outcome, which this package cannot import.
+package stepwise
+
+import (
+	"context"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/outbox"
+)
+
+// A Consumer is an inbox's settings and handlers.
+type Consumer[R, O any] interface {
+	// Stepper returns another replica of the consumer, on db.
+	Stepper(db pgtx.DB) Stepper[R, O]
+}
+
+// A Stepper is a replica that does nothing unasked.
+type Stepper[R, O any] interface {
+	Schema() pgschema.Name
+	// Record writes a message as the relay would.
+	Record(outbox.Message) R
+	// Process takes a record to its outcome.
+	Process(ctx context.Context, r R, noDeadline bool) (O, error)
+	// Retry runs each key's first parked message, whatever its time, and those behind it if it succeeds.
+	Retry(context.Context) ([]O, error)
+	// Parked lists the messages that are not closed.
+	Parked(context.Context) ([]inboxstore.Parked, error)
+}
+
+// A Link is embedded in an inbox. It adds nothing that is exported.
+type Link[R, O any] struct {
+	db       pgtx.DB
+	consumer Consumer[R, O]
+}
+
+// NewLink returns the Link of an inbox on db.
+func NewLink[R, O any](db pgtx.DB, c Consumer[R, O]) Link[R, O] { return Link[R, O]{db, c} }
+
+func (l Link[R, O]) link() Link[R, O] { return l }
+
+// Of returns what an inbox is made of.
+func Of[R, O any](inbox interface{ link() Link[R, O] }) (pgtx.DB, Consumer[R, O]) {
+	l := inbox.link()
+	return l.db, l.consumer
+}

@@ -1,0 +1,103 @@
+package inbox
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/postroom/postroom/inbox/internal/decide"
+	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/state"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/transport"
+)
+
+// A reader turns records into deliveries: it finds each one's id, route and claim.
+type reader struct {
+	consumer  string
+	routes    *routes
+	extract   Extractor
+	retention time.Duration
+}
+
+const (
+	extractorName = "the extractor"
+	// The nil UUID is what a producer sends when it forgot to make an id. Taken as an id, it would merge unrelated messages.
+	nilUUID = "00000000-0000-0000-0000-000000000000"
+	// noIDPrefix starts the id that a record without one is given.
+	noIDPrefix = "no-id:"
+)
+
+// readAll reads the records of a fetch, whose extractions share one goroutine.
+func (rd *reader) readAll(records []transport.Record) []*delivery {
+	ds, errs := make([]*delivery, len(records)), make([]error, len(records))
+	for i, r := range records {
+		ds[i] = newDelivery(Record(r))
+	}
+	guard.Each(extractorName, len(ds), func(i int) error { return rd.extract(&ds[i].Message) }, func(i int, err error) { errs[i] = err })
+	for i, d := range ds {
+		rd.complete(d, errs[i])
+	}
+	return ds
+}
+
+// read reads one record. It knows one that Deliver wrote, whatever the consumer's topics hold.
+func (rd *reader) read(r Record) *delivery {
+	if r.Partition != -1 || r.Offset != -1 {
+		return rd.readAll([]transport.Record{transport.Record(r)})[0]
+	}
+	d := newDelivery(r)
+	rd.complete(d, ExtractPostroom(&d.Message))
+	return d
+}
+
+// readParked reads a parked message afresh, as the extractor or the payload may have been mended.
+func (rd *reader) readParked(row *inboxstore.Parked) *delivery {
+	d := rd.read(Record(row.Record()))
+	if d.parking != nil && d.parking.Reason == state.DeadNoID {
+		d.parking, d.ID, d.claim.ID, d.entry.ID = nil, row.MessageID, row.MessageID, row.MessageID // a person has redriven it
+	}
+	d.row, d.Attempt, d.Replay, d.noDeadline = row, row.Attempts+1, row.Replay != 0, row.Redrives > 0
+	if !row.Undecided && !row.Undecoded {
+		d.decoding = nil // its claim is complete
+	}
+	return d
+}
+
+func newDelivery(r Record) *delivery {
+	r.Topic = inboxstore.Name(r.Topic)
+	return &delivery{Message: Message{Record: r}, raw: r}
+}
+
+// complete follows the extractor, whose error is err. A record that could not be identified
+// is to be a dead letter, and gets an id made from its position.
+func (rd *reader) complete(d *delivery, err error) {
+	r := &d.raw
+	d.Topic, d.Partition, d.Offset, d.Attempt, d.Replay = r.Topic, r.Partition, r.Offset, 1, false
+	d.ID, d.Type, d.Version = inboxstore.Name(d.ID), inboxstore.Name(d.Type), max(d.Version, 1)
+	if d.Time.Unix() <= 0 {
+		d.Time = r.Timestamp
+	}
+	if d.Time.Unix() <= 0 {
+		d.Time = time.Time{}
+	}
+	missing := d.ID == "" || d.ID == nilUUID
+	if missing {
+		d.ID = inboxstore.Name(fmt.Sprintf("%s%s/%d/%d", noIDPrefix, r.Topic, r.Partition, r.Offset))
+	}
+	if err != nil {
+		d.parking = &decide.Parking{Reason: state.DeadUndecodable, Error: err.Error()}
+	} else if missing {
+		d.parking = &decide.Parking{Reason: state.DeadNoID,
+			Error: "the record has no message id; check Config.Extract, or redrive it to apply it without deduplication"}
+	}
+	d.claim = inboxstore.Claim{
+		ID: d.ID, Version: d.Version, Time: d.Time, Partition: r.Partition, Offset: r.Offset,
+		KeyID: inboxstore.KeyID(rd.consumer, d.Topic, d.Key, d.ID),
+	}
+	d.entry, d.retention = schedule.Entry{ID: d.ID, Key: d.claim.KeyID, Offset: r.Offset, Bytes: r.size()}, rd.retention
+	if d.route = rd.routes.find(d.routeKey()); d.route != nil {
+		d.entry.Group, d.retention = d.route.group, d.route.Retention
+	}
+	d.fingerprint(!rd.routes.empty())
+}

@@ -1,0 +1,162 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/pg/pgtx"
+)
+
+type routeKey struct{ topic, eventType string }
+
+func (k routeKey) String() string { return k.topic + "/" + k.eventType }
+
+// fitting lists the routes that fit a message, best first.
+func (k routeKey) fitting() [4]routeKey {
+	return [...]routeKey{k, {"", k.eventType}, {k.topic, ""}, {}}
+}
+
+// handledBy reports whether one of the named routes fits.
+func (k routeKey) handledBy(names []string) bool {
+	for _, fit := range k.fitting() {
+		if slices.Contains(names, fit.String()) {
+			return true
+		}
+	}
+	return false
+}
+
+// A route has one of the two kinds of handler.
+type route struct {
+	Route
+	one  func(context.Context, pgtx.Tx, Message) error
+	many func(context.Context, pgtx.Tx, []Message) error
+	// decoder is nil if payloads are compared as they are.
+	decoder *decoder
+	group   schedule.Group
+	// applied counts the messages that it has applied.
+	applied atomic.Int64
+}
+
+// routes are a consumer's handlers.
+type routes struct {
+	cfg *Config
+	log *slog.Logger
+
+	// mu guards registration. Once frozen is set, byKey, names and topics do not change.
+	mu      sync.Mutex
+	frozen  atomic.Bool
+	refusal atomic.Pointer[error]
+	byKey   map[routeKey]*route
+	names   []string
+	topics  []string
+}
+
+func (rs *routes) add(r *route) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	key := routeKey{r.Topic, r.Type}
+	err := r.complete(rs.cfg)
+	switch {
+	case err != nil:
+	case r.one == nil && r.many == nil:
+		err = errors.New("the handler is nil")
+	case rs.frozen.Load():
+		err = errors.New("the inbox is already in use; register all handlers first")
+		rs.log.Error("a handler was registered too late, and will not run", "topic", r.Topic, "type", r.Type)
+	case rs.byKey[key] != nil:
+		err = errors.New("there already is one")
+	default:
+		r.group = rs.groupFor(r)
+		rs.byKey[key], rs.names = r, append(rs.names, key.String())
+		if r.Topic != "" && !slices.Contains(rs.topics, r.Topic) {
+			rs.topics = append(rs.topics, r.Topic)
+			slices.Sort(rs.topics)
+		}
+		return
+	}
+	rs.refuse(fmt.Errorf("handler for topic %q and type %q: %w", r.Topic, r.Type, err))
+}
+
+// groupFor says whose transactions r's messages may share. A batch handler's share with each other,
+// and under Config.SharedCommit so do those of all routes with one timeout and batch size.
+func (rs *routes) groupFor(r *route) schedule.Group {
+	if !rs.cfg.SharedCommit && r.many == nil {
+		return schedule.Group{}
+	}
+	for _, other := range rs.byKey {
+		if rs.cfg.SharedCommit && other.Timeout == r.Timeout && other.BatchSize == r.BatchSize {
+			return other.group
+		}
+	}
+	return schedule.Group{ID: len(rs.byKey), Size: r.BatchSize}
+}
+
+// refuse records a faulty registration.
+func (rs *routes) refuse(err error) {
+	for {
+		before, all := rs.refusal.Load(), err
+		if before != nil {
+			all = errors.Join(*before, err)
+		}
+		if rs.refusal.CompareAndSwap(before, &all) {
+			return
+		}
+	}
+}
+
+// freeze ends registration, and returns what was wrong with it.
+// needHandler is for the calls that would ignore every message if there were none.
+func (rs *routes) freeze(needHandler bool) error {
+	if !rs.frozen.Load() {
+		rs.mu.Lock()
+		rs.frozen.Store(true)
+		rs.mu.Unlock()
+	}
+	if err := rs.refusal.Load(); err != nil {
+		return *err
+	}
+	if needHandler && rs.empty() {
+		return errors.New("no handler is registered")
+	}
+	return nil
+}
+
+func (rs *routes) empty() bool { return len(rs.byKey) == 0 }
+
+// find returns nil if this replica has no handler.
+func (rs *routes) find(key routeKey) *route {
+	for _, k := range key.fitting() {
+		if r := rs.byKey[k]; r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
+// retentions returns the shortest and the longest retention of the handlers.
+func (rs *routes) retentions() (shortest, longest time.Duration) {
+	if rs.empty() {
+		return rs.cfg.Retention, rs.cfg.Retention
+	}
+	shortest = Forever
+	for _, r := range rs.byKey {
+		shortest, longest = min(shortest, r.Retention), max(longest, r.Retention)
+	}
+	return shortest, longest
+}
+
+// applied counts the messages that all handlers have applied.
+func (rs *routes) applied() (n int64) {
+	for _, r := range rs.byKey {
+		n += r.applied.Load()
+	}
+	return n
+}
