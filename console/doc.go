@@ -1,5 +1,5 @@
 // Package console serves the operator's pages and JSON API as an [http.Handler]: what is stuck in
-// one or more databases, why, and the actions that mend it.
+// one or more databases, why, and the actions that fix it.
 //
 // It keeps no state, and reaches the databases only through package admin, so any number of copies
 // can run. An action only records a decision: the application's workers carry it out.

@@ -18,7 +18,7 @@ func TestOverview_KeepsTheThreeSortsOfFailureApart(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	s := open(t, console.Config{}, database(t, db, "shop"))
-	s.get("/").want(200, "Nothing to mend", "Dead letters 0")
+	s.get("/").want(200, "Nothing to fix", "Dead letters 0")
 	s.get("/queue").want(200, "Nothing needs a person")
 	s.get("/audit").want(200, "No decisions yet")
 	s.get("/search").want(200, "Follow a message")

@@ -120,7 +120,7 @@ func gather[T any](r *request, databases []*admin.Admin, ask func(context.Contex
 	return answers, nil
 }
 
-// A refusal is an error that is the caller's to mend.
+// A refusal is an error that is the caller's to fix.
 type refusal struct {
 	status int
 	text   string

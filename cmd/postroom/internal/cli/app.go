@@ -51,7 +51,7 @@ func (a *App) Run(ctx context.Context, args []string, groups ...Group) int {
 func (a *App) Root(groups ...Group) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "postroom",
-		Short: "Carry events from PostgreSQL through Kafka to their effects, and mend what is stuck",
+		Short: "Carry events from PostgreSQL through Kafka to their effects, and fix what is stuck",
 		Long: `Postroom carries events from a PostgreSQL outbox through Kafka to their effects.
 
 Settings come from flags, then from the environment variable named beside a flag.

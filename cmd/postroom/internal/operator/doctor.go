@@ -14,7 +14,7 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the database, privileges, processes and Kafka, and say how to mend what is wrong",
+		Short: "Check the database, privileges, processes and Kafka, and say how to fix what is wrong",
 		Long: `Check the schema's version, a role's privileges, durability, poolers, transactions that hold back
 vacuum and the running processes. With --brokers, also check the brokers, missing topics, replication,
 changed partition counts and the inbox's retention against the topic's.

@@ -13,7 +13,7 @@ import (
 
 // ProxyConfig describes a proxy that authenticates people and names them in a header.
 type ProxyConfig struct {
-	// UserHeader carries the name, and GroupsHeader, if set, groups apart by commas.
+	// UserHeader carries the name, and GroupsHeader, if set, groups separated by commas.
 	UserHeader, GroupsHeader string
 	// Trusted holds the proxy's addresses or networks. Anyone can send a header, so all others are refused.
 	Trusted []string

@@ -24,7 +24,7 @@ const (
 	maxFile     = 1 << 20
 	maxName     = 200
 	maxPassword = 72 // bcrypt reads no further
-	// checkWait is how long a login waits for its turn before it is told to come back.
+	// checkWait is how long a login waits for the others before it is told to come back.
 	checkWait = 5 * time.Second
 )
 
@@ -35,10 +35,10 @@ type account struct {
 
 // A usersFile is read for each request, so that removing a line locks its user out at once.
 type usersFile struct {
-	path string
-	log  *slog.Logger
-	key  []byte
-	turn chan struct{} // one password is hashed at a time, so that guessing takes one core at most
+	path    string
+	log     *slog.Logger
+	key     []byte
+	hashing chan struct{} // one password is hashed at a time, so that guessing takes one core at most
 
 	mu       sync.Mutex
 	source   string
@@ -48,7 +48,7 @@ type usersFile struct {
 
 // UsersFile returns HTTP basic authentication against the file at path. See [Line] for its format.
 func UsersFile(path string, log *slog.Logger) (console.Auth, error) {
-	f := &usersFile{path: path, log: log, key: []byte(rand.Text()), turn: make(chan struct{}, 1)}
+	f := &usersFile{path: path, log: log, key: []byte(rand.Text()), hashing: make(chan struct{}, 1)}
 	if _, err := f.load(); err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (f *usersFile) load() (map[string]account, error) {
 func (f *usersFile) authenticate(w http.ResponseWriter, r *http.Request) (console.User, bool) {
 	accounts, err := f.load()
 	if err != nil {
-		f.log.Error("nobody can sign in to the console until the users file is mended", "error", err)
+		f.log.Error("nobody can sign in to the console until the users file is fixed", "error", err)
 		http.Error(w, "The console cannot read its users file. Its log says why.", http.StatusServiceUnavailable)
 		return console.User{}, false
 	}
@@ -114,8 +114,8 @@ func (f *usersFile) check(r *http.Request, accounts map[string]account, name, pa
 		return known, nil
 	}
 	select {
-	case f.turn <- struct{}{}:
-		defer func() { <-f.turn }()
+	case f.hashing <- struct{}{}:
+		defer func() { <-f.hashing }()
 	case <-time.After(checkWait):
 		return false, errBusy
 	case <-r.Context().Done():
