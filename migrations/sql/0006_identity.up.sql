@@ -131,6 +131,28 @@ BEGIN
     RETURN FOUND;
 END $$;
 
+-- Seals as inbox_seal does, and opens a cursor that puts the connection's role and settings back when it is run. The inbox
+-- runs it after the handlers, with MOVE, which needs no parsing, no planning and no privilege of the handlers' role.
+-- It sets for the session, so that a SET without LOCAL does not stay on a pooled connection. It tries a reset first,
+-- which leaves the setting to follow the server's configuration. A demand for a safer commit is kept.
+CREATE FUNCTION postroom.inbox_seal_v2(p_idle_ms integer) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_cursor refcursor := 'postroom_session';
+    v_names  text[] := '{session_authorization, role, search_path, statement_timeout, lock_timeout, transaction_timeout,
+        idle_session_timeout, synchronous_commit, client_encoding, DateStyle, IntervalStyle, TimeZone, bytea_output,
+        extra_float_digits, standard_conforming_strings, array_nulls, transform_null_equals, row_security,
+        default_transaction_read_only, default_transaction_isolation, session_replication_role}';
+    v_saved  text[] := ARRAY(SELECT current_setting(unnest(v_names), true));
+BEGIN
+    OPEN v_cursor NO SCROLL FOR
+        SELECT CASE WHEN set_config(n, NULL, false) <> v THEN set_config(n, v, false) END
+        FROM (SELECT unnest(v_names) n, unnest(v_saved) v) saved
+        WHERE current_setting(n, true) <> v
+          AND (n <> 'synchronous_commit' OR v = 'remote_apply' OR current_setting(n, true) <> ALL ('{on,remote_apply}'));
+    RETURN postroom.inbox_seal(p_idle_ms);
+END $$;
+
 -- Claims messages, given in order of their distinct ids (in hexadecimal), and seals unless p_idle_ms is 0.
 -- It returns {} if all are new, {paused} if the consumer is, or else a word each. A message whose claim it took is 'behind'
 -- a parked message, 'too_old' or 'new'. Any other is as inbox_seen_v2 says, but a 'conflict' if it is undecided.
@@ -152,7 +174,7 @@ DECLARE
     v_result  text[];
 BEGIN
     IF p_idle_ms > 0 THEN
-        v_sealed := postroom.inbox_seal(p_idle_ms);
+        v_sealed := postroom.inbox_seal_v2(p_idle_ms);
     END IF;
     WITH won AS (
         INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
@@ -365,7 +387,7 @@ BEGIN
         FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_claim'::regproc
     LOOP
         EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference,
-            postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_bare_v2, postroom.inbox_park_v2 TO ' || v_role;
+            postroom.inbox_seal_v2, postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_bare_v2, postroom.inbox_park_v2 TO ' || v_role;
     END LOOP;
 END $$;
 

@@ -55,6 +55,15 @@ WHERE pg_catalog.current_setting(n, true) <> v
   AND (n <> 'synchronous_commit' OR v = 'remote_apply' OR pg_catalog.current_setting(n, true) <> ALL ('{on,remote_apply}'));`
 }
 
+// RestoreByCursorSQL is [Session.RestoreSQL] for a transaction that postroom.inbox_seal_v2 has sealed.
+// That function keeps the session in a cursor, which costs far less than reading it and sending it back.
+const RestoreByCursorSQL = `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;MOVE ALL IN postroom_session;`
+
+// RestoreByCursor is likewise for [Session.Restore].
+func RestoreByCursor(ctx context.Context, tx Execer, then Settings) error {
+	return execWritable(ctx, tx, RestoreByCursorSQL+tempLastSQL+then.sql())
+}
+
 // execWritable runs stmts, and checks that tx can still write.
 func execWritable(ctx context.Context, tx Execer, stmts string) error {
 	_, err := tx.ExecContext(ctx, stmts+";SET TRANSACTION READ WRITE")

@@ -3,6 +3,8 @@ package pgtx_test
 import (
 	"context"
 	"errors"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,26 +23,49 @@ type restorer interface {
 	Restore(context.Context, pgtx.Execer, pgtx.Settings) error
 }
 
-type saver func(context.Context, pgtx.Querier) (restorer, error)
+type saver func(context.Context, *testenv.Database, pgtx.Querier) (restorer, error)
 
-// bothWays runs test with a Session and with a Snapshot.
-func bothWays(t *testing.T, test func(*testing.T, saver)) {
+// inEachWay runs test with a Session, with a Snapshot and with the inbox's cursor.
+func inEachWay(t *testing.T, test func(*testing.T, saver)) {
 	t.Parallel()
 	t.Run("Session", func(t *testing.T) {
-		test(t, func(ctx context.Context, tx pgtx.Querier) (restorer, error) { return pgtx.Save(ctx, tx) })
+		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) { return pgtx.Save(ctx, tx) })
 	})
 	t.Run("Snapshot", func(t *testing.T) {
-		test(t, func(ctx context.Context, tx pgtx.Querier) (restorer, error) { return pgtx.TakeSnapshot(ctx, tx, "") })
+		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) { return pgtx.TakeSnapshot(ctx, tx, "") })
+	})
+	t.Run("cursor", func(t *testing.T) {
+		test(t, func(ctx context.Context, db *testenv.Database, tx pgtx.Querier) (restorer, error) {
+			_, err := tx.ExecContext(ctx, db.SQL(`SELECT postroom.inbox_seal_v2(60000); CLOSE postroom_seal`))
+			return byCursor{}, err
+		})
 	})
 }
 
-func TestRestore(t *testing.T) { bothWays(t, testRestore) }
+type byCursor struct{}
+
+func (byCursor) Restore(ctx context.Context, tx pgtx.Execer, then pgtx.Settings) error {
+	return pgtx.RestoreByCursor(ctx, tx, then)
+}
+
+func TestRestore_CursorHasTheSameSettings(t *testing.T) {
+	t.Parallel()
+	names := regexp.MustCompile(`\{session_authorization[^}]*\}`)
+	source := testenv.One[string](testenv.DB(t), `SELECT prosrc FROM pg_proc WHERE oid = 'postroom.inbox_seal_v2'::regproc`)
+	if got, want := strings.Join(strings.Fields(names.FindString(source)), ""), names.FindString(pgtx.SessionExpr); got != want || want == "" {
+		t.Errorf("the function restores %s, want %s", got, want)
+	}
+}
+
+func TestRestore(t *testing.T) { inEachWay(t, testRestore) }
 
 func testRestore(t *testing.T, save saver) {
 	db := testenv.DB(t)
 	app, tenant := pq.QuoteIdentifier(db.SQL("postroom.")+`é'\app`), pq.QuoteIdentifier(db.SQL("postroom.")+"tenant")
 	db.MustExec(`CREATE ROLE ` + app + `; CREATE ROLE ` + tenant)
 	defer db.MustExec(`DROP ROLE ` + app + `,` + tenant)
+	db.MustExec(`GRANT USAGE ON SCHEMA ` + db.Name.Quoted() + ` TO ` + app)
+	defer db.MustExec(`DROP OWNED BY ` + app)
 	conn, err := db.Connx(t.Context())
 	testenv.Must(t, err)
 	defer conn.Close()
@@ -62,7 +87,7 @@ func testRestore(t *testing.T, save saver) {
 	for _, stmt := range stmts {
 		var inside, after string
 		testenv.Must(t, pgtx.Run(t.Context(), conn, func(tx *sqlx.Tx) error {
-			session, err := save(t.Context(), pgtx.FromSQLTx(tx))
+			session, err := save(t.Context(), db, pgtx.FromSQLTx(tx))
 			testenv.Must(t, err)
 			tx.MustExec(stmt)
 			testenv.Must(t, session.Restore(t.Context(), tx, pgtx.Bounded(time.Minute)))
@@ -75,12 +100,12 @@ func testRestore(t *testing.T, save saver) {
 	}
 }
 
-func TestRestore_KeepsASaferCommitAndNamesReadOnly(t *testing.T) { bothWays(t, testSaferCommit) }
+func TestRestore_KeepsASaferCommitAndNamesReadOnly(t *testing.T) { inEachWay(t, testSaferCommit) }
 
 func testSaferCommit(t *testing.T, save saver) {
 	db := testenv.DB(t)
 	err := pgtx.Run(t.Context(), db, func(tx *sqlx.Tx) error {
-		session, err := save(t.Context(), pgtx.FromSQLTx(tx))
+		session, err := save(t.Context(), db, pgtx.FromSQLTx(tx))
 		testenv.Must(t, err)
 		tx.MustExec(`SET LOCAL synchronous_commit = remote_apply`)
 		testenv.Must(t, session.Restore(t.Context(), tx, pgtx.Bounded(time.Minute)))

@@ -75,7 +75,7 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 	tx, err := r.begin(ctx, b.Fold, handlers, func(tx *HandlerTx) error {
 		var answer string
 		query, args := r.claimStatement(b, packed, order, tx.idle)
-		if err := tx.QueryRow(ctx, query, args...).Scan(&tx.session, &answer); err != nil {
+		if err := tx.QueryRow(ctx, query, args...).Scan(&answer); err != nil {
 			return err
 		}
 		statuses, err = parseStatuses(answer, order)
@@ -85,11 +85,11 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 }
 
 const (
-	claimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim_v2($1, $2, $3, $4,
+	claimSQL = `SELECT postroom.inbox_claim_v2($1, $2, $3, $4,
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
 	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[])::text`
 	// The arguments that follow are all numbers and hexadecimal digits.
-	inlineClaimSQL = `SELECT ` + pgtx.SessionExpr + `, postroom.inbox_claim_v2`
+	inlineClaimSQL = `SELECT postroom.inbox_claim_v2`
 )
 
 // claimStatement gives each field of the claims as an array, in this order of claims.
@@ -131,7 +131,7 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 		}
 		return r.store.sql(claimSQL), args
 	}
-	stmt := append(make([]byte, 0, 768+160*len(order)), r.store.sql(inlineClaimSQL)...)
+	stmt := append(make([]byte, 0, 256+160*len(order)), r.store.sql(inlineClaimSQL)...)
 	stmt = fmt.Appendf(stmt, "(%d,%d,%d,%t", args...)
 	for _, column := range columns {
 		if column == nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // A person's change clears the lease of a first message, and counts as a redrive of any other.
-const lockLeasedSQL = `SELECT ` + pgtx.SessionExpr + `, count(*), postroom.inbox_seal($4) FROM (
+const lockLeasedSQL = `SELECT count(*), postroom.inbox_seal_v2($4) FROM (
 	SELECT FROM postroom.parked
 	WHERE id = ANY ($1::text::bigint[])
 	  AND CASE WHEN id = ($1::text::bigint[])[1] THEN lease = $2 ELSE state = 'queued' AND redrives = 0 END
@@ -21,8 +21,7 @@ const lockLeasedSQL = `SELECT ` + pgtx.SessionExpr + `, count(*), postroom.inbox
 func (r *Replica) BeginParked(ctx context.Context, ids []int64, handlers time.Duration) (*HandlerTx, error) {
 	var locked int
 	tx, err := r.begin(ctx, false, handlers, func(tx *HandlerTx) error {
-		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle)).
-			Scan(&tx.session, &locked, new(string))
+		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle)).Scan(&locked, new(string))
 	})
 	if err == nil && locked != len(ids) {
 		_ = tx.Rollback()

@@ -16,8 +16,7 @@ type HandlerTx struct {
 	pgtx.Tx
 	replica *Replica
 	// idle is how long the transaction may wait for its client before the server ends it.
-	idle    time.Duration
-	session pgtx.Session
+	idle time.Duration
 }
 
 // begin starts a transaction and calls seal, whose statement must seal it. After an error it has rolled back.
@@ -71,15 +70,15 @@ func (t *HandlerTx) Unseal(ctx context.Context) error { return t.unsealing("").A
 // TakeBack unseals after handlers that succeeded, for further statements of the inbox. It runs the handlers'
 // deferred triggers and undoes their settings, as [pgtx.Session.Restore] does.
 func (t *HandlerTx) TakeBack(ctx context.Context) error {
-	return t.session.Restore(ctx, t.Tx, t.unsealing(""))
+	return pgtx.RestoreByCursor(ctx, t.Tx, t.unsealing(""))
 }
 
 // TakeBackAndCommit is [HandlerTx.TakeBack] when only the commit follows.
 func (t *HandlerTx) TakeBackAndCommit(ctx context.Context) error {
 	if t.Folded() {
-		return t.CommitAfter(ctx, t.session.RestoreSQL()+unsealSQL)
+		return t.CommitAfter(ctx, pgtx.RestoreByCursorSQL+unsealSQL)
 	}
-	if err := t.unsealing(t.session.RestoreSQL()).Apply(ctx, t.Tx); err != nil {
+	if err := t.unsealing(pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
 		return err
 	}
 	return t.Commit(ctx)
