@@ -36,6 +36,42 @@ CREATE TABLE postroom.inbox_secret (
 );
 ALTER TABLE postroom.inbox_secret ALTER secret SET STATISTICS 0;
 
+-- An id, type or name as a text column holds it. In a database whose encoding lacks one of its characters,
+-- that is '#utf8:' and its escaped bytes.
+CREATE FUNCTION postroom.inbox_text(p_utf8 bytea) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF getdatabaseencoding() IN ('UTF8', 'SQL_ASCII') THEN
+        RETURN convert_from(p_utf8, 'UTF8');
+    ELSIF substring(p_utf8 FOR 6) <> '#utf8:' THEN
+        BEGIN
+            RETURN convert_from(p_utf8, 'UTF8');
+        EXCEPTION WHEN untranslatable_character THEN
+            NULL;
+        END;
+    END IF;
+    RETURN '#utf8:' || encode(p_utf8, 'escape');
+END $$;
+
+-- A claim holds its id's UTF-8 bytes in any database, and both releases write the same ones. Only the text form changes.
+DO $do$
+BEGIN
+    IF getdatabaseencoding() IN ('UTF8', 'SQL_ASCII') THEN
+        RETURN;
+    END IF;
+    CREATE OR REPLACE FUNCTION postroom.inbox_pack(message_id text) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE AS $$
+        SELECT CASE
+            WHEN message_id COLLATE "C" ~ '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN decode('00' || replace(message_id, '-', ''), 'hex')
+            WHEN message_id COLLATE "C" ~ '^#utf8:([^\\]|\\\\|\\[0-3][0-7][0-7])+$' THEN decode(substr(message_id, 7), 'escape')
+            ELSE convert_to(message_id, 'UTF8') END
+    $$;
+    CREATE OR REPLACE FUNCTION postroom.inbox_unpack(id bytea) RETURNS text
+    LANGUAGE sql STABLE AS $$
+        SELECT CASE WHEN get_byte(id, 0) = 0 THEN encode(substring(id FROM 2), 'hex')::uuid::text ELSE postroom.inbox_text(id) END
+    $$;
+END $do$;
+
 CREATE FUNCTION postroom.inbox_id_hash(p_consumer integer, p_id bytea) RETURNS uuid
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$ SELECT encode(substring(sha256(int4send(p_consumer) || p_id) FOR 16), 'hex')::uuid $$;
 
@@ -276,7 +312,7 @@ BEGIN
     FROM (SELECT DISTINCT lane, topic FROM jsonb_to_recordset(p_messages) AS x (lane uuid, topic text) ORDER BY lane) l;
 
     FOR m IN SELECT * FROM jsonb_to_recordset(p_messages) AS x (
-        message_id text, packed text, topic text, partition integer, record_offset bigint, record_time bigint, message_time bigint,
+        packed text, topic text, partition integer, record_offset bigint, record_time bigint, message_time bigint,
         type text, version integer, digest bigint, fingerprint bigint, upgraded bigint,
         scope integer, replay integer, again boolean, lane uuid,
         key text, payload text, headers jsonb, only_behind boolean, reason text, attempted boolean, wait interval,
@@ -354,7 +390,8 @@ BEGIN
         INSERT INTO postroom.parked (consumer, message_id, topic, partition, record_offset, record_time, message_time, type,
             digest, scope_id, replay_id, lane, state, holds, reason, attempts, first_failed_at, due_at, dead_at,
             owner, trace_id, operation, operation_key, cause, last_error, key, headers, payload, fingerprint, undecided)
-        VALUES (v_name, m.message_id, m.topic, m.partition, m.record_offset, postroom.inbox_time(m.record_time), v_time, m.type,
+        VALUES (v_name, postroom.inbox_unpack(v_id), m.topic, m.partition, m.record_offset, postroom.inbox_time(m.record_time), v_time,
+            postroom.inbox_text(decode(m.type, 'hex')),
             m.digest, m.scope, m.replay, m.lane, CASE WHEN o_reason IS NULL THEN 'queued' ELSE 'dead' END,
             o_reason IS NULL OR p_hold, coalesce(o_reason, CASE WHEN v_seen = 'undecided' THEN 'conflict' END),
             m.attempted::integer, CASE WHEN m.attempted THEN now() END,
@@ -386,7 +423,7 @@ BEGIN
     FOR v_role IN SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
         FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_claim'::regproc
     LOOP
-        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference,
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_text, postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference,
             postroom.inbox_seal_v2, postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_bare_v2, postroom.inbox_park_v2 TO ' || v_role;
     END LOOP;
 END $$;

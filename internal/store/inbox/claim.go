@@ -177,7 +177,7 @@ func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, 
 
 // An Execer can tell only the number of rows, so that is the status's place in the list. A duplicate gives none.
 const claimBareSQL = `SELECT generate_series(1, array_position('{new,conflict,too_old}'::text[], postroom.inbox_claim_bare_v2(
-	$1, $2, $3, NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
+	$1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
 	$9::text::bigint, $10::text::integer, $11::text::bigint)))`
 
 // ClaimBare claims one message in the caller's transaction, at any isolation level, without a seal or a look at its key.
@@ -187,7 +187,7 @@ func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventTyp
 	if n := micros(c.Time); n != nil {
 		at = strconv.FormatInt(*n, 10)
 	}
-	res, err := tx.ExecContext(ctx, r.store.sql(claimBareSQL), r.cfg.Consumer, topic, eventType, interval(retention), pack(c.ID),
+	res, err := tx.ExecContext(ctx, r.store.sql(claimBareSQL), r.cfg.Consumer, topic, hexText(eventType), interval(retention), pack(c.ID),
 		strconv.FormatInt(c.Digest, 10), strconv.Itoa(c.version()), at,
 		strconv.FormatInt(int64(c.Fingerprint), 10), strconv.Itoa(c.Partition), strconv.FormatInt(c.Offset, 10))
 	if err != nil {
@@ -204,18 +204,18 @@ func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventTyp
 	return statuses[n], nil
 }
 
-const importSQL = `SELECT postroom.inbox_import($1, $2::text::text[])`
+const importSQL = `SELECT postroom.inbox_import($1, ARRAY(SELECT postroom.inbox_unpack(decode(id, 'hex')) FROM unnest($2::text::text[]) id))`
 
 const importBatch = 10_000
 
 // Import records ids as applied, a batch in each transaction. It returns how many were new, also after an error.
 func (r *Replica) Import(ctx context.Context, ids []string) (total int, err error) {
 	for batch := range slices.Chunk(ids, importBatch) {
-		names := make([]string, len(batch))
+		packed := make([]string, len(batch))
 		for i, id := range batch {
-			names[i] = Name(id)
+			packed[i] = pack(Name(id))
 		}
-		n, err := transact(ctx, r, func(s step) (int, error) { return value[int](s, importSQL, r.cfg.Consumer, pgtx.Array(names)) })
+		n, err := transact(ctx, r, func(s step) (int, error) { return value[int](s, importSQL, r.cfg.Consumer, pgtx.Array(packed)) })
 		if err != nil {
 			return total, fmt.Errorf("import: %w", err)
 		}
@@ -225,12 +225,13 @@ func (r *Replica) Import(ctx context.Context, ids []string) (total int, err erro
 }
 
 // The row's lock orders two transactions, and the second then compares with what the first wrote.
-const advanceVersionSQL = `INSERT INTO postroom.inbox_version AS v (consumer, object, version) VALUES ($1, $2, $3::text::bigint)
+const advanceVersionSQL = `INSERT INTO postroom.inbox_version AS v (consumer, object, version)
+VALUES ($1, postroom.inbox_text(decode($2, 'hex')), $3::text::bigint)
 ON CONFLICT (consumer, object) DO UPDATE SET version = excluded.version WHERE v.version < excluded.version`
 
 // AdvanceVersion stores an object's version, at any isolation level, if it is the newest so far.
 func (r *Replica) AdvanceVersion(ctx context.Context, tx pgtx.Execer, object string, version int64) (bool, error) {
-	res, err := tx.ExecContext(ctx, r.store.sql(advanceVersionSQL), r.cfg.Consumer, Name(object), strconv.FormatInt(version, 10))
+	res, err := tx.ExecContext(ctx, r.store.sql(advanceVersionSQL), r.cfg.Consumer, hexText(Name(object)), strconv.FormatInt(version, 10))
 	if err != nil {
 		return false, err
 	}

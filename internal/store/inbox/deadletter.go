@@ -31,11 +31,24 @@ func (r *Replica) copyDeadLetter(s step, e *Entry, p *Parking) error {
 	}
 	m := outbox.Message{Topic: r.cfg.DeadLetterTopic, Key: e.Record.Key, Payload: e.Record.Payload, Type: e.Type,
 		Version: min(e.Version, 999_999_999), Headers: map[string]string{}}
+	if err := s.fit(&m.Type); err != nil {
+		return err
+	}
+	for name, fact := range facts {
+		if err := s.fit(&fact); err != nil {
+			return err
+		}
+		facts[name] = fact
+	}
 	for _, h := range e.Record.Headers {
 		switch h.Name {
 		case "", wire.MessageID, wire.ID, wire.Type, wire.Time, wire.SpecVersion, wire.Version, wire.Deadline:
 		default:
-			m.Headers[Name(h.Name)] = text.Storable(string(h.Value), 4*len(h.Value)+4)
+			name, value := Name(h.Name), text.Storable(string(h.Value), 4*len(h.Value)+4)
+			if err := s.fit(&name, &value); err != nil {
+				return err
+			}
+			m.Headers[name] = value
 		}
 	}
 	maps.Copy(m.Headers, facts)

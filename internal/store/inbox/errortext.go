@@ -39,6 +39,6 @@ func (s step) storable(p Parking) (_ Parking, cause string, err error) {
 	p.Error, p.Code = text.Storable(p.Error, maxError), text.Storable(p.Code, 64)
 	p.Operation, p.OperationKey = text.Storable(p.Operation, maxError), text.Storable(p.OperationKey, maxError)
 	cause = Cause(p.Code, p.Error)
-	err = s.fit(&p.Error, &cause)
+	err = s.fit(&p.Error, &cause, &p.Code, &p.Operation, &p.OperationKey)
 	return p, cause, err
 }

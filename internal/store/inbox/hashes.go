@@ -30,7 +30,19 @@ func Name(s string) string {
 	return start + "#sha256:" + hex.EncodeToString(sum[:])
 }
 
-// pack is postroom.inbox_pack, in hexadecimal.
+// hexText is how a type or an object's name travels, since the database's encoding may lack its characters.
+// postroom.inbox_text makes text of it.
+func hexText(s string) string { return hex.EncodeToString([]byte(s)) }
+
+func packAll(ids []string) []string {
+	packed := make([]string, len(ids))
+	for i, id := range ids {
+		packed[i] = pack(id)
+	}
+	return packed
+}
+
+// pack is postroom.inbox_pack, in hexadecimal. Ids always travel so, and postroom.inbox_unpack makes text of them.
 func pack(id string) string {
 	if len(id) != 36 {
 		return hex.EncodeToString([]byte(id))

@@ -22,7 +22,7 @@ const maxScopes = 10_000
 
 const (
 	consumerSQL   = `SELECT postroom.inbox_consumer($1)`
-	scopeSQL      = `SELECT postroom.inbox_scope_of($1, $2, $3, NULLIF($4::text, '')::interval)`
+	scopeSQL      = `SELECT postroom.inbox_scope_of($1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval)`
 	makeSecretSQL = `INSERT INTO postroom.inbox_secret (consumer) VALUES ($1) ON CONFLICT DO NOTHING`
 	secretSQL     = `SELECT secret FROM postroom.inbox_secret WHERE consumer = $1`
 )
@@ -60,7 +60,7 @@ func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retentio
 		return ScopeID{c.consumer, scope}, nil
 	}
 	if scope, err = transactShort(ctx, r, func(s step) (int32, error) {
-		return value[int32](s, scopeSQL, c.consumer, topic, eventType, interval(retention))
+		return value[int32](s, scopeSQL, c.consumer, topic, hexText(eventType), interval(retention))
 	}); err != nil {
 		return ScopeID{}, err
 	}

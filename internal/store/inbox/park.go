@@ -53,7 +53,6 @@ const (
 )
 
 type entryJSON struct {
-	MessageID    string       `json:"message_id"`
 	Packed       string       `json:"packed"`
 	Topic        string       `json:"topic"`
 	Partition    int          `json:"partition"`
@@ -124,8 +123,8 @@ func (s step) encodeEntries(replay Replay, entries []Entry) ([]byte, error) {
 	for i, e := range entries {
 		row := &all[i]
 		*row = entryJSON{
-			MessageID: e.ID, Packed: pack(e.ID), Topic: e.Record.Topic, Partition: e.Partition, Offset: e.Offset,
-			RecordTime: micros(e.Record.Timestamp), MessageTime: micros(e.Time), Type: e.Type, Version: e.version(),
+			Packed: pack(e.ID), Topic: e.Record.Topic, Partition: e.Partition, Offset: e.Offset,
+			RecordTime: micros(e.Record.Timestamp), MessageTime: micros(e.Time), Type: hexText(e.Type), Version: e.version(),
 			Digest: e.Digest, Fingerprint: int64(e.Fingerprint), Upgraded: e.Upgraded,
 			Scope: e.Scope.scope, Replay: replay.ID, Again: replay.Again, KeyID: e.KeyID,
 			Key: e.Record.Key, Payload: e.Record.Payload, OnlyBehind: e.Parking == nil, TraceID: e.TraceID,

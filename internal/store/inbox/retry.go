@@ -32,11 +32,11 @@ func (r *Replica) BeginParked(ctx context.Context, ids []int64, handlers time.Du
 
 // What a replay parked may have been applied before, so it is no copy.
 const queuedCopiesSQL = `SELECT id FROM postroom.parked
-WHERE message_id = $1 AND lane = $2::text::uuid AND digest = $3 AND state = 'queued' AND replay_id = 0 AND NOT undecided FOR UPDATE`
+WHERE message_id = postroom.inbox_unpack(decode($1, 'hex')) AND lane = $2::text::uuid AND digest = $3 AND state = 'queued' AND replay_id = 0 AND NOT undecided FOR UPDATE`
 
 // QueuedCopies locks the rows behind first that hold c's claim.
 func (t *HandlerTx) QueuedCopies(ctx context.Context, first *Parked, c Claim) ([]int64, error) {
-	return rows(t.replica.in(ctx, t.Tx), column[int64], queuedCopiesSQL, c.ID, first.KeyID.String(), c.Digest)
+	return rows(t.replica.in(ctx, t.Tx), column[int64], queuedCopiesSQL, pack(c.ID), first.KeyID.String(), c.Digest)
 }
 
 const finishSQL = `SELECT ` + parkedColumns + `
