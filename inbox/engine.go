@@ -139,7 +139,7 @@ func (e *engine) run(ctx context.Context, source Source) error {
 	// The heartbeat and the counts go on while handlers drain.
 	draining, drained := context.WithCancel(context.WithoutCancel(ctx))
 	var loops, lastLoops sync.WaitGroup
-	lastLoops.Go(func() { e.stats.RunOn(draining, e.db, e.log) })
+	lastLoops.Go(func() { e.stats.Run(draining, e.db, e.log) })
 	lastLoops.Go(func() { e.heartbeat.run(draining, beatAt, canReplay) })
 	every := func(polls time.Duration, what string, step func(context.Context) error) {
 		loops.Go(func() { e.faults.every(ctx, polls*e.cfg.PollInterval, what, step) })

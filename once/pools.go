@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/retry"
@@ -55,5 +56,5 @@ func (p *pools) readyForLocal(ctx context.Context) error {
 
 // flushStats writes the counts until ctx ends.
 func (p *pools) flushStats(ctx context.Context, counts *stats.Recorder) {
-	counts.Run(ctx, p.reserved, p.log)
+	counts.Run(ctx, pgtx.FromSQL(p.reserved), p.log)
 }

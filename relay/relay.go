@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/probe"
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
@@ -85,7 +86,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	}
 	var wg sync.WaitGroup
 	wg.Go(func() { keeper.run(keeping) })
-	wg.Go(func() { r.stats.Run(keeping, db, r.cfg.Logger) })
+	wg.Go(func() { r.stats.Run(keeping, pgtx.FromSQL(db), r.cfg.Logger) })
 	wg.Go(func() { r.watchBrokers(ctx, session) })
 	for ctx.Err() == nil {
 		select {

@@ -78,12 +78,7 @@ func (r *Recorder) Add(name string, metric Metric, n int) {
 }
 
 // Run flushes every few seconds until ctx ends, and then once more.
-func (r *Recorder) Run(ctx context.Context, db pgtx.Beginner, log *slog.Logger) {
-	r.RunOn(ctx, pgtx.FromSQL(db), log)
-}
-
-// RunOn is [Recorder.Run] for any driver.
-func (r *Recorder) RunOn(ctx context.Context, db pgtx.DB, log *slog.Logger) {
+func (r *Recorder) Run(ctx context.Context, db pgtx.DB, log *slog.Logger) {
 	flush := func(ctx context.Context, timeout time.Duration) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
