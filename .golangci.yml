@@ -114,6 +114,28 @@ linters:
           files: ["**/kafkaio/internal/{broker,batch}/*.go", "!$test"]
           deny:
             - pkg: github.com/postroom/postroom/kafkaio
+        once-decide-does-no-io:
+          list-mode: strict
+          files: ["**/once/internal/decide/*.go", "!$test"]
+          allow:
+            - cmp$
+            - errors$
+            - fmt$
+            - math/rand/v2$
+            - slices$
+            - time$
+            - github.com/postroom/postroom/internal/run/guard$
+            - github.com/postroom/postroom/internal/state$
+            - github.com/postroom/postroom/internal/store/once$
+            - github.com/postroom/postroom/internal/wire/text$
+            - github.com/postroom/postroom/retry$
+        once-store-knows-no-driver:
+          files: ["**/internal/store/once/*.go", "**/internal/store/budget/*.go", "!$test"]
+          deny:
+            - pkg: github.com/jmoiron/sqlx
+              desc: use the interfaces of internal/pg/pgtx
+            - pkg: github.com/lib/pq
+              desc: use the interfaces of internal/pg/pgtx
         relay-plan-does-no-io:
           list-mode: strict
           files: ["**/relay/internal/plan/*.go", "**/relay/relaydata/*.go", "!$test"]

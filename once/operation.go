@@ -160,8 +160,8 @@ func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, 
 // Reject is [Operation.Confirm] for the target's final no. It never undoes a success. If several attempts
 // may have reached the target, it settles the operation only when reference is that of the latest.
 //
-// An operation that waits for its first call fails, and no call is made. While a call is running, a rejection
-// changes nothing and returns an error that matches [ErrInProgress]; send it again later.
+// An operation that waits for its first call fails, and no call is made. While a call is running,
+// a rejection changes nothing and returns an error that matches [ErrInProgress]; send it again later.
 func (o *Operation[In, Out]) Reject(ctx context.Context, tx *sqlx.Tx, key Key, reference, reason string) error {
 	return o.webhook(ctx, tx, key, replyOf(Result[Out]{Reference: reference}, Rejected(errors.New(cmp.Or(reason, "rejected")))))
 }

@@ -52,12 +52,17 @@ func (s *Store) awaitSchema(ctx context.Context) error {
 		if errors.Is(err, pgschema.ErrOld) || errors.Is(err, pgschema.ErrNew) {
 			return fmt.Errorf("once: %w", err)
 		}
-		if err == nil || ctx.Err() != nil {
-			return nil
+		if err == nil {
+			break
 		}
-		s.log.WarnContext(ctx, "operations wait for the database", "error", err)
-		pause.Sleep(ctx)
+		if ctx.Err() == nil {
+			s.log.WarnContext(ctx, "operations wait for the database", "error", err)
+		}
+		if !pause.Sleep(ctx) {
+			break
+		}
 	}
+	return nil
 }
 
 // setRunning reports whether that was a change.

@@ -98,7 +98,7 @@ func (p Policy) Validate() error {
 }
 
 // Window is the longest that the last attempt can begin after the first. Retention must outlast it.
-// It does not depend on MaxAttempts above 1, since a Retry-After or an empty budget can stretch any wait.
+// It does not depend on MaxAttempts above 1, since a Retry-After or an empty budget can lengthen any wait.
 func (p Policy) Window() time.Duration {
 	p = p.orLimits(Background())
 	switch {

@@ -51,7 +51,7 @@ func (d sqlDB) DropReadOnly(ctx context.Context, err error) { DropReadOnly(ctx, 
 type sqlQuerier struct{ SQLTx }
 
 func (q sqlQuerier) Query(ctx context.Context, query string, args ...any) (Rows, error) {
-	rows, err := q.QueryContext(ctx, query, args...) //nolint:rowserrcheck,sqlclosecheck // the caller does both
+	rows, err := q.QueryContext(ctx, query, args...) //nolint:rowserrcheck // the caller checks
 	if err != nil {
 		return nil, err
 	}

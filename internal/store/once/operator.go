@@ -102,7 +102,7 @@ func absent(r *Row, a state.Action) error {
 		return refuse(r, string(a), "a request may be in flight until "+
 			r.QuietAt.UTC().Add(time.Second).Format(time.RFC3339)+"; check the target again after that")
 	case r.Reports:
-		return refuse(r, string(a), "a worker has just reported what became of its call; read the history, or let a worker weigh it")
+		return refuse(r, string(a), "a worker has just reported what became of its call; read the history, or let a worker apply it")
 	}
 	return nil
 }
