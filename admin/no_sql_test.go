@@ -4,20 +4,35 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
-// A statement has one of these words, and runs through one of these functions.
-var (
-	namesTable = regexp.MustCompile(`(?i:from|join|into|update)\s+postroom\.\w+|\b(SELECT|INSERT|UPDATE|DELETE|WHERE)\b`)
-	runsSQL    = regexp.MustCompile(`^(session\.(All|One|Optional|Exec)|cases\.(Table|Few|LatestEvents)|\w*\.(Exec|Query|QueryRow|Get|Select)Context)$`)
-)
+// runsSQL matches the functions that take a statement.
+var runsSQL = regexp.MustCompile(`^(session\.(All|One|Optional|Exec)|cases\.(Table|Few|LatestEvents)|\w*\.(Exec|Query|QueryRow|Get|Select)Context)$`)
+
+// tableNames matches postroom.NAME for each table that a migration creates.
+func tableNames(t *testing.T) *regexp.Regexp {
+	var names []string
+	create := regexp.MustCompile(`CREATE (?:UNLOGGED )?TABLE postroom\.(\w+)`)
+	for _, file := range must(filepath.Glob("../migrations/sql/*.up.sql"))(t) {
+		for _, match := range create.FindAllSubmatch(must(os.ReadFile(file))(t), -1) {
+			names = append(names, string(match[1]))
+		}
+	}
+	if !slices.Contains(names, "parked") {
+		t.Fatalf("the migrations create only %q", names)
+	}
+	return regexp.MustCompile(`\bpostroom\.(` + strings.Join(names, "|") + `)\b`)
+}
 
 func TestAdminLeavesSQLToTheStores(t *testing.T) {
 	t.Parallel()
+	namesTable := tableNames(t)
 	positions := token.NewFileSet()
 	for _, name := range must(filepath.Glob("*.go"))(t) {
 		if strings.HasSuffix(name, "_test.go") {
@@ -31,9 +46,7 @@ func TestAdminLeavesSQLToTheStores(t *testing.T) {
 			var found string
 			switch n := node.(type) {
 			case *ast.BasicLit:
-				if n.Value != `"SELECT"` { // the name of a privilege
-					found = namesTable.FindString(n.Value)
-				}
+				found = namesTable.FindString(n.Value)
 			case *ast.SelectorExpr:
 				var owner string
 				if ident, ok := n.X.(*ast.Ident); ok {

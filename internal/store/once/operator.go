@@ -249,10 +249,10 @@ func (s *Store) DecideConflict(ctx context.Context, tx Tx, id int64, run bool, w
 	case run && erased:
 		return "", refuse(r, what, "its input was erased")
 	}
-	decision := "refuse"
+	decision := state.DecidedRefuse
 	if run {
 		suffix := fmt.Sprintf(":conflict-%d", id)
-		decision, newKey = "run", strings.ToValidUTF8(key[:min(len(key), MaxKey-len(suffix))], "")+suffix
+		decision, newKey = state.DecidedRun, strings.ToValidUTF8(key[:min(len(key), MaxKey-len(suffix))], "")+suffix
 		n, err := s.count(ctx, tx, splitSQL, id, newKey, who)
 		if err != nil {
 			return "", err
@@ -261,10 +261,10 @@ func (s *Store) DecideConflict(ctx context.Context, tx Tx, id int64, run bool, w
 			return "", refuse(r, what, fmt.Sprintf("the key %q is taken", newKey))
 		}
 	}
-	if _, err := s.count(ctx, tx, decideSQL, id, decision, newKey); err != nil {
+	if _, err := s.count(ctx, tx, decideSQL, id, string(decision), newKey); err != nil {
 		return "", err
 	}
-	r.Note(Event{Actor: Operator, Who: who, Cause: "conflict_" + decision})
+	r.Note(Event{Actor: Operator, Who: who, Cause: "conflict_" + string(decision)})
 	return newKey, s.Save(ctx, tx, r)
 }
 
@@ -285,9 +285,9 @@ func (s *Store) Erase(ctx context.Context, tx Tx, d Decision) error {
 	case err != nil:
 		return fmt.Errorf("erase operation %s, key %q: %w", d.Name, d.Key, err)
 	case !r.State.Final():
-		return refuse(r, "erase", fmt.Sprintf("it is %s and needs its input; resolve it first", r.State))
+		return refuse(r, string(state.Erase), fmt.Sprintf("it is %s and needs its input; resolve it first", r.State))
 	case r.HookDue:
-		return refuse(r, "erase", "the application has yet to hear its result; let a worker run its hook, or dismiss it")
+		return refuse(r, string(state.Erase), "the application has yet to hear its result; let a worker run its hook, or dismiss it")
 	}
 	if _, err := s.count(ctx, tx, eraseSQL, r.Name, r.Key); err != nil || r.Erased {
 		return err
