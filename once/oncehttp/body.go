@@ -11,7 +11,6 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -28,7 +27,8 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, *pro
 		return nil, tooLarge(limit)
 	}
 	body, err := []byte{}, error(nil)
-	begun, known := chunksBegun(r.Body)
+	from := sourceOf(r.Body)
+	begun, known := from.begun()
 	if r.Body != nil {
 		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	}
@@ -40,65 +40,18 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, *pro
 		return nil, refuse(http.StatusRequestTimeout, "body_incomplete", "The body did not arrive whole, and nothing was done. Send the request again.")
 	}
 	length := r.ContentLength
-	if received, ok := streamLength(r.Body); ok && err == nil {
+	if received, ok := from.streamLength(); ok && err == nil {
 		length = received
 	}
-	// Middleware that decompresses seldom corrects the length.
-	decoded := r.Header.Get("Content-Encoding") != "" && len(body) > 0
+	// Middleware that decompresses or rewrites a body seldom corrects the length.
+	changed := (r.Header.Get("Content-Encoding") != "" || from.replaced()) && looksWhole(r, body)
 	switch {
-	case err != nil, begun, int64(len(body)) < length && !decoded:
+	case err != nil, begun, int64(len(body)) < length && !changed:
 		return nil, refuse(http.StatusInternalServerError, "body_consumed", "The server could not read the body, and nothing was done.").because(errConsumed)
 	case length < 0 && !known && !looksWhole(r, body):
 		return nil, refuse(http.StatusLengthRequired, "length_required", "The body is empty or incomplete, and nothing was done. Send it with a Content-Length.").because(errConsumed)
 	}
 	return body, nil
-}
-
-// A body of unknown length shows no sign of having been read, except in net/http's own fields.
-// If those change, or middleware has wrapped the body, the next two functions know nothing, and looksWhole decides.
-
-// chunksBegun reports whether anything has been read from a chunked HTTP/1 body.
-func chunksBegun(body io.Reader) (begun, known bool) {
-	reader := bodyField(reflect.ValueOf(body), "src")
-	for _, name := range [...]string{"n", "err", "buf", "checkEnd"} {
-		field := netHTTPField(reader, name)
-		if !field.IsValid() {
-			return false, false
-		}
-		begun = begun || !field.IsZero()
-	}
-	return begun, true
-}
-
-// streamLength returns how many bytes an HTTP/2 body had. It must have been read to its end.
-func streamLength(body io.Reader) (int64, bool) {
-	if n := netHTTPField(bodyField(reflect.ValueOf(body), "stream"), "bodyBytes"); n.CanInt() {
-		return n.Int(), true
-	}
-	return 0, false
-}
-
-// bodyField looks through the wrappers for Expect: 100-continue and of http.MaxBytesReader.
-func bodyField(body reflect.Value, name string) reflect.Value {
-	for body.IsValid() && !netHTTPField(body, name).IsValid() {
-		inner := netHTTPField(body, "readCloser")
-		if !inner.IsValid() {
-			inner = netHTTPField(body, "r")
-		}
-		body = inner
-	}
-	return netHTTPField(body, name)
-}
-
-// netHTTPField returns the zero Value unless v leads to a struct of net/http that has the field.
-func netHTTPField(v reflect.Value, name string) reflect.Value {
-	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
-		v = v.Elem()
-	}
-	if v.Kind() != reflect.Struct || !strings.HasPrefix(v.Type().PkgPath(), "net/http") {
-		return reflect.Value{}
-	}
-	return v.FieldByName(name)
 }
 
 // looksWhole reports whether body could be all that the request's Content-Type announces.

@@ -32,26 +32,52 @@ func TestEffectOnce_BodyReadByOuterMiddleware(t *testing.T) {
 	wrapped := func(read func(*http.Request)) func(*http.Request) {
 		return func(r *http.Request) { r.Body = io.NopCloser(r.Body); read(r) }
 	}
+	type counter struct { // as tracing middleware has it
+		io.ReadCloser
+		n int64
+	}
+	counted := func(r *http.Request) { r.Body = &counter{ReadCloser: r.Body} }
+	putBack := func(r *http.Request) { b, _ := io.ReadAll(r.Body); r.Body = io.NopCloser(bytes.NewReader(b)) }
+	buffered := func(r *http.Request) { b, _ := io.ReadAll(r.Body); r.Body = io.NopCloser(bytes.NewBuffer(b)) }
+	peeked := func(r *http.Request) {
+		b, _ := io.ReadAll(io.LimitReader(r.Body, 5))
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(b), r.Body))
+	}
+	trimmed := func(r *http.Request) {
+		b, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(bytes.TrimSpace(b)))
+	}
 	cases := map[string]struct {
 		content
 		outer func(*http.Request)
 		works bool
 	}{
-		"untouched":            {object, func(*http.Request) {}, true},
-		"only wrapped":         {object, wrapped(func(*http.Request) {}), true},
-		"put back":             {bare, func(r *http.Request) { b, _ := io.ReadAll(r.Body); r.Body = io.NopCloser(bytes.NewReader(b)) }, true},
-		"form":                 {form, formValue, true},
-		"form, wrapped":        {form, wrapped(formValue), true},
-		"multipart":            {fields, formValue, true},
-		"upload":               {upload, wrapped(formValue), true},
-		"read":                 {bare, readAll, false},
-		"read, wrapped":        {bare, wrapped(readAll), false},
-		"decoded":              {object, func(r *http.Request) { _ = json.NewDecoder(r.Body).Decode(new(any)) }, false},
-		"partly read":          {bare, readSome, false},
-		"partly read, limited": {bare, func(r *http.Request) { r.Body = http.MaxBytesReader(nil, r.Body, 99); readSome(r) }, false},
-		"partly read, wrapped": {object, wrapped(readSome), false},
-		"closed":               {bare, func(r *http.Request) { readAll(r); _ = r.Body.Close() }, false},
-		"removed":              {bare, func(r *http.Request) { readAll(r); r.Body = nil }, false},
+		"untouched":                   {object, func(*http.Request) {}, true},
+		"only wrapped":                {object, wrapped(func(*http.Request) {}), true},
+		"put back":                    {bare, putBack, true},
+		"put back in a buffer":        {object, buffered, true},
+		"peeked at":                   {object, peeked, true},
+		"counted":                     {object, counted, true},
+		"limited":                     {object, func(r *http.Request) { r.Body = http.MaxBytesReader(nil, r.Body, 99) }, true},
+		"rewritten":                   {object, trimmed, true},
+		"form, from a buffer":         {form, func(r *http.Request) { buffered(r); formValue(r) }, true},
+		"text partly read, wrapped":   {bare, wrapped(readSome), false},
+		"text partly read, counted":   {bare, func(r *http.Request) { counted(r); readSome(r) }, false},
+		"text partly read, put back":  {bare, func(r *http.Request) { putBack(r); readSome(r) }, false},
+		"text partly read, peeked at": {bare, func(r *http.Request) { peeked(r); readSome(r) }, false},
+		"read from a buffer":          {object, func(r *http.Request) { buffered(r); readAll(r) }, false},
+		"form":                        {form, formValue, true},
+		"form, wrapped":               {form, wrapped(formValue), true},
+		"multipart":                   {fields, formValue, true},
+		"upload":                      {upload, wrapped(formValue), true},
+		"read":                        {bare, readAll, false},
+		"read, wrapped":               {bare, wrapped(readAll), false},
+		"decoded":                     {object, func(r *http.Request) { _ = json.NewDecoder(r.Body).Decode(new(any)) }, false},
+		"partly read":                 {bare, readSome, false},
+		"partly read, limited":        {bare, func(r *http.Request) { r.Body = http.MaxBytesReader(nil, r.Body, 99); readSome(r) }, false},
+		"partly read, wrapped":        {object, wrapped(readSome), false},
+		"closed":                      {bare, func(r *http.Request) { readAll(r); _ = r.Body.Close() }, false},
+		"removed":                     {bare, func(r *http.Request) { readAll(r); r.Body = nil }, false},
 	}
 	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{}, created)
 	for _, http2 := range []bool{false, true} {
@@ -70,7 +96,7 @@ func TestEffectOnce_BodyReadByOuterMiddleware(t *testing.T) {
 			if !sized {
 				req.Body, req.ContentLength = io.NopCloser(strings.NewReader(body)), -1
 			}
-			req.Header = http.Header{"Case": {name}, "Account": {name}, "Content-Type": {kind}, "Idempotency-Key": {fmt.Sprint(http2, sized)}}
+			req.Header = http.Header{"Case": {name}, "Account": {name}, "Content-Type": {kind}, "Idempotency-Key": {fmt.Sprint(http2, sized, body == "")}}
 			resp, err := server.Client().Do(req)
 			testenv.Must(t, err)
 			defer resp.Body.Close()
@@ -87,9 +113,12 @@ func TestEffectOnce_BodyReadByOuterMiddleware(t *testing.T) {
 				if c.works && (runs != 1 || got != "201 201 422 ") || !c.works && !refused {
 					t.Errorf("%s, http2 %v, sized %v: %d runs, and %s", name, http2, sized, runs, got)
 				}
-			}
-			if first, again := post("empty", "", "", sized), post("empty", "", "", sized); first != 201 || again != 201 {
-				t.Errorf("an empty body, http2 %v, sized %v: %d and %d", http2, sized, first, again)
+				if !c.works {
+					continue
+				}
+				if first, again := post(name, c.kind, "", sized), post(name, c.kind, "", sized); first != 201 || again != 201 {
+					t.Errorf("%s, empty, http2 %v, sized %v: %d and %d", name, http2, sized, first, again)
+				}
 			}
 		}
 	}
@@ -101,12 +130,15 @@ func TestIdempotent_BodyDecompressedByOuterMiddleware(t *testing.T) {
 	packer := gzip.NewWriter(&packed)
 	_, _ = io.WriteString(packer, "cart")
 	testenv.Must(t, packer.Close())
-	r := order("one", "k", packed.String())
-	r.Header.Set("Content-Encoding", "gzip")
-	var err error
-	r.Body, err = gzip.NewReader(r.Body)
-	testenv.Must(t, err)
-	expectAnswer(t, serve(newShop(t, testenv.DB(t), oncehttp.ServerConfig{}, created), r), 201, false)
+	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{}, created)
+	for _, encoding := range []string{"gzip", ""} { // some middleware removes the header
+		r := order("one", "k"+encoding, packed.String())
+		r.Header.Set("Content-Encoding", encoding)
+		var err error
+		r.Body, err = gzip.NewReader(r.Body)
+		testenv.Must(t, err)
+		expectAnswer(t, serve(s, r), 201, false)
+	}
 }
 
 func TestWebhook_BodyReadByOuterMiddleware(t *testing.T) {

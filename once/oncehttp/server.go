@@ -160,7 +160,7 @@ func (s *server) read(w http.ResponseWriter, r *http.Request, req *request) (ref
 	}
 	req.body, refusal = readBody(w, r, s.cfg.MaxBodyBytes)
 	content := req.body
-	if refusal != nil && errors.Is(refusal.cause, errConsumed) {
+	if refusal == nil && len(content) == 0 || refusal != nil && errors.Is(refusal.cause, errConsumed) {
 		// The handler finds a parsed form in its request, so the form is what must be the same.
 		form, err := parsedForm(r)
 		if err != nil {
