@@ -56,9 +56,6 @@ func (m *Message) plainContent() inboxstore.Content {
 		if !wire.IsJSON(m.ContentType) {
 			return b, false
 		}
-		if m.Partition == -1 { // from Deliver
-			return canon.AppendJSON(b, wire.WithoutMembers(m.Payload, m.Header(wire.Varies)))
-		}
 		return canon.AppendJSON(b, m.Payload)
 	}).Plain()
 }

@@ -65,10 +65,9 @@ func TestNoSilentExpiry_UndatedWebhookAfterThePurge(t *testing.T) {
 func TestEffectOnce_WebhookWhoseBodyVaries(t *testing.T) {
 	t.Parallel()
 	s := newSubscriber(t, inbox.Config{})
-	s.send(`{"type":"paid","data":{"cents":100,"attempt":1}}`)
-	s.send(`{"data": {"attempt": 1, "cents": 100}, "type": "paid"}`)
-	s.send(`{"type":"paid","data":{"cents":100,"attempt":1},"attempt":2,"pending_webhooks":1}`)
+	s.send(`{"type":"payment.failed","invoice":"in_1","attempt":1}`)
+	s.send(`{"attempt": 1, "invoice": "in_1", "type": "payment.failed"}`)
 	s.expect("")
-	s.send(`{"type":"paid","data":{"cents":100,"attempt":2},"attempt":3}`)
+	s.send(`{"type":"payment.failed","invoice":"in_1","attempt":2}`) // another event, under the same id
 	s.expect("conflict")
 }

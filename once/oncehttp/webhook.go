@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -144,9 +143,6 @@ func (rc *receiver) message(id string, header http.Header, body []byte) (outbox.
 	if at := eventTime(body); !at.IsZero() {
 		m.Headers[wire.Time] = at.Format(time.RFC3339Nano)
 	}
-	if names := deliveryMembers(body); names != "" {
-		m.Headers[wire.Varies] = names
-	}
 	if value := header.Get("Content-Type"); isName(value) {
 		m.ContentType = value
 	}
@@ -184,15 +180,6 @@ func eventTime(body []byte) (at time.Time) {
 		return time.Unix(seconds, 0).UTC()
 	}
 	return time.Time{}
-}
-
-// deliveryMembers lists the counters by which senders make one event's deliveries differ. Any other difference
-// stays a conflict, since a sender that gives two events one id must not lose the second in silence.
-func deliveryMembers(body []byte) string {
-	var members map[string]json.RawMessage
-	_ = json.Unmarshal(body, &members) // what is no object has none
-	names := []string{"attempt", "attempt_number", "delivery_attempt", "pending_webhooks", "retry_count"}
-	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return members[name] == nil }), ",")
 }
 
 var traceParent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
