@@ -31,6 +31,7 @@ import (
 //	confirm     a webhook for the operation
 //	later       a scheduled follow-up
 //	now, large  a follow-up, and one that Kafka refuses
+//	two         two follow-ups in one call
 //	poison      fails for good
 type chain struct {
 	desk
@@ -105,6 +106,8 @@ func (c *chain) run(ctx context.Context, tx *sqlx.Tx, script string) (err error)
 		return c.box.Enqueue(ctx, tx, m)
 	case "now":
 		return c.box.Enqueue(ctx, tx, m)
+	case "two":
+		return c.box.Enqueue(ctx, tx, m, c.Message(key+"-twin", "twin-of-"+key, rest))
 	case "poison":
 		return retry.Permanent(errors.New("poison"))
 	}
@@ -326,6 +329,46 @@ func TestErase_TakesStoredFollowUps(t *testing.T) {
 	c.erase(admin.Subject{Key: []byte("ann"), Topic: c.Topic, Discard: true}, "", "")
 	equal(t, "content left", c.holding(), nil)
 	equal(t, "scheduled", testenv.All[string](c.Database, `SELECT message_id FROM postroom.scheduled`), []string{"kept"})
+}
+
+// Whoever reads the follow-up's topic could try e-mail addresses against a plain hash, or match equal ones.
+func TestErase_AFollowUpTellsKafkaNothingOfItsCause(t *testing.T) {
+	t.Parallel()
+	c := newChain(t)
+	c.Send("m1", "ann", "now f1 poison")
+	c.Send("m2", "ann", "submit a now f2 poison")
+	c.Send("m3", "ann", "two f3 poison")
+	c.consume(nil)
+	c.settle(7, 1)
+	seen := []tag.Tag{tag.Key([]byte("ann")), tag.ID("m1"), tag.ID("m2"), tag.ID("m3"), tag.Topic(c.Topic), tag.Operation("step", "a"), tag.OperationKey("a")}
+	for _, parked := range c.await(4, admin.Filter{Kind: admin.KindParked}) {
+		headers := c.detail(parked.Ref).Message.Headers
+		cause := headers[slices.IndexFunc(headers, func(h admin.Header) bool { return string(h.Name) == tag.Header })].Value
+		for _, sent := range tag.Split(string(cause)) {
+			if slices.Contains(seen, sent) {
+				t.Errorf("%s has %s, which a reader can guess or match", parked.ID, sent)
+			}
+			if !strings.HasPrefix(parked.ID, "f3") { // one call's messages share their header
+				seen = append(seen, sent)
+			}
+		}
+	}
+	equal(t, "erased", must(c.operator.Erase(t.Context(), admin.Subject{Key: []byte("ann"), Discard: true}, because))(t).Changed, 5)
+}
+
+func TestErase_IgnoresACauseHeaderThatItCannotRead(t *testing.T) {
+	t.Parallel()
+	c := newChain(t)
+	plain := tag.Join(0, tag.Key([]byte("ann")))
+	for i, cause := range []string{"", "é'", plain, strings.Repeat(plain+".", 20) + plain} {
+		m := c.Message("m"+strconv.Itoa(i), "key"+strconv.Itoa(i), "poison")
+		m.Headers = map[string]string{tag.Header: cause}
+		c.Enqueue(m)
+	}
+	equal(t, "in the outbox", must(c.reader.Erase(t.Context(), byKey("ann"), dryRun))(t).Matched, 0)
+	c.consume(nil)
+	c.await(4, admin.Filter{Kind: admin.KindParked})
+	equal(t, "parked", must(c.reader.Erase(t.Context(), byKey("ann"), dryRun))(t).Matched, 0)
 }
 
 func TestAsPreviewed_EraseTakesNothingThatCameLater(t *testing.T) {

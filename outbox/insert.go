@@ -26,49 +26,73 @@ const (
 // Every argument is a string, bytes or nil, which all drivers send unchanged.
 const insertOneSQL = `CALL postroom.enqueue_checked($1, $2, $3, $4, $5, $6)`
 
+// A follow-up's statements have one more argument: its cause as the headers hold it. They encrypt that before it is stored.
+const insertOneFollowUpSQL = `CALL postroom.enqueue_checked($1, $2, $3, replace($4, $7, postroom.crypt_cause($7))::json, $5, $6)`
+
 // Keys and payloads travel as one bytea and are cut apart here: drivers differ on NULL in a bytea
 // array, and double its size. A length of NULL gives NULL. Sequence numbers follow the ORDER BY.
-const manyRowsSQL = `m.topic, m.id, NULLIF(m.type, ''), NULLIF(m.headers, '')::json,
+const manyRowsSQL = `m.topic, m.id, NULLIF(m.type, ''),
 	substring($8::bytea FROM m.start FOR m.key_len),
 	substring($8::bytea FROM m.start + coalesce(m.key_len, 0) FOR m.payload_len)
 FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::int[], $7::int[])
 	WITH ORDINALITY AS m (topic, id, type, headers, start, key_len, payload_len, n)`
 
-const insertManySQL = `INSERT INTO postroom.outbox (topic, message_id, type, headers, key, payload)
-SELECT ` + manyRowsSQL + ` ORDER BY m.n`
+const insertManySQL = `INSERT INTO postroom.outbox (headers, topic, message_id, type, key, payload)
+SELECT NULLIF(m.headers, '')::json, ` + manyRowsSQL + ` ORDER BY m.n`
 
-const scheduleSQL = `INSERT INTO postroom.scheduled (deliver_at, topic, message_id, type, headers, key, payload)
-SELECT ($9::timestamptz[])[m.n], ` + manyRowsSQL + ` ORDER BY m.n`
+const insertManyFollowUpsSQL = `INSERT INTO postroom.outbox (headers, topic, message_id, type, key, payload)
+SELECT replace(NULLIF(m.headers, ''), $9, (SELECT postroom.crypt_cause($9)))::json, ` + manyRowsSQL + ` ORDER BY m.n`
+
+const scheduleSQL = `INSERT INTO postroom.scheduled (deliver_at, headers, topic, message_id, type, key, payload)
+SELECT ($9::timestamptz[])[m.n], NULLIF(m.headers, '')::json, ` + manyRowsSQL + ` ORDER BY m.n`
+
+const scheduleFollowUpsSQL = `INSERT INTO postroom.scheduled (deliver_at, headers, topic, message_id, type, key, payload)
+SELECT ($9::timestamptz[])[m.n], replace(NULLIF(m.headers, ''), $10, (SELECT postroom.crypt_cause($10)))::json, ` + manyRowsSQL + ` ORDER BY m.n`
 
 // The relay moves a due row by deleting it, so exactly one of the two deletes gets the row.
 const cancelSQL = `DELETE FROM postroom.scheduled WHERE message_id = $1`
 
-type statements struct{ one, many, later, cancel string }
+// An insertSQL is a statement in its two forms.
+type insertSQL struct{ plain, followUp string }
+
+func (s insertSQL) exec(ctx context.Context, tx Tx, cause string, args ...any) error {
+	query := s.plain
+	if cause != "" {
+		query, args = s.followUp, append(args, cause)
+	}
+	_, err := tx.ExecContext(ctx, query, args...)
+	return err
+}
+
+type statements struct {
+	one, many, later insertSQL
+	cancel           string
+}
 
 func newStatements(s pgschema.Name) statements {
-	return statements{s.SQL(insertOneSQL), s.SQL(insertManySQL), s.SQL(scheduleSQL), s.SQL(cancelSQL)}
+	return statements{
+		one:    insertSQL{s.SQL(insertOneSQL), s.SQL(insertOneFollowUpSQL)},
+		many:   insertSQL{s.SQL(insertManySQL), s.SQL(insertManyFollowUpsSQL)},
+		later:  insertSQL{s.SQL(scheduleSQL), s.SQL(scheduleFollowUpsSQL)},
+		cancel: s.SQL(cancelSQL),
+	}
 }
 
-func (s *statements) insert(ctx context.Context, tx Tx, rows []row) error {
+func (s *statements) insert(ctx context.Context, tx Tx, rows []row, cause string) error {
 	if len(rows) == 1 {
 		r := rows[0]
-		_, err := tx.ExecContext(ctx, s.one, r.Topic, r.id, unlessEmpty(r.Type), unlessEmpty(r.headers), nullable(r.Key), nullable(r.Payload))
-		return err
+		return s.one.exec(ctx, tx, cause, r.Topic, r.id, unlessEmpty(r.Type), unlessEmpty(r.headers), nullable(r.Key), nullable(r.Payload))
 	}
-	return inChunks(rows, func(chunk []row) error {
-		_, err := tx.ExecContext(ctx, s.many, columns(chunk)...)
-		return err
-	})
+	return inChunks(rows, func(chunk []row) error { return s.many.exec(ctx, tx, cause, columns(chunk)...) })
 }
 
-func (s *statements) schedule(ctx context.Context, tx Tx, rows []row) error {
+func (s *statements) schedule(ctx context.Context, tx Tx, rows []row, cause string) error {
 	return inChunks(rows, func(chunk []row) error {
 		var due array
 		for _, r := range chunk {
 			due.text(r.DeliverAt.UTC().Format(time.RFC3339Nano))
 		}
-		_, err := tx.ExecContext(ctx, s.later, append(columns(chunk), due.String())...)
-		return err
+		return s.later.exec(ctx, tx, cause, append(columns(chunk), due.String())...)
 	})
 }
 

@@ -108,10 +108,10 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 			later = append(later, r)
 		}
 	}
-	if err := o.sql.insert(ctx, tx, now); err != nil {
+	if err := o.sql.insert(ctx, tx, now, cause); err != nil {
 		return explain("enqueue", err)
 	}
-	if err := o.sql.schedule(ctx, tx, later); err != nil {
+	if err := o.sql.schedule(ctx, tx, later, cause); err != nil {
 		return explain("enqueue", err)
 	}
 	return nil

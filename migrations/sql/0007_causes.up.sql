@@ -34,7 +34,35 @@ CREATE INDEX operation_batch_tag ON postroom.operation_batch (batch);
 CREATE INDEX operation_batch_check ON postroom.operation_batch (check_at);
 CREATE INDEX operation_batch_members ON postroom.operation_batch USING gin (members);
 
--- Each role gets what it has on the operations.
+-- The key with which follow-up messages' causes are encrypted. No job's role may read it.
+CREATE TABLE postroom.cause_secret (
+    one    boolean PRIMARY KEY DEFAULT true CHECK (one),
+    secret bytea NOT NULL DEFAULT uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())
+);
+ALTER TABLE postroom.cause_secret ALTER secret SET STATISTICS 0;
+INSERT INTO postroom.cause_secret DEFAULT VALUES;
+
+-- Encrypts a follow-up's cause header, or decrypts it. The header is a nonce and up to eight tags, each of 16
+-- hexadecimal digits, with dots between them. The tags are XORed with a hash of the secret and the nonce,
+-- so that a reader of the topic can neither try keys against them nor match them. Any other text gives ''.
+CREATE FUNCTION postroom.crypt_cause(header text) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    result text := left(header, 16);
+    pad    text;
+BEGIN
+    IF header IS NULL OR length(header) > 152 OR header !~ '^[0-9a-f]{16}([.][0-9a-f]{16})+$' THEN
+        RETURN '';
+    END IF;
+    SELECT encode(sha512(secret || decode(result, 'hex')), 'hex') INTO pad FROM postroom.cause_secret WHERE one;
+    FOR i IN 1 .. length(header) / 17 LOOP
+        result := result || '.' || lpad(to_hex((
+            ('x' || substr(header, 17 * i + 1, 16))::bit(64) # ('x' || substr(pad, 16 * i - 15, 16))::bit(64))::bigint), 16, '0');
+    END LOOP;
+    RETURN coalesce(result, '');
+END $$;
+
+-- Each role gets what it has on the operations, and on the function that enqueues.
 DO $$
 DECLARE
     g record;
@@ -50,6 +78,12 @@ BEGIN
         ELSIF g.privilege = 'DELETE' THEN
             EXECUTE 'GRANT INSERT, UPDATE, DELETE ON postroom.operation_batch TO ' || g.role;
         END IF;
+    END LOOP;
+    FOR g IN
+        SELECT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS role
+        FROM pg_proc p, aclexplode(coalesce(p.proacl, acldefault('f', p.proowner))) a WHERE p.oid = 'postroom.enqueue_checked'::regproc
+    LOOP
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.crypt_cause TO ' || g.role;
     END LOOP;
 END $$;
 

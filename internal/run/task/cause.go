@@ -3,6 +3,7 @@ package task
 import (
 	"bytes"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -90,11 +91,15 @@ func (c Cause) Origin() string {
 	return tag.Join(tags...)
 }
 
-// Header returns the cause as a follow-up message carries it, or "" if there is none.
+// Header returns a follow-up message's [tag.Header] with a new nonce, not yet encrypted, or "" if there is no cause.
 func (c Cause) Header() string {
-	origin := c.Origin()
-	if c.Parent == nil {
-		return origin
+	tags := tag.Split(c.Origin())
+	if c.Parent != nil {
+		tags = append(tags, tag.Operation(c.Parent.Name, c.Parent.Key), tag.OperationKey(c.Parent.Key))
 	}
-	return tag.Join(append(tag.Split(origin), tag.Operation(c.Parent.Name, c.Parent.Key), tag.OperationKey(c.Parent.Key))...)
+	if len(tags) == 0 {
+		return ""
+	}
+	nonce := tag.Tag(rand.Uint64()) // it need only be unique
+	return tag.Join(slices.Insert(tags, 0, nonce)...)
 }

@@ -1,5 +1,5 @@
 // Package tag makes the short hashes by which an operation or a follow-up message names its causes.
-// They are stored and sent, so how one is made never changes.
+// They are stored, so how one is made never changes.
 package tag
 
 import (
@@ -10,7 +10,8 @@ import (
 	"strings"
 )
 
-// Header is the header in which a follow-up message carries the tags of its cause.
+// Header is the header in which a follow-up message carries the tags of its cause, after a nonce.
+// A key can be guessed from its tag, so the tags leave the database only as postroom.crypt_cause encrypts them.
 const Header = "postroom_cause"
 
 // A Tag is 64 bits of a hash. Zero means none.
@@ -90,6 +91,6 @@ type Search struct {
 // A FollowUp is a message that a [Search] found. One without an ID says that a table has more rows than were read.
 type FollowUp struct {
 	Topic, ID string
-	// Cause is its header.
+	// Cause is its header, decrypted.
 	Cause string
 }

@@ -79,7 +79,8 @@ func Topics(tx *session.Tx, ids []string) ([]string, error) {
 // $3 is how many rows to read, or NULL for all. The row without an id says that there are more.
 const followUpsSQL = `
 (SELECT p.topic, p.message_id AS id, h.cause FROM (SELECT topic, message_id, headers FROM postroom.parked LIMIT $3) p,
-    LATERAL (SELECT encode(decode(h->>'value', 'base64'), 'escape') AS cause FROM jsonb_array_elements(p.headers) h WHERE h->>'name' = $2) h
+    LATERAL (SELECT postroom.crypt_cause(encode(decode(h->>'value', 'base64'), 'escape')) AS cause
+        FROM jsonb_array_elements(p.headers) h WHERE h->>'name' = $2 OFFSET 0) h
 WHERE p.headers @> $5::jsonb AND EXISTS (SELECT FROM unnest(string_to_array(h.cause, '.')) t WHERE t = ANY ($1::text[])) LIMIT $4)
 UNION ALL (SELECT '', '', '' FROM postroom.parked WHERE $3 IS NOT NULL OFFSET $3 LIMIT 1)`
 

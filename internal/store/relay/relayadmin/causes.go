@@ -16,7 +16,7 @@ import (
 // The row without an id says that there are more. Looking at the text first spares parsing most headers.
 const followUpsSQL = `
 (SELECT topic, message_id AS id, cause FROM (
-    SELECT topic, message_id, headers->>$2 AS cause FROM (SELECT topic, message_id, headers FROM postroom.%[1]s LIMIT $3) m
+    SELECT topic, message_id, postroom.crypt_cause(headers->>$2) AS cause FROM (SELECT topic, message_id, headers FROM postroom.%[1]s LIMIT $3) m
     WHERE strpos(headers::text, $2) > 0 OFFSET 0) m
 WHERE EXISTS (SELECT FROM unnest(string_to_array(cause, '.')) t WHERE t = ANY ($1::text[])) LIMIT $4)
 UNION ALL (SELECT '', '', '' FROM postroom.%[1]s WHERE $3 IS NOT NULL OFFSET $3 LIMIT 1)`
