@@ -23,6 +23,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire/fixture"
+	"github.com/postroom/postroom/internal/wire/textfile"
 	"github.com/postroom/postroom/outbox"
 )
 
@@ -225,6 +226,8 @@ func (c *Consumer) Attack(m outbox.Message, effects func() int) {
 func (c *Consumer) DeliverFixture(path string) inbox.Outcome {
 	c.t.Helper()
 	data, err := os.ReadFile(path)
+	c.must(err)
+	data, err = textfile.Decode(data)
 	c.must(err)
 	f, err := fixture.Parse(data)
 	if err != nil {

@@ -149,7 +149,7 @@ func TestReplay_ExportedFixture(t *testing.T) {
 		data, err := json.Marshal(f)
 		testenv.Must(t, err)
 		path := filepath.Join(t.TempDir(), "order.json")
-		testenv.Must(t, os.WriteFile(path, data, 0o600))
+		testenv.Must(t, os.WriteFile(path, append([]byte("\ufeff"), data...), 0o600)) // as some editors save it
 		in, _ := newInbox(t, inbox.Config{}, h)
 		return fatal(t, func(t testing.TB) { inboxtest.New(t, in).DeliverFixture(path) })
 	}
