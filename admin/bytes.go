@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"unicode/utf8"
 )
 
@@ -40,6 +41,19 @@ func (b *Bytes) UnmarshalJSON(data []byte) error {
 		*b = append(Bytes{}, *v.Text...)
 	default:
 		*b = append(Bytes{}, *v.Base64...)
+	}
+	return nil
+}
+
+// Scan implements sql.Scanner.
+func (b *Bytes) Scan(src any) error {
+	switch v := src.(type) {
+	case nil:
+		*b = nil
+	case []byte:
+		*b = append(Bytes{}, v...)
+	default:
+		return fmt.Errorf("cannot read %T as bytes", src)
 	}
 	return nil
 }
