@@ -583,7 +583,7 @@ func TestTransaction_SettingsAreLocal(t *testing.T) {
 	w.process(in, record("m", "k", ""))
 	testenv.Must(t, db.Get(&after, settings))
 	middle := strings.Join(strings.Fields(before)[1:4], " ")
-	if after != before || during != "1min "+middle+" 1" {
+	if after != before || during != "1min "+middle+" 2" { // the seal's cursor and the session's
 		t.Errorf("settings were %q before, %q in the handler and %q after", before, during, after)
 	}
 }
