@@ -39,7 +39,7 @@ type Link[R, O any] struct {
 // NewLink returns the Link of an inbox on db.
 func NewLink[R, O any](db pgtx.DB, c Consumer[R, O]) Link[R, O] { return Link[R, O]{db, c} }
 
-func (l Link[R, O]) link() Link[R, O] { return l }
+func (l Link[R, O]) link() Link[R, O] { return l } //nolint:unused // Of calls it through an interface
 
 // Of returns what an inbox is made of.
 func Of[R, O any](inbox interface{ link() Link[R, O] }) (pgtx.DB, Consumer[R, O]) {

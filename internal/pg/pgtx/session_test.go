@@ -29,10 +29,14 @@ type saver func(context.Context, *testenv.Database, pgtx.Querier) (restorer, err
 func inEachWay(t *testing.T, test func(*testing.T, saver)) {
 	t.Parallel()
 	t.Run("Session", func(t *testing.T) {
-		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) { return pgtx.Save(ctx, tx) })
+		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) {
+			return pgtx.Save(ctx, tx)
+		})
 	})
 	t.Run("Snapshot", func(t *testing.T) {
-		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) { return pgtx.TakeSnapshot(ctx, tx, "") })
+		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) {
+			return pgtx.TakeSnapshot(ctx, tx, "")
+		})
 	})
 	t.Run("cursor", func(t *testing.T) {
 		test(t, func(ctx context.Context, db *testenv.Database, tx pgtx.Querier) (restorer, error) {
