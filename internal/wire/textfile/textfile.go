@@ -3,13 +3,14 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ErrNotUTF8 is wrapped by the error for bytes that are not text in an encoding that [Decode] reads.
@@ -18,11 +19,9 @@ var ErrNotUTF8 = errors.New("not UTF-8 text; save it as UTF-8")
 // Decode returns data as UTF-8 without a byte order mark. data is UTF-8, or UTF-16 with such a mark.
 // The error names the first bad line and quotes none of it.
 func Decode(data []byte) ([]byte, error) {
-	text := bytes.TrimPrefix(data, []byte("\ufeff"))
-	if units, ok := bytes.CutPrefix(data, []byte{0xff, 0xfe}); ok {
-		text = fromUTF16(units, binary.LittleEndian)
-	} else if units, ok := bytes.CutPrefix(data, []byte{0xfe, 0xff}); ok {
-		text = fromUTF16(units, binary.BigEndian)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
 	}
 	n := 0
 	for line := range bytes.Lines(text) {
@@ -36,19 +35,6 @@ func Decode(data []byte) ([]byte, error) {
 }
 
 var replacement = []byte("\ufffd")
-
-// fromUTF16 uses only the standard library, since applications link this package.
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	text := []byte(string(utf16.Decode(units)))
-	if len(data)%2 != 0 {
-		text = append(text, replacement...)
-	}
-	return text
-}
 
 // Read decodes the file at path, which may have up to limit bytes. Its errors name the file.
 func Read(path string, limit int64) ([]byte, error) {
