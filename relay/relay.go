@@ -75,7 +75,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	defer m.stop()
 	db := r.connector.Open()
 	defer db.Close()
-	session := &guardedSession{publisher: r.publisher}
+	session := r.publisher.Open()
 	defer session.Close()
 
 	// The lease is kept through the drain.

@@ -43,7 +43,6 @@ func (r *router) lookUp(ctx context.Context) (interval time.Duration, _ error) {
 		return 0, fmt.Errorf("the publisher gave %d routes for %d topics", len(routes), len(names))
 	}
 	r.monitor.set(brokersPart, err)
-	guardPartitions(routes, d.fail)
 	interval = r.interval
 	var resized []plan.Resize
 	d.update(func(p *plan.Planner, now time.Time) {
