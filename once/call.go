@@ -19,7 +19,7 @@ func (j *job) call(ctx context.Context) {
 	call, began := o.call(r), time.Now()
 	o.calls.begin(began)
 	re := j.sendInTime(traced, call, lease)
-	ended := decide.EndCall(r, j.step, re, !j.caller && ctx.Err() != nil)
+	ended := o.rules.EndCall(r, j.step, re, !j.caller && ctx.Err() != nil)
 	o.calls.end(ended, time.Since(began))
 	defer o.calls.stored(ended)
 	done(re.Err)

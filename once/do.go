@@ -26,8 +26,8 @@ func (o *op) do(ctx context.Context, in oncestore.Intent) (*row, error) {
 	var last *row
 	return o.poll(ctx, func() (*row, error) {
 		r, err := o.doOnce(ctx, in)
-		// Without a stored outage, what held the call back may have passed already.
-		if err == nil && !r.HeldUntil.IsZero() && !holdsConnection(ctx) && (o.calls.awaitAnswer(ctx) || !r.InOutage) {
+		// Without a stored streak, what held the call back may have passed already.
+		if err == nil && !r.HeldUntil.IsZero() && !holdsConnection(ctx) && (o.calls.awaitAnswer(ctx) || r.Outage.Streak == 0) {
 			last = r
 			r, err = o.doOnce(ctx, in)
 		}

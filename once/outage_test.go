@@ -111,6 +111,30 @@ func TestNoSilence_AnOutageMakesAFewCases(t *testing.T) {
 	}
 }
 
+func TestNoSilence_APartialOutageMakesAFewCases(t *testing.T) {
+	w, target := newWorld(t, faults()), new(flakyTarget)
+	var calls atomic.Int64
+	p := w.process(spec{Workers: 1, Call: func(ctx context.Context, r request) (result, error) {
+		if calls.Add(1)%2 == 0 {
+			return result{}, nil
+		}
+		return target.call(ctx, r)
+	}})
+	const total = 150
+	p.submitMany("k", total)
+	p.run()
+	w.freezePause()
+	target.up.Store(true)
+	testenv.Eventually(t, "the other keys", func() bool {
+		w.probeNow()
+		return w.count(`state IN ('succeeded', 'unknown')`) == total
+	})
+	if cases := w.count(`state = 'unknown'`); cases > 40 {
+		t.Errorf("%d cases", cases)
+	}
+	w.until(`SELECT (count(*) = 0)::int FROM postroom.operation_outage`)
+}
+
 func TestOutage_CallersOfDoArePausedToo(t *testing.T) {
 	w, target := newWorld(t, faults()), new(flakyTarget)
 	p := w.process(spec{Call: target.call})

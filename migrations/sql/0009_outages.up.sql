@@ -1,9 +1,10 @@
--- An operation whose latest calls all ended without an answer. A definite answer deletes the row.
+-- An operation whose recent calls ended without an answer. The row is deleted when its streak and its score are zero.
 -- Whoever locks it together with a row of postroom.operation locks that one first.
 CREATE TABLE postroom.operation_outage (
     name         text PRIMARY KEY,
     streak       integer NOT NULL DEFAULT 0,     -- keys whose calls had an unknown outcome, in a row
-    cause        text NOT NULL DEFAULT '',       -- the code of the last such outcome
+    score        integer NOT NULL DEFAULT 0,     -- raised by those that need a person, and lowered by answers
+    cause        text NOT NULL DEFAULT '',       -- the code of the last unknown outcome
     paused_at    timestamptz,                    -- since when waiting keys are called only as probes
     probes       integer NOT NULL DEFAULT 0,
     probed_at    timestamptz,                    -- when the last probe began, or else the pause

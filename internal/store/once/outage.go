@@ -13,7 +13,7 @@ import (
 // Without a row, or with one that has lapsed, all but Name is zero.
 type Outage struct {
 	Name, Cause                 string
-	Streak, Probes              int
+	Streak, Score, Probes       int
 	PausedAt, ProbedAt, ProbeAt time.Time
 	NewKeyProbes                int
 	NewKeyProbeAt               time.Time
@@ -42,7 +42,7 @@ func (o Outage) ProbeDue(r *Row) bool {
 }
 
 const (
-	outageColumns = `streak, cause, paused_at, probes, probed_at, probe_at, new_key_probes, new_key_probe_at,
+	outageColumns = `streak, score, cause, paused_at, probes, probed_at, probe_at, new_key_probes, new_key_probe_at,
     lookups_fail, lapses_at <= now(), clock_timestamp()`
 	getOutageSQL       = `SELECT ` + outageColumns + ` FROM postroom.operation_outage WHERE name = $1`
 	lockOutageSQL      = getOutageSQL + ` FOR UPDATE`
@@ -52,7 +52,8 @@ RETURNING ` + outageColumns
 	// An hour without a call or a lookup ends the streak, and is longer than any wait for a probe.
 	saveOutageSQL = `
 UPDATE postroom.operation_outage SET streak = $2, cause = $3, paused_at = $4, probes = $5, probed_at = $6, probe_at = $7,
-    lookups_fail = $8, new_key_probes = $9, new_key_probe_at = $10, lapses_at = clock_timestamp() + interval '1 hour'
+    lookups_fail = $8, new_key_probes = $9, new_key_probe_at = $10, score = $11,
+    lapses_at = clock_timestamp() + interval '1 hour'
 WHERE name = $1`
 	endOutageSQL = `DELETE FROM postroom.operation_outage WHERE name = $1`
 )
@@ -79,7 +80,7 @@ func (s *Store) readOutage(ctx context.Context, tx pgtx.Querier, r *Row, stmt st
 
 func scanOutage(name string, from pgtx.Row) (Outage, error) {
 	o, lapsed := Outage{Name: name}, false
-	err := from.Scan(&o.Streak, &o.Cause, zeroTime{&o.PausedAt}, &o.Probes, zeroTime{&o.ProbedAt}, zeroTime{&o.ProbeAt},
+	err := from.Scan(&o.Streak, &o.Score, &o.Cause, zeroTime{&o.PausedAt}, &o.Probes, zeroTime{&o.ProbedAt}, zeroTime{&o.ProbeAt},
 		&o.NewKeyProbes, zeroTime{&o.NewKeyProbeAt}, &o.LookupsFail, &lapsed, &o.Now)
 	if lapsed || errors.Is(err, sql.ErrNoRows) {
 		return Outage{Name: name, Now: o.Now}, nil
@@ -87,13 +88,13 @@ func scanOutage(name string, from pgtx.Row) (Outage, error) {
 	return o, err
 }
 
-// saveOutage writes an outage that tx has locked. One without a streak is over.
+// saveOutage writes an outage that tx has locked. One without a streak or a score is over.
 func (s *Store) saveOutage(ctx context.Context, tx pgtx.Execer, o Outage) (err error) {
-	if o.Streak == 0 {
+	if o.Streak == 0 && o.Score == 0 {
 		_, err = s.count(ctx, tx, endOutageSQL, o.Name)
 		return err
 	}
 	_, err = s.count(ctx, tx, saveOutageSQL, o.Name, o.Streak, o.Cause, nullTime(o.PausedAt), o.Probes,
-		nullTime(o.ProbedAt), nullTime(o.ProbeAt), o.LookupsFail, o.NewKeyProbes, nullTime(o.NewKeyProbeAt))
+		nullTime(o.ProbedAt), nullTime(o.ProbeAt), o.LookupsFail, o.NewKeyProbes, nullTime(o.NewKeyProbeAt), o.Score)
 	return err
 }

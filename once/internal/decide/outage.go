@@ -10,6 +10,9 @@ import (
 // This file decides when an operation's calls are held back. Each call into an outage puts one more key
 // in doubt, so after a streak of unknown outcomes only probes go, further and further apart, until one gets an answer.
 //
+// A target that fails only some calls makes no streak, and yet a case of each failure if nothing but a person can resolve it.
+// So such outcomes also raise a score, which answers lower. While it is high, each one pauses the calls again, and for longer.
+//
 // The keys that failed may all have bad inputs, so a key that has come since the last probe has a wait of its own.
 // That wait grows only with probes of such keys. Old keys then cannot delay a new one, and steady traffic still backs off.
 
@@ -18,6 +21,9 @@ type outage = oncestore.Outage
 const (
 	// maxStreak is how many keys in a row may get an unknown outcome before the pause.
 	maxStreak = 5
+	// A case adds caseScore and an answer takes one off, so the score rises while over a quarter of the calls make cases.
+	caseScore = 3
+	maxScore  = 20 * caseScore
 
 	firstProbeWait = time.Second
 	maxProbeWait   = 5 * time.Minute
@@ -114,11 +120,14 @@ type EndedCall struct {
 	probe, newKey bool
 	// again is whether its key was at risk before. One key makes no streak, however often it fails.
 	again bool
+	// needsPerson is whether only a person can resolve an unknown outcome.
+	needsPerson bool
 }
 
 // EndCall describes the call that step began for r. If interrupted is set, a shutdown had begun by its end.
-func EndCall(r *row, step Step, re Reply, interrupted bool) EndedCall {
+func (u Rules) EndCall(r *row, step Step, re Reply, interrupted bool) EndedCall {
 	c := EndedCall{evidence: evidenceOf(re), cause: re.Cause(), leasedAt: r.Now, probe: step.Probe, newKey: step.NewKey, again: step.AtRisk}
+	c.needsPerson = !u.HasLookup && u.DedupWindow == 0 || u.ManualResend
 	if interrupted && c.evidence == unanswered {
 		c.evidence = noEvidence
 	}
@@ -137,7 +146,11 @@ func (c EndedCall) LengthensStreak() bool { return c.evidence == unanswered && !
 func OutageAfterCall(out outage, c EndedCall) outage {
 	switch {
 	case c.evidence == answered && !c.leasedAt.Before(out.PausedAt): // a slow answer from before a pause is no news
-		return outage{Name: out.Name, Now: out.Now}
+		next := outage{Name: out.Name, Now: out.Now, Score: max(out.Score-1, 0)}
+		if next.Score > maxScore/2 {
+			next.Probes, next.NewKeyProbes = out.Probes, out.NewKeyProbes
+		}
+		return next
 	case c.evidence == noEvidence && c.probe: // it made no case, so the wait need not grow
 		out.Probes = max(out.Probes-1, 0)
 		if c.newKey {
@@ -146,7 +159,13 @@ func OutageAfterCall(out outage, c EndedCall) outage {
 		return scheduleProbe(out)
 	case c.LengthensStreak():
 		out.Streak, out.Cause = out.Streak+1, c.cause
-		if !out.Paused() && out.Streak >= maxStreak {
+		if out.Paused() {
+			return out
+		}
+		if c.needsPerson {
+			out.Score = min(out.Score+caseScore, maxScore)
+		}
+		if out.Streak >= maxStreak || out.Score == maxScore {
 			out.PausedAt, out.ProbedAt = out.Now, out.Now
 			return scheduleProbe(out)
 		}

@@ -2,11 +2,13 @@ package decide
 
 import (
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -96,6 +98,56 @@ func TestOutageRules_AnHourMakesFewCases(t *testing.T) {
 	} {
 		if c.out.Streak != c.want {
 			t.Errorf("%s: %d cases, want %d", name, c.out.Streak, c.want)
+		}
+	}
+}
+
+func TestOutageRules_APartialOutageMakesFewCases(t *testing.T) {
+	// hour makes up to ten calls a second, and returns the unknown outcomes and the calls that were held back.
+	hour := func(u Rules, out *outage, fails func(call int) bool) (cases, held int) {
+		for calls, end := 0, out.Now.Add(time.Hour); out.Now.Before(end); out.Now = out.Now.Add(time.Second / 10) {
+			r := &row{CreatedAt: out.Now, Now: out.Now}
+			step := Step{Probe: out.Paused(), NewKey: out.Paused()}
+			if admit(*out, RecentCalls{}, r, out.Now) == admitNone {
+				held++
+				continue
+			}
+			if step.Probe {
+				*out = probed(*out, true)
+			}
+			re := Reply{Finding: Happened}
+			if calls++; fails(calls) {
+				re.Finding, cases = MayHaveHappened, cases+1
+			}
+			*out = OutageAfterCall(*out, u.EndCall(r, step, re, false))
+		}
+		return cases, held
+	}
+	every := func(n int) func(int) bool { return func(call int) bool { return call%n == 0 } }
+	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	for name, fails := range map[string]func(int) bool{
+		"every second call": every(2),
+		"every third call":  every(3),
+		"most, by chance":   func(int) bool { return random.IntN(10) < 7 },
+	} {
+		out := outage{Now: noon}
+		if cases, _ := hour(Rules{}, &out, fails); cases > 100 {
+			t.Errorf("%s: %d cases", name, cases)
+		}
+		if _, held := hour(Rules{}, &out, func(int) bool { return false }); held > 3000 || out.Score > 0 {
+			t.Errorf("%s: afterwards %d calls were held back, and %+v is left", name, held, out)
+		}
+	}
+	for name, c := range map[string]struct {
+		Rules
+		n int
+	}{
+		"few failures":  {Rules{}, 5},
+		"a lookup":      {Rules{HasLookup: true}, 2},
+		"deduplication": {Rules{DedupWindow: time.Hour}, 2},
+	} {
+		if _, held := hour(c.Rules, &outage{Now: noon}, every(c.n)); held > 0 {
+			t.Errorf("%s: %d calls were held back", name, held)
 		}
 	}
 }
