@@ -150,6 +150,9 @@ func (g *randomTypes) withMethods(initial string, onlyStruct bool) string {
 			if format == "Text" && form.underlying == "string" && methods&marshalText == 0 {
 				read = "readDigits" // it only checks the string
 			}
+			if format == "JSON" && form.underlying == "string" && methods&(marshalJSON|marshalText) == 0 {
+				read = "readQuotedDigits"
+			}
 			if g.IntN(12) == 0 {
 				star = ""
 			}

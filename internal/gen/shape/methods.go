@@ -121,8 +121,10 @@ func pairFlaw(t types.Type, write, read *method) flaw {
 		f := certain("has %s but no %s, so a consumer cannot read what it writes; add %[2]s", write.Name(), write.counterpart())
 		f.doubt = !write.isText() || isString(t)
 		return f
-	case write == nil && read.isText() && isString(t):
+	case write == nil && isString(t) && (read.isText() || marshalerOf(t, true) == nil):
 		return flaw{} // the string is its own text, and the method checks it
+	case write == nil && !read.isText() && isProtobufEnum(t):
+		return flaw{} // it reads a number as well as a name
 	case write == nil:
 		f := certain("has %s but no %s, so it is not written as it is read; add %[2]s", read.Name(), read.counterpart())
 		f.doubt = !read.isText()

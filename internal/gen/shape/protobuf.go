@@ -14,6 +14,13 @@ func protobufNumber(tag reflect.StructTag) string {
 	return ""
 }
 
+// isProtobufEnum knows an enum by the method that protoc gives each.
+func isProtobufEnum(t types.Type) bool {
+	method, _, _ := types.LookupFieldOrMethod(t, false, nil, "EnumDescriptor")
+	_, basic := t.Underlying().(*types.Basic)
+	return basic && method != nil
+}
+
 // oneofMembers returns the fields of a Protobuf oneof, which on the wire are fields of its message.
 // protoc wraps each in a struct of its own that implements the oneof's interface.
 func oneofMembers(m member) []member {

@@ -22,6 +22,8 @@ type Checker struct {
 type visit struct {
 	typ               string
 	mapValue, vouched bool
+	// blame is the field that holds another package's type, since each such field gets its own report.
+	blame types.Object
 }
 
 // A use is a place, with what else decides which methods encoding/json calls there.
@@ -108,7 +110,7 @@ func (c *Checker) value(t types.Type, at use) {
 	switch {
 	case writesItself || f.text != "" && (!f.doubt || !at.vouched):
 	case isOpaque(t):
-		c.reportType(t, at, opaqueFlaw(t))
+		c.reportType(t, at, c.opaqueFlaw(t, at))
 	case !isBookkeeping(t):
 		if origin, write := lostMarshaler(t); write != nil {
 			c.reportType(t, at, doubtful("has the unexported fields of %s but not its %s, so they would be lost; use that type, or embed it", c.name(origin), write.Name()))
@@ -117,12 +119,17 @@ func (c *Checker) value(t types.Type, at use) {
 	}
 }
 
-func opaqueFlaw(t types.Type) flaw {
+func (c *Checker) opaqueFlaw(t types.Type, at use) flaw {
 	wayOut := `export them, give it MarshalJSON and UnmarshalJSON, or tag it json:"-"`
-	if st, _ := t.Underlying().(*types.Struct); st.Field(0).Id() == "time.wall" {
+	switch st, _ := t.Underlying().(*types.Struct); {
+	case st.Field(0).Id() == "time.wall":
 		wayOut = "use time.Time, or embed it as in struct{ time.Time }"
+	case st.Field(0).Pkg() != c.pkg.Types:
+		wayOut = "send a string instead, or a type with MarshalJSON and UnmarshalJSON"
 	}
-	return certain("has only unexported fields, so it would be sent as {}; %s", wayOut)
+	f := certain("has only unexported fields, so it would be sent as {}; %s", wayOut)
+	f.doubt = at.via != "" && at.pointer != nil // the user cannot remove it, and it may always be nil, as a URL's User is
+	return f
 }
 
 // methodsFlaw judges the methods that encoding/json calls on t in this use.
@@ -161,7 +168,10 @@ func methodsFlaw(t types.Type, at use) (f flaw, writesItself bool) {
 func (c *Checker) contents(t types.Type, at use) {
 	if named, ok := t.(*types.Named); ok {
 		if _, basic := t.Underlying().(*types.Basic); !basic {
-			v := visit{types.TypeString(t, nil), at.mapValue, at.vouched}
+			v := visit{typ: types.TypeString(t, nil), mapValue: at.mapValue, vouched: at.vouched}
+			if named.Obj().Pkg() != c.pkg.Types {
+				v.blame = at.blame
+			}
 			if c.seen[v] {
 				return
 			}

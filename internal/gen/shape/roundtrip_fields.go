@@ -39,7 +39,7 @@ func (c *Checker) member(m member, at use) {
 	default:
 		// Nor is its unmarshaler called.
 		if isOpaque(t) {
-			c.reportType(t, at, opaqueFlaw(t))
+			c.reportType(t, at, c.opaqueFlaw(t, at))
 		} else {
 			c.contents(types.Unalias(t), at)
 		}

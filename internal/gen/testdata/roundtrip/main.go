@@ -130,6 +130,11 @@ func readDigits(b []byte) (n int, err error) {
 	return n, err
 }
 
+func readQuotedDigits(b []byte) (n int, err error) {
+	_, err = fmt.Sscanf(string(b), `"%d"`, &n)
+	return n, err
+}
+
 func number(s string) int {
 	n, _ := readDigits([]byte(s))
 	return n
