@@ -16,7 +16,6 @@ import (
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
-	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -199,53 +198,6 @@ func TestBoundary_Observer(t *testing.T) {
 		if strings.Count(log.String(), "an observer fails") != 1 || strings.Contains(log.String(), "4111-1111") {
 			t.Errorf("want one line without the panic's value, got:\n%s", &log)
 		}
-	}
-}
-
-// A brokenSource fails once in each of its methods. Its Fetch does so after it has taken records.
-type brokenSource struct {
-	inbox.Source
-	fail                   func() error
-	consume, fetch, commit atomic.Bool
-}
-
-func (s *brokenSource) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
-	if !s.consume.Swap(true) {
-		return s.fail()
-	}
-	return s.Source.Consume(ctx, sub, func(ctx context.Context, p transport.Partition) { work(ctx, brokenPartition{p, s}) })
-}
-
-type brokenPartition struct {
-	transport.Partition
-	s *brokenSource
-}
-
-func (p brokenPartition) Fetch(ctx context.Context) (transport.Fetched, error) {
-	got, err := p.Partition.Fetch(ctx)
-	if len(got.Records) > 0 && !p.s.fetch.Swap(true) {
-		return transport.Fetched{}, p.s.fail()
-	}
-	return got, err
-}
-
-func (p brokenPartition) Commit(ctx context.Context, next int64) error {
-	if !p.s.commit.Swap(true) {
-		return p.s.fail()
-	}
-	return p.Partition.Commit(ctx, next)
-}
-
-func TestBoundary_Source(t *testing.T) {
-	t.Parallel()
-	for _, fail := range breakages {
-		w := newWorld(t, 1)
-		w.log.send(record("a", "k", "{}"), record("b", "k", "{}"))
-		in, source := w.inbox(inbox.Config{}, nil), &brokenSource{Source: w.log, fail: fail}
-		stop := testenv.Go(t, func(ctx context.Context) error { return in.Run(ctx, source) })
-		w.drain()
-		stop()
-		w.wantEffects("a", "b")
 	}
 }
 

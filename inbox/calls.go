@@ -56,7 +56,7 @@ func (c *calls) end(err error) *decide.Failure {
 		return nil
 	}
 	f := &decide.Failure{Err: err, Culprit: int(c.at.Load())}
-	if broke(err) {
+	if _, panicked := errors.AsType[*guard.Failure](err); panicked {
 		f.Code = decide.CodePanic
 	}
 	return f

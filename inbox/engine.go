@@ -149,7 +149,7 @@ func (e *engine) run(ctx context.Context, source Source) error {
 		every(4, "looking for resolved operations", e.retrier.wakeResolved)
 	}
 	if canReplay {
-		every(4, "a replay", func(ctx context.Context) error { return e.replayer.runNext(ctx, guardedReplayer{replaySource}) })
+		every(4, "a replay", func(ctx context.Context) error { return e.replayer.runNext(ctx, replaySource) })
 	}
 	every(40, "purging", e.purger.purge)
 	loops.Go(func() { e.heartbeat.watchPool(ctx) })

@@ -13,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/run/health"
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -68,7 +69,8 @@ type faults struct {
 func (fs *faults) setDatabase(err error) { fs.tracker.Set(health.Part{Name: "database"}, err) }
 
 // setSource is likewise for the source. A partial fault does not fail /readyz.
-func (fs *faults) setSource(err error, partial bool) {
+func (fs *faults) setSource(err error) {
+	_, partial := errors.AsType[transport.PartialFault](err)
 	fs.tracker.Set(health.Part{Name: "source", Partial: partial}, err)
 	fs.tracker.Set(health.Part{Name: "source", Partial: !partial}, nil)
 }

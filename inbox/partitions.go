@@ -2,15 +2,10 @@ package inbox
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/postroom/postroom/internal/run/guard"
-	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
 )
@@ -31,35 +26,14 @@ type partitions struct {
 	assigned map[*partition]struct{}
 }
 
-// run consumes until ctx ends. It starts the source again whenever the source's code breaks.
+// run consumes until ctx ends.
 func (ps *partitions) run(ctx context.Context, source Source, topics []string) error {
-	backoff := wait.Backoff{Min: ps.cfg.PollInterval, Max: max(ps.cfg.PollInterval, 10*time.Second)}
-	sub := transport.Subscription{Consumer: ps.consumer, Logger: ps.log, Report: ps.sourceReport}
-	for {
-		ps.faults.setSource(nil, false)
-		sub.Topics = slices.Clone(topics)
-		err := consumeGuarded(ctx, source, sub, ps.consume)
-		if !broke(err) {
-			return err
-		}
-		ps.faults.setSource(fmt.Errorf("%w; it is started again", guard.Redact(err)), false)
-		if !backoff.Sleep(ctx) {
-			return nil
-		}
-	}
-}
-
-func (ps *partitions) sourceReport(group string, fault error) {
-	ps.reporter.group.Store(&group)
-	partial := false
-	if fault != nil {
-		fault = guard.Redact(guard.Call(sourceName, func() error {
-			var p interface{ Partial() bool }
-			partial = errors.As(fault, &p) && p.Partial()
-			return errors.New(fault.Error())
-		}))
-	}
-	ps.faults.setSource(fault, partial)
+	ps.faults.setSource(nil)
+	return source.Consume(ctx, transport.Subscription{Consumer: ps.consumer, Topics: slices.Clone(topics), Logger: ps.log,
+		Report: func(group string, fault error) {
+			ps.reporter.group.Store(&group)
+			ps.faults.setSource(fault)
+		}}, ps.consume)
 }
 
 // consume works an assigned partition until ctx ends.

@@ -36,6 +36,12 @@ type Subscription struct {
 	Report func(group string, fault error)
 }
 
+// A PartialFault stops some topic or partition while the brokers answer, so the consumer as a whole is still ready.
+type PartialFault struct{ Err error }
+
+func (f PartialFault) Error() string { return f.Err.Error() }
+func (f PartialFault) Unwrap() error { return f.Err }
+
 // A Partition is one assigned partition. Fetch and Commit may run at the same time,
 // but neither beside itself.
 type Partition interface {

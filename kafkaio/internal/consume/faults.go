@@ -10,6 +10,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/postroom/postroom/internal/run/health"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
 
@@ -19,14 +20,6 @@ const (
 	// rewordAfter spaces out the reports of one fault, whose text may differ with each try.
 	rewordAfter = 5 * time.Second
 )
-
-// A partialFault stops some topic or partition, while the brokers answer.
-type partialFault struct{ error }
-
-func (f partialFault) Unwrap() error { return f.error }
-
-// Partial tells the inbox that the consumer as a whole is still ready.
-func (partialFault) Partial() bool { return true }
 
 // The ranks of a source's parts. A fault of a lower rank is nearer the cause.
 const (
@@ -125,7 +118,7 @@ func summarize(faults []health.Fault) (health.Part, error) {
 	if others := len(faults) - 1; others > 0 {
 		err = fmt.Errorf("%w (and %d more faults)", err, others)
 	}
-	return worst.Part, partialFault{err}
+	return worst.Part, transport.PartialFault{Err: err}
 }
 
 // advise adds the next step to the errors that an operator must mend.

@@ -23,8 +23,8 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func isPartial(fault error) bool {
-	var partial interface{ Partial() bool }
-	return errors.As(fault, &partial) && partial.Partial()
+	_, partial := errors.AsType[transport.PartialFault](fault)
+	return partial
 }
 
 func TestSource_BytesArriveAsSent(t *testing.T) {
