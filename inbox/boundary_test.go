@@ -141,6 +141,24 @@ func TestSharedCommit_KeepsTenantsApart(t *testing.T) {
 	w.want(1, `SELECT count(DISTINCT xmin::text) FROM postroom.effect`)
 }
 
+func TestSharedCommit_KeepsADemandForASaferCommit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.log.send(record("a", "k", ""), record("b", "k", ""), record("c", "k", ""))
+	w.run(w.inbox(inbox.Config{SharedCommit: true}, func(_ context.Context, tx *sqlx.Tx, m inbox.Message) error {
+		if m.ID == "a" {
+			tx.MustExec(`SET LOCAL synchronous_commit = remote_apply`)
+		}
+		var got string
+		if err := tx.Get(&got, `SHOW synchronous_commit`); got != "remote_apply" {
+			t.Errorf("at %s, synchronous_commit is %q, %v", m.ID, got, err)
+		}
+		return nil
+	}))
+	w.drain()
+	w.want(1, `SELECT count(DISTINCT xmin::text) FROM postroom.effect`)
+}
+
 func TestNoStall_RetryMadeReadOnly(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)

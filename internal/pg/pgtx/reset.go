@@ -15,24 +15,18 @@ const prepareResetSQL = `SELECT pg_catalog.current_setting('session_authorizatio
 FROM pg_catalog.pg_settings
 WHERE source = 'session' AND name NOT LIKE 'transaction%' AND name <> 'idle_in_transaction_session_timeout'`
 
-// PrepareReset is [NewReset] for a transaction of database/sql.
-func PrepareReset(ctx context.Context, tx SQLTx, then Settings) (Reset, error) {
-	return NewReset(ctx, FromSQLTx(tx), then)
-}
-
 // NewReset must come before users' code gets tx, and before any SET LOCAL but that of the idle timeout.
 // Each reset ends by applying then.
 func NewReset(ctx context.Context, tx Querier, then Settings) (Reset, error) {
-	var user, role, names, values, immediate string
-	if err := tx.QueryRow(ctx, prepareResetSQL).Scan(&user, &role, &names, &values, &immediate); err != nil {
+	var (
+		user, role, immediate string
+		set                   Snapshot
+	)
+	if err := tx.QueryRow(ctx, prepareResetSQL).Scan(&user, &role, &set.names, &set.values, &immediate); err != nil {
 		return Reset{}, err
 	}
-	stmts := `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET CONSTRAINTS ALL DEFERRED;RESET ALL;` +
-		`SET SESSION AUTHORIZATION ` + literal(user) + `;SET role = ` + literal(role) + `;`
-	if names != "{}" {
-		stmts += `SELECT pg_catalog.set_config(pg_catalog.unnest(` + literal(names) + `::pg_catalog.text[]), pg_catalog.unnest(` +
-			literal(values) + `::pg_catalog.text[]), false);`
-	}
+	stmts := `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET CONSTRAINTS ALL DEFERRED;` +
+		`SET SESSION AUTHORIZATION ` + literal(user) + `;SET role = ` + literal(role) + `;` + set.resetAllSQL()
 	if immediate != "" {
 		stmts += `SET CONSTRAINTS ` + immediate + ` IMMEDIATE;`
 	}
