@@ -74,4 +74,12 @@ func TestNoStall_IDsAndTypesThatTheEncodingLacks(t *testing.T) {
 	w.await(0, `SELECT count(*) FROM postroom.inbox_running`)
 	w.age(30 * 24 * time.Hour)
 	w.await(0, `SELECT count(*) FROM postroom.inbox`)
+
+	in = w.bare(inbox.Config{})
+	in.Handle(inbox.Route{Topic: topic, Type: "注文"}, w.handler(nil))
+	ctx, cancel := context.WithTimeout(w.ctx, testenv.Patience)
+	defer cancel()
+	if err := in.Work(ctx); err == nil || !strings.Contains(err.Error(), "a route without a Type") {
+		t.Errorf("a route that cannot be stored gives %v", err)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
@@ -40,14 +41,20 @@ func beatInterval(cfg *Config) time.Duration { return min(8*cfg.PollInterval, ma
 func (h *heartbeat) start(ctx context.Context, canReplay bool) (time.Time, error) {
 	backoff := wait.Backoff{Min: min(h.cfg.PollInterval, 100*time.Millisecond), Max: maxBeat}
 	for {
-		err := h.store.Start(ctx, h.log)
-		switch now := time.Now(); {
+		err, now := h.store.Start(ctx, h.log), time.Now()
+		if err == nil {
+			err = h.beat(ctx, canReplay)
+		} else if ctx.Err() == nil && !errors.Is(err, pgschema.ErrNew) {
+			h.faults.setDatabase(fmt.Errorf("waiting for the database: %w", err))
+		}
+		switch {
+		case err == nil:
+			return now, nil
 		case errors.Is(err, pgschema.ErrNew):
 			return time.Time{}, err
-		case err == nil && h.beat(ctx, canReplay) == nil:
-			return now, nil
-		case err != nil && ctx.Err() == nil:
-			h.faults.setDatabase(fmt.Errorf("waiting for the database: %w", err))
+		case sqlstate.Of(err) == "22P05":
+			return time.Time{}, fmt.Errorf("the database's encoding lacks a character of the name, the Owner or a route's Type; "+
+				"a route without a Type takes such messages: %w", err)
 		}
 		if !backoff.Sleep(ctx) {
 			return time.Time{}, nil
