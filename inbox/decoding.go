@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/wire/canon"
 )
 
 // A decoder belongs to a typed route whose messages can be compared only once they are decoded.
@@ -40,9 +42,17 @@ type decoded struct {
 	err   error
 }
 
-type upgradedSum struct {
-	version int
-	sum     inboxstore.Sum
+// Two upgraded events are compared only if they have one shape: the same version, and the same fields filled.
+// An upgrade leaves empty what the older version did not say, and that must not make a repeat a conflict.
+type upgradedSum struct{ shape, content inboxstore.Sum }
+
+func (m *Message) upgradedSumOf(version int, event any) *upgradedSum {
+	var names []string
+	content := m.sum(func(b []byte) (_ []byte, ok bool) {
+		b, names, ok = canon.AppendFilled(b, event)
+		return b, ok
+	})
+	return &upgradedSum{m.sum(func(b []byte) ([]byte, bool) { return fmt.Appendf(b, "%d%q", version, names), true }), content}
 }
 
 // earlyDecodeTime is how long claiming and parking wait for codecs. Their handlers decode what is left.
@@ -92,7 +102,7 @@ func (d *decoding) complete(c inboxstore.Claim, secret []byte) inboxstore.Claim 
 		c.Fingerprint = c.Fingerprint.With(sum.Keyed(secret))
 	}
 	if u := d.upgraded.Load(); u != nil {
-		c.Upgraded = inboxstore.Upgraded(u.version, u.sum.Keyed(secret))
+		c.Upgraded = inboxstore.Upgraded(u.shape.Keyed(secret), u.content.Keyed(secret))
 	}
 	return c
 }

@@ -82,10 +82,6 @@ func (m *Message) sum(form func([]byte) ([]byte, bool)) inboxstore.Sum {
 	return sum
 }
 
-func (m *Message) sumOf(event any) inboxstore.Sum {
-	return m.sum(func(b []byte) ([]byte, bool) { return canon.AppendValue(b, event) })
-}
-
 // isCopyOf reports whether two messages with one id are certainly the same.
 func (d *delivery) isCopyOf(other *delivery) bool {
 	return d.claim.Digest == other.claim.Digest && d.claim.Fingerprint == other.claim.Fingerprint

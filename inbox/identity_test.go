@@ -276,6 +276,50 @@ func TestIdentity_VersionsAreComparedUpgraded(t *testing.T) {
 		send(1, `{"Euros":2}`), send(2, `{"cents":200}`), send(2, `{"cents":999}`), send(1, `{"Euros":2,"unknown":1}`))
 }
 
+func TestIdentity_FieldThatAnUpgradeCannotFillMakesNoConflict(t *testing.T) {
+	t.Parallel()
+	type (
+		card struct{ Brand, Country string }
+		v1   struct {
+			Cents int
+			Brand string
+		}
+		v2 struct {
+			Cents int
+			Card  card
+			Tags  []string
+			Note  string
+		}
+	)
+	w := newWorld(t, 1)
+	in := w.bare(inbox.Config{})
+	inbox.HandleEvent(in, &outbox.EventType[v2]{Name: "paid", Topic: topic, Version: 2, Older: outbox.Upgrade(
+		&outbox.EventType[v1]{Name: "paid", Version: 1},
+		func(e *v1) (*v2, error) {
+			return &v2{Cents: e.Cents, Card: card{Brand: e.Brand}, Tags: []string{}}, nil
+		})},
+		func(context.Context, *sqlx.Tx, inbox.Event[v2]) error { return nil })
+	it := inboxtest.New(t, in)
+	for i, c := range []struct{ newer, want string }{
+		{`{"Cents":5,"Card":{"Brand":"visa"},"Note":"gift"}`, "duplicate"},
+		{`{"Cents":5,"Card":{"Brand":"visa","Country":"DE"}}`, "duplicate"},
+		{`{"Cents":5,"Card":{"Brand":"visa"},"Tags":["a"]}`, "duplicate"},
+		{`{"Cents":5,"Card":{"Brand":"visa"}}`, "duplicate"},
+		{`{"Cents":6,"Card":{"Brand":"visa"}}`, "conflict"},
+		{`{"Cents":5,"Card":{"Brand":"amex"},"Tags":[]}`, "conflict"},
+	} {
+		payloads := map[int]string{1: `{"Cents":5,"Brand":"visa"}`, 2: c.newer}
+		for first := 1; first <= 2; first++ {
+			send := func(version int) string {
+				return verdict(it.Deliver(outbox.Message{Topic: topic, Type: "paid", ID: fmt.Sprint(i, first), Version: version, Payload: []byte(payloads[version])}))
+			}
+			if got := send(first) + " " + send(3-first); got != "applied "+c.want {
+				t.Errorf("%s, with v%d first: got %s, want a %s", c.newer, first, got, c.want)
+			}
+		}
+	}
+}
+
 // releasedClaim claims as the previous release does, and returns 0 for a duplicate, 1 for new and 2 for a conflict.
 func (w *world) releasedClaim(id string, payload []byte, at *int64) int {
 	return w.Int(`SELECT postroom.inbox_claim_bare($1, $2, '', '14 days', $3, $4, 1, $5)`,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/canon"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
@@ -135,7 +136,7 @@ func decode[T any](ctx context.Context, t *outbox.EventType[T], codec outbox.Cod
 	}
 	data, err := t.Decode(ctx, codec, env, m.Payload)
 	if err == nil && t.Older != nil && m.decoding != nil && m.decoding.upgraded.Load() == nil {
-		m.decoding.upgraded.Store(&upgradedSum{t.Version, m.sumOf(data)})
+		m.decoding.upgraded.Store(m.upgradedSumOf(t.Version, data))
 	}
 	return data, err
 }
@@ -149,7 +150,7 @@ type summingCodec struct {
 func (c summingCodec) Decode(ctx context.Context, env outbox.Envelope, payload []byte, event any) error {
 	err := c.Codec.Decode(ctx, env, payload, event)
 	if d := c.m.decoding; err == nil && d != nil && d.sent.Load() == nil {
-		d.sent.Store(new(c.m.sumOf(event)))
+		d.sent.Store(new(c.m.sum(func(b []byte) ([]byte, bool) { return canon.AppendValue(b, event) })))
 	}
 	return err
 }

@@ -61,8 +61,8 @@ func (s Sum) Keyed(secret []byte) Content {
 	return Sum(mac.Sum(nil)).Plain()
 }
 
-// Upgraded is [Claim.Upgraded] for an event that has content c in that version.
-func Upgraded(version int, c Content) int64 { return int64(version&0x7fff)<<contentBits | int64(c) }
+// Upgraded is [Claim.Upgraded] for an event in its newest version. It is compared only with those of its shape.
+func Upgraded(shape, c Content) int64 { return int64(shape&(1<<23-1))<<contentBits | int64(c) }
 
 // mayBeUndated errs towards yes, since the database's clock has the last word.
 func (c *Claim) mayBeUndated(now time.Time) bool { return micros(c.Time) == nil || c.Time.After(now) }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -31,7 +32,20 @@ func AppendValue(dst []byte, event any) ([]byte, bool) {
 	return w.out, true
 }
 
-type walker struct{ out []byte }
+// AppendFilled is [AppendValue] without the fields that hold an empty list or map.
+// It also returns the sorted names of the fields that it has kept, at any depth.
+func AppendFilled(dst []byte, event any) (_ []byte, names []string, _ bool) {
+	w := walker{out: dst, filled: map[string]bool{}}
+	if !w.value(reflect.ValueOf(event), 0) {
+		return dst, nil, false
+	}
+	return w.out, slices.Sorted(maps.Keys(w.filled)), true
+}
+
+type walker struct {
+	out    []byte
+	filled map[string]bool // nil unless it is for AppendFilled
+}
 
 func (w *walker) number(mark byte, n uint64) { w.out = binary.AppendUvarint(append(w.out, mark), n) }
 
@@ -129,6 +143,12 @@ func (w *walker) fields(v reflect.Value, depth int) bool {
 		value := v.Field(f.index)
 		if value.IsZero() {
 			continue
+		}
+		if w.filled != nil {
+			if kind := value.Kind(); (kind == reflect.Slice || kind == reflect.Map) && value.Len() == 0 {
+				continue
+			}
+			w.filled[f.name] = true
 		}
 		if !value.CanInterface() {
 			value = reflect.NewAt(value.Type(), value.Addr().UnsafePointer()).Elem()
