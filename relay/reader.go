@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"database/sql"
-	"sync"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
@@ -33,8 +32,6 @@ type reader struct {
 	conn     *sql.Conn
 	throttle plan.Throttle
 	decoder  decoder
-	// admitting runs for one page at a time, and owns the decoder meanwhile.
-	admitting sync.WaitGroup
 	// asleep means that the connection holds the advisory lock that makes writers notify.
 	asleep bool
 	// rowLimit bounds the next read. It is lower while messages are large.
@@ -68,7 +65,6 @@ func (r *reader) run(term, stop context.Context) (err error) {
 	defer cancelRead()
 
 	r.rowLimit, r.fullScanAt = r.limits.PageRows, time.Now()
-	defer r.admitting.Wait()
 	for lock := r.waitForRoom(ctx, relaystore.LeaveLock); ctx.Err() == nil; lock = r.waitForRoom(ctx, r.waitForRows(ctx)) {
 		if err := r.read(readCtx, lock); err != nil && ctx.Err() == nil {
 			return err
@@ -126,22 +122,16 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 		return err
 	}
 
-	r.admitting.Wait()
 	size := len(raw.Data) + r.last.rows*rowSize
 	var unexpected bool
-	r.dispatcher.locked(func(p *plan.Planner, unread *plan.Unread) {
+	r.dispatcher.locked(func(_ *plan.Planner, unread *plan.Unread) {
 		if read.Writers {
 			r.writersAt = time.Now()
 			unread.SetWriters(raw.Writers)
 		}
 		unexpected = unread.Found(found, raw.End == relaydata.AtEnd)
-		p.Reserve(size)
 	})
-	if r.last.size == relaystore.Full {
-		r.admitting.Go(func() { r.admit(raw, spareRows) }) // while the server reads the next page
-	} else {
-		r.admit(raw, spareRows)
-	}
+	r.admit(raw, spareRows)
 	if unexpected {
 		r.cfg.Logger.Warn("relay: found messages with numbers that it had passed, and sends them late; " +
 			"do not set the outbox's sequence back or insert numbers by hand")

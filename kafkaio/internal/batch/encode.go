@@ -33,8 +33,6 @@ type Encoder struct {
 	out        []byte
 	compressed bytes.Buffer
 	headers    headerEncoder
-	// prefetched keeps the compiler from dropping prefetch's reads.
-	prefetched byte
 }
 
 // NewEncoder returns an encoder that gives source to the messages that have no CloudEvents source.
@@ -73,10 +71,7 @@ const (
 func (e *Encoder) Encode(msgs []*transport.Message, limit int, producer Producer, sequence int32, timestamp time.Time) (Encoded, error) {
 	b := Encoded{start: len(e.out)}
 	e.out = append(e.out, make([]byte, batchPrefix)...)
-	for i, m := range msgs {
-		if i%prefetchCount == 0 {
-			e.prefetched += prefetch(msgs[i:min(i+prefetchCount, len(msgs))])
-		}
+	for _, m := range msgs {
 		count, err := e.headers.encode(m)
 		if err != nil && b.Count == 0 {
 			e.out = e.out[:b.start]
@@ -116,24 +111,6 @@ func (e *Encoder) Encode(msgs []*transport.Message, limit int, producer Producer
 	_ = be.AppendUint32(be.AppendUint32(h, uint32(sequence)), uint32(b.Count))
 	be.PutUint32(batch[checksumFrom-4:], crc32.Checksum(batch[checksumFrom:], checksums))
 	return b, nil
-}
-
-const prefetchCount = 32
-
-// prefetch reads a byte from each cache line of small messages. A partition's messages are scattered over
-// the relay's pages, and in so tight a loop the processor waits for many of them at once.
-func prefetch(msgs []*transport.Message) (sum byte) {
-	for _, m := range msgs {
-		sum += byte(len(m.Key) + len(m.ID) + m.Time.Nanosecond())
-	}
-	for _, m := range msgs {
-		for _, field := range [...][]byte{m.Key, m.ID, m.Type, m.Payload[:min(len(m.Payload), 512)]} {
-			for i := len(field) - 1; i >= 0; i -= 64 {
-				sum += field[i]
-			}
-		}
-	}
-	return sum
 }
 
 // compress compresses the buffer from a place on, unless that would make it larger and so perhaps too large.

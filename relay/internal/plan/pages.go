@@ -30,16 +30,13 @@ type Page struct {
 
 // HasRoom reports whether another page of the outbox may be read.
 func (p *Planner) HasRoom() bool {
-	return p.bytes+p.arriving < p.window() && p.unwrittenRows < p.limits.UnwrittenRows && p.unwrittenBytes < p.limits.UnwrittenBytes
+	return p.bytes < p.window() && p.unwrittenRows < p.limits.UnwrittenRows && p.unwrittenBytes < p.limits.UnwrittenBytes
 }
 
 func (p *Planner) window() int { return max(p.limits.Window, p.readAhead()) }
 
 // readAhead is how much of a backlog is read before a row is sent.
 func (p *Planner) readAhead() int { return min(len(p.ready)*p.limits.BatchBytes, p.limits.MaxWindow) }
-
-// Reserve counts a page against the window until it is admitted.
-func (p *Planner) Reserve(bytes int) { p.arriving = bytes }
 
 // Admit takes a page of the outbox.
 func (p *Planner) Admit(page *Page, now time.Time) {
@@ -50,7 +47,7 @@ func (p *Planner) Admit(page *Page, now time.Time) {
 		p.sparePages = nil
 	}
 	p.keep(page)
-	p.arriving, p.unwrittenRows = 0, p.unwrittenRows+len(page.Rows)
+	p.unwrittenRows += len(page.Rows)
 	var t *topic
 	for i := range page.Rows {
 		r := &page.Rows[i]

@@ -74,8 +74,8 @@ type Planner struct {
 	sparePages    []*Page
 	spareReceipts []relaydata.Receipt
 
-	// bytes counts the pages in memory, and arriving the page that has been read but not yet admitted.
-	bytes, arriving int
+	// bytes counts the pages in memory.
+	bytes int
 	// unwrittenRows and unwrittenBytes count towards the limits of those names.
 	unwrittenRows, unwrittenBytes int
 	// pages counts the pages that were read, and admitted the bytes that came from the outbox.

@@ -33,24 +33,7 @@ func (s Spans) add(next span) Spans {
 
 // spansOf returns the set of seqs, and may reorder them.
 func spansOf(seqs []int64) (s Spans) {
-	if len(seqs) == 0 {
-		return nil
-	}
-	// A backlog's numbers are close together, and marking them is quicker than sorting.
-	if lowest, highest := slices.Min(seqs), slices.Max(seqs); uint64(highest-lowest) < 4*uint64(len(seqs)) {
-		marks := make([]bool, highest-lowest+1)
-		for _, n := range seqs {
-			marks[n-lowest] = true
-		}
-		seqs = seqs[:0]
-		for i, marked := range marks {
-			if marked {
-				seqs = append(seqs, lowest+int64(i))
-			}
-		}
-	} else {
-		slices.Sort(seqs)
-	}
+	slices.Sort(seqs)
 	for _, n := range seqs {
 		s = s.Append(n)
 	}
