@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/pg/grants"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/testing/rig"
 	"github.com/postroom/postroom/internal/testing/testenv"
@@ -85,6 +90,33 @@ func TestLeastPrivilege_MigrationGivesTheSecretOnlyToConsumers(t *testing.T) {
 	for job, role := range roles {
 		if _, err := role.Exec(d.SQL(`SELECT FROM postroom.inbox_secret, postroom.inbox_purged`)); (err == nil) != (job == "consumer") {
 			t.Errorf("as %s: %v", job, err)
+		}
+	}
+}
+
+func TestLeastPrivilege_DoctorPassesRolesFromBeforeTheMigrations(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	roles := map[string]string{}
+	for _, job := range grants.Jobs {
+		var role string
+		testenv.Must(t, d.As(job).Get(&role, `SELECT current_user`))
+		roles[job] = role
+	}
+	// Going down takes from the roles whatever they had on the newer tables and functions.
+	downs := must(filepath.Glob("../migrations/sql/*.down.sql"))(t)[5:]
+	for _, file := range slices.Backward(downs) {
+		d.Do(string(must(os.ReadFile(file))(t)))
+	}
+	for _, file := range downs {
+		d.Do(string(must(os.ReadFile(strings.Replace(file, ".down.", ".up.", 1)))(t)))
+	}
+	d.Do(`REVOKE EXECUTE ON ALL ROUTINES IN SCHEMA ` + d.Name.Quoted() + ` FROM PUBLIC`)
+	for job, role := range roles {
+		for _, f := range must(d.reader.Doctor(t.Context(), admin.Checkup{Role: role, Jobs: []string{job}}))(t).Findings {
+			if f.Check == "privileges" && f.Level == admin.Fault {
+				t.Errorf("%s: %+v", job, f)
+			}
 		}
 	}
 }

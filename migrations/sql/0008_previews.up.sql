@@ -127,6 +127,17 @@ BEGIN
     END LOOP;
 END $$;
 
+-- A trigger fires without this privilege, but doctor expects a job's role to have it on every routine.
+DO $$
+DECLARE
+    grantee regrole;
+BEGIN
+    FOR grantee IN SELECT a.grantee FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.relay_read_held'::regproc AND a.grantee <> 0
+    LOOP
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.stamp, postroom.stamp_unannounced, postroom.stamp_commit TO ' || grantee::text;
+    END LOOP;
+END $$;
+
 -- Reads a queue of held messages from a number on, up to the first refused one, and notes them in held_taken.
 -- more is 0 at the queue's end, 1 at a limit, and 2 at a refused message.
 CREATE OR REPLACE FUNCTION postroom.relay_read_held(
