@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/audit"
@@ -49,7 +50,7 @@ func (a *Admin) setPaused(ctx context.Context, action state.Action, target Targe
 		return a.outcome(action, in), err
 	}
 	pause := action == state.Pause
-	return a.changeOne(ctx, action, in, func(tx *session.Tx) (singleResult, error) {
+	return a.changeOne(ctx, action, in, func(tx *session.Tx, _ time.Time) (singleResult, error) {
 		paused, err := target.paused(tx)
 		changed := paused != pause
 		if err == nil && changed && !in.DryRun {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/netfault"
@@ -227,22 +229,28 @@ func TestAsPreviewed_InterruptedDiscardFreesNothing(t *testing.T) {
 	}
 }
 
-func TestAsPreviewed_DiscardWhileTheRelayReleases(t *testing.T) {
-	t.Parallel()
-	d := newDesk(t)
+// stallRelease has the relay publish the first page of n held messages, which it cannot record until sentLog ends.
+func (d desk) stallRelease(n int) (sentLog *sqlx.Tx) {
+	t := d.t
 	topic := admin.Target{Topic: d.Topic}
 	must(d.operator.Pause(t.Context(), topic, because))(t)
 	d.StartRelay()
-	d.key("k", "head", 2999)
-	d.Await(3000, "held")
-	// The relay publishes its first page, and then cannot record that.
-	sentLog := d.MustBegin()
-	defer sentLog.Rollback()
+	d.key("k", "head", n-1)
+	d.Await(n, "held")
+	sentLog = d.MustBegin()
+	t.Cleanup(func() { _ = sentLog.Rollback() })
 	sentLog.MustExec(d.SQL(`LOCK postroom.sent`))
 	must(d.operator.Resume(t.Context(), topic, because))(t)
 	testenv.Eventually(t, "the relay has published", func() bool {
 		return d.Int(`SELECT count(*) FROM pg_locks WHERE relation = $1::regclass AND NOT granted`, d.SQL("postroom.sent")) > 0
 	})
+	return sentLog
+}
+
+func TestAsPreviewed_DiscardWhileTheRelayReleases(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	sentLog := d.stallRelease(3000)
 	out := must(d.operator.Act(t.Context(), admin.Discard, admin.Filter{State: "open", All: true}, because))(t)
 	testenv.Must(t, sentLog.Rollback())
 	d.Await(0, "held")
@@ -357,6 +365,48 @@ func TestAsPreviewed_InterruptedErasureFreesNothing(t *testing.T) {
 			equal(t, "the rest", must(d.operator.Erase(t.Context(), subject, because))(t).Changed, 50)
 			d.Send("next", "k", "the key goes on")
 			d.AwaitEffects("the key goes on")
+		})
+	}
+}
+
+func TestAsPreviewed_EraseWhileTheRelayReleases(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	sentLog := d.stallRelease(1200)
+	e := must(d.operator.Erase(t.Context(), admin.Subject{Key: []byte("k"), Discard: true}, because))(t)
+	testenv.Must(t, sentLog.Rollback())
+	if len(e.Skipped) != 1 || !strings.Contains(e.Skipped[0].Why, "may be publishing") {
+		t.Fatalf("the outcome is %+v", e.Outcome)
+	}
+	d.Await(0, "held")
+	d.Await(1200-int(e.Changed), "sent")
+	d.Await(int(e.Changed), "held_original WHERE erased")
+	d.Await(0, "sent JOIN postroom.held_original USING (message_id)")
+}
+
+func TestAsPreviewed_AReplayRepeatsNothingThatCameLater(t *testing.T) {
+	t.Parallel()
+	for name, r := range map[string]admin.ReplayRequest{
+		"all": {All: true}, "offsets": {Partition: new(0), FromOffset: new(int64(0))}, "an age": {ToAgo: new(time.Duration(0))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDesk(t)
+			d.Start()
+			d.Send("m1", "k", "counted")
+			d.AwaitEffects("counted")
+			r.Consumer, r.Again = rig.Consumer, true
+			preview := must(d.operator.Replay(t.Context(), r, dryRun))(t)
+			d.Send("m2", "k", "later")
+			d.AwaitEffects("counted", "later")
+			seen := because
+			seen.Seen = preview.At
+			equal(t, "requested", must(d.operator.Replay(t.Context(), r, seen))(t).Changed, 1)
+			d.Await(1, "replay WHERE state = 'done'")
+			equal(t, "offsets counted", *preview.Replay.Total, 1)
+			d.AwaitEffects("counted", "later", "replayed counted")
+			again := must(d.operator.Replay(t.Context(), r, seen))(t)
+			equal(t, "confirmed twice", []any{again.Changed, again.Replay.ID, d.Int(`SELECT count(*) FROM postroom.replay`)}, []any{0, 0, 1})
 		})
 	}
 }

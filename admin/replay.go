@@ -25,6 +25,8 @@ type ReplayRequest struct {
 	Topic string
 	// From and To bound the records' timestamps.
 	From, To time.Time
+	// FromAgo and ToAgo, unless nil, replace them with so long ago, counted back from [Intent.Seen].
+	FromAgo, ToAgo *time.Duration
 	// Partition, unless nil, is the only one to read. Offsets need it.
 	Partition            *int
 	FromOffset, ToOffset *int64
@@ -35,6 +37,7 @@ type ReplayRequest struct {
 	All bool
 	// Again also runs the messages that were applied before, so their effects are repeated, except
 	// for operations, whose keys stay in force. Otherwise only what the consumer missed is run.
+	// With [Intent.Seen] and no ToOffset, the range then ends at that time, or before.
 	Again bool
 }
 
@@ -102,6 +105,17 @@ func (a *Admin) Replays(ctx context.Context, p Page) (ReplayList, error) {
 	return list, err
 }
 
+// asOf returns r with its range of time fixed.
+func (r ReplayRequest) asOf(now time.Time) ReplayRequest {
+	if r.FromAgo != nil {
+		r.From = now.Add(-*r.FromAgo)
+	}
+	if r.ToAgo != nil {
+		r.To = now.Add(-*r.ToAgo)
+	}
+	return r
+}
+
 func (r ReplayRequest) validate() error {
 	byOffset := r.FromOffset != nil || r.ToOffset != nil
 	byTime := !r.From.IsZero() || !r.To.IsZero()
@@ -141,12 +155,13 @@ func (r ReplayRequest) planned(now time.Time) Replay {
 // tell a replayed message. Asking again while the same replay is unfinished changes nothing.
 func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayOutcome, error) {
 	out := ReplayOutcome{Outcome: a.outcome(state.Replay, in)}
-	err := r.validate()
+	err := r.asOf(time.Now()).validate()
 	if err != nil {
 		return out, err
 	}
 	var earlier bool
-	out.Outcome, err = a.changeOne(ctx, state.Replay, in, func(tx *session.Tx) (singleResult, error) {
+	out.Outcome, err = a.changeOne(ctx, state.Replay, in, func(tx *session.Tx, seen time.Time) (singleResult, error) {
+		r = r.asOf(seen)
 		if err := r.chooseTopic(tx); err != nil {
 			return singleResult{}, err
 		}
@@ -160,6 +175,11 @@ func (a *Admin) Replay(ctx context.Context, r ReplayRequest, in Intent) (ReplayO
 		if earlier = same != nil; earlier {
 			out.Replay = replayOf(*same)
 			return singleResult{obstacle: fmt.Sprintf("replay %d is the same, and has not finished", same.ID)}, nil
+		}
+		// AsPreviewed: running a later record again would repeat an effect that the dry run did not count.
+		if r.Again && !in.Seen.IsZero() && r.ToOffset == nil && (r.To.IsZero() || r.To.After(seen)) {
+			r.To = seen
+			out.Replay = r.planned(tx.Now)
 		}
 		if err == nil && !in.DryRun {
 			out.Replay.ID, err = inboxadmin.RequestReplay(tx, inboxadmin.Replay(out.Replay), r.Key)
@@ -237,7 +257,7 @@ func (a *Admin) countOffsets(ctx context.Context, r ReplayRequest) (*int64, erro
 
 // CancelReplay stops a replay. What it has applied or parked stays so.
 func (a *Admin) CancelReplay(ctx context.Context, id int64, in Intent) (Outcome, error) {
-	return a.changeOne(ctx, state.CancelReplay, in, func(tx *session.Tx) (singleResult, error) {
+	return a.changeOne(ctx, state.CancelReplay, in, func(tx *session.Tx, _ time.Time) (singleResult, error) {
 		found, err := inboxadmin.ReplayByID(tx, id)
 		switch {
 		case err != nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/audit"
@@ -27,8 +28,8 @@ var outdating = map[state.Action][]state.Action{
 // errDecidedSince rolls back a change whose preview no longer holds.
 var errDecidedSince = errors.New(changedSince)
 
-// changeOne is for a change of one thing. In a dry run, do's transaction is read-only.
-func (a *Admin) changeOne(ctx context.Context, action state.Action, in Intent, do func(*session.Tx) (singleResult, error)) (Outcome, error) {
+// changeOne is for a change of one thing. do gets the time as of which to judge it. In a dry run, do's transaction is read-only.
+func (a *Admin) changeOne(ctx context.Context, action state.Action, in Intent, do func(*session.Tx, time.Time) (singleResult, error)) (Outcome, error) {
 	out := a.outcome(action, in)
 	if err := in.validate(); err != nil {
 		return out, err
@@ -46,7 +47,7 @@ func (a *Admin) changeOne(ctx context.Context, action state.Action, in Intent, d
 		if out.At, out.Matched = tx.Now, 1; in.DryRun {
 			out.At = seen
 		}
-		result, err := do(tx)
+		result, err := do(tx, seen)
 		if err != nil || result.obstacle != "" {
 			out.skip(result.obstacle, 1)
 			return err

@@ -56,7 +56,7 @@ func timeFlag(flags *pflag.FlagSet, to *time.Time, name, usage string) {
 	}}, name, usage)
 }
 
-// boundFlag is timeFlag for a filter. It keeps "how long ago" as that, so that it means the same to a dry run and its --seen.
+// boundFlag is timeFlag for a change. It keeps "how long ago" as that, so that it means the same to a dry run and its --seen.
 func boundFlag(flags *pflag.FlagSet, at *time.Time, ago **time.Duration, name, usage string) {
 	flags.Var(&choice{set: func(s string) (err error) {
 		if d, err := duration.Parse(s); err == nil && d >= 0 {
