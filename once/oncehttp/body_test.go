@@ -34,7 +34,7 @@ func TestEffectOnce_BodyReadByOuterMiddleware(t *testing.T) {
 	}
 	type counter struct { // as tracing middleware has it
 		io.ReadCloser
-		n int64
+		Bytes int64
 	}
 	counted := func(r *http.Request) { r.Body = &counter{ReadCloser: r.Body} }
 	putBack := func(r *http.Request) { b, _ := io.ReadAll(r.Body); r.Body = io.NopCloser(bytes.NewReader(b)) }
