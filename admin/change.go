@@ -11,6 +11,26 @@ import (
 	"github.com/postroom/postroom/internal/store/cases"
 )
 
+// A change of cases takes four steps.
+//
+//  1. Fix a time. Triggers stamp a case whenever it arises or changes. A stamp is taken before its commit, so a dry run
+//     first waits, for up to a second, for the transactions that have stamped something. If one stays open, it takes a
+//     time just before that one began.
+//  2. Plan. One snapshot counts the cases by their facts: the state, the reason, and whether they were stamped after
+//     that time. The facts alone decide what is allowed. A dry run ends here, and returns the time as Outcome.At.
+//  3. Confirm. The real run gets that time as Intent.Seen, and makes the same plan.
+//  4. Change, 200 cases in each transaction. It has the store lock them, reads them again through the filter, applies
+//     the action to those that still allow it, and writes their audit entries. The outcome counts a batch only after
+//     its commit.
+//
+// AsPreviewed holds because every stamp up to the fixed time had committed before the dry run read anything. Whatever
+// makes a case match a filter or allow an action later moves its stamp past that time, and step 4 skips such a case
+// under its lock. So the set can only shrink. A discard goes through a key from its last message to its first, so
+// wherever it stops, it has freed none that it has yet to reach.
+//
+// A pause or a replay has no stamp. Its confirmation looks in the audit log for a later decision on the same topic or
+// consumer.
+
 // An Intent goes with every change.
 type Intent struct {
 	// Who is the person, as authenticated by the caller. Empty means the database role.

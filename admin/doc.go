@@ -29,3 +29,22 @@
 // real run can change fewer cases than it counted. AsPreviewed needs the database's clock not to be set back
 // between the two. The audit log refuses changes from every role, but its table's owner can drop it.
 package admin
+
+// This package holds the public types and the rules, and no SQL: every statement is in the store that owns its table,
+// and a test fails if one appears here.
+//
+// The files:
+//
+//   - admin.go, action.go, case.go, bytes.go: Admin, its errors, and the basic types.
+//   - kind.go, kind_*.go: the caseKind interface, and each kind's rules.
+//   - filter.go, list.go, detail.go, timeline.go, export.go: finding and showing cases.
+//   - act.go, saved_text.go: the actions' arguments; decoding a payload that an editor saved.
+//   - change.go, as_of.go, plan.go, bulk.go, outcome.go: a change of cases: its intent, its time, its plan,
+//     its batches and its outcome.
+//   - single.go, pause.go, replay.go: a change of one topic, consumer or replay.
+//   - effects*.go: the search along causes, what lacks causes, and what stays unreached.
+//   - erase.go, erase_plan.go, trace.go: erasing and tracing what that search finds.
+//   - status.go, lag.go, problems.go, measure.go, counts.go, audit.go: the status, what is stuck, gauges,
+//     charts and the audit log.
+//   - doctor*.go: checks of the server, the privileges and Kafka.
+//   - alerter.go, alert*.go: the alerter's loop; gathering, composing and posting alerts.

@@ -14,6 +14,18 @@ import (
 	"github.com/postroom/postroom/internal/wire/tag"
 )
 
+// An operation records hashes of the messages and operations that led to it, and a follow-up message carries them in a
+// header, which the schema encrypts as the message is enqueued. The search starts from an id or a key, and goes on from
+// each operation and follow-up that it finds. It visits each once. Trace runs the same search.
+//
+// What may be another's is not erased, but listed as unreached: the work of a batch whose handler named no cause, an
+// operation with more causes than it records, and what an earlier release stored without causes, unless the inbox's
+// claims settle whose it is.
+//
+// If anything that was found is still needed, nothing is erased. Otherwise operations go first, then the relay's
+// tables, then parked messages, so an erasure that stops halfway leaves the keys and headers by which a repeat finds
+// the rest.
+
 // Bounds on one search. Past either, erasing is refused and a trace says that it is cut short.
 const (
 	maxEffects = 1_000_000

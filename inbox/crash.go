@@ -14,6 +14,8 @@ import (
 // Marking every message before it runs would double the commits. But such a message is among the first unfinished
 // ones after the restart, so it is enough to mark those. A mark left by another process makes a suspect, which
 // runs alone. Only deaths while it runs alone count against it.
+// A retry whose lease was abandoned is marked too. The other process may be alive and running the message, so a suspect
+// first waits for its claim to be free, and only then stops the others.
 type crashDetector struct {
 	store  *inboxstore.Replica
 	faults *faults

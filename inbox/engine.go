@@ -66,7 +66,7 @@ func (c *consumer) wrap(err error) error {
 }
 
 // An engine is a consumer on a database. It connects the parts, and starts and stops their loops.
-// docs/architecture-inbox.md follows a message through them.
+// docs/architecture.md follows a message through them.
 type engine struct {
 	*consumer
 	db     pgtx.DB

@@ -11,6 +11,20 @@ import (
 	"github.com/postroom/postroom/internal/wire/canon"
 )
 
+// A claim holds two hashes. The digest covers the bytes of key, type and payload, and every release writes the same
+// one. The fingerprint covers the producer's source and what the payload means. inbox_difference compares two
+// messages by both, and by the digest alone where a claim has no fingerprint.
+//
+// With a codec, the meaning is the decoded event. It is decoded once, just before the claim, and handed on to the
+// handler. Its hash is keyed with the consumer's row of inbox_secret, so a reader of the claims cannot try values
+// against it. If the codec fails or takes over a second, the claim is stored without it and completed in the commit
+// that applies the message. A copy that cannot be compared yet is parked as undecided. When it falls due it is decoded
+// and compared in place of its handler, and so becomes a duplicate or a conflict. Two versions are compared by a third
+// hash, of the upgraded event, if they fill the same fields there.
+//
+// A claim holds its id as UTF-8 bytes. If the database's encoding lacks a character of an id or a type, text columns
+// show #utf8: and those bytes, escaped. Handlers still get the id itself.
+
 // fingerprint fills in the part of d's claim that tells a duplicate from a conflict, as far as that needs no codec.
 func (d *delivery) fingerprint(hasHandlers bool) {
 	digested := d.Payload

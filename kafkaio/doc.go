@@ -18,3 +18,14 @@
 // The last has a limit. If a topic is deleted and made anew, or loses records in an unclean
 // election, and grows past the consumer's offset before the consumer looks, it goes on from that offset.
 package kafkaio
+
+// This package checks settings, and uses internal/produce and internal/consume. Those two use internal/broker and
+// internal/batch, which use no other part. In the tests a second client, franz-go, checks what this one does
+// (internal/testing/kafkatest). The publisher is also tested through the relay, in package relay.
+//
+// The files:
+//
+//   - config.go, tls.go, sasl.go: the connection settings, their checks, and Client.
+//   - publisher.go, source.go: the settings and constructors of the publisher and the source.
+//   - brokers.go, topics.go, lag.go: an operator's questions.
+//   - record.go, classify.go: helpers for programs that call kafka-go themselves.

@@ -22,3 +22,21 @@
 //
 // All of them assume durable commits, and a failover that loses none.
 package relay
+
+// docs/architecture-relay.md says why the protocol is right.
+//
+// The files:
+//
+//   - relay.go: New and Run, which runs one term after another while it has the lease.
+//   - config.go, observer.go, publisher.go: the rest of the API.
+//   - lease.go: the loop that takes and renews the lease.
+//   - heartbeat.go: describes the relay for its row in relay_instance.
+//   - monitor.go: faults and status, for the probes and the observer.
+//   - term.go: starts and stops one term's loops.
+//   - dispatcher.go: guards the planner with a lock, sends its requests, and wakes the loops.
+//   - reader.go, reader_wait.go: the loop that reads the outbox, and its waits between reads.
+//   - decoder.go: turns the store's pages into the planner's.
+//   - writer.go: the loop that deletes and holds messages, and fetches held ones.
+//   - router.go: the loop that looks up partitions and leaders.
+//   - listener.go: the loop that receives notifications.
+//   - maintainer.go: the loop for scheduled messages, operators' decisions and expired rows.

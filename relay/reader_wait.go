@@ -10,6 +10,10 @@ import (
 	"github.com/postroom/postroom/relay/internal/plan"
 )
 
+// A message that comes alone is read with the lock still held. A second within 20 ms makes the reader release it and
+// read every 1 to 4 ms. If no row is there yet, the read waits in the server for up to 20 ms, so pg_stat_activity
+// often shows it in PgSleep. Behind a pooler it does not wait, since it would keep a server connection from others.
+
 // awakeFor is how long the reader looks for another message after one, before it sleeps.
 // It keeps a busy application from notifying.
 const awakeFor = 20 * time.Millisecond

@@ -10,6 +10,10 @@ import (
 	"github.com/postroom/postroom/retry"
 )
 
+// After a handler fails, closing the seal shows whether its connection is still alive. A lost connection costs no
+// attempt, unless the same message loses five in a row while heartbeats succeed. A timeout is not counted if a
+// heartbeat failed meanwhile, or if it cannot be recorded.
+
 // A Failure is a transaction that was undone after its handlers had started.
 type Failure struct {
 	Err error

@@ -8,6 +8,14 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
+// A time that is absent or far ahead moves no horizon. Such a claim keeps its partition and offset instead, and purging
+// moves it, as a hash, to inbox_purged. What leaves that table raises the scope's purged_offsets. Only a scope that
+// has purged such claims pays for the lookup.
+//
+// The claims table has two indexes. The primary key starts with the id, which finds a message in all consumers. A UUID
+// is packed into 17 bytes, and ids are not hashed, so time-ordered ones insert together. The expiry index has whole
+// seconds, which the B-tree stores once each.
+
 // A Scope is a row of postroom.inbox_scope.
 type Scope struct {
 	ID        int32

@@ -9,6 +9,11 @@
 //	an operator      keys, sorted; then parked rows, passing over any that a retry has; then claims
 //
 // docs/architecture-inbox.md says why that keeps each key in order.
+//
+// A retry does not hold the key while its handler runs, so later messages park without waiting. Parking takes claims in
+// order of arrival, and can deadlock with an overlapping owner's batch; the loser runs again at no cost.
+//
+// In SQL, a key's id is the column lane.
 package inboxstore
 
 import (

@@ -2,6 +2,27 @@
 //
 // The locking protocol is short: lock the operation's row, change the [Row] in memory, and save it
 // in the same transaction. Every time in a Row is on the database's clock.
+//
+//   - No lock is held during a call or a lookup. The token keeps a worker that has lost its lease from changing the
+//     state.
+//   - Workers skip locked rows. Postroom's other transactions wait at most a second for one, because its holder may be
+//     a hook that waits for their caller.
+//   - The row of an operation's outage is locked after the operation's row, or alone, and never while a hook runs.
+//     Whoever locks it first makes the probe.
+//   - A local operation also tries an advisory lock on its key, so that a second caller need not wait. The primary key
+//     is what keeps the effect single.
+//   - Hooks and local work run on the application's pool. Every other transaction of the store uses Config.Reserved,
+//     if that is set.
+//
+// The files:
+//
+//   - store.go: the pools, and the settings of a transaction.
+//   - row.go, transitions.go: a row in memory, and the transitions that it permits.
+//   - read.go, save.go: read and write a row.
+//   - insert.go, conflict.go, cause.go: new keys, other inputs for a key, and what caused an operation.
+//   - take.go, update.go, local.go: the transactions that take a row, change one, and run local work.
+//   - outage.go, heartbeat.go, purge.go: outages, workers' heartbeats, and expired keys.
+//   - operator.go, operator_tx.go, onceadmin/: operators' actions and queries.
 package oncestore
 
 import (

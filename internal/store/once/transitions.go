@@ -62,7 +62,7 @@ var Transitions = []Transition{
 	{state.Unknown, state.RetryableFailed, by(Lookup, Reconciler), nil, "The call is shown not to have happened, or the target deduplicates."},
 	{state.Unknown, state.Received, nil, with(state.Resend), "A person decides to call again."},
 
-	{state.PermanentFailed, state.Received, nil, with(state.Reopen), "The cause has been mended."},
+	{state.PermanentFailed, state.Received, nil, with(state.Reopen), "The cause has been fixed."},
 	{state.PermanentFailed, state.Succeeded, nil, with(state.Resolve), "The target contradicted the failure."},
 	{state.Succeeded, state.PermanentFailed, nil, with(state.Resolve), "The target contradicted the success."},
 }

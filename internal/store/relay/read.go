@@ -11,6 +11,10 @@ import (
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
+// There are three forms of read. The usual read returns a page of rows, which it can cut by bytes. A sleeping relay
+// first tries a peek at one range. That runs little code, which counts when caches are cold. A backlog is read as full
+// pages of columns, which cost the server a third less for each row. If there is no full page, the usual read runs.
+
 // A LockAction is what a read does first with the advisory lock that makes writers notify.
 type LockAction int
 

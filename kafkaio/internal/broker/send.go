@@ -6,6 +6,10 @@ import (
 	"io"
 )
 
+// Without Write on its transactional id nothing fences a replaced relay, so it checks itself. This package asks the
+// lease, which reads the monotonic and the wall clock, just before it writes a request's last byte. A connection whose
+// request is given up is reset, so that the kernel does not deliver the rest later.
+
 var errExpired = errors.New("the request was not sent, because its sender's lease has ended")
 
 // send writes a raw request. If valid is set, it completes the request only if that reports true.

@@ -3,6 +3,15 @@
 // Invariant NoBlindRetry: leaseCall is the only way to a call, and takes a row that is in doubt only if
 // [Rules.Repeatable] says so. Doubt is lifted only by a final answer, by a lookup after the row's quiet time,
 // by the worker that made the only attempt, or by a person.
+//
+// What each file decides:
+//
+//   - rules.go: the settings, and the transitions that the other files share.
+//   - reply.go: what a reply shows about the effect.
+//   - take.go: what a due row needs.
+//   - call.go, lookup.go, hook.go: what follows a call, a lookup and a hook.
+//   - answer.go, report.go: what follows a final answer from anyone, and a late report.
+//   - outage.go, recent.go: when calls pause, and when a probe goes.
 package decide
 
 import (

@@ -6,6 +6,11 @@ import (
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
+// While a queue is being fetched, new messages for it wait in memory. If the fetch finds the queue's end they go
+// straight on, so a queue empties under steady traffic. Each fetch notes its last row in held_taken, until the relay
+// has none of that queue in memory. A discard passes over those rows, so it never records a message that is then
+// published.
+
 // A Fetch is a read of a queue's next rows.
 type Fetch struct {
 	Queue       relaydata.Queue

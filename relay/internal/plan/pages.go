@@ -8,6 +8,9 @@ import (
 	"github.com/postroom/postroom/internal/transport"
 )
 
+// A broker's work depends mostly on the number of batches. So under a backlog the relay reads ahead 64 KiB for each
+// waiting partition, up to 18 MiB, before it sends. Without a backlog nothing waits.
+
 // A Row is a message in memory.
 type Row struct {
 	transport.Message

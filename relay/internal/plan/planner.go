@@ -1,5 +1,20 @@
 // Package plan makes the relay's decisions: what to read, send, hold, release and delete, and when.
 // It does no I/O, reads no clock and takes no lock. Callers pass the time in, and make one call at a time.
+//
+// The files:
+//
+//   - planner.go: the planner's state and limits, and what is due next.
+//   - pages.go: rows in memory, and whether there is room for more.
+//   - place.go: takes a row to a queue or to its partition.
+//   - requests.go, answers.go: forms requests, and decides what follows each answer.
+//   - queues.go, fetch.go: queues of held messages, and their release.
+//   - write.go: collects deletes and moves into a transaction.
+//   - topics.go, routes.go: topics in memory, and their partitions and leaders.
+//   - report.go: what waits, for the heartbeat.
+//   - unread.go, spans.go: the sequence numbers at which a row may still appear.
+//   - throttle.go: the delay between reads.
+//
+// model_test.go runs the planner through seeded crashes, outages, refusals and operators' decisions.
 package plan
 
 import (

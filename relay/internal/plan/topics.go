@@ -10,6 +10,10 @@ import (
 	"github.com/postroom/postroom/internal/transport"
 )
 
+// Past 10,000 topics, the planner evicts a blocked topic whose messages are all in its topic queue. From then on it
+// assumes that each new topic has such a queue, and the maintainer reloads the evicted topics from the table in
+// rotation.
+
 type topic struct {
 	name   string
 	usedAt time.Time
