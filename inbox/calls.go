@@ -25,8 +25,6 @@ type calls struct {
 	// These are copies, since a handler that is left behind outlives its deliveries.
 	msgs   []Message
 	routes []*route
-	// reset comes between two calls, so that the role and settings of one never reach the next.
-	reset pgtx.Reset
 	// at is the message that is running, or decide.NoCulprit for a batch.
 	at atomic.Int64
 	// done tells the observer how the running call ended. It may be nil.
@@ -101,7 +99,8 @@ func (c *calls) run(ctx context.Context) error {
 	for i, n := 0, 0; i < len(msgs); i += n {
 		if i > 0 {
 			c.end(nil)
-			if f := failureOf(nil, c.reset.Apply(ctx, c.tx)); f != nil {
+			// The role and settings of one call must never reach the next.
+			if f := failureOf(nil, pgtx.Reset(ctx, c.tx)); f != nil {
 				return f.Err // that of the call before
 			}
 		}

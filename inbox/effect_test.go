@@ -181,14 +181,14 @@ func TestEffectOnce_RollbackInASharedCommitRepeatsNothing(t *testing.T) {
 		// No arguments: outside a transaction, a pooler may send them to another server.
 		stmt := w.SQL(`INSERT INTO postroom.effect (id) VALUES ('` + m.ID + `')`)
 		if m.ID == "b" {
-			stmt += `; ROLLBACK`
+			stmt += w.SQL(`; ROLLBACK; INSERT INTO postroom.effect (id) VALUES ('late')`)
 		}
 		_, err := tx.ExecContext(ctx, stmt)
 		return err
 	})
 	w.run(in)
 	w.drain()
-	w.wantEffects("c") // written outside any transaction, so it must not run again unasked
+	w.wantEffects("late") // written outside any transaction, so b must not run again unasked; c does not run at all
 	w.want(3, `SELECT count(*) FROM postroom.parked WHERE state = 'dead' AND last_error LIKE '%check the effects%'`)
 }
 
@@ -206,7 +206,7 @@ func TestEffectOnce_RollbackAmongParkedMessagesRepeatsNothing(t *testing.T) {
 				case "head":
 					return errBoom
 				case "a":
-					stmt += `; ROLLBACK`
+					stmt += w.SQL(`; ROLLBACK; INSERT INTO postroom.effect (id) VALUES ('late')`)
 				}
 				_, err := tx.ExecContext(ctx, stmt)
 				return err
@@ -217,7 +217,7 @@ func TestEffectOnce_RollbackAmongParkedMessagesRepeatsNothing(t *testing.T) {
 			w.act(w.store.Discard, w.awaitParked("a", "dead:permanent"))
 			w.want(2, `SELECT count(*) FROM postroom.parked WHERE state = 'dead' AND last_error LIKE '%check the effects%'`)
 			w.want(3, `SELECT count(*) FROM postroom.outbox WHERE topic = 'dead'`)
-			w.wantEffects("b", "c")
+			w.wantEffects("late")
 			w.act(w.store.Discard, w.awaitParked("b", "dead:permanent"), w.awaitParked("c", "dead:permanent"))
 			w.nothingParked()
 		})

@@ -142,7 +142,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 	}
 	c := newCalls(r.reporter, tx, ran)
 	if c.several() {
-		c.reset, err = tx.NewReset(ctx)
+		err = tx.OpenReset(ctx)
 	}
 	if err == nil && !timer.Stop() {
 		err = errSlowDatabase

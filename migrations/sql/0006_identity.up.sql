@@ -167,33 +167,100 @@ BEGIN
     RETURN FOUND;
 END $$;
 
--- Seals as inbox_seal does, and opens a cursor that puts the connection's role and settings back when it is run. The inbox
--- runs it after the handlers, with MOVE, which needs no parsing, no planning and no privilege of the handlers' role.
+-- Returns the connection's role and the settings on which our statements depend. Given an earlier result, it puts them back.
 -- It sets for the session, so that a SET without LOCAL does not stay on a pooled connection. It tries a reset first,
 -- which leaves the setting to follow the server's configuration. A demand for a safer commit is kept.
+-- The names are spelled out because an expression costs far less than a query. It runs under a handler's search_path.
+CREATE FUNCTION postroom.inbox_session(p_saved text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now pg_catalog.text[] := ARRAY[
+        pg_catalog.current_setting('session_authorization'), pg_catalog.current_setting('role'),
+        pg_catalog.current_setting('search_path'), pg_catalog.current_setting('statement_timeout'),
+        pg_catalog.current_setting('lock_timeout'), pg_catalog.current_setting('transaction_timeout', true),
+        pg_catalog.current_setting('idle_session_timeout'), pg_catalog.current_setting('synchronous_commit'),
+        pg_catalog.current_setting('client_encoding'), pg_catalog.current_setting('DateStyle'),
+        pg_catalog.current_setting('IntervalStyle'), pg_catalog.current_setting('TimeZone'),
+        pg_catalog.current_setting('bytea_output'), pg_catalog.current_setting('extra_float_digits'),
+        pg_catalog.current_setting('standard_conforming_strings'), pg_catalog.current_setting('array_nulls'),
+        pg_catalog.current_setting('transform_null_equals'), pg_catalog.current_setting('row_security'),
+        pg_catalog.current_setting('default_transaction_read_only'), pg_catalog.current_setting('default_transaction_isolation'),
+        pg_catalog.current_setting('session_replication_role')];
+BEGIN
+    IF v_now OPERATOR(pg_catalog.<>) p_saved THEN
+        PERFORM CASE WHEN pg_catalog.set_config(n, NULL, false) <> v THEN pg_catalog.set_config(n, v, false) END
+        FROM (SELECT pg_catalog.unnest(p_saved) v, pg_catalog.unnest(
+            '{session_authorization, role, search_path, statement_timeout, lock_timeout, transaction_timeout,
+             idle_session_timeout, synchronous_commit, client_encoding, DateStyle, IntervalStyle, TimeZone, bytea_output,
+             extra_float_digits, standard_conforming_strings, array_nulls, transform_null_equals, row_security,
+             default_transaction_read_only, default_transaction_isolation, session_replication_role}'::pg_catalog.text[]) n) saved
+        WHERE pg_catalog.current_setting(n, true) <> v
+          AND (n <> 'synchronous_commit' OR v = 'remote_apply' OR pg_catalog.current_setting(n, true) <> ALL ('{on,remote_apply}'));
+    END IF;
+    RETURN v_now;
+END $$;
+
+-- Seals as inbox_seal does, and opens a cursor that puts the connection's role and settings back when it is run. The inbox
+-- runs it after the handlers, with MOVE, which needs no parsing, no planning and no privilege of the handlers' role.
 CREATE FUNCTION postroom.inbox_seal_v2(p_idle_ms integer) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_cursor refcursor := 'postroom_session';
-    v_names  text[] := '{session_authorization, role, search_path, statement_timeout, lock_timeout, transaction_timeout,
-        idle_session_timeout, synchronous_commit, client_encoding, DateStyle, IntervalStyle, TimeZone, bytea_output,
-        extra_float_digits, standard_conforming_strings, array_nulls, transform_null_equals, row_security,
-        default_transaction_read_only, default_transaction_isolation, session_replication_role}';
-    v_saved  text[] := ARRAY(SELECT current_setting(unnest(v_names), true));
+    v_saved  text[] := postroom.inbox_session(NULL);
 BEGIN
-    OPEN v_cursor NO SCROLL FOR
-        SELECT CASE WHEN set_config(n, NULL, false) <> v THEN set_config(n, v, false) END
-        FROM (SELECT unnest(v_names) n, unnest(v_saved) v) saved
-        WHERE current_setting(n, true) <> v
-          AND (n <> 'synchronous_commit' OR v = 'remote_apply' OR current_setting(n, true) <> ALL ('{on,remote_apply}'));
+    OPEN v_cursor NO SCROLL FOR SELECT postroom.inbox_session(v_saved);
     RETURN postroom.inbox_seal(p_idle_ms);
+END $$;
+
+-- Puts a transaction back as it was, between two handlers that share it. Deferred triggers run first, as they would at a commit.
+-- A demand for a safer commit is kept. Until RESET ALL, it runs under a handler's search_path.
+CREATE FUNCTION postroom.inbox_reset(p_names text[], p_values text[], p_immediate text, p_idle_ms text) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_asked pg_catalog.text;
+    v_set   pg_catalog.text;
+BEGIN
+    SET CONSTRAINTS ALL IMMEDIATE;
+    SET CONSTRAINTS ALL DEFERRED;
+    v_asked := pg_catalog.current_setting('synchronous_commit');
+    RESET ALL;
+    FOR i IN 1..cardinality(p_names) LOOP
+        v_set := set_config(p_names[i], p_values[i], false);
+    END LOOP;
+    IF v_asked IN ('on', 'remote_apply') AND current_setting('synchronous_commit') NOT IN (v_asked, 'remote_apply') THEN
+        v_set := set_config('synchronous_commit', v_asked, true);
+    END IF;
+    IF p_immediate IS NOT NULL THEN
+        EXECUTE 'SET CONSTRAINTS ' || p_immediate || ' IMMEDIATE';
+    END IF;
+    RETURN set_config('idle_in_transaction_session_timeout', p_idle_ms, true);
+END $$;
+
+-- Opens a cursor that calls inbox_reset for each row. It must come before any SET LOCAL but that of the idle timeout.
+-- RESET ALL is the only way to clear custom settings such as app.tenant, which the server does not list. So this reads
+-- what else it would clear, and which constraints SET CONSTRAINTS ALL DEFERRED would defer against their definition.
+CREATE FUNCTION postroom.inbox_open_reset(p_idle_ms integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_cursor refcursor := 'postroom_reset';
+    -- The user comes before the role, which it resets, and both before what only they may be allowed to set.
+    v_names  text[] := '{session_authorization,role}'::text[] || ARRAY(SELECT name FROM pg_catalog.pg_settings
+        WHERE source = 'session' AND name NOT LIKE 'transaction%' AND name <> 'idle_in_transaction_session_timeout');
+    v_values text[] := ARRAY(SELECT current_setting(unnest(v_names)));
+    v_immediate text := (SELECT string_agg(DISTINCT format('%s.%I', connamespace::regnamespace, conname), ',')
+        FROM pg_catalog.pg_constraint WHERE condeferrable AND NOT condeferred
+          AND has_schema_privilege(connamespace, 'USAGE') AND NOT pg_is_other_temp_schema(connamespace));
+BEGIN
+    -- The subquery hides the number of rows from the planner, which would otherwise compile the query.
+    OPEN v_cursor NO SCROLL FOR SELECT postroom.inbox_reset(v_names, v_values, v_immediate, p_idle_ms::text)
+        FROM (SELECT generate_series(1, (SELECT 2147483647))) endless;
 END $$;
 
 -- Claims messages, given in order of their distinct ids (in hexadecimal), and seals unless p_idle_ms is 0.
 -- It returns {} if all are new, {paused} if the consumer is, or else a word each. A message whose claim it took is 'behind'
 -- a parked message, 'too_old' or 'new'. Any other is as inbox_seen_v2 says, but a 'conflict' if it is undecided.
 -- Each statement here takes a fresh snapshot, so what follows the INSERT sees whatever it waited for.
--- The last three arrays are NULL if no message needs them.
+-- The times, and each of the last three arrays, are NULL if no message has one.
 CREATE FUNCTION postroom.inbox_claim_v2(
     p_consumer integer, p_idle_ms integer, p_replay integer, p_again boolean,
     p_ids text[], p_scopes integer[], p_digests bigint[], p_versions integer[], p_times bigint[], p_lanes uuid[],
@@ -258,6 +325,43 @@ BEGIN
     FROM unnest(p_ids, p_scopes, p_digests, p_versions, p_times, p_lanes, p_fingerprints, p_upgraded, p_partitions, p_offsets)
         WITH ORDINALITY AS m (id, scope, digest, version, micros, lane, fingerprint, upgraded, partition, record_offset, n);
     RETURN v_result;
+END $$;
+
+-- inbox_claim_v2 for one message that is not being replayed again. It spares the arrays, and always seals.
+CREATE FUNCTION postroom.inbox_claim_one(
+    p_consumer integer, p_idle_ms integer, p_replay integer,
+    p_id text, p_scope integer, p_digest bigint, p_version integer, p_time bigint, p_lane uuid,
+    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint
+) RETURNS text
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    v_sealed text := postroom.inbox_seal_v2(p_idle_ms);
+    v_id     bytea := decode(p_id, 'hex');
+    v_time   timestamptz := postroom.inbox_dated(p_time);
+    v_won    boolean;
+    v_result text;
+BEGIN
+    INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
+                                fingerprint, upgraded, partition, record_offset)
+    VALUES (now(), v_time, postroom.inbox_kept_from(v_time), p_digest, p_consumer, p_scope, p_replay, p_version, v_id,
+            p_fingerprint, p_upgraded, p_partition, p_offset)
+    ON CONFLICT DO NOTHING;
+    v_won := FOUND;
+
+    SELECT CASE
+        WHEN c.paused_at IS NOT NULL THEN 'paused'
+        WHEN NOT v_won THEN NULL
+        WHEN EXISTS (SELECT FROM postroom.inbox_key WHERE lane = p_lane) THEN 'behind'
+        WHEN s.purged_ids = 0 AND (v_time <= greatest(c.purged_through, s.purged_through)) IS NOT TRUE THEN 'new' END
+    INTO STRICT v_result
+    FROM postroom.consumer c LEFT JOIN postroom.inbox_scope s ON s.id = p_scope WHERE c.id = p_consumer;
+    IF v_result IS NOT NULL THEN
+        RETURN v_result;
+    ELSIF NOT v_won THEN
+        RETURN replace(postroom.inbox_seen_v2(p_consumer, v_id, p_scope, p_digest, p_fingerprint, p_version, p_upgraded, false),
+            'undecided', 'conflict');
+    END IF;
+    RETURN CASE WHEN postroom.inbox_too_old(p_consumer, p_scope, v_id, v_time, p_partition, p_offset) THEN 'too_old' ELSE 'new' END;
 END $$;
 
 -- The bare claim, in a caller's transaction at any isolation level. It returns 'new', 'duplicate', 'conflict' or 'too_old'.
@@ -424,7 +528,8 @@ BEGIN
         FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_claim'::regproc
     LOOP
         EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_text, postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference,
-            postroom.inbox_seal_v2, postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_bare_v2, postroom.inbox_park_v2 TO ' || v_role;
+            postroom.inbox_seal_v2, postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_one,
+            postroom.inbox_session, postroom.inbox_reset, postroom.inbox_open_reset, postroom.inbox_claim_bare_v2, postroom.inbox_park_v2 TO ' || v_role;
     END LOOP;
 END $$;
 

@@ -55,9 +55,16 @@ func (byCursor) Restore(ctx context.Context, tx pgtx.Execer, then pgtx.Settings)
 func TestRestore_CursorHasTheSameSettings(t *testing.T) {
 	t.Parallel()
 	names := regexp.MustCompile(`\{session_authorization[^}]*\}`)
-	source := testenv.One[string](testenv.DB(t), `SELECT prosrc FROM pg_proc WHERE oid = 'postroom.inbox_seal_v2'::regproc`)
+	source := testenv.One[string](testenv.DB(t), `SELECT prosrc FROM pg_proc WHERE oid = 'postroom.inbox_session'::regproc`)
 	if got, want := strings.Join(strings.Fields(names.FindString(source)), ""), names.FindString(pgtx.SessionExpr); got != want || want == "" {
 		t.Errorf("the function restores %s, want %s", got, want)
+	}
+	var saved []string
+	for _, call := range regexp.MustCompile(`current_setting\('(\w+)'`).FindAllStringSubmatch(source, -1) {
+		saved = append(saved, call[1])
+	}
+	if got, want := "{"+strings.Join(saved, ",")+"}", names.FindString(pgtx.SessionExpr); got != want {
+		t.Errorf("the function saves %s, want %s", got, want)
 	}
 }
 
@@ -132,10 +139,9 @@ func TestReset(t *testing.T) {
 	tx := db.MustBegin()
 	defer tx.Rollback()
 	tx.MustExec(`SET work_mem = '7MB'`)
-	reset, err := pgtx.NewReset(t.Context(), pgtx.FromSQLTx(tx), pgtx.Settings{Idle: time.Minute})
-	testenv.Must(t, err)
+	tx.MustExec(db.SQL(`SELECT postroom.inbox_open_reset(60000)`))
 	tx.MustExec(`SET LOCAL work_mem = '9MB'; SET LOCAL app.tenant = 'north'; SET LOCAL ROLE pg_monitor`)
-	testenv.Must(t, reset.Apply(t.Context(), tx))
+	testenv.Must(t, pgtx.Reset(t.Context(), tx))
 	var got string
 	testenv.Must(t, tx.Get(&got, `SELECT concat_ws('|', current_setting('work_mem'), current_setting('app.tenant'),
 		current_setting('role'), current_setting('idle_in_transaction_session_timeout'))`))

@@ -36,25 +36,16 @@ func (s Snapshot) RestoreLast(ctx context.Context, tx Execer, then Settings) err
 	return err
 }
 
-func (s Snapshot) restoreSQL() string {
-	return `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET SESSION AUTHORIZATION DEFAULT;SET ROLE NONE;` + s.resetAllSQL()
-}
-
-// resetAllSQL resets every setting, and then applies those of s.
 // A demand for a safer commit is kept for this transaction. Only a variable can carry it across RESET ALL.
-func (s Snapshot) resetAllSQL() string {
-	var apply string
-	if s.names != "{}" {
-		apply = `PERFORM pg_catalog.set_config(n, v, false)
-    FROM (SELECT pg_catalog.unnest(` + literal(s.names) + `::pg_catalog.text[]) n, pg_catalog.unnest(` + literal(s.values) + `::pg_catalog.text[]) v) saved
-    WHERE pg_catalog.current_setting(n) <> v;`
-	}
-	return `DO ` + literal(`DECLARE asked pg_catalog.text := pg_catalog.current_setting('synchronous_commit');
+func (s Snapshot) restoreSQL() string {
+	return `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET SESSION AUTHORIZATION DEFAULT;SET ROLE NONE;DO ` + literal(
+		`DECLARE asked pg_catalog.text := pg_catalog.current_setting('synchronous_commit');
 BEGIN
-    RESET ALL;`+apply+`
-    IF asked <> pg_catalog.current_setting('synchronous_commit') THEN
-        PERFORM pg_catalog.set_config('synchronous_commit', asked, true)
-        WHERE asked IN ('on', 'remote_apply') AND pg_catalog.current_setting('synchronous_commit') <> 'remote_apply';
-    END IF;
+    RESET ALL;
+    PERFORM pg_catalog.set_config(n, v, false)
+    FROM (SELECT pg_catalog.unnest(`+literal(s.names)+`::pg_catalog.text[]) n, pg_catalog.unnest(`+literal(s.values)+`::pg_catalog.text[]) v) saved
+    WHERE pg_catalog.current_setting(n) <> v;
+    PERFORM pg_catalog.set_config('synchronous_commit', asked, true)
+    WHERE asked IN ('on', 'remote_apply') AND pg_catalog.current_setting('synchronous_commit') <> 'remote_apply';
 END`) + `;`
 }

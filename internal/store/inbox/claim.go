@@ -89,10 +89,11 @@ const (
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
 	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[])::text`
 	// The arguments that follow are all numbers and hexadecimal digits.
-	inlineClaimSQL = `SELECT postroom.inbox_claim_v2`
+	inlineClaimSQL    = `SELECT postroom.inbox_claim_v2`
+	inlineClaimOneSQL = `SELECT postroom.inbox_claim_one`
 )
 
-// claimStatement gives each field of the claims as an array, in this order of claims.
+// claimStatement gives each field of the claims as an array, in this order of claims. One claim may need no arrays.
 func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle time.Duration) (query string, args []any) {
 	now := time.Now()
 	columns := [...]func(dst []byte, i int) []byte{
@@ -100,12 +101,12 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Scope.scope), 10) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, b.Claims[i].Digest, 10) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].version()), 10) },
-		func(dst []byte, i int) []byte {
-			if n := micros(b.Claims[i].Time); n != nil {
-				return strconv.AppendInt(dst, *n, 10)
+		sparse(b.Claims, func(c *Claim) (int64, bool) {
+			if n := micros(c.Time); n != nil {
+				return *n, true
 			}
-			return append(dst, "NULL"...)
-		},
+			return 0, false
+		}),
 		func(dst []byte, i int) []byte { return hex.AppendEncode(dst, b.Claims[i].KeyID[:]) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Fingerprint), 10) },
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Upgraded, c.Upgraded != 0 }),
@@ -131,19 +132,26 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 		}
 		return r.store.sql(claimSQL), args
 	}
-	stmt := append(make([]byte, 0, 256+160*len(order)), r.store.sql(inlineClaimSQL)...)
-	stmt = fmt.Appendf(stmt, "(%d,%d,%d,%t", args...)
+	stmt, one := make([]byte, 0, 256+160*len(order)), len(order) == 1 && !b.Replay.Again
+	if one {
+		stmt = fmt.Appendf(append(stmt, r.store.sql(inlineClaimOneSQL)...), "(%d,%d,%d", args[:3]...)
+	} else {
+		stmt = fmt.Appendf(append(stmt, r.store.sql(inlineClaimSQL)...), "(%d,%d,%d,%t", args...)
+	}
 	for _, column := range columns {
-		if column == nil {
+		switch {
+		case column == nil:
 			stmt = append(stmt, ",NULL"...)
-		} else {
+		case one:
+			stmt = append(column(append(stmt, ",'"...), 0), '\'')
+		default:
 			stmt = append(array(append(stmt, ",'"...), column), '\'')
 		}
 	}
 	return string(append(stmt, ')')), nil
 }
 
-// parseStatuses reads the text of an array of words. It is empty if all the messages are new.
+// parseStatuses reads one word, or the text of an array of words, which is empty if all the messages are new.
 func parseStatuses(answer string, order []int) ([]Status, error) {
 	switch answer = strings.Trim(answer, "{}"); Status(answer) {
 	case "":
@@ -162,7 +170,7 @@ func parseStatuses(answer string, order []int) ([]Status, error) {
 	return statuses, nil
 }
 
-// sparse returns the column of a value that few claims have, or nil if none has.
+// sparse returns the column of a value that not every claim has, or nil if none has.
 func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, i int) []byte {
 	if !slices.ContainsFunc(claims, func(c *Claim) bool { _, ok := value(c); return ok }) {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"net"
 	"time"
 
@@ -44,9 +45,12 @@ func (r *Replica) begin(ctx context.Context, fold bool, handlers time.Duration, 
 
 func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
 
-// NewReset prepares what must come between two handlers that share the transaction.
-func (t *HandlerTx) NewReset(ctx context.Context) (pgtx.Reset, error) {
-	return pgtx.NewReset(ctx, t.Tx, pgtx.Settings{Idle: t.idle})
+const openResetSQL = `SELECT postroom.inbox_open_reset`
+
+// OpenReset prepares [pgtx.Reset], which must come between two handlers that share the transaction.
+func (t *HandlerTx) OpenReset(ctx context.Context) error {
+	_, err := t.ExecContext(ctx, fmt.Sprintf("%s(%d)", t.replica.store.sql(openResetSQL), idleMillis(t.idle)))
+	return err
 }
 
 const unsealSQL = `CLOSE postroom_seal`
