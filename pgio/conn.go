@@ -27,6 +27,7 @@ type conn struct {
 	pqConn
 	socket *socket
 	folded *foldedTx // the open transaction, if it is of that kind
+	reused reusedStmts
 	// expires is zero unless the session began read-only.
 	expires time.Time
 }
@@ -57,24 +58,33 @@ func (c *conn) unusable() bool {
 
 // serve comes before each statement.
 func (c *conn) serve(ctx context.Context) error {
+	c.reused.afterReset = false
 	err := c.folded.ready()
 	c.socket.serve(ctx)
 	return err
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if err := c.serve(ctx); err != nil {
+	s, err := c.serveReused(ctx, query, args)
+	if err != nil {
 		return nil, err
+	} else if s != nil {
+		return s.ExecContext(ctx, args)
 	}
-	return c.pqConn.ExecContext(ctx, query, args)
+	result, err := c.pqConn.ExecContext(ctx, query, args)
+	c.reused.afterReset = err == nil && c.reused.open && pgtx.IsReset(ctx)
+	return result, err
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	if c.folded.canBeginWith(ctx, args) {
 		return c.folded.beginWith(query)
 	}
-	if err := c.serve(ctx); err != nil {
+	s, err := c.serveReused(ctx, query, args)
+	if err != nil {
 		return nil, err
+	} else if s != nil {
+		return s.QueryContext(ctx, args)
 	}
 	return c.pqConn.QueryContext(ctx, query, args)
 }
@@ -94,7 +104,8 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 	if err != nil {
 		return nil, err
 	}
-	return &tx{inner, c.socket, ctx}, nil
+	c.reused.open = true
+	return &tx{inner, c, ctx}, nil
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
@@ -122,18 +133,20 @@ func (c *conn) ResetSession(ctx context.Context) error {
 
 // A tx ends under the context that began it, not that of its last statement.
 type tx struct {
-	inner  driver.Tx
-	socket *socket
-	ctx    context.Context
+	inner driver.Tx
+	conn  *conn
+	ctx   context.Context
 }
 
 func (t *tx) Commit() error {
-	t.socket.serve(t.ctx)
+	t.conn.socket.serve(t.ctx)
+	t.conn.reused.close()
 	return t.inner.Commit()
 }
 
 func (t *tx) Rollback() error {
-	t.socket.serve(t.ctx)
+	t.conn.socket.serve(t.ctx)
+	t.conn.reused.close()
 	return t.inner.Rollback()
 }
 
