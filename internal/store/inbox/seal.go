@@ -11,6 +11,20 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
+// The seal keeps a handler from committing a claim early. The transaction holds a cursor WITH HOLD whose query raises
+// an error, and COMMIT runs such a cursor. The inbox closes it after the handler returns. If the cursor is gone by
+// then, the handler ended the transaction. Unlike a deferred trigger this costs nothing per row, and SET CONSTRAINTS
+// does not set it off. Sealing opens a second cursor, which holds the connection's role and settings. The inbox runs it
+// to put them back. A shared commit opens a third, and moves it by one row between two handlers, which resets the role
+// and all settings. A pool from pgio makes up for that round trip: it prepares a handler's first statement once in
+// the transaction, and closes it before the end.
+//
+// A transaction costs four round trips beside its handlers': BEGIN, the claim, closing the seal, COMMIT. On a pool from
+// pgio, one new message costs two: BEGIN travels with the claim, and the seal is closed in the same message as
+// COMMIT. A batch keeps all four, since closing its seal also shortens the time for which a lost COMMIT would hold its
+// many claims. For lib/pq the claim's arguments, all numbers and hexadecimal digits, are written into the statement to
+// save a trip.
+
 // A HandlerTx is a transaction for handlers. It is sealed, so it cannot commit until the inbox has taken it back.
 // [Replica.BeginClaimed] and [Replica.BeginParked] return one.
 type HandlerTx struct {
