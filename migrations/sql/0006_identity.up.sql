@@ -3,7 +3,8 @@
 
 -- fingerprint   23 bits of the producer's source, or 0 for none; a bit that is set if the handler takes any topic; and 40
 --               bits of the content: 0 until it has been decoded, 1 for a tombstone. NULL if the previous release wrote it.
--- upgraded      for an event with versions: the version that it was upgraded to, and 40 bits of its content in that version.
+-- upgraded      for an event with versions: 23 bits of its shape, which is the version that it was upgraded to and
+--               the fields that are filled there, and 40 bits of its content in that version.
 -- partition, record_offset   only of an undated message: one whose time is absent or cannot be true. Its message_time is NULL.
 ALTER TABLE postroom.inbox
     ADD COLUMN fingerprint bigint, ADD COLUMN upgraded bigint, ADD COLUMN record_offset bigint, ADD COLUMN partition integer;
@@ -113,7 +114,7 @@ BEGIN
         WHEN nullif(a_fingerprint >> 41, 0) <> nullif(b_fingerprint >> 41, 0) THEN 'source'
         WHEN (a_content = 1) <> (b_content = 1) THEN 'payload'
         WHEN a_digest = b_digest THEN NULL
-        -- Two versions can be compared only if both were upgraded to the same one.
+        -- Two versions can be compared only if both were upgraded to the same shape.
         WHEN a_version <> b_version THEN CASE WHEN a_upgraded >> 40 = b_upgraded >> 40 AND a_upgraded <> b_upgraded THEN 'payload' END
         WHEN a_content IS NULL OR b_content IS NULL OR a_content = 1 THEN 'payload'
         WHEN 0 IN (a_content, b_content) THEN 'unknown'
