@@ -75,6 +75,9 @@ func (c *Checker) unsent(st *types.Struct, index []int, o *outer, in use) {
 			// Other packages tag such fields for encoders of their own.
 			if _, tagged := reflect.StructTag(st.Tag(i)).Lookup("json"); tagged && at.via == "" {
 				c.report(at, certain("has a json tag but is unexported, so it would not be sent; export it, or remove the tag"))
+			} else if v.Pkg() != c.pkg.Types {
+				// The events' author chose not to export their own fields, but may not know of another package's.
+				c.report(at, doubtful("is unexported, so it would not be sent; use a type of your own, or one with MarshalJSON and UnmarshalJSON"))
 			}
 			continue
 		}
