@@ -40,7 +40,7 @@ linters:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay}/**"]
           deny: [{pkg: github.com/postroom/postroom/relay}]
         inbox:
-          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox}/**"]
+          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox,internal/gen/golden}/**"]
           deny: [{pkg: github.com/postroom/postroom/inbox}]
         once:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox,once}/**"]

@@ -113,7 +113,6 @@ func inspect(err error) string {
 
 var errUnrelated = errors.New("unrelated")
 
-//nolint:errorlint // each link is asked by itself
 func exercise(link error) {
 	_ = link.Error()
 	if e, ok := link.(interface{ Is(error) bool }); ok {

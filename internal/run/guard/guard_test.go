@@ -18,7 +18,7 @@ func (e *stockError) Unwrap() error { return e.cause }
 
 type rashIs struct{ error }
 
-func (rashIs) Is(target error) bool { return target.(*stockError).cause == nil } //nolint:errorlint // the mistake under test
+func (rashIs) Is(target error) bool { return target.(*stockError).cause == nil }
 
 type exiting struct{}
 
