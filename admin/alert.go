@@ -68,7 +68,7 @@ type AlertCase struct {
 const maxAlertResponse = 2 << 10
 
 // compose reads the cases of a delivery. Alerts are put together for each delivery, so that
-// what has been mended or erased is not sent. With no Cases there is nothing left to tell.
+// what has been fixed or erased is not sent. With no Cases there is nothing left to tell.
 func (w *Alerter) compose(tx *session.Tx, d alert.Delivery) (Alert, error) {
 	a := Alert{
 		ID: d.ID, At: d.MadeAt.UTC(), Database: w.admin.name, Owner: d.Owner, Advice: d.Kind.Reason(state.Reason(d.Reason)).Advice,

@@ -187,7 +187,7 @@ func TestAlerts_MendedCasesAreLeftOut(t *testing.T) {
 	p.run(p.Database, p.take, admin.AlertConfig{QuietTime: time.Hour})
 	p.kill(1, "'no row'")
 	p.settle()
-	mend := func(upTo int) []admin.Alert {
+	fix := func(upTo int) []admin.Alert {
 		p.settle()
 		p.Do(`UPDATE postroom.parked SET state = 'discarded', closed_at = now() WHERE id <= $1`, upTo)
 		p.pass(2 * time.Hour)
@@ -195,12 +195,12 @@ func TestAlerts_MendedCasesAreLeftOut(t *testing.T) {
 		return alerts
 	}
 	p.kill(30, "'no row'")
-	if alerts := mend(30); len(alerts) != 2 || alerts[1].Open != 1 || alerts[1].Cases[0].Ref != "parked:31" {
+	if alerts := fix(30); len(alerts) != 2 || alerts[1].Open != 1 || alerts[1].Cases[0].Ref != "parked:31" {
 		t.Errorf("the one case left was not alerted: %+v", alerts)
 	}
 	p.kill(2, "'no row'")
-	if alerts := mend(33); len(alerts) != 2 {
-		t.Errorf("mended cases woke someone: %+v", alerts)
+	if alerts := fix(33); len(alerts) != 2 {
+		t.Errorf("fixed cases woke someone: %+v", alerts)
 	}
 }
 

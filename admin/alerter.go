@@ -45,7 +45,7 @@ type AlertConfig struct {
 // An Alerter tells a hook of each case that comes to need a person (NoSilence).
 //
 // Each such case is counted in an alert that is delivered at least once, whatever crashes, unless all of that
-// alert's cases have been mended first. Any number of Alerters may run for a database. They share
+// alert's cases have been fixed first. Any number of Alerters may run for a database. They share
 // the work, so they must all have the same hook.
 type Alerter struct {
 	admin   *Admin

@@ -156,7 +156,7 @@ func TestErase_LeavesNoContentAndKeepsDeduplication(t *testing.T) {
 	equal(t, "audit entries", d.Int(`SELECT count(*) FROM postroom.audit WHERE action = 'erase'`), 7)
 	equal(t, "another key's payload", string(d.detail(d.await(1, admin.Filter{ID: "bystander"})[0].Ref).Message.Payload), "poison kept")
 
-	d.Mended.Store(true)
+	d.Fixed.Store(true)
 	send("m1", "poison "+secret, time.Time{})
 	send("m3", "poison "+secret, time.Time{})
 	send("m7", "end", time.Time{})

@@ -43,7 +43,7 @@ func TestKeyOrder_RedriveReleasesWhatWaits(t *testing.T) {
 	testenv.Must(t, err)
 	equal(t, "fixture", []string{file.Topic, string(file.Key), string(file.Payload)}, []string{d.Topic, "k", "poison 1"})
 
-	d.Mended.Store(true)
+	d.Fixed.Store(true)
 	d.act(1, admin.Redrive, admin.Filter{Group: dead.Group})
 	d.AwaitEffects("poison 1", "second", "third")
 	d.act(0, admin.Redrive, refs(dead.Ref))
@@ -67,7 +67,7 @@ func TestCorrectKeepsTheOriginalAndDiscardKeepsTheClaim(t *testing.T) {
 
 	d.act(1, admin.Discard, refs(second.Ref))
 	d.AwaitEffects("good", "last")
-	d.Mended.Store(true)
+	d.Fixed.Store(true)
 	d.Enqueue(d.Message("m2", "k\xff", "poison 2"), d.Message("m4", "k\xff", "end"))
 	d.AwaitEffects("good", "last", "end")
 	equal(t, "audit", d.audited(), []string{"correct m1", "discard m2"})

@@ -66,7 +66,7 @@ func TestReopenAndDismiss(t *testing.T) {
 	d.awaitProblem(admin.Fault, "has work that is due, and no worker")
 	d.StartWorker()
 	cases := d.await(2, admin.Filter{Name: rig.Operation})
-	d.Mended.Store(true)
+	d.Fixed.Store(true)
 	d.act(1, admin.Dismiss, refs(cases[0].Ref))
 	d.act(1, admin.Reopen, admin.Filter{All: true})
 	d.Await(1, "operation WHERE state = 'succeeded' AND key = 'order:2'")

@@ -65,12 +65,12 @@ func (r *statusReader) diagnose() {
 	}
 	for _, p := range r.Replays {
 		if p.Fault != "" {
-			r.report("replay", Warning, p.Consumer, fmt.Sprintf("Mend that, or run `postroom replay cancel %d`.", p.ID), "Replay %d is not getting on: %s", p.ID, p.Fault)
+			r.report("replay", Warning, p.Consumer, fmt.Sprintf("Fix that, or run `postroom replay cancel %d`.", p.ID), "Replay %d is not getting on: %s", p.ID, p.Fault)
 		}
 	}
 	for _, b := range r.Budgets {
 		if b.Remaining < 1 {
-			r.report("budget", Warning, b.Name, "Mend the dependency; the budget refills by itself.", "Retry budget %s is empty.", b.Name)
+			r.report("budget", Warning, b.Name, "Fix the dependency; the budget refills by itself.", "Retry budget %s is empty.", b.Name)
 		}
 	}
 	slices.SortStableFunc(r.Problems, func(a, b Finding) int {
@@ -136,7 +136,7 @@ func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {
 		if c.Paused {
 			break // its replicas report the pause itself, and nothing else matters until it ends
 		}
-		r.report("consumer", Fault, c.Name, "Mend that; the consumer resumes by itself.", "Consumer %s reports: %s", c.Name, fault)
+		r.report("consumer", Fault, c.Name, "Fix that; the consumer resumes by itself.", "Consumer %s reports: %s", c.Name, fault)
 	}
 	if c.DeadLetters > 0 {
 		r.report("dead_letters", Warning, c.Name, seeQueue, "Consumer %s has %s, and %s queued behind their keys.",
@@ -150,13 +150,13 @@ func (r *statusReader) diagnoseOperation(o OperationStatus) {
 		r.report("operation", Fault, o.Name, "Start the application, with Store.Run, or read its log if it is running.",
 			"Operation %s has work that is due, and no worker.", o.Name)
 	case o.Fault != "":
-		r.report("operation", Fault, o.Name, "Mend that; the worker resumes by itself.", "A worker of operation %s reports: %s", o.Name, o.Fault)
+		r.report("operation", Fault, o.Name, "Fix that; the worker resumes by itself.", "A worker of operation %s reports: %s", o.Name, o.Fault)
 	case o.PausedBy != "":
 		level := Fault
 		if o.Received+o.RetryableFailed == 0 {
 			level = Warning
 		}
-		r.report("outage", level, o.Name, "Mend its target. The operation goes on by itself when a probe gets an answer.",
+		r.report("outage", level, o.Name, "Fix its target. The operation goes on by itself when a probe gets an answer.",
 			"Operation %s is paused after calls with an unknown outcome (%s), with %s waiting. The next probe can go in %s.",
 			o.Name, o.PausedBy, plural(o.Received+o.RetryableFailed, "key"), seconds(o.NextProbeSeconds))
 	case seconds(o.OverdueSeconds) > stalled:

@@ -40,7 +40,7 @@ func (b *breaker) failed(key schedule.KeyID) {
 	defer b.mu.Unlock()
 	if b.state.Failed(key); b.state.Open() && b.endFault == nil {
 		b.endFault = b.faults.hold(&fault{part: "failures on " + b.topic, text: "nearly every message of topic " + b.topic +
-			" is failing, so only probes are let through; mend the cause, and redrive or discard the dead letters"})
+			" is failing, so only probes are let through; fix the cause, and redrive or discard the dead letters"})
 	}
 }
 

@@ -19,7 +19,7 @@ const Forever time.Duration = 1<<63 - 1
 type Config struct {
 	// Schema holds Postroom's tables. Empty means "postroom".
 	Schema string
-	// Owner says who mends this consumer's dead letters, such as a team. Alerts carry it.
+	// Owner says who fixes this consumer's dead letters, such as a team. Alerts carry it.
 	Owner string
 	// Extract finds a record's id and type. Nil means [ExtractPostroom].
 	Extract Extractor

@@ -27,7 +27,7 @@ func TestDeadLetter_SaysWhyAndCanBeRedriven(t *testing.T) {
 	w := newWorld(t, 1)
 	budget, err := retry.NewBudget(retry.BudgetConfig{Name: "bank", Burst: 1, Ratio: -1, PerSecond: 0.001})
 	testenv.Must(t, err)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	in := w.bare(inbox.Config{Retry: quick, DeadLetterTopic: "dead"})
 	cases := map[string]struct {
 		policy retry.Policy
@@ -48,7 +48,7 @@ func TestDeadLetter_SaysWhyAndCanBeRedriven(t *testing.T) {
 	var ids []string
 	for id, c := range cases {
 		in.Handle(inbox.Route{Type: id, Retry: c.policy}, w.handler(func(context.Context, *sqlx.Tx, inbox.Message) error {
-			if mended.Load() {
+			if fixed.Load() {
 				return nil
 			}
 			return c.err
@@ -68,7 +68,7 @@ func TestDeadLetter_SaysWhyAndCanBeRedriven(t *testing.T) {
 			AND headers->>'postroom_dead_reason' = $3 AND headers->>'postroom_dead_message_id' = $2`, []byte(id), id, c.reason)
 	}
 	w.wantEffects()
-	mended.Store(true)
+	fixed.Store(true)
 	w.act(w.store.Redrive, rows...)
 	w.wantEffectSet(ids...)
 	w.nothingParked()
@@ -337,35 +337,35 @@ func TestWaiting_CostsNoAttemptAndEndsWithTheOperation(t *testing.T) {
 func TestOperator_CorrectAndErase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
-	w.log.send(record("mend", "a", "bad"), record("gone", "b", "bad"), record("behind", "b", "good"))
+	w.log.send(record("fix", "a", "bad"), record("gone", "b", "bad"), record("behind", "b", "good"))
 	w.run(w.inbox(inbox.Config{Retry: once}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
 		if string(m.Payload) != "good" {
 			return errors.New("bad payload of customer-881")
 		}
 		return nil
 	}))
-	mend, gone := w.awaitParked("mend", "dead:attempts"), w.awaitParked("gone", "dead:attempts")
+	fix, gone := w.awaitParked("fix", "dead:attempts"), w.awaitParked("gone", "dead:attempts")
 	w.drain()
 	for i, payload := range []string{"worse", "good"} {
-		w.await(1, `SELECT count(*) FROM postroom.parked WHERE id = $1 AND state = 'dead' AND attempts = $2 AND alerted_at IS NULL`, mend, i+1)
+		w.await(1, `SELECT count(*) FROM postroom.parked WHERE id = $1 AND state = 'dead' AND attempts = $2 AND alerted_at IS NULL`, fix, i+1)
 		w.Do(`UPDATE postroom.parked SET alerted_at = now()`)
 		w.act(func(ctx context.Context, tx *sqlx.Tx, _ ...int64) (inboxstore.Change, error) {
-			return w.store.Correct(ctx, tx, mend, []byte(payload))
+			return w.store.Correct(ctx, tx, fix, []byte(payload))
 		})
 	}
-	w.wantEffects("mend")
+	w.wantEffects("fix")
 	w.want(1, `SELECT count(*) FROM postroom.parked WHERE state = 'applied' AND payload = 'good' AND original_payload = 'bad'`)
 
 	w.InTx(func(tx *sqlx.Tx) error {
-		_, err := w.store.Erase(w.ctx, tx, mend, gone)
+		_, err := w.store.Erase(w.ctx, tx, fix, gone)
 		return err
 	})
-	w.wantEffects("mend", "behind")
+	w.wantEffects("fix", "behind")
 	w.want(0, `SELECT count(*) FROM postroom.parked p JOIN postroom.parked_attempt a ON a.parked_id = p.id
 		WHERE num_nonnulls(key, payload, original_payload, headers) > 0 OR p::text || a::text LIKE '%customer-881%'`)
-	w.log.send(record("mend", "a", "bad"), record("gone", "b", "bad"))
+	w.log.send(record("fix", "a", "bad"), record("gone", "b", "bad"))
 	w.drain()
-	w.wantEffects("mend", "behind")
+	w.wantEffects("fix", "behind")
 	w.nothingParked()
 }
 

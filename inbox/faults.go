@@ -39,14 +39,14 @@ func faultOf(err error) *fault {
 
 const handlerPart = "a handler"
 
-// deploymentFault describes a failure of ds that a person must mend. It keeps the server's words for a missing
+// deploymentFault describes a failure of ds that a person must fix. It keeps the server's words for a missing
 // table or privilege, which name objects and not data.
 func deploymentFault(f *decide.Failure, ds []*delivery) *fault {
 	cause := publicCause(retry.Classify(f.Err, ds[max(f.Culprit, 0)].route.Retry.Classifiers...).Code, f.Err.Error(), ds...)
 	if server, ok := errors.AsType[sqlstate.Error](f.Err); ok && (sqlstate.Unmigrated(f.Err) || server.SQLState() == "42501") {
 		cause = server.Error()
 	}
-	return &fault{part: handlerPart, text: "a handler cannot work until the deployment is mended, as by a migration or a grant: " + cause}
+	return &fault{part: handlerPart, text: "a handler cannot work until the deployment is fixed, as by a migration or a grant: " + cause}
 }
 
 func isDeploymentFault(err error) bool {

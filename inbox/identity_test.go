@@ -202,10 +202,10 @@ func TestIdentity_EncryptedRepeatIsADuplicate(t *testing.T) {
 		wantVerdicts(t, "retrying queued duplicate duplicate", p.pay("b1", 1), p.pay("b2", 1), p.pay("b1", 1), p.pay("b2", 1))
 
 		wantVerdicts(t, "undecodable duplicate", p.pay("c", -1), p.pay("c", -1))
-		mended, _ := p.codec.Encode(p.ctx, outbox.Envelope{}, payment{1})
+		fixed, _ := p.codec.Encode(p.ctx, outbox.Envelope{}, payment{1})
 		p.fails.Clear()
 		p.InTx(func(tx *sqlx.Tx) error {
-			_, err := p.store.Correct(p.ctx, tx, p.awaitParked("c", "dead:undecodable"), mended)
+			_, err := p.store.Correct(p.ctx, tx, p.awaitParked("c", "dead:undecodable"), fixed)
 			return err
 		})
 		p.Retry()

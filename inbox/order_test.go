@@ -250,9 +250,9 @@ func TestBreaker_DoesNotCopyTheTopic(t *testing.T) {
 		for i := range n {
 			w.log.send(record(fmt.Sprint("m", i), fmt.Sprint("k", i), ""))
 		}
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		w.run(w.inboxIn(f, inbox.Config{Retry: slow, BreakerKeys: 10}, func(context.Context, *sqlx.Tx, inbox.Message) error {
-			if mended.Load() {
+			if fixed.Load() {
 				return nil
 			}
 			return errBoom
@@ -260,7 +260,7 @@ func TestBreaker_DoesNotCopyTheTopic(t *testing.T) {
 		w.awaitFault("only probes")
 		atOpening := w.Int(`SELECT count(*) FROM postroom.parked`)
 		w.await(1, `SELECT (count(*) > $1)::int FROM postroom.parked`, atOpening) // it does probe
-		mended.Store(true)
+		fixed.Store(true)
 		w.drain()
 		parked := w.Int(`SELECT count(*) FROM postroom.parked`)
 		if parked > 60 {

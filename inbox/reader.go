@@ -51,7 +51,7 @@ func (rd *reader) read(r Record) *delivery {
 	return d
 }
 
-// readParked reads a parked message afresh, as the extractor or the payload may have been mended.
+// readParked reads a parked message afresh, as the extractor or the payload may have been fixed.
 func (rd *reader) readParked(row *inboxstore.Parked) *delivery {
 	d := rd.read(Record(row.Record()))
 	if d.parking != nil && d.parking.Reason == state.DeadNoID {

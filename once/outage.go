@@ -80,7 +80,7 @@ func (o *op) updateOutage(ctx context.Context, change func(oncestore.Outage) onc
 		o.s.log.WarnContext(ctx, "cannot record whether an operation's target answers", "operation", o.name, "error", err)
 	case after.Paused() && !before.Paused():
 		o.s.log.WarnContext(ctx, "operation is paused after calls with an unknown outcome", "operation", o.name, "cause", after.Cause,
-			"streak", after.Streak, "owner", o.rules.Owner, "next", "Mend the target. The operation goes on by itself when a probe gets an answer.")
+			"streak", after.Streak, "owner", o.rules.Owner, "next", "Fix the target. The operation goes on by itself when a probe gets an answer.")
 	case before.Paused() && !after.Paused():
 		o.s.log.InfoContext(ctx, "operation goes on, since its target answers", "operation", o.name, "paused_for", before.Now.Sub(before.PausedAt))
 		o.due.Wake()

@@ -171,10 +171,10 @@ func TestEffectOnce_FailingHookLosesNoResult(t *testing.T) {
 	w := newWorld(t, faults())
 	var (
 		runs   atomic.Int32
-		mended atomic.Bool
+		fixed atomic.Bool
 	)
 	p := w.process(spec{OnResult: func(ctx context.Context, tx *sqlx.Tx, o once.Outcome[payment, string]) error {
-		if err := w.notify(ctx, tx, o); err != nil || mended.Load() {
+		if err := w.notify(ctx, tx, o); err != nil || fixed.Load() {
 			return err
 		}
 		if runs.Add(1)%2 == 0 {
@@ -186,7 +186,7 @@ func TestEffectOnce_FailingHookLosesNoResult(t *testing.T) {
 	p.submit(key, pay)
 	w.rests(facts{Requests: 1, Charges: 1, State: "succeeded", Person: "hook_failed"})
 	w.refused(w.admin.Erase, "yet to hear")
-	mended.Store(true)
+	fixed.Store(true)
 	w.decide(w.resolve(oncestore.Resolution{Succeeded: true}))
 	w.rests(paidOnce)
 	if res := p.done(); res.Value != "receipt ch_000001" {

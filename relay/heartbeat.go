@@ -76,7 +76,7 @@ func (h *heartbeat) logWaits(waits []relaydata.Wait, now time.Time) {
 		}
 		loggedAt[id] = now
 		if due++; due <= maxLoggedWaits {
-			h.cfg.Logger.Warn("relay: messages wait, and will go on in order once the cause is mended",
+			h.cfg.Logger.Warn("relay: messages wait, and will go on in order once the cause is fixed",
 				"topic", w.Topic, "partition", w.Partition, "reason", w.Reason, "error", w.Error)
 		}
 	}

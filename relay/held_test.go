@@ -183,11 +183,11 @@ func TestNoStall_FailingPartitionIsHeld(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.tune = (*relay.Relay).SmallPages
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	w.onSend(func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) error {
 		err := send(ctx)
 		for i := range batches {
-			if b := &batches[i]; b.Partition == 0 && !mended.Load() {
+			if b := &batches[i]; b.Partition == 0 && !fixed.Load() {
 				b.Sent, b.Err = 0, errors.New("it's \\ down\x00") // though stored, as after a timeout
 			}
 		}
@@ -202,7 +202,7 @@ func TestNoStall_FailingPartitionIsHeld(t *testing.T) {
 		t.Fatalf("%d messages are held and %d sent, of 3000", held, sent)
 	}
 	w.until(1, `relay_instance WHERE waiting @> '[{"partition": 0, "reason": "unavailable"}]'`)
-	mended.Store(true)
+	fixed.Store(true)
 	w.enqueue(series(topic, 20, 150, 160)...)
 	w.expect(topic, 3200)
 	w.untilEmpty()

@@ -23,7 +23,7 @@ import (
 
 const parcelTopic = "shop.parcels"
 
-// A backOffice is the part of the shop in which things go wrong that only a person can mend.
+// A backOffice is the part of the shop in which things go wrong that only a person can fix.
 type backOffice struct {
 	*shop
 	billing *admin.Admin
@@ -36,7 +36,7 @@ type parcel struct {
 	Quantity int    `json:"quantity"`
 }
 
-// keepOpen serves the console over live traffic until ctx ends. Whenever all is mended, it breaks something again.
+// keepOpen serves the console over live traffic until ctx ends. Whenever all is fixed, it breaks something again.
 func (s *shop) keepOpen(ctx context.Context) error {
 	b := &backOffice{shop: s}
 	err := b.open(ctx)

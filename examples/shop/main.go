@@ -21,7 +21,7 @@ import (
 
 func main() {
 	orders := flag.Int("orders", 100, "how many orders to place")
-	keepOpen := flag.Bool("console", false, "keep running, with the console, live traffic and some failures to mend")
+	keepOpen := flag.Bool("console", false, "keep running, with the console, live traffic and some failures to fix")
 	verbose := flag.Bool("verbose", false, "show Postroom's log")
 	flag.Parse()
 	if *orders < 1 || flag.NArg() > 0 {

@@ -162,7 +162,7 @@ func TestReplay_ExportedFixture(t *testing.T) {
 		}
 		return nil
 	}); got != "" {
-		t.Errorf("with the mended handler: %q", got)
+		t.Errorf("with the fixed handler: %q", got)
 	}
 	f.Expect = fixture.Expect{Outcome: fixture.Dead, Reason: "permanent"}
 	if got := replay(refuse); got != "" {

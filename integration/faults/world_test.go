@@ -101,7 +101,7 @@ func newWorld(t *testing.T, s setup) *world {
 
 	relay := []string{filepath.Join(binDir, "postroom"), "relay", "--listen", "127.0.0.1:0"}
 	consumer := []string{filepath.Join(binDir, "bank"), "-role", "consumer", "-topic", w.topic, "-group", w.group,
-		"-provider", server.URL, "-mended", w.mendedFile(), "-struck", w.struckFile(), "-flaw", s.flaw}
+		"-provider", server.URL, "-fixed", w.mendedFile(), "-struck", w.struckFile(), "-flaw", s.flaw}
 	if s.hasty {
 		relay, consumer = append(relay, "--lease", "2s"), append(consumer, "-hasty")
 	}
@@ -120,7 +120,7 @@ func newWorld(t *testing.T, s setup) *world {
 }
 
 // mendedFile exists once the bug behind the stuck account's dead letter counts as fixed.
-func (w *world) mendedFile() string { return filepath.Join(w.dir, "mended") }
+func (w *world) mendedFile() string { return filepath.Join(w.dir, "fixed") }
 
 // struckFile exists once a flaw has put the unlucky posting at risk.
 func (w *world) struckFile() string { return filepath.Join(w.dir, "struck") }

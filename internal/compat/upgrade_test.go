@@ -38,7 +38,7 @@ func TestReleasedDatabaseMigratesAndFinishesItsWork(t *testing.T) {
 			w.readEverything()
 			w.repeatWhatWasDone()
 			w.goOnBehindWhatIsStuck()
-			w.mend()
+			w.fix()
 			w.expectEffects()
 			w.expectRecord()
 		})
@@ -107,7 +107,7 @@ func (w *world) goOnBehindWhatIsStuck() {
 	w.await(1, parked("poison/3", "queued"))
 }
 
-func (w *world) mend() {
+func (w *world) fix() {
 	for _, paused := range []admin.Target{{Topic: "invoices"}, {Consumer: "mail"}} {
 		if must(w.admin.Resume(w.ctx, paused, because))(w.t).Changed != 1 {
 			w.t.Errorf("%+v was not paused", paused)

@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 
 const poll = 20 * time.Millisecond
 
-// A world is one application. A release records it broken, and every later build finishes its work mended.
+// A world is one application. A release records it broken, and every later build finishes its work fixed.
 // Earlier records depend on its names and on what its code does with them, so only add to it.
 type world struct {
 	*testenv.Database
@@ -55,17 +55,17 @@ type world struct {
 	checkout http.Handler
 	// patience is the usual policy: an hour's wait while broken.
 	patience retry.Policy
-	mended   atomic.Bool
+	fixed   atomic.Bool
 	calls    sync.Map // an operation's key -> *atomic.Int64
 }
 
 // newWorld starts a Kafka of its own, since the topics' names are in the record.
-func newWorld(t *testing.T, db *testenv.Database, mended bool, topics ...string) *world {
+func newWorld(t *testing.T, db *testenv.Database, fixed bool, topics ...string) *world {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topics...), kfake.SeedTopics(3, "pings"))
 	testenv.Must(t, err)
 	t.Cleanup(cluster.Close)
 	w := &world{Database: db, t: t, ctx: t.Context(), brokers: cluster.ListenAddrs(), patience: retry.Policy{BaseWait: time.Hour, MaxWait: time.Hour}}
-	if w.mended.Store(mended); mended {
+	if w.fixed.Store(fixed); fixed {
 		w.patience = retry.Policy{BaseWait: time.Millisecond, MaxWait: poll}
 	}
 	w.producer = must(kgo.NewClient(kgo.SeedBrokers(w.brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner())))(t)
@@ -112,7 +112,7 @@ func (w *world) call(ctx context.Context, req once.Request[string]) (res once.Re
 	calls, _ := w.calls.LoadOrStore(string(req.Key), new(atomic.Int64))
 	calls.(*atomic.Int64).Add(1)
 	switch input := req.Input; {
-	case w.mended.Load() || input == "fine":
+	case w.fixed.Load() || input == "fine":
 		return once.Result[string]{Value: "called", Reference: "ch_" + string(req.Key)}, nil
 	case input == "declined":
 		return res, once.Rejected(errors.New("the card is declined"))
@@ -130,7 +130,7 @@ func (w *world) call(ctx context.Context, req once.Request[string]) (res once.Re
 
 func (w *world) lookup(_ context.Context, req once.Request[string]) (res once.Result[string], err error) {
 	switch {
-	case !w.mended.Load():
+	case !w.fixed.Load():
 		return res, errors.New("the provider's search is away")
 	case req.Input == "request lost":
 		return res, once.ErrNotFound
@@ -139,7 +139,7 @@ func (w *world) lookup(_ context.Context, req once.Request[string]) (res once.Re
 }
 
 func (w *world) handle(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
-	switch payload, broken := string(m.Payload), !w.mended.Load(); {
+	switch payload, broken := string(m.Payload), !w.fixed.Load(); {
 	case payload == "poison" && broken:
 		return retry.Permanent(errors.New("no price"))
 	case payload == "flaky" && broken:

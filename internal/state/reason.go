@@ -12,7 +12,7 @@ type ReasonInfo struct {
 	Headline string
 	// Advice says what happened and what to do next.
 	Advice string
-	// Passes means that the case goes on by itself once the cause is mended.
+	// Passes means that the case goes on by itself once the cause is fixed.
 	Passes bool
 }
 

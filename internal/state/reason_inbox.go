@@ -16,11 +16,11 @@ const (
 
 var deadLetterReasons = []ReasonInfo{
 	{Code: DeadPermanent, Headline: "The handler refused it",
-		Advice: "The handler said that trying again would not help. Mend the cause and redrive it, correct its payload, or discard it."},
+		Advice: "The handler said that trying again would not help. Fix the cause and redrive it, correct its payload, or discard it."},
 	{Code: DeadAttempts, Headline: "Every attempt failed",
-		Advice: "Every attempt failed. Mend the cause and redrive it, or discard it."},
+		Advice: "Every attempt failed. Fix the cause and redrive it, or discard it."},
 	{Code: DeadTimeLimit, Headline: "Its retries ran out of time",
-		Advice: "It kept failing until the policy's time ran out. Mend the cause and redrive it, or discard it."},
+		Advice: "It kept failing until the policy's time ran out. Fix the cause and redrive it, or discard it."},
 	{Code: DeadDeadline, Headline: "Its deadline passed",
 		Advice: "Its business deadline passed. Redrive it if it is still wanted, or discard it."},
 	{Code: DeadBudget, Headline: "The retry budget was empty",
@@ -34,7 +34,7 @@ var deadLetterReasons = []ReasonInfo{
 	{Code: DeadTooOld, Headline: "Too old to tell from a duplicate",
 		Advice: "It is older than what the inbox remembers. Redrive it if it was never applied, or else discard it."},
 	{Code: DeadCrashed, Headline: "It crashed its process",
-		Advice: "The process died each time that it ran. Mend the handler and redrive it, or discard it."},
+		Advice: "The process died each time that it ran. Fix the handler and redrive it, or discard it."},
 }
 
 // FloodTooOld is why a partition is paused.

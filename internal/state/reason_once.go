@@ -36,7 +36,7 @@ var operationReasons = []ReasonInfo{
 	{Code: OperationBadResult, Headline: "Its result cannot be stored",
 		Advice: "The call succeeded, but its result cannot be stored or read. Resolve it as succeeded, with a result of the operation's type."},
 	{Code: OperationHookFailed, Headline: "Its result hook keeps failing",
-		Advice: "The result is stored, but the OnResult hook keeps failing or no worker has it. Mend the hook and resolve it again, or dismiss it."},
+		Advice: "The result is stored, but the OnResult hook keeps failing or no worker has it. Fix the hook and resolve it again, or dismiss it."},
 	{Code: OperationContradiction, Headline: "Its result is in doubt",
 		Advice: "The target or a late worker casts doubt on the stored result. Check at the target, then resolve or dismiss it."},
 	{Code: OperationRepeated, Headline: "It may have happened twice",

@@ -16,7 +16,7 @@ var holdReasons = []ReasonInfo{
 	{Code: HeldTooLarge, Headline: "Too large for Kafka",
 		Advice: "Kafka refused the message as too large. Raise the topic's max.message.bytes and redrive it, correct its payload, or discard it."},
 	{Code: HeldInvalid, Headline: "Kafka found it invalid",
-		Advice: "Kafka refused the message as invalid, as a compacted topic does one without a key. Mend the topic and redrive it, or discard it."},
+		Advice: "Kafka refused the message as invalid, as a compacted topic does one without a key. Fix the topic and redrive it, or discard it."},
 	{Code: HeldBehind, Passes: true, Headline: "Behind a refused message",
 		Advice: "Redrive or discard the first message of its key; this one then follows by itself."},
 	{Code: HeldMissingTopic, Passes: true, Headline: "Its topic does not exist",
@@ -28,5 +28,5 @@ var holdReasons = []ReasonInfo{
 	{Code: HeldPaused, Passes: true, Headline: "Its topic is paused",
 		Advice: "Resume the topic; its messages then follow by themselves, in order."},
 	{Code: HeldFlood, Passes: true, Headline: "Too many of its topic's messages are refused",
-		Advice: "Mend what Kafka refuses, then redrive or discard the refused messages."},
+		Advice: "Fix what Kafka refuses, then redrive or discard the refused messages."},
 }

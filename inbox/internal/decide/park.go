@@ -147,7 +147,7 @@ func Crashed(crashes, limit int) *Parking {
 		return nil
 	}
 	return &Parking{Reason: state.DeadCrashed,
-		Error: fmt.Sprintf("the process died %d times while only this message's handler was running; mend the handler, then redrive", crashes)}
+		Error: fmt.Sprintf("the process died %d times while only this message's handler was running; fix the handler, then redrive", crashes)}
 }
 
 // Unhandled returns the dead letter of a message that no replica has a handler for.

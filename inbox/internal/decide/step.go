@@ -22,7 +22,7 @@ const (
 	Reconnect
 	// WaitForDatabase pauses the messages, because the database was out of reach.
 	WaitForDatabase
-	// WaitForDeployment pauses the messages until a person mends the deployment, as by a migration or a grant.
+	// WaitForDeployment pauses the messages until a person fixes the deployment, as by a migration or a grant.
 	WaitForDeployment
 )
 

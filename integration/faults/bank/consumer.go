@@ -106,7 +106,7 @@ var errPanic = errors.New("a scripted panic")
 func scriptedFailure(p posting.Posting, attempt int) error {
 	if p.Stuck {
 		if _, err := os.Stat(*mendedFile); err != nil {
-			return retry.Permanent(errors.New("stuck until mended"))
+			return retry.Permanent(errors.New("stuck until fixed"))
 		}
 	}
 	switch {

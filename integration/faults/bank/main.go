@@ -20,7 +20,7 @@ var (
 	topic       = flag.String("topic", "", "the topic of postings")
 	group       = flag.String("group", "", "the consumer group")
 	providerURL = flag.String("provider", "", "where payouts go")
-	mendedFile  = flag.String("mended", "", "a file whose existence lets stuck postings through")
+	mendedFile  = flag.String("fixed", "", "a file whose existence lets stuck postings through")
 	struckFile  = flag.String("struck", "", "a file to create once the flaw has put the unlucky account's posting at risk")
 	hasty       = flag.Bool("hasty", false, "use short timeouts and intervals")
 	form        = flag.String("form", "single", "single, shared or batch: how many messages a transaction and a handler take")

@@ -73,7 +73,7 @@ func (r *Replica) ReplaySpans(ctx context.Context, l *LeasedReplay) ([]transport
 	})
 }
 
-const replayProgressSQL = `WITH mended AS (UPDATE postroom.replay SET fault = '' WHERE id = $1 AND fault <> '')
+const replayProgressSQL = `WITH fixed AS (UPDATE postroom.replay SET fault = '' WHERE id = $1 AND fault <> '')
 UPDATE postroom.replay_span SET next_offset = greatest(next_offset, least($3, to_offset)), handled = handled + $4
 WHERE replay_id = $1 AND partition = $2`
 

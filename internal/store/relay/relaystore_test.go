@@ -229,7 +229,7 @@ func TestEraseLeavesNoContent(t *testing.T) {
 		if _, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{Topic: "t"}); err == nil {
 			t.Error("a subject with neither id nor key was erased")
 		}
-		testenv.Must(t, relaystore.RedriveWith(t.Context(), tx, db.Name, 1, []byte("mended")))
+		testenv.Must(t, relaystore.RedriveWith(t.Context(), tx, db.Name, 1, []byte("fixed")))
 		got, err := relaystore.Erase(t.Context(), tx, db.Name, relaystore.Subject{Key: []byte("one")})
 		if want := (relaystore.Erased{Held: 2, Scheduled: 2, Originals: 1}); got != want {
 			t.Errorf("erased %+v, want %+v", got, want)

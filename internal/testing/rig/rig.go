@@ -42,16 +42,16 @@ const (
 
 // A Rig is one schema and one topic, with what has been started on them.
 //
-// The handler goes by the payload's first word. Until Mended, "poison" fails for good and "flaky" fails
+// The handler goes by the payload's first word. Until Fixed, "poison" fails for good and "flaky" fails
 // and waits an hour. "pay KEY INPUT" runs the operation and waits for it. All else succeeds.
 //
-// The operation goes by its input's first word. Until Mended, "lost" may have happened and "denied" fails for good.
+// The operation goes by its input's first word. Until Fixed, "lost" may have happened and "denied" fails for good.
 type Rig struct {
 	*testenv.Database
 	Topic  string
 	Kafka  *kafkaio.Client
 	Charge *once.Operation[string, string]
-	Mended atomic.Bool
+	Fixed atomic.Bool
 	// Calls counts the operation's calls.
 	Calls atomic.Int64
 
@@ -197,7 +197,7 @@ func (r *Rig) Consume(name string, in *inbox.Inbox) (stop func()) {
 func (r *Rig) handle(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
 	what := string(m.Payload)
 	verb, rest, _ := strings.Cut(what, " ")
-	switch broken := !r.Mended.Load(); {
+	switch broken := !r.Fixed.Load(); {
 	case verb == "poison" && broken:
 		return retry.Permanent(fmt.Errorf("no price for %q", rest))
 	case verb == "flaky" && broken:
@@ -220,9 +220,9 @@ func (r *Rig) handle(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
 func (r *Rig) call(_ context.Context, req once.Request[string]) (once.Result[string], error) {
 	r.Calls.Add(1)
 	switch verb, _, _ := strings.Cut(req.Input, " "); {
-	case verb == "lost" && !r.Mended.Load():
+	case verb == "lost" && !r.Fixed.Load():
 		return once.Result[string]{}, errors.New("no answer about " + req.Input)
-	case verb == "denied" && !r.Mended.Load():
+	case verb == "denied" && !r.Fixed.Load():
 		return once.Result[string]{}, retry.Permanent(errors.New("no access for " + req.Input))
 	}
 	return once.Result[string]{Value: "ok", Reference: "ch_" + string(req.Key), Response: "charged " + req.Input}, nil

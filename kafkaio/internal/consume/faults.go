@@ -121,7 +121,7 @@ func summarize(faults []health.Fault) (health.Part, error) {
 	return worst.Part, transport.PartialFault{Err: err}
 }
 
-// advise adds the next step to the errors that an operator must mend.
+// advise adds the next step to the errors that an operator must fix.
 func advise(err error) error {
 	switch code, _ := errors.AsType[kafka.Error](err); code {
 	case kafka.GroupAuthorizationFailed:

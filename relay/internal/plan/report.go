@@ -33,7 +33,7 @@ func (p *Planner) Report(now time.Time) (partitions map[string]int, waits []rela
 			continue
 		}
 		if p.flooded(t) {
-			add(t, -1, failure{state.HeldFlood, fmt.Errorf("%d messages stand refused; mend the cause, then redrive or discard them", p.limits.MaxRefused), now})
+			add(t, -1, failure{state.HeldFlood, fmt.Errorf("%d messages stand refused; fix the cause, then redrive or discard them", p.limits.MaxRefused), now})
 		}
 		if t.known && len(partitions) < maxReported {
 			partitions[name] = len(t.route.Leaders)
