@@ -45,7 +45,8 @@ BEGIN
     PERFORM pg_catalog.set_config(n, v, false)
     FROM (SELECT pg_catalog.unnest(`+literal(s.names)+`::pg_catalog.text[]) n, pg_catalog.unnest(`+literal(s.values)+`::pg_catalog.text[]) v) saved
     WHERE pg_catalog.current_setting(n) <> v;
-    PERFORM pg_catalog.set_config('synchronous_commit', asked, true)
-    WHERE asked IN ('on', 'remote_apply') AND pg_catalog.current_setting('synchronous_commit') <> 'remote_apply';
+    IF asked IN ('on', 'remote_apply') AND pg_catalog.current_setting('synchronous_commit') NOT IN (asked, 'remote_apply') THEN
+        PERFORM pg_catalog.set_config('synchronous_commit', asked, true);
+    END IF;
 END`) + `;`
 }
