@@ -170,7 +170,7 @@ func TestLease_IsNotRenewedDuringTheHook(t *testing.T) {
 func TestEffectOnce_FailingHookLosesNoResult(t *testing.T) {
 	w := newWorld(t, faults())
 	var (
-		runs   atomic.Int32
+		runs  atomic.Int32
 		fixed atomic.Bool
 	)
 	p := w.process(spec{OnResult: func(ctx context.Context, tx *sqlx.Tx, o once.Outcome[payment, string]) error {

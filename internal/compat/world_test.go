@@ -55,7 +55,7 @@ type world struct {
 	checkout http.Handler
 	// patience is the usual policy: an hour's wait while broken.
 	patience retry.Policy
-	fixed   atomic.Bool
+	fixed    atomic.Bool
 	calls    sync.Map // an operation's key -> *atomic.Int64
 }
 

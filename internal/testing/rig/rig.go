@@ -51,7 +51,7 @@ type Rig struct {
 	Topic  string
 	Kafka  *kafkaio.Client
 	Charge *once.Operation[string, string]
-	Fixed atomic.Bool
+	Fixed  atomic.Bool
 	// Calls counts the operation's calls.
 	Calls atomic.Int64
 
