@@ -162,7 +162,8 @@ func TestEffectOnce_WhateverACallbackSets(t *testing.T) {
 		SET bytea_output = escape; SET client_encoding = LATIN1; SET row_security = off; SET default_transaction_read_only = on`
 	for i, stmt := range []string{
 		"SET LOCAL ROLE " + role, "SET ROLE " + role, "SET LOCAL SESSION AUTHORIZATION " + role, "SET SESSION AUTHORIZATION " + role,
-		others, strings.ReplaceAll(others, "SET ", "SET LOCAL "), "SET TRANSACTION READ ONLY",
+		others, strings.ReplaceAll(others, "SET ", "SET LOCAL "),
+		"SET TRANSACTION READ ONLY; SELECT pg_sleep(0.025)", // long enough that the commit would renew the row's stamp
 	} {
 		set.Store(&stmt)
 		k := once.Key(fmt.Sprint("López-", i))

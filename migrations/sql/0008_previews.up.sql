@@ -70,7 +70,8 @@ DECLARE
     announced boolean := pg_try_advisory_xact_lock_shared(TG_RELID::integer,
         (floor(date_part('epoch', now()) * 1000)::bigint & 2147483647)::integer);
 BEGIN
-    IF clock_timestamp() - NEW.revised_at < interval '20 milliseconds' THEN
+    -- A transaction that was made read-only after its writes must still commit, so it keeps its stamps.
+    IF clock_timestamp() - NEW.revised_at < interval '20 milliseconds' OR current_setting('transaction_read_only') = 'on' THEN
         RETURN NULL;
     ELSIF TG_TABLE_NAME = 'operation' THEN
         UPDATE postroom.operation SET revised_at = clock_timestamp() WHERE name = NEW.name AND key = NEW.key;
