@@ -82,8 +82,11 @@ func TestLeastPrivilege_RareWork(t *testing.T) {
 
 func TestLeastPrivilege_MigrationGivesTheSecretOnlyToConsumers(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
-	roles := map[string]*sqlx.DB{"consumer": d.As("consumer"), "operator": d.As("operator")}
+	d := testenv.DBAt(t, testenv.Postgres(t, nil).URL()) // the shared server may not let new roles log in
+	roles := map[string]*testenv.Database{}
+	for _, job := range []string{"consumer", "operator"} {
+		roles[job] = testenv.Open(t, rig.NewRole(t, d, job, job), d.Schema)
+	}
 	for _, direction := range []string{"down", "up"} {
 		d.Do(string(must(os.ReadFile("../migrations/sql/0006_identity." + direction + ".sql"))(t)))
 	}
