@@ -21,7 +21,7 @@ func TestCallback_LeavesNoSettingOnItsConnection(t *testing.T) {
 		connections = "||7MB|on|off|7h"
 	)
 	t.Parallel()
-	w := worldAt(t, testenv.DBAt(t, testenv.Postgres(t, nil).URL()), faults()) // a pooler would not keep the session
+	w := worldAt(t, testenv.DirectDB(t), faults())
 	w.db.SetMaxOpenConns(1)
 	w.db.MustExec(`SET work_mem = '7MB'; SET synchronous_commit = off; SET idle_in_transaction_session_timeout = '7h'`)
 	set := func(ctx context.Context, tx *sqlx.Tx) error {

@@ -55,7 +55,7 @@ func (byCursor) Restore(ctx context.Context, tx pgtx.Execer, then pgtx.Settings)
 func TestRestore_CursorHasTheSameSettings(t *testing.T) {
 	t.Parallel()
 	names := regexp.MustCompile(`\{session_authorization[^}]*\}`)
-	source := testenv.One[string](testenv.DB(t), `SELECT prosrc FROM pg_proc WHERE oid = 'postroom.inbox_session'::regproc`)
+	source := testenv.One[string](testenv.DirectDB(t), `SELECT prosrc FROM pg_proc WHERE oid = 'postroom.inbox_session'::regproc`)
 	if got, want := strings.Join(strings.Fields(names.FindString(source)), ""), names.FindString(pgtx.SessionExpr); got != want || want == "" {
 		t.Errorf("the function restores %s, want %s", got, want)
 	}
@@ -71,7 +71,7 @@ func TestRestore_CursorHasTheSameSettings(t *testing.T) {
 func TestRestore(t *testing.T) { inEachWay(t, testRestore) }
 
 func testRestore(t *testing.T, save saver) {
-	db := testenv.DB(t)
+	db := testenv.DirectDB(t)
 	app, tenant := pq.QuoteIdentifier(db.SQL("postroom.")+`é'\app`), pq.QuoteIdentifier(db.SQL("postroom.")+"tenant")
 	db.MustExec(`CREATE ROLE ` + app + `; CREATE ROLE ` + tenant)
 	defer db.MustExec(`DROP ROLE ` + app + `,` + tenant)
@@ -114,7 +114,7 @@ func testRestore(t *testing.T, save saver) {
 func TestRestore_KeepsASaferCommitAndNamesReadOnly(t *testing.T) { inEachWay(t, testSaferCommit) }
 
 func testSaferCommit(t *testing.T, save saver) {
-	db := testenv.DB(t)
+	db := testenv.DirectDB(t)
 	err := pgtx.Run(t.Context(), db, func(tx *sqlx.Tx) error {
 		session, err := save(t.Context(), db, pgtx.FromSQLTx(tx))
 		testenv.Must(t, err)
@@ -134,7 +134,7 @@ func testSaferCommit(t *testing.T, save saver) {
 
 func TestReset(t *testing.T) {
 	t.Parallel()
-	db := testenv.DB(t)
+	db := testenv.DirectDB(t)
 	db.Do(`CREATE TABLE postroom.t (late int UNIQUE DEFERRABLE INITIALLY DEFERRED, early int UNIQUE DEFERRABLE)`)
 	tx := db.MustBegin()
 	defer tx.Rollback()

@@ -38,7 +38,20 @@ func URL(t testing.TB) string {
 // DB returns a new schema in the shared PostgreSQL. In a server that outlives the tests, it is dropped when the test ends.
 func DB(t testing.TB) *Database {
 	t.Helper()
-	d := DBAt(t, URL(t))
+	return sharedDB(t, URL(t))
+}
+
+// DirectDB is [DB] with no pooler in between, for tests that keep state in a session.
+func DirectDB(t testing.TB) *Database {
+	t.Helper()
+	url, err := servers.Servers.DatabaseURL(context.Background())
+	Must(t, err)
+	return sharedDB(t, url)
+}
+
+func sharedDB(t testing.TB, url string) *Database {
+	t.Helper()
+	d := DBAt(t, url)
 	if servers.OwnsDatabase() {
 		return d // a drop costs half as much as the migration, and empties the other tests' caches
 	}
