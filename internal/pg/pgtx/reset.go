@@ -3,7 +3,7 @@ package pgtx
 import "context"
 
 // Reset puts a transaction back as it was when postroom.inbox_open_reset was called in it, between two pieces of users'
-// code that share it. It takes one round trip, and fails as [Session.Restore] does, or if the transaction has ended.
+// code that share it. It takes one round trip, and fails as [RestoreByCursor] does, or if the transaction has ended.
 func Reset(ctx context.Context, tx Execer) error {
 	return execWritable(context.WithValue(ctx, resetKey{}, true), tx, `RESET statement_timeout;MOVE 1 IN postroom_reset`)
 }

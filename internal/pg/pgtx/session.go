@@ -19,7 +19,7 @@ const sessionNames = `'{session_authorization,role,search_path,statement_timeout
 	`extra_float_digits,standard_conforming_strings,array_nulls,transform_null_equals,row_security,` +
 	`default_transaction_read_only,default_transaction_isolation,session_replication_role}'::pg_catalog.text[]`
 
-// SessionExpr lets a statement that is sent anyway read the [Session], as its first column.
+// SessionExpr is the SQL expression that reads the [Session].
 const SessionExpr = `ARRAY(SELECT pg_catalog.current_setting(pg_catalog.unnest(` + sessionNames + `), true))::pg_catalog.text`
 
 // Save reads the Session. It must come before [Settings.Apply], whose values would be taken for the connection's.
@@ -31,35 +31,18 @@ func Save(ctx context.Context, tx Querier) (s Session, err error) {
 // ErrReadOnly is the fault of the code that had the transaction, and comes again each time that it runs.
 var ErrReadOnly = errors.New("the transaction was made read-only, so its outcome cannot be recorded in it; remove SET TRANSACTION READ ONLY")
 
-// Restore takes tx back from users' code, and applies then, in one round trip. Deferred triggers and constraints
-// run first, under the role and settings which that code chose, as they would at a commit.
-//
-// So an error from the server is that code's failure, as a commit's would be. It may be [ErrReadOnly].
-func (s Session) Restore(ctx context.Context, tx Execer, then Settings) error {
-	return execWritable(ctx, tx, s.RestoreSQL()+tempLastSQL+then.sql())
-}
-
 // Unless it is named, the temporary schema is searched first, and a table there hides a type of its name.
 const tempLastSQL = `SELECT pg_catalog.set_config('search_path',
 	pg_catalog.concat_ws(',', NULLIF(pg_catalog.current_setting('search_path'), ''), 'pg_temp'), true);`
 
-// RestoreSQL is the part of [Session.Restore] that a transaction needs if only COMMIT follows.
-//
-// It sets for the session, so that a SET without LOCAL does not stay on a pooled connection. It tries a reset first,
-// which leaves the setting to follow the server's configuration. A demand for a safer commit is kept.
-func (s Session) RestoreSQL() string {
-	return `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;
-SELECT CASE WHEN pg_catalog.set_config(n, NULL, false) <> v THEN pg_catalog.set_config(n, v, false) END
-FROM (SELECT pg_catalog.unnest(` + sessionNames + `) n, pg_catalog.unnest(` + literal(string(s)) + `::pg_catalog.text[]) v) saved
-WHERE pg_catalog.current_setting(n, true) <> v
-  AND (n <> 'synchronous_commit' OR v = 'remote_apply' OR pg_catalog.current_setting(n, true) <> ALL ('{on,remote_apply}'));`
-}
-
-// RestoreByCursorSQL is [Session.RestoreSQL] for a transaction that postroom.inbox_seal_v2 has sealed.
-// That function keeps the session in a cursor, which costs far less than reading it and sending it back.
+// RestoreByCursorSQL is the part of [RestoreByCursor] that a transaction needs if only COMMIT follows.
 const RestoreByCursorSQL = `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;MOVE ALL IN postroom_session;`
 
-// RestoreByCursor is likewise for [Session.Restore].
+// RestoreByCursor takes tx back from users' code, and applies then, in one round trip. postroom.inbox_seal_v2 must have
+// sealed tx: it keeps the [Session] in a cursor, which costs far less than reading it and sending it back.
+//
+// Deferred triggers and constraints run first, under the role and settings which that code chose, as they would at a commit.
+// So an error from the server is that code's failure, as a commit's would be. It may be [ErrReadOnly].
 func RestoreByCursor(ctx context.Context, tx Execer, then Settings) error {
 	return execWritable(ctx, tx, RestoreByCursorSQL+tempLastSQL+then.sql())
 }

@@ -25,14 +25,9 @@ type restorer interface {
 
 type saver func(context.Context, *testenv.Database, pgtx.Querier) (restorer, error)
 
-// inEachWay runs test with a Session, with a Snapshot and with the inbox's cursor.
+// inEachWay runs test with a Snapshot and with the inbox's cursor.
 func inEachWay(t *testing.T, test func(*testing.T, saver)) {
 	t.Parallel()
-	t.Run("Session", func(t *testing.T) {
-		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) {
-			return pgtx.Save(ctx, tx)
-		})
-	})
 	t.Run("Snapshot", func(t *testing.T) {
 		test(t, func(ctx context.Context, _ *testenv.Database, tx pgtx.Querier) (restorer, error) {
 			return pgtx.TakeSnapshot(ctx, tx, "")

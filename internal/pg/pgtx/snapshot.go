@@ -25,7 +25,7 @@ func TakeSnapshot(ctx context.Context, tx Querier, idle string) (s Snapshot, err
 	return s, err
 }
 
-// Restore is [Session.Restore] for every setting.
+// Restore is [RestoreByCursor] for every setting.
 func (s Snapshot) Restore(ctx context.Context, tx Execer, then Settings) error {
 	return execWritable(ctx, tx, s.restoreSQL()+tempLastSQL+then.sql())
 }

@@ -86,7 +86,7 @@ func (t *HandlerTx) unsealing(first string) pgtx.Settings {
 func (t *HandlerTx) Unseal(ctx context.Context) error { return t.unsealing("").Apply(ctx, t.Tx) }
 
 // TakeBack unseals after handlers that succeeded, for further statements of the inbox. It runs the handlers'
-// deferred triggers and undoes their settings, as [pgtx.Session.Restore] does.
+// deferred triggers and undoes their settings, as [pgtx.RestoreByCursor] does.
 func (t *HandlerTx) TakeBack(ctx context.Context) error {
 	return pgtx.RestoreByCursor(ctx, t.Tx, t.unsealing(""))
 }
