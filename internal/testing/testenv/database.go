@@ -35,7 +35,8 @@ func URL(t testing.TB) string {
 	return url
 }
 
-// DB returns a new schema in the shared PostgreSQL. In a server that outlives the tests, it is dropped when the test ends.
+// DB returns an empty, migrated schema in the shared PostgreSQL. An earlier test may have had its name.
+// In a server that outlives the tests, it is dropped when the test ends.
 func DB(t testing.TB) *Database {
 	t.Helper()
 	return sharedDB(t, URL(t))
@@ -51,10 +52,10 @@ func DirectDB(t testing.TB) *Database {
 
 func sharedDB(t testing.TB, url string) *Database {
 	t.Helper()
-	d := DBAt(t, url)
 	if servers.OwnsDatabase() {
-		return d // a drop costs half as much as the migration, and empties the other tests' caches
+		return recycledDB(t, url)
 	}
+	d := DBAt(t, url)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), Patience)
 		defer cancel()

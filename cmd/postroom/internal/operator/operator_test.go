@@ -50,8 +50,12 @@ func TestOperatorMendsADeadLetterAndAnUnknownPayment(t *testing.T) {
 	r.Await(3, "parked")
 
 	sh.Run(0, "has 1 dead letter, and 2 messages queued", "status")
-	status := decode[answers[admin.Status]](t, sh.Run(0, "", "status", "--json", "--brokers", testenv.Brokers(t)[0])).Databases[0]
-	if status.Outbox.ActiveRelay == "" || status.Consumers[0].BlockedKeys != 1 || status.Consumers[0].Lag == nil {
+	var status admin.Status
+	testenv.Eventually(t, "a heartbeat names the group, so that its lag is known", func() bool {
+		status = decode[answers[admin.Status]](t, sh.Run(0, "", "status", "--json", "--brokers", testenv.Brokers(t)[0])).Databases[0]
+		return status.Consumers[0].Lag != nil
+	})
+	if status.Outbox.ActiveRelay == "" || status.Consumers[0].BlockedKeys != 1 {
 		t.Errorf("status: %+v", status)
 	}
 	group := regexp.MustCompile(`parked-\w+`).FindString(sh.Run(0, "1 case in 1 group", "list", "--groups"))
