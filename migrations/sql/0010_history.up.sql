@@ -1,0 +1,1 @@
+INSERT INTO postroom.migration (version, oldest_client) VALUES (10, 1);

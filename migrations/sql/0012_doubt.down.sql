@@ -1,0 +1,1 @@
+DELETE FROM postroom.migration WHERE version = 12;
