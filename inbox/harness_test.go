@@ -348,7 +348,7 @@ func (l *memLog) offset(partition int) (next int64) {
 
 func (l *memLog) rewind() { l.locked(func() { clear(l.committed) }) }
 
-func (l *memLog) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
+func (l *memLog) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	sub.Report(sub.Consumer, nil)
 	var wg sync.WaitGroup
 	for p := range len(l.records) {
@@ -401,7 +401,54 @@ type memPartition struct {
 func (p *memPartition) Topic() string { return topic }
 func (p *memPartition) Number() int   { return p.number }
 
-func (p *memPartition) Fetch(ctx context.Context) (got transport.Fetched, _ error) {
+func (p *memPartition) Describe(context.Context) (log transport.Log, _ error) {
+	l := p.log
+	l.locked(func() {
+		log = transport.Log{Group: "group", Partitions: len(l.records), End: int64(len(l.records[p.number]))}
+		log.Commit = &transport.Commit{Position: p.PositionAt(l.committed[p.number])}
+	})
+	return log, nil
+}
+
+func (p *memPartition) FirstOffset(context.Context) (transport.Start, error) {
+	return transport.Start{}, nil
+}
+
+func (p *memPartition) OffsetAt(ctx context.Context, t time.Time) (int64, error) {
+	spans, err := p.log.Bounds(ctx, topic, t, time.Time{})
+	return spans[p.number].From, err
+}
+
+func (p *memPartition) Validate(_ context.Context, at transport.Position) (int64, error) {
+	return at.Next, nil
+}
+
+func (p *memPartition) Begin(at transport.Position) { p.next = at.Next }
+
+func (p *memPartition) PositionAt(next int64) transport.Position {
+	return transport.Position{Next: next, Epoch: transport.NoEpoch}
+}
+
+func (p *memPartition) CommitMarked(ctx context.Context, next int64, _ string) error {
+	return p.Commit(ctx, next)
+}
+
+func (p *memPartition) Await(ctx context.Context) error {
+	for l := p.log; ; {
+		var grown chan struct{}
+		var end int64
+		if l.locked(func() { end, grown = int64(len(l.records[p.number])), l.grown }); end > p.next {
+			return nil
+		}
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (p *memPartition) Fetch(ctx context.Context, _ int) (got transport.Fetched, _ error) {
 	for l := p.log; ; {
 		var grown chan struct{}
 		l.locked(func() {

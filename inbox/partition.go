@@ -39,6 +39,8 @@ const (
 	parkPause = 20 * time.Millisecond
 	// commitPause is the least time between two commits of a partition's offset.
 	commitPause = 500 * time.Millisecond
+	// fetchBytes is how much is asked of the source at a time.
+	fetchBytes = 256 << 10
 )
 
 // newPartition returns a partition that will run until ctx ends.
@@ -103,7 +105,7 @@ func (p *partition) report(progress Progress) {
 func (p *partition) fetch() {
 	ctx := p.job.stop
 	for p.awaitRoom() {
-		got, err := p.source.Fetch(ctx)
+		got, err := p.source.Fetch(ctx, fetchBytes)
 		if err != nil {
 			if wait.Sleep(ctx, p.all.cfg.PollInterval) {
 				p.log.Warn("could not fetch; trying again", "error", err)

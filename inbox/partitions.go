@@ -37,7 +37,7 @@ func (ps *partitions) run(ctx context.Context, source Source, topics []string) e
 }
 
 // consume works an assigned partition until ctx ends.
-func (ps *partitions) consume(ctx context.Context, source transport.Partition) {
+func (ps *partitions) consume(ctx context.Context, source transport.Assigned) {
 	p := ps.newPartition(ctx, source)
 	ps.mu.Lock()
 	ps.assigned[p] = struct{}{}

@@ -143,10 +143,16 @@ type replayed struct {
 func (r *replayed) Topic() string { return r.span.Topic }
 func (r *replayed) Number() int   { return r.span.Partition }
 
-func (r *replayed) Fetch(ctx context.Context) (transport.Fetched, error) {
+func (r *replayed) Await(ctx context.Context) error {
 	if r.span.From >= r.end {
 		<-ctx.Done()
-		return transport.Fetched{}, ctx.Err()
+	}
+	return ctx.Err()
+}
+
+func (r *replayed) Fetch(ctx context.Context, _ int) (transport.Fetched, error) {
+	if err := r.Await(ctx); err != nil {
+		return transport.Fetched{}, err
 	}
 	got, err := r.source.Read(ctx, r.span)
 	if err != nil {

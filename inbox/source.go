@@ -35,5 +35,5 @@ type Source interface {
 	// It calls work in a new goroutine for each partition that it is assigned. That call's
 	// context ends when the partition is to be given up. The partition is not handed over until
 	// work returns, which it must do within 20 seconds, and until then Commit still works.
-	Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error
+	Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error
 }

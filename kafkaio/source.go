@@ -56,7 +56,7 @@ func (c *Client) Source(cfg SourceConfig) *Source {
 }
 
 // Consume implements [inbox.Source]. Only the inbox calls it.
-func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
+func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	return s.source.Consume(ctx, sub, work)
 }
 

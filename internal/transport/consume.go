@@ -34,6 +34,32 @@ type Subscription struct {
 	// Report, never nil, takes the source's health when it changes: nil once the brokers answer,
 	// or else the fault. It also takes the group id in use.
 	Report func(group string, fault error)
+
+	// Party holds for the whole call of Consume. To change it, end the call and start another.
+	Party Party
+	// Rivals, if set, takes the group's other parties that want one of our topics, once that has lasted for a
+	// session timeout and whenever they change. It must not block. The source reports the fault itself.
+	Rivals func([]Rival)
+}
+
+// A Party is the members of a group that apply messages to the same database as the same consumer.
+// All of a topic's partitions go to one party. Members that name none, as other clients, count as of the senior one.
+//
+// Both fields are at most 200 bytes of letters, digits and ".:_-". They show in the member's client id.
+type Party struct {
+	// ID is the same for all members of a party.
+	ID string
+	// Rank orders parties as text, the senior first. A party has the lowest rank of its members. ID breaks a tie.
+	Rank string
+}
+
+// A Rival is another party in the group.
+type Rival struct {
+	Party
+	// Senior means that it outranks ours.
+	Senior bool
+	// Host is the address of one of its members, as the coordinator sees it.
+	Host string
 }
 
 // A PartialFault stops some topic or partition while the brokers answer, so the consumer as a whole is still ready.
@@ -42,14 +68,19 @@ type PartialFault struct{ Err error }
 func (f PartialFault) Error() string { return f.Err.Error() }
 func (f PartialFault) Unwrap() error { return f.Err }
 
-// A Partition is one assigned partition. Fetch and Commit may run at the same time,
-// but neither beside itself.
+// A Partition is a sequence of records that is being worked through. Commit may run beside Await or Fetch,
+// but those two not beside each other, and none beside itself.
 type Partition interface {
 	Topic() string
 	Number() int
-	// Fetch waits for the records after those it last returned. It retries through outages,
-	// and fails only when ctx ends. The caller may keep the records.
-	Fetch(ctx context.Context) (Fetched, error)
+	// Await waits until Fetch has something to return, and unpacks nothing. So a caller can put off finding
+	// memory for records until there are some. It fails only when ctx ends.
+	Await(ctx context.Context) error
+	// Fetch returns the records after those it last returned: whole batches, until they take limit bytes.
+	// So it passes the limit by less than one batch. The caller may keep the records.
+	// It waits through outages, and fails only when ctx ends. Straight after Await it does not wait
+	// for a broker, and returns an empty range if the records have had to make room for others.
+	Fetch(ctx context.Context, limit int) (Fetched, error)
 	// Commit stores next as the first offset that the group has yet to handle.
 	Commit(ctx context.Context, next int64) error
 }
@@ -64,6 +95,8 @@ type Fetched struct {
 	End int64
 	// Lost counts offsets before the range that retention removed before they were read.
 	Lost int64
+	// Bytes is the memory that the records hold. They share it, so one that is kept may hold all of it.
+	Bytes int
 }
 
 // A Replayer is a source that can also read old records, outside the group.

@@ -46,19 +46,19 @@ func flawed(source inbox.Source) inbox.Source {
 
 type flawedSource struct{ inbox.Source }
 
-func (s flawedSource) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
-	return s.Source.Consume(ctx, sub, func(ctx context.Context, p transport.Partition) { work(ctx, &flawedPartition{Partition: p}) })
+func (s flawedSource) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
+	return s.Source.Consume(ctx, sub, func(ctx context.Context, p transport.Assigned) { work(ctx, &flawedPartition{Assigned: p}) })
 }
 
 type flawedPartition struct {
-	transport.Partition
+	transport.Assigned
 	mu sync.Mutex
 	// ahead is the offset that was committed too early, which no later commit may take back.
 	ahead int64
 }
 
-func (p *flawedPartition) Fetch(ctx context.Context) (transport.Fetched, error) {
-	f, err := p.Partition.Fetch(ctx)
+func (p *flawedPartition) Fetch(ctx context.Context, limit int) (transport.Fetched, error) {
+	f, err := p.Assigned.Fetch(ctx, limit)
 	for i, r := range f.Records {
 		switch key := string(r.Key); {
 		case *flaw == "no-waiting" && key == posting.StuckAccount:
@@ -79,7 +79,7 @@ func (p *flawedPartition) commitAhead(ctx context.Context, next int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ahead = next
-	for p.Partition.Commit(ctx, next) != nil {
+	for p.Assigned.Commit(ctx, next) != nil {
 		if !wait.Sleep(ctx, 50*time.Millisecond) {
 			return false
 		}
@@ -88,9 +88,13 @@ func (p *flawedPartition) commitAhead(ctx context.Context, next int64) bool {
 }
 
 func (p *flawedPartition) Commit(ctx context.Context, next int64) error {
+	return p.CommitMarked(ctx, next, "")
+}
+
+func (p *flawedPartition) CommitMarked(ctx context.Context, next int64, mark string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.Partition.Commit(ctx, max(next, p.ahead))
+	return p.Assigned.CommitMarked(ctx, max(next, p.ahead), mark)
 }
 
 // runCarelessRelay takes the unlucky posting's request for acknowledged while it has yet to leave.

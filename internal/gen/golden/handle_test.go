@@ -171,12 +171,12 @@ func TestBatchHandler_LosesOnlyTheUndecodableMessage(t *testing.T) {
 // onePartition is a source that delivers its records in one fetch.
 type onePartition struct{ records []transport.Record }
 
-func (p *onePartition) Consume(ctx context.Context, _ transport.Subscription, work func(context.Context, transport.Partition)) error {
+func (p *onePartition) Consume(ctx context.Context, _ transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	work(ctx, p)
 	return nil
 }
 
-func (p *onePartition) Fetch(ctx context.Context) (transport.Fetched, error) {
+func (p *onePartition) Fetch(ctx context.Context, _ int) (transport.Fetched, error) {
 	if records := p.records; records != nil {
 		p.records = nil
 		return transport.Fetched{Records: records, Next: int64(len(records)), End: int64(len(records))}, nil
@@ -185,9 +185,30 @@ func (p *onePartition) Fetch(ctx context.Context) (transport.Fetched, error) {
 	return transport.Fetched{}, ctx.Err()
 }
 
-func (*onePartition) Topic() string                       { return shop.TopicOrders }
-func (*onePartition) Number() int                         { return 0 }
-func (*onePartition) Commit(context.Context, int64) error { return nil }
+func (p *onePartition) Await(ctx context.Context) error {
+	if p.records == nil {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+func (p *onePartition) Describe(context.Context) (transport.Log, error) {
+	return transport.Log{Group: "group", Partitions: 1, End: int64(len(p.records))}, nil
+}
+
+func (*onePartition) FirstOffset(context.Context) (transport.Start, error) {
+	return transport.Start{}, nil
+}
+func (*onePartition) OffsetAt(context.Context, time.Time) (int64, error) { return 0, nil }
+func (*onePartition) Validate(_ context.Context, at transport.Position) (int64, error) {
+	return at.Next, nil
+}
+func (*onePartition) Begin(transport.Position)                          {}
+func (*onePartition) PositionAt(next int64) transport.Position          { return transport.Position{Next: next} }
+func (*onePartition) CommitMarked(context.Context, int64, string) error { return nil }
+func (*onePartition) Topic() string                                     { return shop.TopicOrders }
+func (*onePartition) Number() int                                       { return 0 }
+func (*onePartition) Commit(context.Context, int64) error               { return nil }
 
 func (c *consumer) greet(ctx context.Context, tx *sqlx.Tx, m inbox.Event[versions.CustomerJoined]) error {
 	return c.note(ctx, tx, "v%d %s: %s", m.Version, m.Data.CustomerID, m.Data.Greeting)

@@ -35,7 +35,7 @@ func (s *Site) Read(cfg kafkaio.SourceConfig, topics ...string) *Reader {
 }
 
 // ReadWith calls work, if set, in place of [Reader.Drain].
-func (s *Site) ReadWith(cfg kafkaio.SourceConfig, work func(*Reader, context.Context, transport.Partition), topics ...string) *Reader {
+func (s *Site) ReadWith(cfg kafkaio.SourceConfig, work func(*Reader, context.Context, transport.Assigned), topics ...string) *Reader {
 	if cfg.RefreshInterval == 0 {
 		cfg.RefreshInterval = 50 * time.Millisecond
 	}
@@ -53,7 +53,7 @@ func (s *Site) ReadWith(cfg kafkaio.SourceConfig, work func(*Reader, context.Con
 	}
 	source := s.Client.Source(cfg)
 	r.Stop = testenv.Go(s.T, func(ctx context.Context) error {
-		return source.Consume(ctx, sub, func(ctx context.Context, p transport.Partition) {
+		return source.Consume(ctx, sub, func(ctx context.Context, p transport.Assigned) {
 			r.Locked(func() { r.Calls++; r.owned++ })
 			defer r.Locked(func() { r.owned-- })
 			work(r, ctx, p)
@@ -62,9 +62,9 @@ func (s *Site) ReadWith(cfg kafkaio.SourceConfig, work func(*Reader, context.Con
 	return r
 }
 
-func (r *Reader) Drain(ctx context.Context, p transport.Partition) {
+func (r *Reader) Drain(ctx context.Context, p transport.Assigned) {
 	for next := int64(-1); ; {
-		got, err := p.Fetch(ctx)
+		got, err := p.Fetch(ctx, 1<<20)
 		if err != nil {
 			if ctx.Err() == nil {
 				r.T.Errorf("Fetch failed though its context is alive: %v", err)

@@ -36,7 +36,7 @@ type member struct {
 	cfg    *Config
 	group  string
 	topics []string
-	work   func(context.Context, transport.Partition)
+	work   func(context.Context, transport.Assigned)
 
 	pool        *broker.Pool
 	coordinator *coordinator

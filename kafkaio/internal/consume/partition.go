@@ -74,7 +74,21 @@ func (p *partition) Commit(ctx context.Context, next int64) error {
 	return nil
 }
 
-func (p *partition) Fetch(ctx context.Context) (transport.Fetched, error) {
+func (p *partition) Await(ctx context.Context) error {
+	for f := p.fetcher; ctx.Err() == nil; p.ready.Wait(ctx, 0) {
+		f.mu.Lock()
+		p.waiting = len(p.queue) == 0 && !p.outOfRange
+		waiting := p.waiting
+		f.brokers[p.leader].Wake()
+		f.mu.Unlock()
+		if !waiting {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+func (p *partition) Fetch(ctx context.Context, _ int) (transport.Fetched, error) {
 	f := p.fetcher
 	for ctx.Err() == nil {
 		f.mu.Lock()
@@ -226,4 +240,63 @@ func (p *partition) resume(after time.Duration) {
 func (p *partition) dropQueue() {
 	p.fetcher.queued -= p.queued
 	p.queue, p.queued = nil, 0
+}
+
+func (p *partition) Describe(ctx context.Context) (log transport.Log, err error) {
+	f := p.fetcher
+	log = transport.Log{Group: f.committer.coordinator.group, Commit: &transport.Commit{Position: p.PositionAt(p.committed.Load())}}
+	err = p.ask(ctx, func(md *broker.Metadata) (err error) {
+		log.Partitions = len(md.Topics[p.tp.Topic].Partitions)
+		log.Start, log.End, err = f.pool.Extent(ctx, md, p.tp)
+		return err
+	})
+	return log, err
+}
+
+func (p *partition) FirstOffset(context.Context) (transport.Start, error) {
+	return transport.Start{Offset: p.committed.Load()}, nil
+}
+
+func (p *partition) OffsetAt(ctx context.Context, t time.Time) (offset int64, err error) {
+	err = p.ask(ctx, func(md *broker.Metadata) error {
+		found, err := p.fetcher.pool.OffsetsAt(ctx, md, []broker.TopicPartition{p.tp}, broker.Position(max(0, t.UnixMilli())))
+		offset = found[p.tp]
+		return err
+	})
+	return offset, err
+}
+
+func (p *partition) Validate(ctx context.Context, at transport.Position) (int64, error) {
+	log, err := p.Describe(ctx)
+	if at.Next > log.End {
+		return log.Start, err
+	}
+	return at.Next, err
+}
+
+func (p *partition) Begin(at transport.Position) {
+	p.fetcher.mu.Lock()
+	defer p.fetcher.mu.Unlock()
+	p.decoder.Next = at.Next
+	p.resume(0)
+}
+
+func (p *partition) PositionAt(next int64) transport.Position {
+	return transport.Position{Next: next, Epoch: transport.NoEpoch}
+}
+
+func (p *partition) ask(ctx context.Context, do func(*broker.Metadata) error) error {
+	for backoff := broker.NewBackoff(); ; {
+		md, err := p.fetcher.pool.Metadata(ctx, p.tp.Topic)
+		if err == nil && do(md) == nil {
+			return nil
+		}
+		if !backoff.Sleep(ctx) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (p *partition) CommitMarked(ctx context.Context, next int64, _ string) error {
+	return p.Commit(ctx, next)
 }

@@ -53,7 +53,7 @@ func NewSource(cluster *broker.Config, shared *broker.Pool, cfg Config) *Source 
 }
 
 // Consume takes part in the group until ctx ends, as inbox.Source describes.
-func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Partition)) error {
+func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	group := cmp.Or(s.cfg.Group, sub.Consumer)
 	topics := slices.Concat(sub.Topics, s.cfg.Topics)
 	slices.Sort(topics)

@@ -190,7 +190,7 @@ func TestSource_ReadsAheadOnlyUpToTheBuffer(t *testing.T) {
 		return nil, nil, false
 	})
 	release := make(chan struct{})
-	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: 100 << 10}, func(r *kafkatest.Reader, ctx context.Context, p transport.Partition) {
+	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: 100 << 10}, func(r *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
 		if p.Number() == 0 {
 			select {
 			case <-release:
@@ -215,8 +215,8 @@ func TestSource_WorkThatEndsEarlyResumesAtItsCommit(t *testing.T) {
 	s := kafkatest.SharedSite(t)
 	topic := s.Topic(1)
 	s.Put(topic, 0, "a", "b", "c")
-	r := s.ReadWith(kafkaio.SourceConfig{}, func(r *kafkatest.Reader, ctx context.Context, p transport.Partition) {
-		if got, err := p.Fetch(ctx); err == nil && p.Commit(ctx, got.Records[0].Offset+1) == nil {
+	r := s.ReadWith(kafkaio.SourceConfig{}, func(r *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
+		if got, err := p.Fetch(ctx, 1<<20); err == nil && p.Commit(ctx, got.Records[0].Offset+1) == nil {
 			r.Locked(func() { r.Records = append(r.Records, got.Records[0]) })
 		}
 	}, topic)

@@ -156,7 +156,7 @@ func TestSource_StartIsLoggedAndPinned(t *testing.T) {
 		{kafkaio.SourceConfig{StartAtTime: then.Add(time.Hour)}, `start="time `, 3},
 		{kafkaio.SourceConfig{StartFromGroup: other}, `start="group ` + other, 2},
 	}
-	idle := func(_ *kafkatest.Reader, ctx context.Context, _ transport.Partition) { <-ctx.Done() }
+	idle := func(_ *kafkatest.Reader, ctx context.Context, _ transport.Assigned) { <-ctx.Done() }
 	for i := range cases {
 		c := &cases[i]
 		c.cfg.Group = testenv.Name("own")
@@ -278,8 +278,8 @@ func TestKeyOrder_PartitionIsHandedOverOnlyAfterItDrained(t *testing.T) {
 	s.Put(topic, 0, "slow")
 	s.Put(topic, 1, "slow")
 	cfg := kafkaio.SourceConfig{SessionTimeout: 2 * time.Second}
-	first := s.ReadWith(cfg, func(r *kafkatest.Reader, ctx context.Context, p transport.Partition) {
-		got, err := p.Fetch(ctx)
+	first := s.ReadWith(cfg, func(r *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
+		got, err := p.Fetch(ctx, 1<<20)
 		if err != nil {
 			return
 		}
@@ -367,7 +367,7 @@ func TestNoStall_ManyPartitionsWithOneStuckAndLargeBatches(t *testing.T) {
 		records = append(records, kafkatest.RecordsOf(topic, p, values...)...)
 	}
 	s.Send(s.Producer(kgo.ProducerBatchCompression(kgo.NoCompression())), records...)
-	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: 64 << 10, RefreshInterval: time.Second}, func(r *kafkatest.Reader, ctx context.Context, p transport.Partition) {
+	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: 64 << 10, RefreshInterval: time.Second}, func(r *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
 		if p.Number() == 0 {
 			<-ctx.Done() // its queue alone fills the buffer
 			return
@@ -466,7 +466,7 @@ func TestSource_RefusesSettingsThatCanNeverWork(t *testing.T) {
 	} {
 		sub := transport.Subscription{Consumer: s.Group, Logger: testenv.Logger(t), Report: func(string, error) {}}
 		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
-		kafkatest.ExpectError(t, s.Client.Source(cfg).Consume(ctx, sub, func(_ context.Context, p transport.Partition) { panic(fmt.Sprint("assigned ", p)) }), want)
+		kafkatest.ExpectError(t, s.Client.Source(cfg).Consume(ctx, sub, func(_ context.Context, p transport.Assigned) { panic(fmt.Sprint("assigned ", p)) }), want)
 		cancel()
 	}
 }
