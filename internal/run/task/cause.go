@@ -24,6 +24,9 @@ type Cause struct {
 	Source, Consumer string
 	// Created is the task's own time, not the time of delivery. For several messages it is the oldest one's.
 	Created time.Time
+	// Since, unless zero, is a time on the database's clock by which the task is known to have existed.
+	// It may have run in any history whose loss was detected after that, or after Created.
+	Since time.Time
 	// TraceID is 32 hexadecimal digits, or empty.
 	TraceID string
 }
