@@ -38,7 +38,10 @@ const readWrite = "SELECT INSERT UPDATE DELETE"
 
 var (
 	common = on("migration", "SELECT")
-	reader = slices.Concat(common, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
+	// history is for reading it, and process for the jobs that keep it.
+	history = on("history history_pulse history_loss history_here incarnation", "SELECT")
+	process = slices.Concat(common, history, on("history", "UPDATE"), on("history_pulse history_loss history_token", readWrite))
+	reader  = slices.Concat(common, history, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
 		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker replay replay_span
 		operation operation_event operation_conflict operation_cause operation_batch operation_worker operation_outage stat audit alert`, "SELECT"))
 )
@@ -47,16 +50,16 @@ var (
 var needs = map[string][]Privilege{
 	// It can cancel a scheduled message, and read no message.
 	"enqueue": slices.Concat(common, on("outbox", "INSERT"), on("scheduled", "INSERT DELETE SELECT(message_id)")),
-	"relay": slices.Concat(common,
+	"relay": slices.Concat(process,
 		on("held held_taken relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
 		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
 		on("paused_topic sent_slot", "SELECT"), on("sent", "INSERT")),
-	"consumer": slices.Concat(common,
+	"consumer": slices.Concat(process,
 		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker inbox_route inbox_running replay_span stat", readWrite),
 		on("consumer inbox_scope inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
 		on("inbox_purged", "SELECT INSERT DELETE"), on("inbox_secret", "SELECT INSERT"),
 		on("operation", "SELECT(name,key,state)")),
-	"once": slices.Concat(common,
+	"once": slices.Concat(process,
 		on("operation operation_batch operation_worker operation_outage stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
 		on("operation_conflict operation_cause", "SELECT INSERT")),
 	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap operation operation_conflict", "UPDATE(alerted_at)")),
