@@ -48,25 +48,8 @@ func Classify(err error) retry.Verdict {
 }
 
 func classOf(code kafka.Error) retry.Class {
-	switch code {
-	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge, kafka.InvalidRecord, kafka.InvalidTimestamp,
-		kafka.InvalidTopic, kafka.InvalidRequiredAcks, kafka.InvalidRequest, kafka.InvalidConfiguration,
-		kafka.InvalidPartitionNumber, kafka.InvalidReplicationFactor, kafka.InvalidGroupId, kafka.InvalidSessionTimeout,
-		kafka.TopicAlreadyExists, kafka.PolicyViolation, kafka.UnsupportedVersion, kafka.UnsupportedForMessageFormat,
-		kafka.UnsupportedCompressionType, kafka.OffsetOutOfRange, kafka.ProducerFenced, kafka.InvalidProducerEpoch:
-		return retry.ClassPermanent
-	case kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
-		kafka.TransactionalIDAuthorizationFailed, kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism,
-		kafka.IllegalSASLState:
-		return retry.ClassNeedsPerson
-	case kafka.NotLeaderForPartition:
-		return retry.ClassUnknown // a leader that is deposed after it appended says this too
-	case kafka.NotEnoughReplicas, kafka.BrokerNotAvailable, kafka.ThrottlingQuotaExceeded,
-		kafka.ConcurrentTransactions, kafka.InvalidMessage:
-		return retry.ClassRetryable
-	}
-	if broker.Moving(code) {
-		return retry.ClassRetryable
+	if known, ok := broker.Codes[code]; ok {
+		return known.Class
 	}
 	return retry.ClassUnknown
 }

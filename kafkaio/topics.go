@@ -85,10 +85,10 @@ func shapeOf(md *broker.Metadata, name string) *Topic {
 	t.Exists, t.Partitions = true, len(found.Partitions)
 	for i, p := range found.Partitions {
 		if i == 0 {
-			t.Replication, t.InSync = len(p.ReplicaNodes), len(p.IsrNodes)
+			t.Replication, t.InSync = p.Replicas, p.InSync
 		}
-		t.Replication, t.InSync = min(t.Replication, len(p.ReplicaNodes)), min(t.InSync, len(p.IsrNodes))
-		if _, ok := md.Brokers[p.LeaderID]; !ok {
+		t.Replication, t.InSync = min(t.Replication, p.Replicas), min(t.InSync, p.InSync)
+		if p.Leader == "" {
 			t.Leaderless++
 		}
 	}

@@ -23,6 +23,9 @@ type Session interface {
 	// Routes returns a fresh route for each topic. It fails only if the log is out of reach, and
 	// is called with no topics to find that out.
 	Routes(ctx context.Context, topics []string) ([]Route, error)
+	// ClusterID asks the log for its id, which is empty if it has none. An epoch never outlives its cluster:
+	// BeginEpoch fails if the id has changed since this call, and Send ends the epoch if it changes afterwards.
+	ClusterID(ctx context.Context) (string, error)
 	// BeginEpoch makes this session the producer of the outbox with this id, and forgets earlier sends.
 	// It reports whether the log will refuse the outbox's earlier producers.
 	BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error)
@@ -51,6 +54,8 @@ func LeaseOf(ctx context.Context) (valid func() bool) {
 type Route struct {
 	// Err, unless nil, is why the topic cannot be used now. It may be a [*HoldError].
 	Err error
+	// TopicID tells the topic from an earlier one of the same name. It is empty if the log has no such ids.
+	TopicID string
 	// Leaders names each partition's leader, with "" for none.
 	Leaders []string
 	// Partition returns the index in Leaders for a key that is not nil.

@@ -44,7 +44,8 @@ type conn struct {
 	stream   net.Conn
 	in       *bufio.Reader
 	clientID string
-	versions map[protocol.ApiKey]int16
+	offered  map[protocol.ApiKey]Versions
+	cluster  string
 	serial   int32
 	// request and out are kept between raw requests for their memory.
 	request Writer
@@ -52,7 +53,9 @@ type conn struct {
 	checked checkedWriter
 	// expires is shortly before the SASL session ends, or zero. A broker hangs up on a later request.
 	expires time.Time
-	idle    *time.Timer
+	// mutedUntil is when the broker reads from this connection again, after a throttled answer.
+	mutedUntil time.Time
+	idle       *time.Timer
 }
 
 // connect dials addr and logs in, with certificates and password read afresh.
@@ -81,13 +84,20 @@ func (c *Config) connect(ctx context.Context, addr string) (*conn, error) {
 			}
 			return fmt.Errorf("%w (is this a Kafka listener, and does it need a client certificate?)", err)
 		}
-		if c.Login == nil {
-			return nil
+		if c.Login != nil {
+			number, _ := strconv.Atoi(port) // it has just been dialled
+			if err := guard.Redact(guard.Call("the SASL password function or mechanism", func() error {
+				return cn.logIn(sasl.WithMetadata(ctx, &sasl.Metadata{Host: host, Port: number}), c.Login)
+			})); err != nil {
+				return err
+			}
 		}
-		number, _ := strconv.Atoi(port) // it has just been dialled
-		return guard.Redact(guard.Call("the SASL password function or mechanism", func() error {
-			return cn.logIn(sasl.WithMetadata(ctx, &sasl.Metadata{Host: host, Port: number}), c.Login)
-		}))
+		var md Metadata
+		err := cn.roundTripRaw(metadataRequest(nil, &md))
+		if cn.cluster = md.ClusterID; c.Login == nil && errors.Is(err, ErrHungUp) {
+			return fmt.Errorf("%w (does this listener need SASL?)", err)
+		}
+		return err
 	})
 	if err != nil {
 		cn.close()
@@ -142,24 +152,24 @@ func (cn *conn) negotiate() error {
 	if res.ErrorCode != 0 {
 		return kafka.Error(res.ErrorCode)
 	}
-	cn.versions = make(map[protocol.ApiKey]int16, len(res.ApiKeys))
+	cn.offered = make(map[protocol.ApiKey]Versions, len(res.ApiKeys))
 	for _, api := range res.ApiKeys {
-		key := protocol.ApiKey(api.ApiKey)
-		cn.versions[key] = key.SelectVersion(api.MinVersion, api.MaxVersion)
+		cn.offered[protocol.ApiKey(api.ApiKey)] = Versions{api.MinVersion, api.MaxVersion}
 	}
-	// kafka-go has the fields of these answers in the wrong order from version 1, which hides their errors.
-	cn.versions[protocol.Heartbeat], cn.versions[protocol.LeaveGroup] = 0, 0
 	return nil
 }
 
 func (cn *conn) roundTrip(req protocol.Message) (protocol.Message, error) {
-	version := cn.versions[req.ApiKey()]
+	version, err := cn.version(req.ApiKey(), libraryVersions[req.ApiKey()])
+	if err != nil {
+		return nil, err
+	}
 	if p, ok := req.(protocol.PreparedMessage); ok {
 		p.Prepare(version)
 	}
 	cn.serial++
 	if err := protocol.WriteRequest(cn.stream, version, cn.serial, cn.clientID, req); err != nil {
-		return nil, err
+		return nil, hungUp(err)
 	}
 	size, err := cn.awaitAnswer()
 	if err != nil {
@@ -171,14 +181,59 @@ func (cn *conn) roundTrip(req protocol.Message) (protocol.Message, error) {
 		return nil, err
 	}
 	_, res, err := protocol.ReadResponse(bytes.NewReader(frame), req.ApiKey(), version)
+	if err == nil {
+		cn.mute(throttleOf(res))
+	}
 	return res, err
+}
+
+func (cn *conn) roundTripRaw(req RawRequest) error {
+	version, err := cn.version(req.Key, Versions{req.MinVersion, req.MaxVersion})
+	if err != nil {
+		return err
+	}
+	cn.serial++
+	w := &cn.request
+	w.flexible = false // the header's client id never is
+	w.Int16(int16(req.Key))
+	w.Int16(version)
+	w.Int32(cn.serial)
+	w.String(cn.clientID)
+	w.flexible = req.FlexibleFrom > 0 && version >= req.FlexibleFrom
+	w.NoTags()
+	req.Write(w, version)
+	w.NoTags()
+	if err := cn.send(w, req.Valid); err != nil {
+		return hungUp(err)
+	}
+	size, err := cn.awaitAnswer()
+	if err != nil {
+		return err
+	}
+	r := &Reader{in: cn.in, left: 8 + size, flexible: w.flexible}
+	r.Int64() // the size and the serial number
+	r.SkipTags()
+	req.Read(r, version)
+	r.SkipTags()
+	cn.mute(r.throttle)
+	return r.Finish()
+}
+
+// ErrHungUp means that the broker, or something on the way to it, closed the connection in place of an answer.
+var ErrHungUp = errors.New("the connection ended before an answer")
+
+func hungUp(err error) error {
+	if errors.Is(err, errExpired) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrHungUp, err)
 }
 
 // awaitAnswer checks the 8 bytes that start an answer, leaves them unread, and returns the size of the rest.
 func (cn *conn) awaitAnswer() (int, error) {
 	head, err := cn.in.Peek(8)
 	if err != nil {
-		return 0, fmt.Errorf("the connection ended before an answer: %w", err)
+		return 0, hungUp(err)
 	}
 	size, serial := int32(binary.BigEndian.Uint32(head)), int32(binary.BigEndian.Uint32(head[4:]))
 	if serial != cn.serial || size < 4 {

@@ -3,6 +3,7 @@ package broker
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -13,13 +14,16 @@ import (
 
 var errMalformed = errors.New("a length does not fit the message that holds it")
 
-// A Reader reads Kafka's fixed-width encoding from a message of known size, and allocates no
-// more than that size. After the first error, each read gives zero.
+// A Reader reads Kafka's encoding from a message of known size, and allocates no more than that size.
+// After the first error, each read gives zero. In a flexible version (KIP-482) it reads compact lengths.
 type Reader struct {
 	in      io.Reader
 	left    int
 	err     error
 	scratch [8]byte
+
+	flexible bool
+	throttle time.Duration
 }
 
 // NewReader reads from b.
@@ -54,12 +58,73 @@ func (r *Reader) fill(b []byte) []byte {
 	return b
 }
 
+func (r *Reader) Int8() int8   { return int8(r.fill(r.scratch[:1])[0]) }
 func (r *Reader) Int16() int16 { return int16(binary.BigEndian.Uint16(r.fill(r.scratch[:2]))) }
 func (r *Reader) Int32() int32 { return int32(binary.BigEndian.Uint32(r.fill(r.scratch[:4]))) }
 func (r *Reader) Int64() int64 { return int64(binary.BigEndian.Uint64(r.fill(r.scratch[:8]))) }
 
-func (r *Reader) String() string { return string(r.take(int(r.Int16()))) }
-func (r *Reader) Bytes() []byte  { return r.take(int(r.Int32())) }
+func (r *Reader) Bytes() []byte { return r.take(r.length()) }
+
+func (r *Reader) String() string {
+	if r.flexible {
+		return string(r.Bytes())
+	}
+	return string(r.take(int(r.Int16())))
+}
+
+func (r *Reader) TopicID() (id TopicID) {
+	r.fill(id[:])
+	return id
+}
+
+// Throttle reads an answer's throttle time, which the pool then waits out.
+func (r *Reader) Throttle() time.Duration {
+	r.throttle = time.Duration(r.Int32()) * time.Millisecond
+	return r.throttle
+}
+
+// SkipTags passes over the tagged fields that end each structure of a flexible version.
+func (r *Reader) SkipTags() {
+	for range r.Tags() {
+	}
+}
+
+// Tags yields the number and the content of each tagged field. Other versions have none.
+func (r *Reader) Tags() iter.Seq2[int, *Reader] {
+	return func(yield func(int, *Reader) bool) {
+		if !r.flexible {
+			return
+		}
+		for range r.uvarint() {
+			tag := r.uvarint()
+			field := NewReader(r.take(r.uvarint()))
+			if field.flexible = true; r.err != nil || !yield(tag, field) {
+				return
+			}
+			r.err = field.err
+		}
+	}
+}
+
+func (r *Reader) uvarint() int {
+	var v int64
+	for shift := 0; shift < 35; shift += 7 {
+		b := r.Int8()
+		if v |= int64(b&0x7f) << shift; b >= 0 && v <= math.MaxInt32 {
+			return int(v)
+		}
+	}
+	r.err = cmp.Or(r.err, errMalformed)
+	return 0
+}
+
+// length is negative for null.
+func (r *Reader) length() int {
+	if r.flexible {
+		return r.uvarint() - 1
+	}
+	return int(r.Int32())
+}
 
 func (r *Reader) take(n int) []byte {
 	if n <= 0 || !r.has(n) {
@@ -71,7 +136,7 @@ func (r *Reader) take(n int) []byte {
 // Array reads a count, and yields that often, or until an error. Each element must read something.
 func (r *Reader) Array() iter.Seq[int32] {
 	return func(yield func(int32) bool) {
-		for i := range r.Int32() {
+		for i := range int32(r.length()) {
 			if r.err != nil || !yield(i) {
 				return
 			}
@@ -79,8 +144,9 @@ func (r *Reader) Array() iter.Seq[int32] {
 	}
 }
 
-// A Writer builds a request in Kafka's fixed-width encoding.
+// A Writer builds a request in Kafka's encoding. In a flexible version it writes compact lengths.
 type Writer struct {
+	flexible bool
 	buf      []byte
 	borrowed []borrowedBytes
 }
@@ -96,9 +162,44 @@ func (w *Writer) Int16(v int16) { w.buf = binary.BigEndian.AppendUint16(w.buf, u
 func (w *Writer) Int32(v int32) { w.buf = binary.BigEndian.AppendUint32(w.buf, uint32(v)) }
 func (w *Writer) Int64(v int64) { w.buf = binary.BigEndian.AppendUint64(w.buf, uint64(v)) }
 
+func (w *Writer) TopicID(id TopicID) { w.buf = append(w.buf, id[:]...) }
+
 func (w *Writer) String(s string) {
-	w.Int16(int16(len(s)))
+	w.stringLength(len(s))
 	w.buf = append(w.buf, s...)
+}
+
+// NullableString writes null for an empty string.
+func (w *Writer) NullableString(s string) {
+	if s == "" {
+		w.stringLength(-1)
+	} else {
+		w.String(s)
+	}
+}
+
+func (w *Writer) stringLength(n int) {
+	if w.flexible {
+		w.Array(n)
+	} else {
+		w.Int16(int16(n))
+	}
+}
+
+// Array writes the count of the elements that follow, or -1 for null.
+func (w *Writer) Array(n int) {
+	if w.flexible {
+		w.buf = binary.AppendUvarint(w.buf, uint64(n+1))
+	} else {
+		w.Int32(int32(n))
+	}
+}
+
+// NoTags ends a structure. Only a flexible version marks that.
+func (w *Writer) NoTags() {
+	if w.flexible {
+		w.Int8(0)
+	}
 }
 
 // Borrow adds data without a copy. It must not change until the request has been sent.
@@ -129,24 +230,39 @@ func (w *Writer) flush(out *bufio.Writer) error {
 	return out.Flush()
 }
 
-// WriteByTopic writes an array of topics, each with an array of its items. Items of one topic must be adjacent.
+// WriteByTopic writes an array of topics, each with its name and an array of its items. Items of one topic must be
+// adjacent. It ends each structure itself.
 func WriteByTopic[T any](w *Writer, items []T, topicOf func(T) string, write func(T)) {
-	countAt, topics := len(w.buf), uint32(0)
-	w.Int32(0)
+	writeGroups(w, items, topicOf, w.String, write)
+}
+
+// WriteByTopicID is [WriteByTopic] for the versions that name topics by id.
+func WriteByTopicID[T any](w *Writer, items []T, topicOf func(T) TopicID, write func(T)) {
+	writeGroups(w, items, topicOf, w.TopicID, write)
+}
+
+func writeGroups[T any, K comparable](w *Writer, items []T, keyOf func(T) K, writeKey func(K), write func(T)) {
+	groups := 0
+	for i := range items {
+		if i == 0 || keyOf(items[i]) != keyOf(items[i-1]) {
+			groups++
+		}
+	}
+	w.Array(groups)
 	for len(items) > 0 {
 		n := 1
-		for n < len(items) && topicOf(items[n]) == topicOf(items[0]) {
+		for n < len(items) && keyOf(items[n]) == keyOf(items[0]) {
 			n++
 		}
-		w.String(topicOf(items[0]))
-		w.Int32(int32(n))
+		writeKey(keyOf(items[0]))
+		w.Array(n)
 		for _, item := range items[:n] {
 			write(item)
+			w.NoTags()
 		}
+		w.NoTags()
 		items = items[n:]
-		topics++
 	}
-	binary.BigEndian.PutUint32(w.buf[countAt:], topics)
 }
 
 // Millis returns a duration as the protocol gives one.

@@ -21,15 +21,8 @@ func CodeError(code int16) error {
 
 // Moving reports whether err only means that a leader or a coordinator is changing, as is routine.
 func Moving(err error) bool {
-	code, _ := errors.AsType[kafka.Error](err)
-	switch code {
-	case kafka.LeaderNotAvailable, kafka.NotLeaderForPartition, kafka.ReplicaNotAvailable, kafka.OffsetNotAvailable,
-		kafka.FencedLeaderEpoch, kafka.UnknownLeaderEpoch, kafka.UnknownTopicOrPartition, kafka.NotController,
-		kafka.GroupLoadInProgress, kafka.GroupCoordinatorNotAvailable, kafka.NotCoordinatorForGroup, kafka.RebalanceInProgress:
-		return true
-	default:
-		return false
-	}
+	remedy := RemedyFor(err)
+	return remedy == Await || remedy == FindLeader || remedy == FindCoordinator || errors.Is(err, kafka.RebalanceInProgress)
 }
 
 // RetryWhileMoving repeats do, for at most the pool's timeout, while its error is [Moving] or one of also.

@@ -2,19 +2,23 @@ package broker
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/findcoordinator"
-	"github.com/segmentio/kafka-go/protocol/metadata"
 )
 
-// Metadata is the cluster as one broker described it just now.
+// Metadata is the cluster as its brokers described it just now.
 type Metadata struct {
+	ClusterID  string // empty if the brokers give none
 	Controller int32
 	Brokers    map[int32]string // addresses by node id
 	Topics     map[string]TopicMetadata
@@ -22,8 +26,27 @@ type Metadata struct {
 
 // TopicMetadata describes a topic, or says why the broker could not.
 type TopicMetadata struct {
-	Err        error                        // a kafka.Error, such as UnknownTopicOrPartition
-	Partitions []metadata.ResponsePartition // by number
+	Err        error // a kafka.Error, such as UnknownTopicOrPartition
+	ID         TopicID
+	Partitions []PartitionMetadata // by number
+}
+
+// PartitionMetadata describes a partition.
+type PartitionMetadata struct {
+	Leader           string // its address, or empty for none
+	LeaderEpoch      int32  // -1 before Kafka 2.1
+	Replicas, InSync int
+}
+
+// A TopicID tells a topic from an earlier one of the same name. It is zero before Kafka 2.8.
+type TopicID [16]byte
+
+// String returns the id as Kafka's tools print it, or "" for none.
+func (id TopicID) String() string {
+	if id == (TopicID{}) {
+		return ""
+	}
+	return base64.RawURLEncoding.EncodeToString(id[:])
 }
 
 // Missing reports whether the topic does not exist.
@@ -38,50 +61,153 @@ func (md *Metadata) Leader(tp TopicPartition) (string, error) {
 	if tp.Number < 0 || int(tp.Number) >= len(t.Partitions) {
 		return "", kafka.UnknownTopicOrPartition
 	}
-	addr, ok := md.Brokers[t.Partitions[tp.Number].LeaderID]
-	if !ok {
-		return "", kafka.LeaderNotAvailable
+	if addr := t.Partitions[tp.Number].Leader; addr != "" {
+		return addr, nil
 	}
-	return addr, nil
+	return "", kafka.LeaderNotAvailable
 }
 
-// Metadata asks a broker about topics. It is never answered from a cache, and never creates a topic.
+// LeaderEpoch returns the epoch of a partition's leader, or -1 if it is not known.
+func (md *Metadata) LeaderEpoch(tp TopicPartition) int32 {
+	if partitions := md.Topics[tp.Topic].Partitions; tp.Number >= 0 && int(tp.Number) < len(partitions) {
+		return partitions[tp.Number].LeaderEpoch
+	}
+	return -1
+}
+
+func (md *Metadata) addrs() []string { return slices.Collect(maps.Values(md.Brokers)) }
+
+// Metadata asks the cluster about topics, and never creates one. A broker that is cut off from its controller goes
+// on describing the past, so two are asked, and no leader is older than one that the pool has seen.
 func (p *Pool) Metadata(ctx context.Context, topics ...string) (*Metadata, error) {
-	// A nil list would mean every topic.
-	res, err := AskAny[*metadata.Response](ctx, p, &metadata.Request{TopicNames: append([]string{}, topics...)})
+	ask := func(ctx context.Context, addr string) (view, error) {
+		v := view{from: addr, Metadata: &Metadata{}}
+		return v, p.AskRaw(ctx, addr, metadataRequest(topics, v.Metadata))
+	}
+	v, err := firstAnswer(ctx, p, p.candidates(), ask)
 	if err != nil {
 		return nil, err
 	}
-	md := &Metadata{
-		Controller: res.ControllerID,
-		Brokers:    make(map[int32]string, len(res.Brokers)),
-		Topics:     make(map[string]TopicMetadata, len(topics)),
+	// An address that the cluster does not name may be another name of any broker, so it does not count.
+	others, heard := v.addrs(), 0
+	if slices.Contains(others, v.from) {
+		heard++
 	}
-	known := make([]string, len(res.Brokers))
-	for i, b := range res.Brokers {
-		known[i] = brokerAddr(b.Host, b.Port)
-		md.Brokers[b.NodeID] = known[i]
-	}
-	for _, name := range topics {
-		md.Topics[name] = TopicMetadata{Err: kafka.UnknownTopicOrPartition}
-	}
-	for _, t := range res.Topics {
-		if t.ErrorCode != 0 {
-			md.Topics[t.Name] = TopicMetadata{Err: kafka.Error(t.ErrorCode)}
-			continue
+	wanted := min(2, len(others))
+	brief, cancel := context.WithTimeout(ctx, 2*p.hedgeAfter())
+	defer cancel()
+	for from := v.from; heard < wanted; heard++ {
+		others = slices.DeleteFunc(others, func(addr string) bool { return addr == from || p.isSilent(addr) })
+		other, err := firstAnswer(brief, p, shuffled(others), ask)
+		if err != nil {
+			break
 		}
-		slices.SortFunc(t.Partitions, func(a, b metadata.ResponsePartition) int { return int(a.PartitionIndex - b.PartitionIndex) })
-		md.Topics[t.Name] = TopicMetadata{Partitions: t.Partitions}
+		v, from = reconcile(v, other), other.from
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(known) > 0 {
-		p.known = known
+	if v.ClusterID != "" && v.ClusterID != p.cluster {
+		return nil, fmt.Errorf("broker %s: %w", v.from, ErrOtherCluster)
 	}
-	if !slices.Contains(known, p.last) {
-		p.last = "" // a broker that the cluster has dropped may have a stale view
+	p.leaders.advance(v.Metadata, heard >= wanted, time.Now())
+	if len(v.Brokers) > 0 {
+		p.known = v.addrs()
 	}
-	return md, nil
+	if p.last = v.from; !slices.Contains(p.known, p.last) {
+		p.last = ""
+	}
+	return v.Metadata, nil
+}
+
+func metadataRequest(topics []string, into *Metadata) RawRequest {
+	return RawRequest{
+		// Before version 4, asking about a topic may create it.
+		Key: protocol.Metadata, MinVersion: 4, MaxVersion: 12, FlexibleFrom: 9, Repeatable: true,
+		Write: func(w *Writer, version int16) {
+			w.Array(len(topics))
+			for _, name := range topics {
+				if version >= 10 {
+					w.TopicID(TopicID{})
+				}
+				w.String(name)
+				w.NoTags()
+			}
+			w.Int8(0) // create no topic
+			if version >= 8 && version <= 10 {
+				w.Int8(0) // list no permissions on the cluster,
+			}
+			if version >= 8 {
+				w.Int8(0) // or on the topics
+			}
+		},
+		Read: func(r *Reader, version int16) {
+			*into = Metadata{Brokers: map[int32]string{}, Topics: make(map[string]TopicMetadata, len(topics))}
+			for _, name := range topics {
+				into.Topics[name] = TopicMetadata{Err: kafka.UnknownTopicOrPartition}
+			}
+			into.read(r, version)
+		},
+	}
+}
+
+func (md *Metadata) read(r *Reader, version int16) {
+	r.Throttle()
+	for range r.Array() {
+		id := r.Int32()
+		md.Brokers[id] = brokerAddr(r.String(), r.Int32())
+		_ = r.String() // the rack
+		r.SkipTags()
+	}
+	md.ClusterID, md.Controller = r.String(), r.Int32()
+	for range r.Array() {
+		t := TopicMetadata{Err: CodeError(r.Int16())}
+		name := r.String()
+		if version >= 10 {
+			t.ID = r.TopicID()
+		}
+		r.Int8() // whether it is internal
+		if partitions := md.readPartitions(r, version); t.Err == nil {
+			t.Partitions = partitions
+		}
+		if version >= 8 {
+			r.Int32() // permissions
+		}
+		r.SkipTags()
+		md.Topics[name] = t
+	}
+	if version >= 8 && version <= 10 {
+		r.Int32() // permissions
+	}
+}
+
+func (md *Metadata) readPartitions(r *Reader, version int16) []PartitionMetadata {
+	countNodes := func() (n int) {
+		for range r.Array() {
+			r.Int32()
+			n++
+		}
+		return n
+	}
+	byNumber := map[int32]PartitionMetadata{}
+	for range r.Array() {
+		r.Int16() // an error, which says no more than the leader and the replicas do
+		number := r.Int32()
+		p := PartitionMetadata{Leader: md.Brokers[r.Int32()], LeaderEpoch: -1}
+		if version >= 7 {
+			p.LeaderEpoch = r.Int32()
+		}
+		p.Replicas, p.InSync = countNodes(), countNodes()
+		if version >= 5 {
+			countNodes() // those offline
+		}
+		r.SkipTags()
+		byNumber[number] = p
+	}
+	partitions := make([]PartitionMetadata, len(byNumber))
+	for i := range partitions {
+		partitions[i] = byNumber[int32(i)]
+	}
+	return partitions
 }
 
 // Coordinator returns the address of the broker in charge of a group or a transactional id.

@@ -96,7 +96,7 @@ func (p *Pool) listOffsets(ctx context.Context, md *Metadata, partitions []Topic
 			req.Topics = append(req.Topics, listoffsets.RequestTopic{Topic: tp.Topic})
 		}
 		t := &req.Topics[len(req.Topics)-1]
-		t.Partitions = append(t.Partitions, listoffsets.RequestPartition{Partition: tp.Number, CurrentLeaderEpoch: -1, Timestamp: int64(at)})
+		t.Partitions = append(t.Partitions, listoffsets.RequestPartition{Partition: tp.Number, CurrentLeaderEpoch: md.LeaderEpoch(tp), Timestamp: int64(at)})
 	}
 	for addr, req := range requests {
 		res, err := Ask[*listoffsets.Response](ctx, p, addr, req)

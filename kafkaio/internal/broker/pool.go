@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
 )
 
 const (
@@ -16,22 +18,26 @@ const (
 	maxIdle = 8
 )
 
-// A Pool sends kafka-go's protocol messages to brokers by address. Unlike kafka.Transport it caches
-// no metadata, runs nothing in the background, breaks a request when its context is cancelled, and
-// replaces a connection before its SASL session ends.
+// A Pool sends requests to the brokers of one cluster, by address. Unlike kafka.Transport it answers nothing
+// from a cache, runs nothing in the background, breaks a request when its context is cancelled, waits out
+// quotas, and replaces a connection before its SASL session ends.
 type Pool struct {
 	cfg *Config
 
-	mu     sync.Mutex
-	idle   map[string][]*conn
-	known  []string // the brokers that the last metadata named
-	last   string   // the broker that last answered a question for any broker
-	closed bool
+	mu        sync.Mutex
+	idle      map[string][]*conn
+	throttles map[throttleKey]time.Time // when each ends
+	cluster   string
+	leaders   leaderMemory
+	known     []string             // the brokers that the last metadata named
+	last      string               // the broker whose metadata was last believed
+	silent    map[string]time.Time // when each last left a question for any broker unanswered
+	closed    bool
 }
 
 // NewPool returns a pool without connections.
 func NewPool(cfg *Config) *Pool {
-	return &Pool{cfg: cfg, idle: map[string][]*conn{}}
+	return &Pool{cfg: cfg, idle: map[string][]*conn{}, throttles: map[throttleKey]time.Time{}, leaders: leaderMemory{}, silent: map[string]time.Time{}}
 }
 
 // Timeout is how long the pool waits for a connection or an answer.
@@ -47,10 +53,10 @@ func (p *Pool) Close() {
 	}
 }
 
-// use lends exchange a connection to addr for at most limit. A kept connection may have been closed by
-// the broker meanwhile, so if one fails, a repeatable exchange gets a new one.
-func (p *Pool) use(ctx context.Context, addr string, limit time.Duration, repeatable bool, exchange func(*conn) error) error {
-	if err := ctx.Err(); err != nil {
+// use lends exchange a connection to addr for at most limit, counted from the end of any throttle. A kept
+// connection may have been closed by the broker meanwhile, so if one fails, a repeatable exchange gets a new one.
+func (p *Pool) use(ctx context.Context, addr string, key protocol.ApiKey, limit time.Duration, repeatable bool, exchange func(*conn) error) error {
+	if err := p.awaitThrottle(ctx, addr, key); err != nil {
 		return err
 	}
 	cn := p.take(addr)
@@ -62,10 +68,15 @@ func (p *Pool) use(ctx context.Context, addr string, limit time.Duration, repeat
 				return fmt.Errorf("connect to broker %s: %w", addr, err)
 			}
 		}
+		if err := p.admit(ctx, addr, cn); err != nil {
+			cn.close()
+			return err
+		}
 		bounded, cancel := context.WithTimeout(ctx, limit)
 		err := cn.within(bounded, func() error { return exchange(cn) })
 		cancel()
 		if err == nil {
+			p.noteThrottle(addr, key, cn.mutedUntil)
 			p.keep(addr, cn)
 			return nil
 		}
@@ -75,23 +86,24 @@ func (p *Pool) use(ctx context.Context, addr string, limit time.Duration, repeat
 			p.Drop(addr) // the broker's other connections are most likely broken too
 		}
 		if fresh || !repeatable || ctx.Err() != nil || timedOut(err) {
-			if fresh && p.cfg.Login == nil && ctx.Err() == nil && !timedOut(err) && !errors.Is(err, errExpired) {
-				err = fmt.Errorf("%w (does this listener need SASL?)", err)
-			}
 			return fmt.Errorf("broker %s: %w", addr, err)
 		}
 	}
 }
 
+// take passes over connections that the broker has muted, so that no request waits behind another's quota.
 func (p *Pool) take(addr string) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.idle[addr]) > 0 {
-		n := len(p.idle[addr]) - 1
+	now := time.Now()
+	for n := len(p.idle[addr]) - 1; n >= 0; n-- {
 		cn := p.idle[addr][n]
+		if now.Before(cn.mutedUntil) {
+			continue
+		}
 		p.idle[addr] = slices.Delete(p.idle[addr], n, n+1)
 		cn.idle.Stop()
-		if cn.expires.IsZero() || time.Now().Before(cn.expires) {
+		if cn.expires.IsZero() || now.Before(cn.expires) {
 			return cn
 		}
 		cn.close()

@@ -48,7 +48,7 @@ type fetchResult struct {
 // fetch reuses the memory of res.
 func fetch(ctx context.Context, pool *broker.Pool, addr string, req *fetchRequest, res *fetchResponse) error {
 	err := pool.AskRaw(ctx, addr, broker.RawRequest{
-		Key: protocol.Fetch, MinVersion: 4, Wait: req.wait, Repeatable: true, Write: req.write, Read: res.read,
+		Key: protocol.Fetch, MinVersion: 4, MaxVersion: 11, Wait: req.wait, Repeatable: true, Write: req.write, Read: res.read,
 	})
 	return cmp.Or(err, res.err)
 }

@@ -33,6 +33,8 @@ type producer struct {
 	mu       sync.Mutex
 	current  epoch
 	takenAt  time.Time
+	// cluster gave out the id. In another, the same id may be another producer's.
+	cluster string
 	// txnID is empty for plain idempotence.
 	txnID string
 	// unfenceable means that a broker refused a batch for coming from a transactional id.
@@ -44,6 +46,10 @@ const renewAfter = 12 * time.Hour
 
 // errSuperseded ends the session's epoch for good.
 var errSuperseded = errors.New("another producer has taken this outbox's transactional id (a relay that took over, or one on a copy of the database)")
+
+var errClusterChanged = errors.New("the configured brokers have become another Kafka cluster")
+
+func (p *producer) inItsCluster() bool { return p.pool.ClusterID() == p.cluster }
 
 // begin takes a first epoch, under the outbox's transactional id if the cluster allows that.
 func (p *producer) begin(ctx context.Context, outbox string) (fenced bool, _ error) {
@@ -63,7 +69,7 @@ func (p *producer) begin(ctx context.Context, outbox string) (fenced bool, _ err
 	got.serial = 1
 	p.mu.Lock() // Routes may overlap
 	defer p.mu.Unlock()
-	p.current, p.takenAt, p.txnID = got, time.Now(), txnID
+	p.current, p.takenAt, p.txnID, p.cluster = got, time.Now(), txnID, p.pool.ClusterID()
 	return txnID != "", nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
 
-	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/batch"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
@@ -15,10 +14,10 @@ import (
 // its own and reflects on every partition. Versions 3 to 8 are spoken.
 
 // sendRequest sends attempts, whose topics must be adjacent, once. It returns a whole answer or none.
-func sendRequest(ctx context.Context, pool *broker.Pool, addr string, attempts []attempt, enc *batch.Encoder) (map[broker.TopicPartition]*produce.ResponsePartition, error) {
+func sendRequest(ctx context.Context, pool *broker.Pool, addr string, attempts []attempt, enc *batch.Encoder, valid func() bool) (map[broker.TopicPartition]*produce.ResponsePartition, error) {
 	var topics []produce.ResponseTopic
 	err := pool.AskRaw(ctx, addr, broker.RawRequest{
-		Key: protocol.Produce, MinVersion: 3, Valid: transport.LeaseOf(ctx),
+		Key: protocol.Produce, MinVersion: 3, MaxVersion: 8, Valid: valid,
 		Write: func(w *broker.Writer, _ int16) {
 			w.Int16(-1) // no transaction
 			w.Int16(-1) // all in-sync replicas
@@ -61,6 +60,6 @@ func readResponse(r *broker.Reader, version int16) (topics []produce.ResponseTop
 		}
 		topics = append(topics, t)
 	}
-	r.Int32() // the throttle time, for which the broker holds back the next answer itself
+	r.Throttle()
 	return topics
 }

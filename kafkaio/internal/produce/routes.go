@@ -49,9 +49,10 @@ func (r *router) routes(ctx context.Context, topics []string) ([]transport.Route
 			routes[i].Err = r.topicError(name, t.Err)
 			continue
 		}
+		routes[i].TopicID = t.ID.String()
 		routes[i].Leaders = make([]string, len(t.Partitions))
 		for n, p := range t.Partitions {
-			routes[i].Leaders[n] = md.Brokers[p.LeaderID]
+			routes[i].Leaders[n] = p.Leader
 		}
 		routes[i].Partition = partitionFunc(cmp.Or(r.cfg.TopicBalancers[name], r.cfg.Balancer), len(t.Partitions))
 	}

@@ -39,8 +39,13 @@ func (s *session) Send(ctx context.Context, leader string, batches []transport.B
 	if err != nil || len(attempts) == 0 {
 		return err
 	}
-	answers, err := sendRequest(ctx, s.pool, leader, attempts, enc)
+	leased := transport.LeaseOf(ctx)
+	valid := func() bool { return s.producer.inItsCluster() && (leased == nil || leased()) }
+	answers, err := sendRequest(ctx, s.pool, leader, attempts, enc, valid)
 	var lost error
+	if !s.producer.inItsCluster() {
+		err, lost = errClusterChanged, errClusterChanged
+	}
 	for _, a := range attempts {
 		if answer := answers[partitionOf(a.Batch)]; answer != nil {
 			lost = cmp.Or(lost, s.handleAnswer(a, answer, enc))

@@ -2,6 +2,7 @@ package produce
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -47,6 +48,8 @@ type session struct {
 	router   router
 	producer producer
 	states   stateTable
+	// cluster is the id that ClusterID last gave.
+	cluster atomic.Pointer[string]
 	// encoders are idle. A sync.Pool would lose their buffers to the collector many times a second.
 	encoders chan *batch.Encoder
 }
@@ -58,11 +61,24 @@ func (s *session) Routes(ctx context.Context, topics []string) ([]transport.Rout
 	return s.router.routes(ctx, topics)
 }
 
-func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error) {
-	if fenced, err = s.producer.begin(ctx, outbox); err == nil {
-		s.states.reset()
+func (s *session) ClusterID(ctx context.Context) (string, error) {
+	md, err := s.pool.Metadata(ctx)
+	if err != nil {
+		return "", err
 	}
-	return fenced, err
+	s.cluster.Store(&md.ClusterID)
+	return md.ClusterID, nil
+}
+
+func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error) {
+	if fenced, err = s.producer.begin(ctx, outbox); err != nil {
+		return false, err
+	}
+	s.states.reset()
+	if told := s.cluster.Swap(nil); told != nil && *told != s.producer.cluster {
+		return false, errClusterChanged
+	}
+	return fenced, nil
 }
 
 func (s *session) takeEncoder() *batch.Encoder {
