@@ -29,7 +29,7 @@ func (operationKind) refusal(c change, f cases.Facts) string {
 		}
 		return ""
 	}
-	allowed := oncestore.Allowed(&oncestore.Row{State: f.State, Attention: f.Reason, Accepted: f.Accepted, Local: f.Local, Erased: f.Erased})
+	allowed := oncestore.Allowed(&oncestore.Row{State: f.State, Attention: f.Reason, Accepted: f.Accepted, Local: f.Local, Erased: f.Erased, Cancelled: f.Cancelled})
 	switch {
 	case len(allowed) == 0:
 		return fmt.Sprintf("it is %s, and allows no action", f.State)

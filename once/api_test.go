@@ -58,7 +58,7 @@ func TestUnmigratedSchemaIsNamed(t *testing.T) {
 	_, doErr := p.Do(t.Context(), key, pay)
 	tx := w.db.MustBegin()
 	defer tx.Rollback()
-	for _, err := range []error{doErr, p.store.Run(t.Context()), p.Submit(t.Context(), tx, key, pay)} {
+	for _, err := range []error{doErr, p.Submit(t.Context(), tx, key, pay)} {
 		if err == nil || !strings.Contains(err.Error(), "migrate up") {
 			t.Errorf("got %v", err)
 		}

@@ -46,7 +46,7 @@ func (j *job) sendInTime(ctx context.Context, call func(context.Context) decide.
 	if j.row.RoundAttempts == 1 {
 		o.rules.Policy.Budget.Deposit()
 	}
-	re := o.send(ctx, call, Call{Key: Key(j.row.Key), Deduplicated: o.rules.Repeatable(j.row)}, lease.deadline)
+	re := j.send(ctx, call, Call{Key: Key(j.row.Key), Deduplicated: o.rules.Repeatable(j.row)}, lease.deadline)
 	re.Classify(o.rules.Policy)
 	if ctx.Err() != nil && re.Finding == decide.NotApplied && re.Verdict.Class != retry.ClassPermanent && re.Verdict.After == 0 {
 		re.Finding = decide.NotCalled // a shutdown that stopped it in time costs no attempt
@@ -63,7 +63,7 @@ const (
 
 // record stores what came of j's call, and reports whether it could.
 func (j *job) record(ctx context.Context, re decide.Reply) bool {
-	o, attempt := j.op, decide.Attempt{Token: j.token, Number: j.row.Attempts, Caller: j.caller}
+	o, attempt := j.op, decide.Attempt{Token: j.token, Number: j.row.Attempts, Caller: j.caller && !j.callerGone.Load()}
 	hook := o.hook != nil && !j.caller && ctx.Err() == nil && re.MayFinish()
 	update := oncestore.Update{Key: j.row.Key, Token: j.token, Apply: func(r *row) bool {
 		j.inHook.Store(hook)
@@ -82,7 +82,7 @@ func (j *job) record(ctx context.Context, re decide.Reply) bool {
 		if hook {
 			within = ctx // so that a slow hook leaves the grace to the result
 		}
-		r, err := o.update(within, update, hook)
+		r, err := j.update(within, update, hook)
 		j.inHook.Store(false)
 		gone := errors.Is(err, oncestore.ErrNoRecord)
 		switch {

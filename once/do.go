@@ -9,6 +9,7 @@ import (
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/run/wait"
 	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/once/internal/decide"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -21,7 +22,7 @@ func (o *op) do(ctx context.Context, in oncestore.Intent) (*row, error) {
 	}
 	if task.Wrote(ctx, o.name, in.Key) { // waiting would roll that write back, on every run
 		return nil, retry.NeedsPerson(o.wrap(in.Key, errors.New(
-			"this handler has submitted or settled the key, which Do cannot see before the commit; drop one of the two calls, or use OnResult")))
+			"this handler has submitted, cancelled or settled the key, which Do cannot see before the commit; drop one of the two calls, or use OnResult")))
 	}
 	var last *row
 	return o.poll(ctx, func() (*row, error) {
@@ -76,7 +77,20 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 	if j.row.State.Final() {
 		o.replayed(j.row)
 	}
-	if err := j.run(ctx); err != nil {
+	if j.step.Job == decide.NoJob {
+		return j.row, nil
+	}
+	done := j.start(ctx)
+	select {
+	case err = <-done:
+	case <-j.left:
+		var returned bool
+		if err, returned = await(ctx, 0, done); !returned { // a caller may wait for as long as it likes
+			j.callerGone.Store(true)
+			return busy(in.Key), nil
+		}
+	}
+	if err != nil {
 		return nil, o.wrap(in.Key, err)
 	}
 	return j.row, nil

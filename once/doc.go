@@ -58,10 +58,12 @@ package once
 //   - result.go: turns a row into a caller's result or error.
 //   - do.go: Do, and its wait for a result.
 //   - caller_tx.go: Submit, Confirm and Reject, in a caller's transaction.
+//   - cancel.go: Cancel.
 //   - run.go: starts and stops the loops.
 //   - workers.go, heartbeat.go, purge.go: one loop each.
 //   - job.go: what a worker does with one row: the budget, a lookup, a hook.
 //   - call.go, lease.go: make and record one call, and renew its lease.
+//   - left_behind.go: users' code that ignores its context.
 //   - outage.go: tracks this process's calls, and stores what they show about the target.
 //   - usercode.go: runs Call, Lookup and OnResult.
 //   - observer.go: logs, counts and traces.

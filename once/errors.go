@@ -18,6 +18,8 @@ var (
 	ErrInProgress = errors.New("in progress")
 	// ErrNoRecord means that the key was never used, or has been purged.
 	ErrNoRecord = errors.New("no record of the key")
+	// ErrCancelled matches the [*FailedError] of an operation that [Operation.Cancel] called off.
+	ErrCancelled = errors.New("cancelled")
 	// ErrErased means that the work succeeded, and its stored result has been erased.
 	ErrErased = errors.New("it succeeded, and its result has been erased")
 )
@@ -54,7 +56,12 @@ type FailedError struct {
 	// Reason is the text of the error that ended it, or what a person gave.
 	Reason    string
 	Reference string
+	// Cancelled is whether [Operation.Cancel] called it off.
+	Cancelled bool
 }
+
+// Is matches [ErrCancelled] if the operation was cancelled.
+func (e *FailedError) Is(target error) bool { return target == ErrCancelled && e.Cancelled }
 
 func (e *FailedError) Error() string {
 	return fmt.Sprintf("once: operation %s, key %q failed: %s", e.Operation, e.Key, e.Reason)

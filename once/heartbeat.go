@@ -3,6 +3,7 @@ package once
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/health"
@@ -38,9 +39,13 @@ func (h heartbeat) beat(ctx context.Context) error {
 			Name: o.name, Owner: o.rules.Owner, Local: o.local, HasLookup: o.rules.HasLookup, ManualResend: o.rules.ManualResend,
 			Retention: o.retention, DedupWindow: o.rules.DedupWindow,
 		}
-		if fault, ok := h.faults.Fault(o.part()); ok {
-			beat.Fault = text.Storable(fault.Err.Error(), oncestore.MaxResponse)
+		var faults []string
+		for _, part := range []health.Part{o.part(), o.stuckPart()} {
+			if fault, ok := h.faults.Fault(part); ok {
+				faults = append(faults, fault.Err.Error())
+			}
 		}
+		beat.Fault = text.Storable(strings.Join(faults, "; "), oncestore.MaxResponse)
 		beats = append(beats, beat)
 	}
 	err := h.db.Beat(ctx, beats, 4*heartbeatInterval)

@@ -17,7 +17,7 @@ var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[
 
 // newIntent checks what a caller asks for, and adds what ctx knows of its task.
 func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprint func(In) []byte) (oncestore.Intent, error) {
-	in := oncestore.Intent{Name: o.name, Key: string(key), Local: o.local, Hooked: o.rules.HasHook, Owner: o.rules.Owner, Retention: o.retention}
+	in := o.intentFor(ctx, string(key))
 	if err := o.checkKey(key); err != nil {
 		return in, err
 	}
@@ -33,7 +33,12 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 	}
 	sum := sha256.Sum256(identity)
 	in.Fingerprint = sum[:]
+	return in, nil
+}
 
+// intentFor returns an intent without an input.
+func (o *op) intentFor(ctx context.Context, key string) oncestore.Intent {
+	in := oncestore.Intent{Name: o.name, Key: key, Local: o.local, Hooked: o.rules.HasHook, Owner: o.rules.Owner, Retention: o.retention}
 	c := task.CauseOf(ctx)
 	in.Cause, in.Consumer, in.TraceID = c, c.Consumer, c.TraceID
 	in.Source, in.TaskCreated = text.Storable(c.Source, 1024), storableTime(c.Created)
@@ -44,7 +49,7 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 			}
 		})
 	}
-	return in, nil
+	return in
 }
 
 // storableTime brings a time from a foreign message into a range that every driver can send.

@@ -24,16 +24,24 @@ type job struct {
 	row *row
 	// inHook is set while the result's transaction has locked the row for the hook.
 	inHook atomic.Bool
+	// left is raised when the job has left users' code behind, and callerGone set if its caller then stops waiting.
+	left       wait.Signal
+	callerGone atomic.Bool
 }
 
 func (o *op) newJob(caller bool) *job {
-	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller}
+	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller, left: wait.NewSignal()}
 }
+
+// freeWorker tells whoever started j not to wait for its end.
+func (j *job) freeWorker() { j.left.Wake() }
 
 // take decides what j does with a locked row, and reports whether to save the row.
 func (j *job) take(ctx context.Context, r *row) (save bool) {
 	j.row = r
-	j.step = j.op.rules.Take(r, decide.Taker{Token: j.token, Caller: j.caller, Recent: j.op.recentCalls(ctx), Now: time.Now()})
+	j.step = j.op.rules.Take(r, decide.Taker{
+		Token: j.token, Caller: j.caller, Recent: j.op.recentCalls(ctx), Now: time.Now(), Stuck: j.op.stuck.jobs(r.Key),
+	})
 	return j.step.Save
 }
 
@@ -46,6 +54,13 @@ func (j *job) afterTake(ctx context.Context, err error) {
 	case err != nil && j.step.Job == decide.CallJob:
 		j.record(ctx, decide.Reply{Finding: decide.NotCalled, Err: err})
 	}
+}
+
+// start runs j in a goroutine of its own, so that it can be left behind.
+func (j *job) start(ctx context.Context) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- j.run(ctx) }()
+	return done
 }
 
 func (j *job) run(ctx context.Context) error {
@@ -82,16 +97,16 @@ func (j *job) askBudget(ctx context.Context) error {
 func (j *job) lookUp(ctx context.Context) error {
 	o := j.op
 	ctx, done := o.begin(ctx, j.row, "lookup")
-	re := o.send(ctx, o.lookup(j.row), Call{Key: Key(j.row.Key), Lookup: true}, time.Now().Add(o.rules.Timeout))
+	re := j.send(ctx, o.lookup(j.row), Call{Key: Key(j.row.Key), Lookup: true}, time.Now().Add(o.rules.Timeout))
 	done(re.Err)
 	defer o.storeLookupInOutage(ctx, j.row, re)
 	update := oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool { return o.rules.AfterLookup(r, re, j.token, j.row.Now) }}
 	if o.hook != nil && re.MayFinish() {
-		if _, err := o.update(ctx, update, withHook); err == nil {
+		if _, err := j.update(ctx, update, withHook); err == nil {
 			return nil
 		}
 	}
-	_, err := o.update(ctx, update, withoutHook)
+	_, err := j.update(ctx, update, withoutHook)
 	return err
 }
 
@@ -99,7 +114,7 @@ func (j *job) lookUp(ctx context.Context) error {
 func (j *job) runHook(ctx context.Context) error {
 	o, ran := j.op, false
 	traced, done := o.begin(ctx, j.row, "hook")
-	_, failure := o.update(traced, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
+	_, failure := j.update(traced, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
 		ran = decide.StartHook(r, j.token)
 		return ran
 	}}, withHook)
@@ -110,7 +125,7 @@ func (j *job) runHook(ctx context.Context) error {
 	counted := ran && ctx.Err() == nil
 	ctx, cancel := wait.Grace(ctx, recordGrace)
 	defer cancel()
-	_, err := o.update(ctx, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
+	_, err := j.update(ctx, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
 		return o.rules.HookFailed(r, j.token, failure, counted)
 	}}, withoutHook)
 	return err
@@ -119,9 +134,15 @@ func (j *job) runHook(ctx context.Context) error {
 const withHook, withoutHook = true, false
 
 // update changes a row in a transaction of its own, and tells of the change. If hook is set, a hook that is due runs in it.
-func (o *op) update(ctx context.Context, u oncestore.Update, hook bool) (r *row, err error) {
+func (j *job) update(ctx context.Context, u oncestore.Update, hook bool) (r *row, err error) {
+	o, apply := j.op, u.Apply
+	u.Apply = func(r *row) bool {
+		save := apply(r)
+		o.rules.PutOff(r, o.stuck.jobs(r.Key)...)
+		return save
+	}
 	if u.Name = o.name; hook {
-		u.Hook = o.hook
+		u.Hook = j.supervisedHook
 		r, err = o.s.db.UpdateWithHook(ctx, u, o.rules.Timeout)
 	} else {
 		r, err = o.s.db.Update(ctx, u)

@@ -48,7 +48,7 @@ var errInHook = errors.New("the hook has the row")
 
 func (k *leaseKeeper) renew(ctx context.Context) error {
 	o, held, asked := k.job.op, true, time.Now()
-	_, err := o.update(ctx, oncestore.Update{Key: k.key, Apply: func(r *row) bool {
+	_, err := k.job.update(ctx, oncestore.Update{Key: k.key, Apply: func(r *row) bool {
 		if held = r.Token == k.job.token; held {
 			o.rules.Renew(r, time.Since(k.deadline) > o.rules.Allowance)
 		}

@@ -37,6 +37,7 @@ type op struct {
 	hook         func(context.Context, pgtx.Tx, *row) error
 
 	calls callTracker
+	stuck leftBehind
 	// due wakes one idle worker.
 	due wait.Signal
 }

@@ -66,7 +66,7 @@ func answer[Out any](o *op, r *row) (Result[Out], error) {
 }
 
 func failure(r *row) *FailedError {
-	return &FailedError{Operation: r.Name, Key: Key(r.Key), Reason: r.Response, Reference: r.Reference}
+	return &FailedError{Operation: r.Name, Key: Key(r.Key), Reason: r.Response, Reference: r.Reference, Cancelled: r.Cancelled}
 }
 
 func (o *op) unresolved(r *row) error {

@@ -8,14 +8,16 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/run/health"
 	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // Run works the declared operations until ctx ends: it makes the calls that are due, expires leases,
 // looks up what is unknown, runs hooks and purges expired keys. Any number of processes may run it.
 //
-// It waits out a database that cannot be reached, and returns an error if the schema's version does not fit.
+// It waits out a database that cannot be reached or has yet to be migrated, and returns an error if the schema is too new.
 // When ctx ends it takes no more work, gives running calls [Config.DrainTimeout] to finish, and returns nil.
+// It does not wait for a call, a lookup or a hook that ignores its context.
 func (s *Store) Run(ctx context.Context) error {
 	if !s.setRunning(true) {
 		return errors.New("once: the store is already running")
@@ -45,24 +47,20 @@ func (s *Store) Run(ctx context.Context) error {
 	return nil
 }
 
-// awaitSchema waits until the database answers or ctx ends. It returns an error if the schema's version does not fit.
+// awaitSchema waits until the schema fits or ctx ends. It returns an error if the schema is too new.
 func (s *Store) awaitSchema(ctx context.Context) error {
 	for pause := (wait.Backoff{Min: 100 * time.Millisecond, Max: 5 * time.Second}); ; {
 		err := s.pools.checkSchema(ctx)
-		if errors.Is(err, pgschema.ErrOld) || errors.Is(err, pgschema.ErrNew) {
+		if errors.Is(err, pgschema.ErrNew) {
 			return fmt.Errorf("once: %w", err)
 		}
-		if err == nil {
-			break
-		}
 		if ctx.Err() == nil {
-			s.log.WarnContext(ctx, "operations wait for the database", "error", err)
+			s.faults.Set(health.Part{Name: "the schema"}, err)
 		}
-		if !pause.Sleep(ctx) {
-			break
+		if err == nil || !pause.Sleep(ctx) {
+			return nil
 		}
 	}
-	return nil
 }
 
 // setRunning reports whether that was a change.

@@ -76,11 +76,14 @@ func newRequest[In, Out any](name string, fn func(context.Context, Request[In]) 
 }
 
 // send runs the application's Call or Lookup.
-func (o *op) send(ctx context.Context, fn func(context.Context) decide.Reply, c Call, deadline time.Time) decide.Reply {
-	c.Operation = o.name
+func (j *job) send(ctx context.Context, fn func(context.Context) decide.Reply, c Call, deadline time.Time) decide.Reply {
+	c.Operation = j.op.name
 	ctx, cancel := context.WithDeadline(context.WithValue(httpsem.WithHistory(ctx), callKey{}, c), deadline)
 	defer cancel()
-	return fn(ctx)
+	if c.Lookup {
+		return j.supervise(ctx, decide.LookupJob, fn)
+	}
+	return j.supervise(ctx, decide.CallJob, fn)
 }
 
 // newHook adapts the application's OnResult, which may be nil.

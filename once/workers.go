@@ -46,6 +46,9 @@ func (w *workers) work(ctx, draining context.Context) {
 func (o *op) part() health.Part { return health.Part{Name: o.name} }
 
 func (w *workers) workOne(ctx, draining context.Context) (found bool, err error) {
+	if w.op.stuck.full() {
+		return false, nil
+	}
 	j := w.op.newJob(false)
 	err = w.take(ctx, j)
 	if j.afterTake(ctx, err); err != nil || j.row == nil || !j.row.HeldUntil.IsZero() {
@@ -54,7 +57,10 @@ func (w *workers) workOne(ctx, draining context.Context) (found bool, err error)
 	if ctx.Err() != nil && j.step.Job == decide.CallJob {
 		draining = ctx // so the lease is given back
 	}
-	err = j.run(draining)
+	select {
+	case err = <-j.start(draining):
+	case <-j.left:
+	}
 	return err == nil, err
 }
 

@@ -61,7 +61,7 @@ type Facts struct {
 	// Due means that a retry is running the message, or is about to.
 	Due bool
 	// These are as in the operation's row. Reported means that a worker's late report is yet to be weighed.
-	Accepted, Local, InFlight, Reported, HookDue bool
+	Accepted, Local, InFlight, Reported, HookDue, Cancelled bool
 
 	// Revised means that the case arose, or its state changed, after the person looked.
 	Revised bool

@@ -12,7 +12,8 @@ import (
 // factsSQL selects [Facts]. Its argument is the number of the parameter that says when the person looked.
 const factsSQL = `state, coalesce(reason, '') AS reason, coalesce(in_flight_until > $%[1]d, false) AS was_in_flight,
     coalesce(touched_at > $%[1]d, false) AS touched, coalesce(revised_at > $%[1]d, false) AS revised,
-    due IS TRUE AS due, hook_due, reported, in_flight IS TRUE AS in_flight, local IS TRUE AS local, accepted, erased`
+    due IS TRUE AS due, hook_due, reported, in_flight IS TRUE AS in_flight, local IS TRUE AS local, accepted, erased,
+    cause IS NOT DISTINCT FROM 'cancelled_by_caller' AS cancelled`
 
 func (q Selection) facts(seen time.Time) (columns string, args []any) {
 	return fmt.Sprintf(factsSQL, len(q.args)+1), append(slices.Clip(q.args), session.NullTime(seen))
@@ -80,7 +81,7 @@ type FactsCount struct {
 
 const countByFactsSQL = `
 SELECT %s, count(*) AS count FROM %s
-GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 ORDER BY count DESC, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12`
+GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13 ORDER BY count DESC, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13`
 
 // CountByFacts counts the cases in one pass, the commonest facts first.
 func (q Selection) CountByFacts(tx *session.Tx, seen time.Time) ([]FactsCount, error) {

@@ -74,7 +74,7 @@ type Found struct {
 
 // find returns the row for in, and adds it if the key is new.
 func (s *Store) find(ctx context.Context, tx pgtx.Querier, in Intent, recordConflict bool) (found Found, _ error) {
-	for {
+	for completed := false; ; {
 		r, err := s.get(ctx, tx, in.Name, in.Key)
 		if errors.Is(err, ErrNoRecord) {
 			if found.added, err = s.insert(ctx, tx, in); err == nil {
@@ -83,6 +83,13 @@ func (s *Store) find(ctx context.Context, tx pgtx.Querier, in Intent, recordConf
 		}
 		if err != nil {
 			return Found{}, err
+		}
+		if len(r.Fingerprint) == 0 && !completed {
+			if err := s.completeCancelled(ctx, tx, in); err != nil {
+				return Found{}, err
+			}
+			completed = true
+			continue
 		}
 		if r.Local == in.Local && bytes.Equal(r.Fingerprint, in.Fingerprint) {
 			if found.added {
@@ -122,7 +129,7 @@ var ErrOtherInput = errors.New("the key has another input")
 
 // Submit records in in a caller's transaction, and reports whether its key was new. It may return [ErrOtherInput].
 func (s *Store) Submit(ctx context.Context, tx pgtx.Execer, in Intent) (added bool, err error) {
-	for {
+	for completed := false; ; {
 		if added, err := s.insert(ctx, tx, in); added || err != nil {
 			return added, err
 		}
@@ -132,8 +139,13 @@ func (s *Store) Submit(ctx context.Context, tx pgtx.Execer, in Intent) (added bo
 			return false, err
 		case same:
 			return false, s.link(ctx, tx, in)
-		default:
+		case completed:
 			return false, ErrOtherInput
+		default:
+			if err := s.completeCancelled(ctx, tx, in); err != nil {
+				return false, err
+			}
+			completed = true
 		}
 	}
 }

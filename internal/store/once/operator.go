@@ -26,7 +26,7 @@ const (
 // and the transaction is still usable.
 var ErrNotAllowed = errors.New("not allowed")
 
-// Allowed lists what an operator can do to a row. It reads only State, Attention, Accepted, Local and Erased,
+// Allowed lists what an operator can do to a row. It reads only State, Attention, Accepted, Local, Erased and Cancelled,
 // so a list can fill in just those. While [Row.InFlight], resending and resolving as failed must wait.
 func Allowed(r *Row) []state.Action {
 	var actions []state.Action
@@ -51,6 +51,8 @@ func fits(r *Row, a state.Action) bool {
 		return r.Accepted // otherwise a call is running, and will tell
 	case a == state.Resolve:
 		return !r.State.Final() || r.Attention != ""
+	case r.Cancelled:
+		return false // its caller was promised that there will be no call
 	case r.Erased, r.Attention == state.OperationBadResult, r.Attention == state.OperationContradiction, r.Attention == state.OperationRepeated:
 		return false // no input is left, or the target says that the effect happened
 	case r.State == state.RetryableFailed:
@@ -141,7 +143,7 @@ func (s *Store) Resolve(ctx context.Context, tx Tx, d Decision, res Resolution) 
 		r.Attention, r.Checks = "", 0
 	} else {
 		r.Move(to, e)
-		r.HookDue = !r.Local && !r.Erased
+		r.HookDue = !r.Local && !r.Erased && len(r.Fingerprint) > 0
 	}
 	if r.HookDue {
 		r.NextAt = r.Now

@@ -10,7 +10,7 @@ import (
 )
 
 const selectRow = `
-SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, reference, cause,
+SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, cancelled, reference, cause,
        attempts, sent, in_doubt, accepted, overlap, token, next_at, quiet_at, dedup_until, result_by, deadline,
        round_at, round_attempts, checks, hooked, hook_due, reports, coalesce(attention, ''), owner,
        source, consumer, coalesce(origin, ''), origin IS NULL, trace_id, traceparent, created_at, changed_at, clock_timestamp(),
@@ -56,7 +56,7 @@ func scanReport(from pgtx.Row) (e Event, err error) {
 
 func scanRow(from pgtx.Row) (*Row, error) {
 	var r Row
-	err := from.Scan(&r.Name, &r.Key, &r.State, &r.Local, &r.Fingerprint, &r.Input, &r.Result, &r.Response, &r.Erased,
+	err := from.Scan(&r.Name, &r.Key, &r.State, &r.Local, &r.Fingerprint, &r.Input, &r.Result, &r.Response, &r.Erased, &r.Cancelled,
 		&r.Reference, &r.Cause, &r.Attempts, &r.Sent, &r.InDoubt, &r.Accepted, &r.Overlap, &r.Token,
 		zeroTime{&r.NextAt}, zeroTime{&r.QuietAt}, zeroTime{&r.DedupUntil}, zeroTime{&r.ResultBy}, zeroTime{&r.Deadline},
 		zeroTime{&r.RoundAt}, &r.RoundAttempts, &r.Checks, &r.Hooked, &r.HookDue, &r.Reports, &r.Attention, &r.Owner,

@@ -17,6 +17,7 @@ type Row struct {
 	Input, Result []byte
 	Response      string
 	Erased        bool
+	Cancelled     bool
 
 	Reference, Cause string
 

@@ -39,12 +39,13 @@ func with(a ...state.Action) []state.Action { return a }
 var Transitions = []Transition{
 	{None, state.Received, by(Caller), nil, "The key is new."},
 	{None, state.Unknown, by(Caller), nil, "The key has no record, and its task is older than the retention."},
+	{None, state.PermanentFailed, by(Caller), nil, "It is cancelled before it is submitted."},
 
 	{state.Received, state.Processing, by(Worker), nil, "The lease commits."},
 	{state.Received, state.RetryableFailed, by(Worker), nil, "The deadline has passed."},
 	{state.Received, state.Unknown, by(Reconciler), nil, "A late worker reports a call that may have happened."},
 	{state.Received, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "The effect turns out to have happened."},
-	{state.Received, state.PermanentFailed, by(Webhook), with(state.Resolve), "It is rejected before the call, or a person calls it off."},
+	{state.Received, state.PermanentFailed, by(Caller, Webhook), with(state.Resolve), "It is cancelled or rejected before the call, or a person calls it off."},
 
 	{state.Processing, state.Succeeded, by(Worker, Lookup, Webhook, Reconciler), with(state.Resolve), "The target confirms the effect."},
 	{state.Processing, state.PermanentFailed, by(Worker, Lookup, Webhook), with(state.Resolve), "The target rejects it, or the error is permanent and no attempt is in doubt."},
@@ -54,7 +55,7 @@ var Transitions = []Transition{
 	{state.RetryableFailed, state.Processing, by(Worker), nil, "The wait is over, the budget allows it, and repeating is still safe."},
 	{state.RetryableFailed, state.Unknown, by(Worker, Reconciler), nil, "An attempt is in doubt, and the deduplication window or a limit has run out."},
 	{state.RetryableFailed, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "An earlier attempt turns out to have happened."},
-	{state.RetryableFailed, state.PermanentFailed, by(Webhook), with(state.Resolve), "The target rejects an earlier attempt, or a person calls it off."},
+	{state.RetryableFailed, state.PermanentFailed, by(Caller, Webhook), with(state.Resolve), "The target rejects an earlier attempt, it is cancelled before any, or a person calls it off."},
 	{state.RetryableFailed, state.Received, nil, with(state.Resend, state.Reopen), "The retries had stopped for a person."},
 
 	{state.Unknown, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "The effect is found."},
@@ -91,5 +92,6 @@ const (
 	CauseNotFound      = "not_found"
 	CauseLookupFailed  = "lookup_failed"
 	CauseLateReport    = "late_report"
+	CauseCancelled     = "cancelled_by_caller"
 	CauseErased        = "erased"
 )

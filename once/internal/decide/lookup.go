@@ -13,10 +13,15 @@ const (
 	maxLookupNotes = 10
 )
 
-func (u Rules) takeLookup(r *row, token string) Job {
+// escalate lists an unknown row for a person, once lookups have had their time.
+func (u Rules) escalate(r *row) {
 	if r.State == state.Unknown && r.Attention == "" && (!u.HasLookup || !r.Now.Before(r.ChangedAt.Add(u.EscalateAfter))) {
 		r.Attention = state.OperationUnknown
 	}
+}
+
+func (u Rules) takeLookup(r *row, token string) Job {
+	u.escalate(r)
 	// The other reasons are for a person alone. The target may have forgotten an old task too.
 	if !u.HasLookup || r.Attention != "" && r.Attention != state.OperationUnknown {
 		r.NextAt = time.Time{}

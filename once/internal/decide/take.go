@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
@@ -22,6 +23,8 @@ const (
 	HookJob
 )
 
+func (j Job) String() string { return [...]string{"nothing", "call", "budget", "lookup", "hook"}[j] }
+
 // A Taker is a worker, or a caller of Do, who has locked a row.
 type Taker struct {
 	// Token will fence its job.
@@ -31,6 +34,8 @@ type Taker struct {
 	// Recent is what its process knows of recent calls, as of Now on the process's clock.
 	Recent RecentCalls
 	Now    time.Time
+	// Stuck is what its process has left running for this key.
+	Stuck []Job
 }
 
 // A Step is what a [Taker] does next.
@@ -59,7 +64,7 @@ func (u Rules) Take(r *row, t Taker) Step {
 	if reported && r.State == state.RetryableFailed && r.Attention == "" && len(r.Events) == 0 {
 		r.NextAt = r.Now.Add(backoff(u.Policy.BaseWait, u.Policy.MaxWait, r.RoundAttempts))
 	}
-	switch {
+	switch u.PutOff(r, t.Stuck...); {
 	case !r.Due():
 	case r.Waiting():
 		if r.Owner = u.Owner; !u.mayAttempt(r) || !u.inputFits(r) {
@@ -189,6 +194,28 @@ func (u Rules) Renew(r *row, overdue bool) {
 	if overdue {
 		r.Attention = state.OperationOverdue
 	}
+}
+
+// PutOff keeps a row from falling due for a job that has been left running, and reports whether it changed the row.
+func (u Rules) PutOff(r *row, stuck ...Job) bool {
+	next := CallJob
+	switch {
+	case r.NextAt.IsZero():
+		return false
+	case r.State.Final():
+		next = HookJob
+	case !r.Waiting() && !r.Calling():
+		next = LookupJob
+	}
+	if !slices.Contains(stuck, next) || next == HookJob && !r.HookDue {
+		return false
+	}
+	if next == LookupJob && r.State == state.Processing && !r.Now.Before(r.ResultBy) {
+		u.markUnknown(r, oncestore.Event{Actor: oncestore.Reconciler, Cause: oncestore.CauseResultOverdue})
+	}
+	u.escalate(r)
+	r.NextAt = latest(r.NextAt, r.Now.Add(u.Lease))
+	return true
 }
 
 func (u Rules) expire(r *row) {
