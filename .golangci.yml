@@ -39,6 +39,9 @@ linters:
         relay:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay}/**"]
           deny: [{pkg: github.com/postroom/postroom/relay}]
+        pgx-only-in-its-own-packages:
+          files: ["!$test", *programs, "!${config-path}/{inbox/pgxinbox,once/pgxonce,pgxio,internal/pg/pgxtx}/**"]
+          deny: [{pkg: github.com/jackc/}, {pkg: github.com/postroom/postroom/internal/pg/pgxtx}]
         inbox:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox,internal/gen/golden}/**"]
           deny: [{pkg: github.com/postroom/postroom/inbox}]

@@ -24,7 +24,7 @@ func causeFor(consumer string, msgs []Message) task.Cause {
 		}
 	}
 	if len(msgs) == 1 {
-		c.Source, c.TraceID = msgs[0].ID, msgs[0].traceID()
+		c.Source, c.TraceID = msgs[0].ID, traceIDOf(&msgs[0].Record)
 	}
 	return c
 }

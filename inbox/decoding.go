@@ -13,13 +13,14 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire/canon"
+	"github.com/postroom/postroom/internal/wire/notes"
 )
 
 // A decoder belongs to a typed route whose messages can be compared only once they are decoded.
 type decoder struct {
 	// codec is whether payloads are in the hands of a codec of the user's.
 	codec bool
-	// decode returns a pointer to the event, and leaves its sums in m.decoding.
+	// decode returns a pointer to the event, and leaves its sums in the decoding of m.
 	decode func(ctx context.Context, m Message) (any, error)
 }
 
@@ -28,6 +29,8 @@ func (d *decoder) opaque() bool { return d != nil && d.codec }
 // A decoding passes what was decoded between the inbox and a typed handler, either of which may do it.
 // Its fields are atomic, since a codec that was left behind may still finish.
 type decoding struct {
+	// payload is what it is the decoding of.
+	payload []byte
 	// started is set once the inbox has had its one try.
 	started atomic.Bool
 	// early is the result of that try, until a run of the handler takes it.
@@ -35,6 +38,14 @@ type decoding struct {
 	// sent is the sum of the event as the codec gave it, and upgraded that of its newest version.
 	sent     atomic.Pointer[inboxstore.Sum]
 	upgraded atomic.Pointer[upgradedSum]
+}
+
+// setDecoding also notes it in the message, which is all that a handler is given.
+func (d *delivery) setDecoding(to *decoding) { d.decoding, notes.Of(&d.Message).Decoding = to, to }
+
+func decodingOf(m *Message) *decoding {
+	d, _ := notes.Of(m).Decoding.(*decoding)
+	return d
 }
 
 type decoded struct {
@@ -46,13 +57,13 @@ type decoded struct {
 // An upgrade leaves empty what the older version did not say, and that must not make a repeat a conflict.
 type upgradedSum struct{ shape, content inboxstore.Sum }
 
-func (m *Message) upgradedSumOf(version int, event any) *upgradedSum {
+func upgradedSumOf(m *Message, version int, event any) *upgradedSum {
 	var names []string
-	content := m.sum(func(b []byte) (_ []byte, ok bool) {
+	content := sumOf(m, func(b []byte) (_ []byte, ok bool) {
 		b, names, ok = canon.AppendFilled(b, event)
 		return b, ok
 	})
-	return &upgradedSum{m.sum(func(b []byte) ([]byte, bool) { return fmt.Appendf(b, "%d%q", version, names), true }), content}
+	return &upgradedSum{sumOf(m, func(b []byte) ([]byte, bool) { return fmt.Appendf(b, "%d%q", version, names), true }), content}
 }
 
 // earlyDecodeTime is how long claiming and parking wait for codecs. Their handlers decode what is left.
@@ -81,7 +92,7 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 			if late := ctx.Err(); late != nil {
 				return late
 			}
-			m.decoding.early.Store(&decoded{event, err})
+			decodingOf(&m).early.Store(&decoded{event, err})
 		}
 		return nil
 	})
@@ -166,16 +177,16 @@ func (d *delivery) compareInstead(store *inboxstore.Replica) {
 	d.noDeadline = true // a duplicate has no deadline
 	d.route = &route{Route: d.route.Route, one: func(ctx context.Context, tx pgtx.Tx, m Message) error {
 		c := claim
-		if m.decoding != nil {
+		if sums := decodingOf(&m); sums != nil {
 			// An event that is not valid can still be compared.
-			if _, err := decoder.decode(ctx, m); err != nil && decoder.codec && m.decoding.sent.Load() == nil {
+			if _, err := decoder.decode(ctx, m); err != nil && decoder.codec && sums.sent.Load() == nil {
 				return err
 			}
 			secret, err := store.SecretIn(ctx, tx)
 			if err != nil {
 				return err
 			}
-			c = m.decoding.complete(c, secret)
+			c = sums.complete(c, secret)
 		}
 		duplicate, err := store.DecideDuplicate(ctx, tx, row, c)
 		if err == nil && !duplicate {

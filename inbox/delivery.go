@@ -20,6 +20,8 @@ type delivery struct {
 	route *route // nil if this replica has no handler
 	entry schedule.Entry
 	claim inboxstore.Claim
+	// decoding is nil unless the route has a decoder.
+	decoding *decoding
 	// retention is that of its route, or else the consumer's.
 	retention time.Duration
 	// row is nil unless the message was read from the parked table.
@@ -62,7 +64,7 @@ func (d *delivery) mustPark(now time.Time) bool {
 }
 
 func (d *delivery) storeEntry() inboxstore.Entry {
-	return inboxstore.Entry{Claim: d.claim, Record: transport.Record(d.raw), Type: d.Type, TraceID: d.raw.traceID(),
+	return inboxstore.Entry{Claim: d.claim, Record: transport.Record(d.raw), Type: d.Type, TraceID: traceIDOf(&d.raw),
 		Parking: (*inboxstore.Parking)(d.parking)}
 }
 

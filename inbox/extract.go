@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/notes"
 )
 
 // An Extractor fills in a message from its Record: ID, and what it can of Type, Version, ContentType,
@@ -22,7 +23,7 @@ type Extractor func(m *Message) error
 // ExtractPostroom reads the headers that Postroom's relay writes. Of repeated headers, the last counts.
 func ExtractPostroom(m *Message) error {
 	m.ID = m.Header(wire.MessageID)
-	return extractAttributes(m, func(name string) string { return string(m.header(name)) })
+	return extractAttributes(m, func(name string) string { return m.Header(name) })
 }
 
 // extractAttributes reads all but the id. attribute takes the name of a header in binary mode.
@@ -67,20 +68,21 @@ func ExtractWatermill(m *Message) error {
 // It undoes Kafka Connect's JsonConverter on key and payload: a {"schema", "payload"} envelope,
 // and the quotes around a JSON string. Other records go to [ExtractPostroom].
 func ExtractDebezium(m *Message) error {
-	if m.ID = string(unwrapConnect(m.header("id"))); m.ID == "" {
+	if m.ID = string(unwrapConnect(headerOf(&m.Record, "id"))); m.ID == "" {
 		return ExtractPostroom(m)
 	}
-	if m.Type = string(unwrapConnect(m.header("type"))); m.Type == "" {
-		m.Type = string(unwrapConnect(m.header("eventType")))
+	if m.Type = string(unwrapConnect(headerOf(&m.Record, "type"))); m.Type == "" {
+		m.Type = string(unwrapConnect(headerOf(&m.Record, "eventType")))
 	}
 	m.Key = unwrapConnect(m.Key)
-	m.unwrap(unwrapConnect(m.Payload))
+	unwrap(m, unwrapConnect(m.Payload))
 	return nil
 }
 
 // unwrap replaces an envelope by its data. Only a record without a value is a tombstone, so no data is an empty payload.
-func (m *Message) unwrap(data []byte) {
-	if m.noData = data == nil && m.Payload != nil; m.noData {
+func unwrap(m *Message, data []byte) {
+	n := notes.Of(m)
+	if n.NoData = data == nil && m.Payload != nil; n.NoData {
 		data = []byte{}
 	}
 	m.Payload = data
@@ -123,7 +125,7 @@ func ExtractCloudEvents(m *Message) error {
 		return ExtractPostroom(m)
 	}
 	m.ID = foldSource(m.Header(wire.Source), id)
-	return extractAttributes(m, func(name string) string { return string(m.header(name)) })
+	return extractAttributes(m, func(name string) string { return m.Header(name) })
 }
 
 // A source is a URI reference, which has no space; escaping one all the same keeps two pairs from giving one id.
@@ -169,7 +171,7 @@ func extractStructured(m *Message, media string) error {
 	case media != "" && !strings.HasSuffix(media, "/json") && !strings.HasSuffix(media, "+json") && json.Unmarshal(data, &text) == nil:
 		m.Payload = append([]byte{}, text...)
 	default:
-		m.unwrap(data)
+		unwrap(m, data)
 	}
 	return nil
 }

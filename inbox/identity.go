@@ -9,6 +9,7 @@ import (
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/canon"
+	"github.com/postroom/postroom/internal/wire/notes"
 )
 
 // A claim holds two hashes. The digest covers the bytes of key, type and payload, and every release writes the same
@@ -28,7 +29,7 @@ import (
 // fingerprint fills in the part of d's claim that tells a duplicate from a conflict, as far as that needs no codec.
 func (d *delivery) fingerprint(hasHandlers bool) {
 	digested := d.Payload
-	if d.noData && len(digested) == 0 {
+	if notes.Of(&d.Message).NoData && len(digested) == 0 {
 		digested = nil // the same CloudEvent in binary mode has no value
 	}
 	d.claim.Digest = inboxstore.Digest(d.Key, d.Type, digested)
@@ -39,16 +40,16 @@ func (d *delivery) fingerprint(hasHandlers bool) {
 		content = inboxstore.Tombstone
 	case d.route == nil && hasHandlers: // the replica that has the handler knows how to read it
 	case d.route == nil || !d.route.decoder.opaque():
-		content = d.plainContent()
+		content = plainContent(&d.Message)
 	}
-	d.claim.Fingerprint = inboxstore.NewFingerprint(d.raw.ownSource(), d.route != nil && d.route.Topic == "").With(content)
+	d.claim.Fingerprint = inboxstore.NewFingerprint(ownSource(&d.raw), d.route != nil && d.route.Topic == "").With(content)
 	if digested != nil && d.route != nil && d.route.decoder != nil {
-		d.decoding = new(decoding)
+		d.setDecoding(&decoding{payload: d.Payload})
 	}
 }
 
 // ownSource returns the CloudEvents source that the producer set, or nil if there is none or it is the relay's.
-func (r *Record) ownSource() []byte {
+func ownSource(r *Record) []byte {
 	for i, h := range slices.Backward(r.Headers) {
 		if h.Name != wire.Source {
 			continue
@@ -65,8 +66,8 @@ func (r *Record) ownSource() []byte {
 }
 
 // plainContent compares JSON by its meaning, and anything else by its bytes.
-func (m *Message) plainContent() inboxstore.Content {
-	return m.sum(func(b []byte) ([]byte, bool) {
+func plainContent(m *Message) inboxstore.Content {
+	return sumOf(m, func(b []byte) ([]byte, bool) {
 		if !wire.IsJSON(m.ContentType) {
 			return b, false
 		}
@@ -79,8 +80,8 @@ var sumBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // maxSumBuffer keeps one large payload from pinning its memory.
 const maxSumBuffer = 64 << 10
 
-// sum hashes what form appends, or the payload if it cannot. The id is in it, so that equal contents do not show as such.
-func (m *Message) sum(form func([]byte) ([]byte, bool)) inboxstore.Sum {
+// sumOf hashes what form appends, or the payload if it cannot. The id is in it, so that equal contents do not show as such.
+func sumOf(m *Message, form func([]byte) ([]byte, bool)) inboxstore.Sum {
 	buffer := sumBuffers.Get().(*[]byte)
 	b := append(append(append(append((*buffer)[:0], m.ID...), 0), m.Type...), 0)
 	b = append(binary.AppendUvarint(b, uint64(len(m.Key))), m.Key...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/retry"
 )
@@ -21,6 +22,18 @@ type Observer interface {
 	// Progress is called as a partition is fetched and finished, and when it is given up.
 	Progress(Progress)
 }
+
+// Observers returns an Observer that calls each of list in order, even if one before it panics. It passes over nil.
+func Observers(list ...Observer) Observer { return observers{guard.NewObservers(list)} }
+
+type observers struct{ guard.Observers[Observer] }
+
+func (os observers) Handle(ctx context.Context, call Call) (context.Context, func(error)) {
+	return os.Begin(ctx, func(ctx context.Context, o Observer) (context.Context, func(error)) { return o.Handle(ctx, call) })
+}
+
+func (os observers) Settled(out Outcome) { os.Each(func(o Observer) { o.Settled(out) }) }
+func (os observers) Progress(p Progress) { os.Each(func(o Observer) { o.Progress(p) }) }
 
 // A Call is one call of a handler.
 type Call struct {

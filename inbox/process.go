@@ -139,7 +139,7 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 		return fail(fmt.Errorf("%w: %s", ErrUndecodable, d.parking.Error))
 	}
 	if d.undecoded() {
-		d.claim.Fingerprint = d.claim.Fingerprint.With(d.plainContent())
+		d.claim.Fingerprint = d.claim.Fingerprint.With(plainContent(&d.Message))
 	}
 	switch status, err := e.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim); {
 	case err != nil:

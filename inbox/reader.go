@@ -59,7 +59,7 @@ func (rd *reader) readParked(row *inboxstore.Parked) *delivery {
 	}
 	d.row, d.Attempt, d.Replay, d.noDeadline = row, row.Attempts+1, row.Replay != 0, row.Redrives > 0
 	if !row.Undecided && !row.Undecoded {
-		d.decoding = nil // its claim is complete
+		d.setDecoding(nil) // its claim is complete
 	}
 	return d
 }
@@ -95,7 +95,7 @@ func (rd *reader) complete(d *delivery, err error) {
 		ID: d.ID, Version: d.Version, Time: d.Time, Partition: r.Partition, Offset: r.Offset,
 		KeyID: inboxstore.KeyID(rd.consumer, d.Topic, d.Key, d.ID),
 	}
-	d.entry, d.retention = schedule.Entry{ID: d.ID, Key: d.claim.KeyID, Offset: r.Offset, Bytes: r.size()}, rd.retention
+	d.entry, d.retention = schedule.Entry{ID: d.ID, Key: d.claim.KeyID, Offset: r.Offset, Bytes: sizeOf(r)}, rd.retention
 	if d.route = rd.routes.find(d.routeKey()); d.route != nil {
 		d.entry.Group, d.retention = d.route.group, d.route.Retention
 	}

@@ -115,7 +115,7 @@ func (r *reporter) logFailure(level slog.Level, msg string, d *delivery, p *deci
 		next = slog.String("reason", string(p.Reason))
 	}
 	r.log.Log(context.Background(), level, msg, "message_id", d.ID, "topic", d.Topic, "type", d.Type, "attempt", d.Attempt,
-		next, "cause", publicCause(p.Code, p.Error, d), "trace_id", d.raw.traceID())
+		next, "cause", publicCause(p.Code, p.Error, d), "trace_id", traceIDOf(&d.raw))
 }
 
 // Shorter words say little, and occur in any payload by chance.

@@ -33,9 +33,13 @@ func (k routeKey) handledBy(names []string) bool {
 	return false
 }
 
-// A route has one of the two kinds of handler.
+// A route has one of the two kinds of handler, once the routes are frozen.
 type route struct {
 	Route
+	// batch is whether its messages share transactions.
+	batch bool
+	// bind sets one or many. It waits for the freeze, as middleware may be added until then.
+	bind func() error
 	one  func(context.Context, pgtx.Tx, Message) error
 	many func(context.Context, pgtx.Tx, []Message) error
 	// decoder is nil if payloads are compared as they are.
@@ -66,7 +70,7 @@ func (rs *routes) add(r *route) {
 	err := r.complete(rs.cfg)
 	switch {
 	case err != nil:
-	case r.one == nil && r.many == nil:
+	case r.bind == nil:
 		err = errors.New("the handler is nil")
 	case rs.frozen.Load():
 		err = errors.New("the inbox is already in use; register all handlers first")
@@ -88,7 +92,7 @@ func (rs *routes) add(r *route) {
 // groupFor says whose transactions r's messages may share. A batch handler's share with each other,
 // and under Config.SharedCommit so do those of all routes with one timeout and batch size.
 func (rs *routes) groupFor(r *route) schedule.Group {
-	if !rs.cfg.SharedCommit && r.many == nil {
+	if !rs.cfg.SharedCommit && !r.batch {
 		return schedule.Group{}
 	}
 	for _, other := range rs.byKey {
@@ -117,7 +121,10 @@ func (rs *routes) refuse(err error) {
 func (rs *routes) freeze(needHandler bool) error {
 	if !rs.frozen.Load() {
 		rs.mu.Lock()
-		rs.frozen.Store(true)
+		if !rs.frozen.Load() {
+			rs.bindAll()
+			rs.frozen.Store(true)
+		}
 		rs.mu.Unlock()
 	}
 	if err := rs.refusal.Load(); err != nil {
@@ -127,6 +134,15 @@ func (rs *routes) freeze(needHandler bool) error {
 		return errors.New("no handler is registered")
 	}
 	return nil
+}
+
+func (rs *routes) bindAll() {
+	for _, r := range rs.byKey {
+		if err := r.bind(); err != nil {
+			rs.refuse(err)
+			return
+		}
+	}
 }
 
 func (rs *routes) empty() bool { return len(rs.byKey) == 0 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/postroom/postroom/inbox/internal/stepwise"
-	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/outbox"
@@ -22,11 +21,9 @@ func (c *consumer) Stepper(db pgtx.DB) stepwise.Stepper[Record, Outcome] {
 // A stepper is an engine whose loops do not run. Package inboxtest takes each step for it.
 type stepper struct{ *engine }
 
-func (s stepper) Schema() pgschema.Name { return s.settings.Schema }
+func (s stepper) Store() *inboxstore.Replica { return s.store }
 
 func (s stepper) Record(m outbox.Message) Record { return recordOf(m) }
-
-func (s stepper) Parked(ctx context.Context) ([]inboxstore.Parked, error) { return s.store.Open(ctx) }
 
 func (s stepper) Process(ctx context.Context, r Record, noDeadline bool) (outcome Outcome, err error) {
 	if err := s.routes.freeze(true); err != nil {

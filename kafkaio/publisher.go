@@ -11,10 +11,10 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/compress"
 
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 	"github.com/postroom/postroom/kafkaio/internal/produce"
-	"github.com/postroom/postroom/relay"
 )
 
 // PublisherConfig tunes a relay's publisher. The zero value is ready to use.
@@ -32,10 +32,10 @@ type PublisherConfig struct {
 	CreateTopics *TopicSpec
 }
 
-// Publisher returns what a relay publishes through. It waits for all in-sync replicas, as an idempotent
+// Publisher returns the relay.Publisher of this cluster. It waits for all in-sync replicas, as an idempotent
 // producer. Where the cluster allows it the transactional id "postroom-" plus the outbox's id, brokers
 // also refuse a relay that was replaced. It uses no transactions.
-func (c *Client) Publisher(cfg PublisherConfig) (relay.Publisher, error) {
+func (c *Client) Publisher(cfg PublisherConfig) (transport.Publisher, error) {
 	checked, err := cfg.check()
 	if err != nil {
 		return nil, fmt.Errorf("kafkaio: publisher: %w", err)

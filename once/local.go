@@ -34,26 +34,35 @@ type LocalSpec[In any] struct {
 }
 
 // A Local is declared work whose key, writes and result commit in one transaction. It is safe for concurrent use.
-type Local[In, Out any] struct {
+type Local[In, Out any] = LocalOf[*sqlx.Tx, In, Out]
+
+// LocalOf is [Local] for any driver.
+type LocalOf[Tx, In, Out any] struct {
 	op   *op
 	spec LocalSpec[In]
 }
 
 // DeclareLocal checks spec and adds the work to s. Its keys are purged by [Store.Run].
 func DeclareLocal[In, Out any](s *Store, spec LocalSpec[In]) (*Local[In, Out], error) {
+	return DeclareLocalOn[*sqlx.Tx, In, Out](s, spec)
+}
+
+// DeclareLocalOn is [DeclareLocal] for work that takes a Tx, which must be of the store's driver.
+func DeclareLocalOn[Tx, In, Out any](s *Store, spec LocalSpec[In]) (*LocalOf[Tx, In, Out], error) {
 	o := &op{
 		rules: decide.Rules{Owner: spec.Owner}, s: s, name: spec.Name, local: true,
 		retention: cmp.Or(spec.Retention, defaultRetention), wait: spec.Wait,
 	}
 	spec.Isolation = cmp.Or(spec.Isolation, sql.LevelReadCommitted)
-	err := errors.Join(checkDuration("Retention", spec.Retention), checkDuration("Wait", spec.Wait), checkType[In]("input"), checkType[Out]("result"))
+	err := errors.Join(checkDuration("Retention", spec.Retention), checkDuration("Wait", spec.Wait), checkType[In]("input"), checkType[Out]("result"),
+		pgtx.CheckDriver[Tx](s.pools.app))
 	if err == nil {
 		err = s.add(o)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("once: declare operation %q: %w", spec.Name, err)
 	}
-	return &Local[In, Out]{op: o, spec: spec}, nil
+	return &LocalOf[Tx, In, Out]{op: o, spec: spec}, nil
 }
 
 // Do runs work, unless key has been used, and commits its writes with the key and the result.
@@ -67,7 +76,7 @@ func DeclareLocal[In, Out any](s *Store, spec LocalSpec[In]) (*Local[In, Out], e
 // Do also returns [ErrInProgress], [ErrConflict], [ErrInvalidKey], [ErrErased], and an [*UnresolvedError] for
 // a task older than the retention. After an error from the database, call again with the same key: the commit
 // may have happened. An inbox handler has no use for Do, since its own transaction is deduplicated.
-func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ctx context.Context, tx *sqlx.Tx) (Out, error)) (out Out, replayed bool, err error) {
+func (l *LocalOf[Tx, In, Out]) Do(ctx context.Context, key Key, input In, work func(ctx context.Context, tx Tx) (Out, error)) (out Out, replayed bool, err error) {
 	o := l.op
 	in, err := newIntent(ctx, o, key, input, l.spec.Fingerprint)
 	if err != nil {
@@ -81,7 +90,10 @@ func (l *Local[In, Out]) Do(ctx context.Context, key Key, input In, work func(ct
 		return o.tryLocal(ctx, local, func(tx pgtx.Tx, r *row) decide.Reply {
 			ran = true
 			return replyFrom("the work", func() (res Result[Out], err error) {
-				res.Value, err = work(holding(causedBy(ctx, r)), pgtx.SQLX(tx))
+				err = pgtx.Lend(tx, func(tx Tx) (err error) {
+					res.Value, err = work(holding(causedBy(ctx, r)), tx)
+					return err
+				})
 				return res, err
 			})
 		})

@@ -1,10 +1,12 @@
 package once
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/store/stats"
@@ -23,6 +25,23 @@ type Observer interface {
 	// in a caller's transaction is heard before that commits.
 	Changed(c Change)
 }
+
+// Observers returns an Observer that calls each of list in order, even if one before it panics. It passes over nil.
+// The traceparent is the first that one of them gives.
+func Observers(list ...Observer) Observer { return observers{guard.NewObservers(list)} }
+
+type observers struct{ all guard.Observers[Observer] }
+
+func (os observers) TraceParent(ctx context.Context) (first string) {
+	os.all.Each(func(o Observer) { first = cmp.Or(first, o.TraceParent(ctx)) })
+	return first
+}
+
+func (os observers) Begin(ctx context.Context, s Step) (context.Context, func(error)) {
+	return os.all.Begin(ctx, func(ctx context.Context, o Observer) (context.Context, func(error)) { return o.Begin(ctx, s) })
+}
+
+func (os observers) Changed(c Change) { os.all.Each(func(o Observer) { o.Changed(c) }) }
 
 // A Step is one run of the application's code for an operation.
 type Step struct {

@@ -46,6 +46,11 @@ const defaultRetention = 30 * 24 * time.Hour
 
 // Declare checks spec and adds the operation to s. Declare every operation before calling [Store.Run].
 func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], error) {
+	return DeclareOn(s, spec, spec.OnResult)
+}
+
+// DeclareOn is [Declare] for package pgxonce. It takes onResult in place of [Spec.OnResult].
+func DeclareOn[Tx, In, Out any](s *Store, spec Spec[In, Out], onResult func(context.Context, Tx, Outcome[In, Out]) error) (*Operation[In, Out], error) {
 	policy := spec.Retry.Or(retry.Background())
 	o := &op{
 		rules: decide.Rules{
@@ -60,13 +65,13 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 			Lease:         s.lease,
 			ManualResend:  spec.ManualResend,
 			HasLookup:     spec.Lookup != nil,
-			HasHook:       spec.OnResult != nil,
+			HasHook:       onResult != nil,
 			CheckInput:    func(r *row) error { _, err := decode[In](r.Input); return err },
 			CheckResult:   func(r *row) error { _, err := decode[Out](r.Result); return err },
 		},
 		s: s, name: spec.Name, retention: cmp.Or(spec.Retention, defaultRetention),
 		wait: spec.Wait, workers: cmp.Or(spec.Workers, 8), due: wait.NewSignal(),
-		call: newRequest("Call", spec.Call), lookup: newRequest("Lookup", spec.Lookup), hook: newHook(spec.OnResult),
+		call: newRequest("Call", spec.Call), lookup: newRequest("Lookup", spec.Lookup), hook: newHook(onResult),
 	}
 	o.rules.Policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
 	o.calls.recent.Timeout = o.rules.Timeout
@@ -78,6 +83,8 @@ func Declare[In, Out any](s *Store, spec Spec[In, Out]) (*Operation[In, Out], er
 		checkDuration("Retention", spec.Retention), checkDuration("Wait", spec.Wait))
 	switch {
 	case err != nil:
+	case onResult != nil && pgtx.CheckDriver[Tx](s.pools.app) != nil:
+		err = fmt.Errorf("its OnResult does not fit the store; on a pgx pool, use package pgxonce: %w", pgtx.CheckDriver[Tx](s.pools.app))
 	case spec.Call == nil:
 		err = errors.New("it has no Call")
 	case spec.Workers < 0 || spec.Workers > 10_000:
@@ -155,6 +162,11 @@ var errNilTx = errors.New("the transaction is nil")
 // a second effect, the state stays and a person is told. It returns [ErrNoRecord] for a key not on record.
 // After any other error, roll tx back.
 func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, res Result[Out]) error {
+	return ConfirmOn(ctx, o, fromSQLX(tx), key, res)
+}
+
+// ConfirmOn is [Operation.Confirm] for package pgxonce.
+func ConfirmOn[In, Out any](ctx context.Context, o *Operation[In, Out], tx pgtx.Tx, key Key, res Result[Out]) error {
 	return o.webhook(ctx, tx, key, replyOf(res, nil))
 }
 
@@ -164,17 +176,29 @@ func (o *Operation[In, Out]) Confirm(ctx context.Context, tx *sqlx.Tx, key Key, 
 // An operation that waits for its first call fails, and no call is made. While a call is running,
 // a rejection changes nothing and returns an error that matches [ErrInProgress]; send it again later.
 func (o *Operation[In, Out]) Reject(ctx context.Context, tx *sqlx.Tx, key Key, reference, reason string) error {
+	return RejectOn(ctx, o, fromSQLX(tx), key, reference, reason)
+}
+
+// RejectOn is [Operation.Reject] for package pgxonce.
+func RejectOn[In, Out any](ctx context.Context, o *Operation[In, Out], tx pgtx.Tx, key Key, reference, reason string) error {
 	return o.webhook(ctx, tx, key, replyOf(Result[Out]{Reference: reference}, Rejected(errors.New(cmp.Or(reason, "rejected")))))
 }
 
-func (o *Operation[In, Out]) webhook(ctx context.Context, tx *sqlx.Tx, key Key, re decide.Reply) error {
+func fromSQLX(tx *sqlx.Tx) pgtx.Tx {
+	if tx == nil {
+		return nil
+	}
+	return pgtx.FromSQLX(tx)
+}
+
+func (o *Operation[In, Out]) webhook(ctx context.Context, tx pgtx.Tx, key Key, re decide.Reply) error {
 	if err := o.op.checkKey(key); err != nil {
 		return err
 	}
 	if tx == nil {
 		return o.op.wrap(string(key), errNilTx)
 	}
-	return o.op.webhook(ctx, pgtx.FromSQLX(tx), string(key), re)
+	return o.op.webhook(ctx, tx, string(key), re)
 }
 
 // Status reads where key stands, or returns [ErrNoRecord].

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	oncestore "github.com/postroom/postroom/internal/store/once"
@@ -17,7 +15,7 @@ import (
 
 // pools is what a Store asks of the application's pools, apart from transactions.
 type pools struct {
-	app, reserved *sqlx.DB
+	app, reserved pgtx.DB
 	schema        pgschema.Name
 	log           *slog.Logger
 	checked       atomic.Bool // the schema's version is known to fit
@@ -30,24 +28,27 @@ func (p *pools) checkSchema(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, oncestore.Timeout)
 	defer cancel()
-	err := p.schema.Check(ctx, p.reserved)
-	if err == nil && !p.checked.Swap(true) {
-		pgschema.WarnIfUnfit(ctx, p.reserved, p.log)
-	}
-	return err
+	return pgtx.Transact(ctx, p.reserved, func(tx pgtx.Tx) error {
+		scan := func(query string, dest ...any) error { return tx.QueryRow(ctx, query).Scan(dest...) }
+		err := p.schema.CheckBy(scan)
+		if err == nil && !p.checked.Swap(true) {
+			pgschema.WarnIfUnfitBy(ctx, scan, p.log)
+		}
+		return err
+	})
 }
 
 // ready checks that a caller can be served on a connection from pool. If the caller holds a connection of
 // the same bounded pool, it might wait for ever for a second one, and gets an error that ends with advice.
-func (p *pools) ready(ctx context.Context, pool *sqlx.DB, advice string) error {
-	if holdsConnection(ctx) && pool.DB == p.app.DB && pool.Stats().MaxOpenConnections > 0 {
+func (p *pools) ready(ctx context.Context, pool pgtx.DB, advice string) error {
+	if holdsConnection(ctx) && pool == p.app && pool.Stats().MaxOpenConnections > 0 {
 		return retry.NeedsPerson(errors.New("a handler that waits for a second connection can deadlock its pool; " + advice))
 	}
 	return p.checkSchema(ctx)
 }
 
 func (p *pools) readyForCall(ctx context.Context) error {
-	return p.ready(ctx, p.reserved, "use Submit, or set Config.Reserved")
+	return p.ready(ctx, p.reserved, "use Submit, or set Config.Reserved (on pgx, use pgxonce.NewWithReserved)")
 }
 
 func (p *pools) readyForLocal(ctx context.Context) error {
@@ -56,5 +57,5 @@ func (p *pools) readyForLocal(ctx context.Context) error {
 
 // flushStats writes the counts until ctx ends.
 func (p *pools) flushStats(ctx context.Context, counts *stats.Recorder) {
-	counts.Run(ctx, pgtx.FromSQL(p.reserved), p.log)
+	counts.Run(ctx, p.reserved, p.log)
 }

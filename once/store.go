@@ -74,6 +74,15 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("once: the database is nil")
 	}
+	app := pgtx.FromSQL(db)
+	if cfg.Reserved == nil || cfg.Reserved.DB == db.DB {
+		return NewOn(app, app, cfg)
+	}
+	return NewOn(app, pgtx.FromSQL(cfg.Reserved), cfg)
+}
+
+// NewOn is [New] for package pgxonce. It does not read Config.Reserved.
+func NewOn(app, reserved pgtx.DB, cfg Config) (*Store, error) {
 	schema, err := pgschema.Parse(cfg.Schema)
 	err = errors.Join(err, checkDuration("Lease", cfg.Lease), checkDuration("PollInterval", cfg.PollInterval),
 		checkDuration("PurgeInterval", cfg.PurgeInterval), checkDuration("DrainTimeout", cfg.DrainTimeout))
@@ -83,11 +92,10 @@ func New(db *sqlx.DB, cfg Config) (*Store, error) {
 	host, _ := os.Hostname() // only a label
 	log := slog.New(guardedHandler{cmp.Or(cfg.Logger, slog.Default()).Handler()})
 	who := fmt.Sprintf("%s/%d/%s", text.Storable(host, 100), os.Getpid(), rand.Text()[:6])
-	reserved := cmp.Or(cfg.Reserved, db)
 	return &Store{
-		pools:    pools{app: db, reserved: reserved, schema: schema, log: log},
+		pools:    pools{app: app, reserved: reserved, schema: schema, log: log},
 		schema:   schema,
-		db:       oncestore.New(schema, who).On(pgtx.FromSQL(db), pgtx.FromSQL(reserved)),
+		db:       oncestore.New(schema, who).On(app, reserved),
 		faults:   health.Tracker{Logger: log},
 		lease:    cmp.Or(cfg.Lease, 30*time.Second),
 		poll:     cmp.Or(cfg.PollInterval, 250*time.Millisecond),

@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/state"
@@ -87,7 +85,7 @@ func (j *job) send(ctx context.Context, fn func(context.Context) decide.Reply, c
 }
 
 // newHook adapts the application's OnResult, which may be nil.
-func newHook[In, Out any](onResult func(context.Context, *sqlx.Tx, Outcome[In, Out]) error) func(context.Context, pgtx.Tx, *row) error {
+func newHook[Tx, In, Out any](onResult func(context.Context, Tx, Outcome[In, Out]) error) func(context.Context, pgtx.Tx, *row) error {
 	if onResult == nil {
 		return nil
 	}
@@ -101,7 +99,9 @@ func newHook[In, Out any](onResult func(context.Context, *sqlx.Tx, Outcome[In, O
 		if r.State == state.PermanentFailed {
 			outcome.Err = failure(r)
 		}
-		return guard.Call("OnResult", func() error { return onResult(holding(causedBy(ctx, r)), pgtx.SQLX(tx), outcome) })
+		return guard.Call("OnResult", func() error {
+			return pgtx.Lend(tx, func(tx Tx) error { return onResult(holding(causedBy(ctx, r)), tx, outcome) })
+		})
 	}
 }
 

@@ -104,7 +104,7 @@ func (d *dispatcher) recordPublished(b transport.Batch, start, end time.Time) {
 	for i := range messages {
 		messages[i] = (*Message)(b.Messages[i])
 	}
-	d.observer.Published(Published{b.Topic, b.Partition, b.Offset, messages, start, end})
+	d.observer.Published(Published{Topic: b.Topic, Partition: b.Partition, Offset: b.Offset, Messages: messages, Start: start, End: end})
 }
 
 // runRetries tells the planner the time, every tick, while a partition waits to be tried again.

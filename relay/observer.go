@@ -1,47 +1,30 @@
 package relay
 
 import (
-	"time"
-
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/relay/observe"
 )
 
-// An Observer measures and traces a relay. Its methods may be called concurrently, and must be quick.
-// One that panics is logged, and the relay goes on.
-type Observer interface {
-	// Published is called for each acknowledged batch.
-	Published(Published)
-	// Held is called once messages have been moved to the table held.
-	Held(Held)
-	// StatusChanged is called with the relay's new status.
-	StatusChanged(Status)
-}
+type (
+	// An Observer measures and traces a relay. Its methods may be called concurrently, and must be quick.
+	// One that panics is logged, and the relay goes on.
+	Observer = observe.Observer
+	// Published is consecutive messages of one partition.
+	Published = observe.Published
+	// Held counts messages of one topic that were held for one reason.
+	Held = observe.Held
+	// Status is how a relay stands.
+	Status = observe.Status
+)
 
-// Published is consecutive messages of one partition. Messages is valid only during the call.
-type Published struct {
-	Topic     string
-	Partition int
-	// Offset is the first message's, or -1.
-	Offset   int64
-	Messages []*Message
-	// Start and End are when the request was made and answered.
-	Start, End time.Time
-}
+// Observers returns an Observer that calls each of list, even if one before it panics. It passes over nil.
+func Observers(list ...Observer) Observer { return observers{guard.NewObservers(list)} }
 
-// Held counts messages of one topic that were held for one reason.
-type Held struct {
-	Topic  string
-	Reason Reason
-	Count  int
-}
+type observers struct{ guard.Observers[Observer] }
 
-// Status is how a relay stands.
-type Status struct {
-	// Active is true while it holds the lease.
-	Active bool
-	// Fault is why it cannot work, or nil. A held message is no fault.
-	Fault error
-}
+func (os observers) Published(p Published)  { os.Each(func(o Observer) { o.Published(p) }) }
+func (os observers) Held(h Held)            { os.Each(func(o Observer) { o.Held(h) }) }
+func (os observers) StatusChanged(s Status) { os.Each(func(o Observer) { o.StatusChanged(s) }) }
 
 // A guardedObserver keeps an [Observer]'s failures from the relay.
 type guardedObserver struct {

@@ -1,33 +1,19 @@
 package relay
 
 import (
-	"time"
-
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/relay/observe"
 )
 
 // A Message is a row of the outbox. Its bytes belong to the relay: do not change or keep them.
-type Message struct {
-	Topic string
-	// Key and Payload are nil or empty just as they were enqueued.
-	Key, Payload []byte
-	// ID and Type are UTF-8. Type may be empty.
-	ID, Type []byte
-	// Headers is the message's own headers as a JSON object of strings, or nil.
-	Headers []byte
-	// Time is when the message was enqueued, or fell due, by the database's clock.
-	Time time.Time
-}
+type Message = observe.Message
 
 // A Publisher is the relay's way to Kafka. Get one from package kafkaio; it is not meant to be implemented elsewhere.
-type Publisher interface {
-	// Open returns a session for one Run, which closes it. It does no I/O.
-	Open() transport.Session
-}
+type Publisher = transport.Publisher
 
 // A Reason is why a message is held.
-type Reason string
+type Reason = observe.Reason
 
 // The reasons. Only the first two need a decision about the message itself.
 const (

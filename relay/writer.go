@@ -118,7 +118,7 @@ func (w *writer) recordHeld(moves []relaydata.Move) {
 		}
 		w.stats.Add(h.Topic, stats.Held, n)
 		if o := w.cfg.Observer; o != nil {
-			o.Held(Held{h.Topic, h.Reason, n})
+			o.Held(Held{Topic: h.Topic, Reason: h.Reason, Count: n})
 		}
 	}
 }

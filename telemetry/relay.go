@@ -15,7 +15,7 @@ import (
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/wire"
-	"github.com/postroom/postroom/relay"
+	"github.com/postroom/postroom/relay/observe"
 )
 
 type relayMetrics struct {
@@ -47,7 +47,7 @@ func newRelayMetrics(m *metrics) *relayMetrics {
 
 // Relay returns the observer for one relay.Config. The series of the topics named start at zero;
 // other topics get theirs when they are first seen.
-func (t *Telemetry) Relay(topics ...string) relay.Observer {
+func (t *Telemetry) Relay(topics ...string) observe.Observer {
 	m := t.relay
 	for _, topic := range topics {
 		m.topics.of(topic)
@@ -64,12 +64,12 @@ type relayObserver struct {
 	batches, skippedSpans prometheus.Counter
 
 	mu     sync.Mutex
-	status relay.Status
+	status observe.Status
 	second time.Time // when the count of spans began
 	spans  int
 }
 
-func (o *relayObserver) Published(p relay.Published) {
+func (o *relayObserver) Published(p observe.Published) {
 	topic := o.t.relay.topics.of(p.Topic)
 	o.batches.Inc()
 	topic.published.Add(float64(len(p.Messages)))
@@ -93,7 +93,7 @@ func (o *relayObserver) Published(p relay.Published) {
 
 // observeLatencies gathers times before it observes them. Each is a cache miss in a backlog,
 // and the histogram's atomic writes would keep those from overlapping.
-func observeLatencies(latency prometheus.Observer, p relay.Published) {
+func observeLatencies(latency prometheus.Observer, p observe.Published) {
 	var micros [64]int64
 	end := p.End.UnixMicro()
 	for chunk := range slices.Chunk(p.Messages, len(micros)) {
@@ -146,7 +146,7 @@ func originOf(headers []byte) trace.SpanContext {
 }
 
 // span is made after the fact, as a child of the message's own context, which the record carries on unchanged.
-func (o *relayObserver) span(p relay.Published, i int) {
+func (o *relayObserver) span(p observe.Published, i int) {
 	m := p.Messages[i]
 	origin := originOf(m.Headers)
 	if !origin.IsSampled() {
@@ -165,12 +165,12 @@ func (o *relayObserver) span(p relay.Published, i int) {
 	span.End(trace.WithTimestamp(p.End))
 }
 
-func (o *relayObserver) Held(h relay.Held) {
+func (o *relayObserver) Held(h observe.Held) {
 	o.t.relay.topics.of(h.Topic).held.add(string(h.Reason), h.Count)
 }
 
 // StatusChanged adds only the difference, since several relays may share the gauges.
-func (o *relayObserver) StatusChanged(s relay.Status) {
+func (o *relayObserver) StatusChanged(s observe.Status) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.active.Add(one(s.Active) - one(o.status.Active))

@@ -33,9 +33,9 @@ type dyingTx struct {
 	hadHandler atomic.Bool
 }
 
-func (tx *dyingTx) Native() any {
+func (tx *dyingTx) Lend(fn func(any) error) error {
 	tx.hadHandler.Store(true)
-	return tx.Tx.Native()
+	return tx.Tx.Lend(fn)
 }
 
 func (tx *dyingTx) Commit(ctx context.Context) error {

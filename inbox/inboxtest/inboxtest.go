@@ -16,7 +16,6 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
-	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/internal/stepwise"
@@ -37,13 +36,14 @@ type Consumer struct {
 	offset   atomic.Int64
 }
 
-// New returns a Consumer for in, whose handlers must be registered before the first delivery.
-func New(t testing.TB, in *inbox.Inbox) *Consumer {
+// New returns a Consumer for in, which is an *inbox.Inbox or a *pgxinbox.Inbox.
+// Its handlers must be registered before the first delivery.
+func New[I stepwise.Inbox[inbox.Record, inbox.Outcome]](t testing.TB, in I) *Consumer {
 	t.Helper()
-	if in == nil {
+	if in == *new(I) {
 		t.Fatal("inboxtest: the inbox is nil")
 	}
-	db, consumer := stepwise.Of(in)
+	db, consumer := stepwise.Of[inbox.Record, inbox.Outcome](in)
 	return &Consumer{t: t, db: db, consumer: consumer, stepper: consumer.Stepper(db)}
 }
 
@@ -109,7 +109,7 @@ type Parked struct {
 
 func (c *Consumer) parked() []inboxstore.Parked {
 	c.t.Helper()
-	rows, err := c.stepper.Parked(c.t.Context())
+	rows, err := c.stepper.Store().Open(c.t.Context())
 	c.must(err)
 	return rows
 }
@@ -131,16 +131,16 @@ func (c *Consumer) Parked() []Parked {
 // Redrive redrives a parked message as an operator would. [Consumer.Retry] then runs it.
 func (c *Consumer) Redrive(messageID string) {
 	c.t.Helper()
-	c.decide(messageID, (*inboxstore.Store).Redrive)
+	c.decide(messageID, c.stepper.Store().Redrive)
 }
 
 // Discard discards a parked message as an operator would. [Consumer.Retry] then runs those behind it.
 func (c *Consumer) Discard(messageID string) {
 	c.t.Helper()
-	c.decide(messageID, (*inboxstore.Store).Discard)
+	c.decide(messageID, c.stepper.Store().Discard)
 }
 
-type action func(*inboxstore.Store, context.Context, *sqlx.Tx, ...int64) (inboxstore.Change, error)
+type action func(context.Context, ...int64) (inboxstore.Change, error)
 
 func (c *Consumer) decide(messageID string, action action) {
 	c.t.Helper()
@@ -153,10 +153,8 @@ func (c *Consumer) decide(messageID string, action action) {
 	if len(ids) == 0 {
 		c.t.Fatalf("inboxtest: message %q is not parked", messageID)
 	}
-	c.must(pgtx.Transact(c.t.Context(), c.db, func(tx pgtx.Tx) error {
-		_, err := action(inboxstore.New(c.stepper.Schema()), c.t.Context(), pgtx.SQLX(tx), ids...)
-		return err
-	}))
+	_, err := action(c.t.Context(), ids...)
+	c.must(err)
 }
 
 // describe adds the stored error, which is what the reader of a failed test needs.

@@ -87,3 +87,9 @@ type HoldError struct {
 func (e *HoldError) Error() string { return e.Err.Error() }
 
 func (e *HoldError) Unwrap() error { return e.Err }
+
+// A Publisher is the relay's way to Kafka.
+type Publisher interface {
+	// Open returns a session for one Run, which closes it. It does no I/O.
+	Open() Session
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
@@ -32,7 +33,10 @@ import (
 //
 // An error or a panic also undoes the writes and leaves the key free. It is logged, and the
 // client gets a 500 without its text, or a 503 if its verdict is retryable. Only http.ErrAbortHandler passes through.
-type Handler func(w http.ResponseWriter, r *http.Request, tx *sqlx.Tx) error
+type Handler = HandlerOf[*sqlx.Tx]
+
+// HandlerOf is [Handler] for any driver. On a store from package pgxonce, Tx is pgx.Tx.
+type HandlerOf[Tx any] func(w http.ResponseWriter, r *http.Request, tx Tx) error
 
 // ServerConfig describes an endpoint to [Idempotent]. Name and Caller are required.
 type ServerConfig struct {
@@ -66,10 +70,10 @@ type ServerConfig struct {
 	Logger *slog.Logger
 }
 
-type server struct {
+type server[Tx any] struct {
 	cfg    ServerConfig
-	local  *once.Local[string, response]
-	handle Handler
+	local  *once.LocalOf[Tx, string, response]
+	handle HandlerOf[Tx]
 }
 
 // Idempotent returns a handler that runs h once for each caller and Idempotency-Key, and answers
@@ -77,7 +81,7 @@ type server struct {
 // with 400, a key that is still running with 409, and a key reused for another request with 422.
 //
 // Call it before store.Run, which purges the expired keys.
-func Idempotent(store *once.Store, cfg ServerConfig, h Handler) (http.Handler, error) {
+func Idempotent[Tx any](store *once.Store, cfg ServerConfig, h HandlerOf[Tx]) (http.Handler, error) {
 	switch {
 	case store == nil || h == nil:
 		return nil, errors.New("oncehttp: Idempotent needs a store and a handler")
@@ -97,17 +101,17 @@ func Idempotent(store *once.Store, cfg ServerConfig, h Handler) (http.Handler, e
 	if cfg.Wait >= cfg.Timeout {
 		return nil, fmt.Errorf("oncehttp: Wait %v is not below Timeout %v; lower the one or raise the other", cfg.Wait, cfg.Timeout)
 	}
-	local, err := once.DeclareLocal[string, response](store, once.LocalSpec[string]{
+	local, err := once.DeclareLocalOn[Tx, string, response](store, once.LocalSpec[string]{
 		Name: cfg.Name, Owner: cfg.Owner, Retention: cfg.Retention, Wait: cfg.Wait,
 		Isolation: cfg.Isolation, QuietConflicts: cfg.QuietConflicts,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("oncehttp: %w", err)
 	}
-	return &server{cfg, local, h}, nil
+	return &server[Tx]{cfg, local, h}, nil
 }
 
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *server[Tx]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var req request
 	refusal := s.read(w, r, &req)
 	if refusal != nil {
@@ -154,7 +158,7 @@ func failed() *problem {
 }
 
 // read fills in req as far as it gets.
-func (s *server) read(w http.ResponseWriter, r *http.Request, req *request) (refusal *problem) {
+func (s *server[Tx]) read(w http.ResponseWriter, r *http.Request, req *request) (refusal *problem) {
 	if req.key, refusal = s.key(r); refusal != nil {
 		return refusal
 	}
@@ -185,7 +189,7 @@ func (s *server) read(w http.ResponseWriter, r *http.Request, req *request) (ref
 	return nil
 }
 
-func (s *server) key(r *http.Request) (once.Key, *problem) {
+func (s *server[Tx]) key(r *http.Request) (once.Key, *problem) {
 	var caller string
 	if err := guard.Call("Caller", func() error {
 		caller = s.cfg.Caller(r)
@@ -241,13 +245,13 @@ var (
 	contention = retry.Config{Policy: retry.Policy{MaxAttempts: 5, MaxElapsed: time.Hour}}
 )
 
-func (s *server) transact(r *http.Request, req request) (out outcome) {
+func (s *server[Tx]) transact(r *http.Request, req request) (out outcome) {
 	ctx, cancel := context.WithTimeout(r.Context(), s.cfg.Timeout)
 	defer cancel()
 	err := retry.Do(ctx, contention, func(ctx context.Context) error {
 		out = outcome{}
 		var stored response
-		stored, out.replayed, out.err = s.local.Do(ctx, req.key, req.fingerprint, func(ctx context.Context, tx *sqlx.Tx) (_ response, err error) {
+		stored, out.replayed, out.err = s.local.Do(ctx, req.key, req.fingerprint, func(ctx context.Context, tx Tx) (_ response, err error) {
 			out.began = true
 			out.resp, err = s.run(ctx, tx, r, req.body)
 			failure, ok := errors.AsType[*guard.Failure](err)
@@ -277,8 +281,9 @@ const (
 	undoSQL      = `ROLLBACK TO SAVEPOINT postroom_request`
 )
 
-func (s *server) run(ctx context.Context, tx *sqlx.Tx, r *http.Request, body []byte) (response, error) {
-	if _, err := tx.ExecContext(ctx, savepointSQL); err != nil {
+func (s *server[Tx]) run(ctx context.Context, tx Tx, r *http.Request, body []byte) (response, error) {
+	own := any(tx).(pgtx.Execer) // as every lent transaction is
+	if _, err := own.ExecContext(ctx, savepointSQL); err != nil {
 		return response{}, err
 	}
 	r = r.Clone(ctx)
@@ -298,7 +303,7 @@ func (s *server) run(ctx context.Context, tx *sqlx.Tx, r *http.Request, body []b
 	case !rec.resp.final():
 		return rec.resp, errNotFinal
 	case rec.resp.Status >= http.StatusBadRequest:
-		_, err = tx.ExecContext(ctx, undoSQL)
+		_, err = own.ExecContext(ctx, undoSQL)
 	}
 	return rec.resp, err
 }

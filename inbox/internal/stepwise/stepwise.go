@@ -5,7 +5,6 @@ package stepwise
 import (
 	"context"
 
-	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/outbox"
@@ -19,15 +18,14 @@ type Consumer[R, O any] interface {
 
 // A Stepper is a replica that does nothing unasked.
 type Stepper[R, O any] interface {
-	Schema() pgschema.Name
+	// Store has the replica's tables.
+	Store() *inboxstore.Replica
 	// Record writes a message as the relay would.
 	Record(outbox.Message) R
 	// Process takes a record to its outcome.
 	Process(ctx context.Context, r R, noDeadline bool) (O, error)
 	// Retry runs each key's first parked message, whatever its time, and those behind it if it succeeds.
 	Retry(context.Context) ([]O, error)
-	// Parked lists the messages that are not closed.
-	Parked(context.Context) ([]inboxstore.Parked, error)
 }
 
 // A Link is embedded in an inbox. It adds nothing that is exported.
@@ -41,8 +39,14 @@ func NewLink[R, O any](db pgtx.DB, c Consumer[R, O]) Link[R, O] { return Link[R,
 
 func (l Link[R, O]) link() Link[R, O] { return l } //nolint:unused // Of calls it through an interface
 
+// An Inbox is one that embeds a Link, whatever its driver.
+type Inbox[R, O any] interface {
+	comparable
+	link() Link[R, O]
+}
+
 // Of returns what an inbox is made of.
-func Of[R, O any](inbox interface{ link() Link[R, O] }) (pgtx.DB, Consumer[R, O]) {
+func Of[R, O any, I Inbox[R, O]](inbox I) (pgtx.DB, Consumer[R, O]) {
 	l := inbox.link()
 	return l.db, l.consumer
 }

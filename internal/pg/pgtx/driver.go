@@ -3,6 +3,8 @@ package pgtx
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"reflect"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 )
@@ -12,6 +14,7 @@ import (
 //   - An argument is nil, a bool, an integer, a float, a string, a []byte or a time.Time, or a type made from one.
 //     [Array] writes a slice as a string.
 //   - A column is scanned into a pointer to one of those, or into an [sql.Scanner].
+//   - An array is read as text.
 //   - A query without arguments may hold several statements.
 //   - No row is [sql.ErrNoRows], a transaction that has ended is [sql.ErrTxDone], and the server's errors are read
 //     by package sqlstate.
@@ -27,6 +30,17 @@ type DB interface {
 	// DropReadOnly closes the idle read-only connections, if err may have come from one.
 	// Call it after the transaction has ended.
 	DropReadOnly(ctx context.Context, err error)
+	// Stats has the pool's limit and use, as far as the driver counts them.
+	Stats() sql.DBStats
+	Driver() Driver
+}
+
+// A Driver is how one driver differs from another.
+type Driver struct {
+	// Tx is the type of what [Tx.Lend] lends.
+	Tx reflect.Type
+	// Inline is whether a query takes fewer round trips with its values in its text, and is not kept prepared.
+	Inline bool
 }
 
 // An Execer runs statements in a transaction. A *sql.Tx and a *sqlx.Tx are Execers as they are.
@@ -53,8 +67,27 @@ type Tx interface {
 	// Folded reports whether BEGIN goes out with the first query, and CommitAfter takes one round trip.
 	// A dead connection then shows only at the first query.
 	Folded() bool
-	// Native returns the driver's own transaction, which is only for handing to users' code. See [SQLX].
-	Native() any
+	// Lend calls fn with the driver's own transaction, which is only for handing to users' code,
+	// and only until fn returns. It is an [Execer] too. See [Lend].
+	Lend(fn func(native any) error) error
+}
+
+// Lend is [Tx.Lend] for code that takes a T.
+func Lend[T any](tx Tx, fn func(T) error) error {
+	return tx.Lend(func(native any) error {
+		if t, ok := native.(T); ok {
+			return fn(t)
+		}
+		return fmt.Errorf("the code takes a %v, but the transaction is of another driver", reflect.TypeFor[T]())
+	})
+}
+
+// CheckDriver returns an error unless db's transactions can be lent to code that takes a T.
+func CheckDriver[T any](db DB) error {
+	if has, wants := db.Driver().Tx, reflect.TypeFor[T](); has != wants {
+		return fmt.Errorf("it takes a %v, but the pool gives a %v", wants, has)
+	}
+	return nil
 }
 
 // A Row is the first row of a result, or the query's error.

@@ -3,6 +3,7 @@ package pgtx
 import (
 	"context"
 	"database/sql"
+	"reflect"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -48,6 +49,26 @@ func (d sqlDB) BeginFolded(ctx context.Context) (Tx, error) {
 
 func (d sqlDB) DropReadOnly(ctx context.Context, err error) { DropReadOnly(ctx, d.db, err) }
 
+func (d sqlDB) Stats() sql.DBStats {
+	if p, ok := d.db.(pool); ok {
+		return p.Stats()
+	}
+	return sql.DBStats{}
+}
+
+// Driver knows lib/pq by its package's path, since naming its type would link it into programs that use pgx.
+func (d sqlDB) Driver() Driver {
+	found := Driver{Tx: reflect.TypeFor[*sqlx.Tx]()}
+	if db, ok := d.db.(*sqlx.DB); ok {
+		t := reflect.TypeOf(db.Driver())
+		if t != nil && t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		found.Inline = t != nil && t.PkgPath() == "github.com/lib/pq"
+	}
+	return found
+}
+
 type sqlQuerier struct{ SQLTx }
 
 func (q sqlQuerier) Query(ctx context.Context, query string, args ...any) (Rows, error) {
@@ -71,7 +92,8 @@ type sqlTx struct {
 func (t *sqlTx) Commit(context.Context) error { return t.tx.Commit() }
 func (t *sqlTx) Rollback() error              { return t.tx.Rollback() }
 func (t *sqlTx) Folded() bool                 { return t.fold != nil }
-func (t *sqlTx) Native() any                  { return t.tx }
+
+func (t *sqlTx) Lend(fn func(any) error) error { return fn(t.tx) }
 
 func (t *sqlTx) CommitAfter(ctx context.Context, stmt string) error {
 	if t.fold != nil {

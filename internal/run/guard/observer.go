@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -72,4 +73,33 @@ func (c withValues) Value(key any) any {
 		return v
 	}
 	return c.Context.Value(key)
+}
+
+// Observers are several observers of type O, none of which can keep another from being called.
+type Observers[O comparable] struct {
+	list  []O
+	guard *Observer
+}
+
+// NewObservers leaves out those that are nil. It reports failures to the default logger.
+func NewObservers[O comparable](list []O) Observers[O] {
+	var none O
+	return Observers[O]{slices.DeleteFunc(slices.Clone(list), func(o O) bool { return o == none }), NewObserver(slog.Default())}
+}
+
+// Each calls fn for each observer in turn.
+func (os Observers[O]) Each(fn func(O)) { os.guard.Each(len(os.list), func(i int) { fn(os.list[i]) }) }
+
+// Begin is [Observer.Begin] for each observer, which gets the context of the one before. They end in reverse.
+func (os Observers[O]) Begin(ctx context.Context, begin func(context.Context, O) (context.Context, func(error))) (context.Context, func(error)) {
+	dones := make([]func(error), len(os.list))
+	for i, o := range os.list {
+		outer := ctx
+		ctx, dones[i] = os.guard.Begin(outer, func() (context.Context, func(error)) { return begin(outer, o) })
+	}
+	return ctx, func(err error) {
+		for _, done := range slices.Backward(dones) {
+			done(err)
+		}
+	}
 }

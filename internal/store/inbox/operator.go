@@ -9,6 +9,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/wire/fixture"
 )
 
@@ -42,7 +43,11 @@ EXCEPT SELECT unnest($2::bigint[]) ORDER BY 1`
 // WithParkedLocked locks the open messages among ids and their keys, calls change, and then lets each key's
 // next message go on. It passes over the messages that a handler is running, and gives those as busy.
 func (s *Store) WithParkedLocked(ctx context.Context, tx *sqlx.Tx, ids []int64, change func(locked, busy []int64) error) error {
-	keys, err := list[string](ctx, s, tx, lockKeysSQL, numbers(ids))
+	return s.withParkedLocked(ctx, pgtx.FromSQLTx(tx), ids, change)
+}
+
+func (s *Store) withParkedLocked(ctx context.Context, tx pgtx.Querier, ids []int64, change func(locked, busy []int64) error) error {
+	keys, err := list[string](ctx, s, tx, lockKeysSQL, pgtx.Array(ids))
 	if err != nil {
 		return err
 	}
@@ -50,27 +55,27 @@ func (s *Store) WithParkedLocked(ctx context.Context, tx *sqlx.Tx, ids []int64, 
 		return change(nil, nil)
 	}
 	// A retry changes its own row without the key's lock, so only the row's lock keeps it as it is read.
-	if _, err := s.exec(ctx, tx, lockDeadSQL, numbers(ids)); err != nil {
+	if _, err := s.exec(ctx, tx, lockDeadSQL, pgtx.Array(ids)); err != nil {
 		return err
 	}
-	locked, err := list[int64](ctx, s, tx, lockRowsSQL, numbers(ids))
+	locked, err := list[int64](ctx, s, tx, lockRowsSQL, pgtx.Array(ids))
 	if err != nil {
 		return err
 	}
-	busy, err := list[int64](ctx, s, tx, busySQL, numbers(ids), numbers(locked))
+	busy, err := list[int64](ctx, s, tx, busySQL, pgtx.Array(ids), pgtx.Array(locked))
 	if err != nil {
 		return err
 	}
 	if err := change(locked, busy); err != nil {
 		return err
 	}
-	_, err = s.exec(ctx, tx, advanceKeysSQL, texts(keys))
+	_, err = s.exec(ctx, tx, advanceKeysSQL, pgtx.Array(keys))
 	return err
 }
 
 // change lets do change the open messages among ids, under their locks.
-func (s *Store) change(ctx context.Context, tx *sqlx.Tx, ids []int64, do func(locked []int64) ([]int64, error)) (c Change, err error) {
-	err = s.WithParkedLocked(ctx, tx, ids, func(locked, busy []int64) (err error) {
+func (s *Store) change(ctx context.Context, tx pgtx.Querier, ids []int64, do func(locked []int64) ([]int64, error)) (c Change, err error) {
+	err = s.withParkedLocked(ctx, tx, ids, func(locked, busy []int64) (err error) {
 		if c.Busy = busy; len(locked) > 0 {
 			c.Changed, err = do(locked)
 		}
@@ -88,8 +93,17 @@ WHERE id = ANY ($1::bigint[]) AND state IN ('dead', 'retrying', 'waiting') RETUR
 // Redrive gives dead letters a new round of attempts, in their places in their keys and without their
 // deadlines. For a conflict it means "apply this one too". A message that is retrying or waiting runs at once.
 func (s *Store) Redrive(ctx context.Context, tx *sqlx.Tx, ids ...int64) (Change, error) {
+	return s.redrive(ctx, pgtx.FromSQLTx(tx), ids)
+}
+
+// Redrive is [Store.Redrive] for package inboxtest.
+func (r *Replica) Redrive(ctx context.Context, ids ...int64) (Change, error) {
+	return transact(ctx, r, func(s step) (Change, error) { return r.store.redrive(s.ctx, s.tx, ids) })
+}
+
+func (s *Store) redrive(ctx context.Context, tx pgtx.Querier, ids []int64) (Change, error) {
 	return s.change(ctx, tx, ids, func(locked []int64) ([]int64, error) {
-		return list[int64](ctx, s, tx, redriveSQL, numbers(locked))
+		return list[int64](ctx, s, tx, redriveSQL, pgtx.Array(locked))
 	})
 }
 
@@ -99,15 +113,24 @@ WHERE id = ANY ($1::bigint[]) RETURNING id`
 
 // Correct redrives an open message with another payload, and keeps the record's own. Nil is a tombstone.
 func (s *Store) Correct(ctx context.Context, tx *sqlx.Tx, id int64, payload []byte) (Change, error) {
-	return s.change(ctx, tx, []int64{id}, func(locked []int64) ([]int64, error) {
-		return list[int64](ctx, s, tx, correctSQL, numbers(locked), nullable(payload))
+	return s.change(ctx, pgtx.FromSQLTx(tx), []int64{id}, func(locked []int64) ([]int64, error) {
+		return list[int64](ctx, s, pgtx.FromSQLTx(tx), correctSQL, pgtx.Array(locked), nullable(payload))
 	})
 }
 
 // Discard closes open messages, in any state, without applying them. They keep their claims, so copies are duplicates.
 func (s *Store) Discard(ctx context.Context, tx *sqlx.Tx, ids ...int64) (Change, error) {
+	return s.discard(ctx, pgtx.FromSQLTx(tx), ids)
+}
+
+// Discard is [Store.Discard] for package inboxtest.
+func (r *Replica) Discard(ctx context.Context, ids ...int64) (Change, error) {
+	return transact(ctx, r, func(s step) (Change, error) { return r.store.discard(s.ctx, s.tx, ids) })
+}
+
+func (s *Store) discard(ctx context.Context, tx pgtx.Querier, ids []int64) (Change, error) {
 	return s.change(ctx, tx, ids, func(locked []int64) ([]int64, error) {
-		_, err := s.exec(ctx, tx, `SELECT postroom.inbox_close($1::bigint[], 'discarded')`, numbers(locked))
+		_, err := s.exec(ctx, tx, `SELECT postroom.inbox_close($1::bigint[], 'discarded')`, pgtx.Array(locked))
 		return locked, err
 	})
 }
@@ -128,7 +151,7 @@ func (s *Store) Erase(ctx context.Context, tx *sqlx.Tx, ids ...int64) ([]int64, 
 	if len(c.Busy) > 0 {
 		return nil, fmt.Errorf("parked message %d: %w", c.Busy[0], ErrBusy)
 	}
-	return list[int64](ctx, s, tx, eraseSQL, numbers(ids))
+	return list[int64](ctx, s, pgtx.FromSQLTx(tx), eraseSQL, pgtx.Array(ids))
 }
 
 const pauseSQL = `WITH changed AS (
@@ -162,12 +185,12 @@ func (s *Store) DecideFlood(ctx context.Context, tx *sqlx.Tx, consumer, topic st
 		return Change{}, fmt.Errorf("a pause of consumer %q on %q partition %d: %w", consumer, topic, partition, ErrNotFound)
 	}
 	// With their keys locked, the second reading stays true.
-	ids, err := list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)
+	ids, err := list[int64](ctx, s, pgtx.FromSQLTx(tx), tooOldSQL, consumer, topic, partition, seen)
 	if err == nil {
 		err = s.WithParkedLocked(ctx, tx, ids, func(_, _ []int64) error { return nil })
 	}
 	if err == nil {
-		ids, err = list[int64](ctx, s, tx, tooOldSQL, consumer, topic, partition, seen)
+		ids, err = list[int64](ctx, s, pgtx.FromSQLTx(tx), tooOldSQL, consumer, topic, partition, seen)
 	}
 	if err != nil {
 		return Change{}, err

@@ -23,9 +23,9 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
 // A Store is the inbox's tables in one schema.
@@ -48,7 +48,7 @@ func (s *Store) sql(stmt string) string {
 }
 
 // exec returns the number of rows affected.
-func (s *Store) exec(ctx context.Context, tx *sqlx.Tx, stmt string, args ...any) (int64, error) {
+func (s *Store) exec(ctx context.Context, tx pgtx.Execer, stmt string, args ...any) (int64, error) {
 	res, err := tx.ExecContext(ctx, s.sql(stmt), args...)
 	if err != nil {
 		return 0, err
@@ -61,9 +61,8 @@ func get[T any](ctx context.Context, s *Store, tx *sqlx.Tx, stmt string, args ..
 	return v, err
 }
 
-func list[T any](ctx context.Context, s *Store, tx *sqlx.Tx, stmt string, args ...any) (v []T, err error) {
-	err = tx.SelectContext(ctx, &v, s.sql(stmt), args...)
-	return v, err
+func list[T any](ctx context.Context, s *Store, tx pgtx.Querier, stmt string, args ...any) ([]T, error) {
+	return pgtx.Collect(ctx, tx, column[T], s.sql(stmt), args...)
 }
 
 // Forever is the retention that never ends.
@@ -85,10 +84,6 @@ func micros(t time.Time) *int64 {
 	n := t.UnixMicro()
 	return &n
 }
-
-// texts and numbers never give NULL, as a nil slice would.
-func texts(v []string) pq.StringArray { return append(pq.StringArray{}, v...) }
-func numbers(v []int64) pq.Int64Array { return append(pq.Int64Array{}, v...) }
 
 // nullable is for drivers that take a nil slice for an empty one.
 func nullable(b []byte) any {

@@ -1,0 +1,18 @@
+// Package notes lets the inbox keep state of its own in an event.Message, out of users' sight.
+package notes
+
+// Notes are what the inbox knows of a message beyond its fields.
+type Notes struct {
+	// NoData is set by an extractor that found an envelope with nothing in it.
+	NoData bool
+	// Decoding is nil unless the route has a decoder. Its type is the inbox's.
+	Decoding any
+}
+
+// A Slot is embedded in a message. It adds nothing that is exported.
+type Slot struct{ kept Notes }
+
+func (s *Slot) notes() *Notes { return &s.kept }
+
+// Of returns the notes of m.
+func Of(m interface{ notes() *Notes }) *Notes { return m.notes() }
