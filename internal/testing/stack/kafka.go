@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/internal/devserver"
+	"github.com/postroom/postroom/internal/testing/netfault"
 )
 
 // KafkaConfig tunes a private Apache Kafka.
@@ -59,6 +60,8 @@ type KafkaNode struct {
 	// The listeners' addresses.
 	plain, advertised, internal, controller, sasl, mutual string
 	process                                               *devserver.Process
+	// toController carries all requests to the node's controller. It is nil in a cluster of one.
+	toController *netfault.Proxy
 }
 
 // StartKafka makes a new cluster in a temporary folder, and waits until it serves groups.
@@ -137,6 +140,11 @@ func (k *Kafka) addNode(id int) (err error) {
 			return err
 		}
 	}
+	if k.cfg.Nodes > 1 {
+		if n.toController, err = netfault.Start(n.controller); err != nil {
+			return err
+		}
+	}
 	k.Nodes = append(k.Nodes, n)
 	return os.Mkdir(n.dir, 0o700)
 }
@@ -160,7 +168,9 @@ func (k *Kafka) each(of func(*KafkaNode) string) []string {
 // Close kills the nodes and removes their data.
 func (k *Kafka) Close() {
 	for _, n := range k.Nodes {
-		n.Kill()
+		if n.Kill(); n.toController != nil {
+			n.toController.Close()
+		}
 	}
 	if k.dir != "" {
 		_ = os.RemoveAll(k.dir)
@@ -181,7 +191,7 @@ func (k *Kafka) Java(ctx context.Context, class string, args ...string) *exec.Cm
 func (n *KafkaNode) properties() map[string]string {
 	k := n.cluster
 	replicas, inSync := strconv.Itoa(len(k.Nodes)), strconv.Itoa(len(k.Nodes)/2+1)
-	voters := k.each(func(n *KafkaNode) string { return fmt.Sprintf("%d@%s", n.ID, n.controller) })
+	voters := k.each(func(n *KafkaNode) string { return fmt.Sprintf("%d@%s", n.ID, n.voter()) })
 	p := map[string]string{
 		"process.roles":                  "broker,controller",
 		"node.id":                        strconv.Itoa(n.ID),
@@ -217,8 +227,19 @@ func (n *KafkaNode) properties() map[string]string {
 	if k.cfg.Secure {
 		n.addSecureListeners(p)
 	}
+	if n.toController != nil {
+		p["advertised.listeners"] += ",CONTROLLER://" + n.voter()
+	}
 	maps.Copy(p, k.cfg.Settings)
 	return p
+}
+
+// voter is the address at which other nodes reach this one's controller.
+func (n *KafkaNode) voter() string {
+	if n.toController != nil {
+		return n.toController.Addr()
+	}
+	return n.controller
 }
 
 func (n *KafkaNode) configFile() string { return filepath.Join(n.dir, "server.properties") }
