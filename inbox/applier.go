@@ -133,6 +133,9 @@ func (a *applier) apply(j *job, ds []*delivery, b batch) (result applyResult, er
 	return result, nil
 }
 
+// handedOver is the stored error of a message that was parked for another replica.
+const handedOver = "another replica has the handler for its type"
+
 // settleUnhandled deals with the new messages that this replica has no handler for: each is ignored or gets a parking.
 // It asks the database after they were fetched, so it misses no replica that was running by then.
 func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
@@ -154,7 +157,7 @@ func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
 		case d.parking != nil && (handled || d.Type == "" || a.cfg.DeadLetterUnhandled):
 			// It could not be identified, so nobody can say that it is not for this consumer.
 		case handled:
-			d.parking = &decide.Parking{Error: "another replica has the handler for its type"}
+			d.parking = &decide.Parking{Error: handedOver}
 		case a.cfg.DeadLetterUnhandled:
 			d.parking = decide.Unhandled(d.Type)
 		default:

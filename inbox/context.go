@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/wire/notes"
 )
 
 // WithCause returns a context in which m is the cause of the operations that are submitted and the
@@ -21,6 +22,9 @@ func causeFor(consumer string, msgs []Message) task.Cause {
 		c.Messages[i] = task.Message{ID: m.ID, Topic: m.Topic, Key: m.Key}
 		if m.Time.Before(c.Created) {
 			c.Created = m.Time
+		}
+		if since := notes.Of(m).Since; i == 0 || since.Before(c.Since) {
+			c.Since = since
 		}
 	}
 	if len(msgs) == 1 {

@@ -16,6 +16,7 @@ import (
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/health"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/store/history"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/transport"
@@ -73,6 +74,7 @@ type engine struct {
 	store  *inboxstore.Replica
 	stats  *stats.Recorder
 	faults *faults
+	terms  *terms
 
 	reader     *reader
 	applier    *applier
@@ -100,6 +102,9 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 		due      = dueSignal{wait.NewSignal(), cfg.PollInterval}
 		crashes  = &crashDetector{store: store, faults: faults, log: log, limit: cfg.MaxCrashes}
 	)
+	terms := &terms{store: store, faults: faults, log: log, forget: held.forget, turn: wait.NewSlots(1),
+		watcher: history.NewWatcher(db, history.Config{Schema: c.settings.Schema, Role: history.Consumer, Name: c.name, Logger: log})}
+	positions := &positions{consumer: c.name, log: log, store: store, faults: faults, reporter: reporter, terms: terms, writer: newPositionWriter(store, cfg)}
 	runner := &runner{store: store, faults: faults, reporter: reporter, log: log, databaseTimeout: cfg.DatabaseTimeout,
 		newSlots: wait.NewSlots(cfg.Workers), retrySlots: wait.NewSlots(cfg.Workers), aloneSlot: wait.NewSlots(1)}
 	parker := &parker{store: store, reporter: reporter, breakers: breakers, held: held, due: due,
@@ -107,15 +112,15 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 	applier := &applier{cfg: cfg, store: store, faults: faults, reporter: reporter, breakers: breakers, held: held,
 		runner: runner, parker: parker, crashes: crashes}
 	partitions := &partitions{consumer: c.name, cfg: cfg, log: log, store: store, faults: faults, reporter: reporter,
-		reader: reader, applier: applier, held: held, assigned: map[*partition]struct{}{}}
+		reader: reader, applier: applier, held: held, positions: positions, assigned: map[*partition]struct{}{}}
 	return &engine{
-		consumer: c, db: db, store: store, stats: counts, faults: faults, reader: reader, applier: applier, partitions: partitions,
+		consumer: c, db: db, store: store, stats: counts, faults: faults, terms: terms, reader: reader, applier: applier, partitions: partitions,
 		retrier: &retrier{cfg: cfg, log: log, routes: c.routes, store: store, faults: faults, reporter: reporter, reader: reader,
-			applier: applier, parker: parker, crashes: crashes, held: held, due: due, leased: map[int64]struct{}{}},
+			applier: applier, parker: parker, crashes: crashes, held: held, due: due, terms: terms, leased: map[int64]struct{}{}},
 		replayer: &replayer{log: log, store: store, partitions: partitions, renewEvery: min(4*cfg.PollInterval, time.Second)},
 		heartbeat: &heartbeat{cfg: cfg, log: log, routes: c.routes, store: store, faults: faults, reporter: reporter,
 			partitions: partitions, poolStats: c.poolStats},
-		purger: &purger{routes: c.routes, store: store},
+		purger: &purger{routes: c.routes, store: store, terms: terms},
 	}
 }
 
@@ -128,9 +133,7 @@ func (e *engine) run(ctx context.Context, source Source) error {
 		return errors.New("this Inbox is already running, in Run or Work")
 	}
 	defer e.running.Store(false)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	replaySource, canReplay := source.(transport.Replayer)
+	_, canReplay := source.(transport.Replayer)
 	beatAt, err := e.heartbeat.start(ctx, canReplay)
 	if beatAt.IsZero() {
 		return err
@@ -138,9 +141,23 @@ func (e *engine) run(ctx context.Context, source Source) error {
 
 	// The heartbeat and the counts go on while handlers drain.
 	draining, drained := context.WithCancel(context.WithoutCancel(ctx))
-	var loops, lastLoops sync.WaitGroup
+	var lastLoops sync.WaitGroup
 	lastLoops.Go(func() { e.stats.Run(draining, e.db, e.log) })
 	lastLoops.Go(func() { e.heartbeat.run(draining, beatAt, canReplay) })
+	lastLoops.Go(func() { e.terms.watch(draining, beatInterval(e.cfg)) })
+	lastLoops.Go(func() { e.heartbeat.watchPool(draining) })
+	err = e.terms.each(ctx, func(ctx context.Context) error { return e.runTerm(ctx, source) })
+	drained()
+	lastLoops.Wait()
+	return err
+}
+
+// runTerm runs the loops that work on messages, until ctx ends.
+func (e *engine) runTerm(ctx context.Context, source Source) error {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	every := func(polls time.Duration, what string, step func(context.Context) error) {
 		loops.Go(func() { e.faults.every(ctx, polls*e.cfg.PollInterval, what, step) })
 	}
@@ -148,22 +165,16 @@ func (e *engine) run(ctx context.Context, source Source) error {
 		loops.Go(func() { e.retrier.run(ctx) })
 		every(4, "looking for resolved operations", e.retrier.wakeResolved)
 	}
-	if canReplay {
+	if replaySource, ok := source.(transport.Replayer); ok {
 		every(4, "a replay", func(ctx context.Context) error { return e.replayer.runNext(ctx, replaySource) })
 	}
 	every(40, "purging", e.purger.purge)
-	loops.Go(func() { e.heartbeat.watchPool(ctx) })
 
 	if source == nil {
 		<-ctx.Done()
-	} else {
-		err = e.partitions.run(ctx, source, e.routes.topics)
+		return nil
 	}
-	cancel()
-	loops.Wait()
-	drained()
-	lastLoops.Wait()
-	return err
+	return e.partitions.run(ctx, source, e.routes.topics)
 }
 
 func (e *engine) ready() error {
@@ -173,7 +184,7 @@ func (e *engine) ready() error {
 	if faults := e.faults.describe(false); faults != "" {
 		return errors.New(faults)
 	}
-	if e.heartbeat.seenAt.Load() == 0 {
+	if e.heartbeat.seenAt.Load() == 0 || e.terms.live() == nil {
 		return errors.New("the consumer is starting")
 	}
 	return nil

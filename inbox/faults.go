@@ -22,6 +22,8 @@ type fault struct {
 	part, text string
 	// lasts, if set, is a cheaper way than another try to learn that it is not over.
 	lasts func(context.Context) (bool, error)
+	// shown means that the tracker has it already.
+	shown bool
 }
 
 func (f *fault) Error() string { return f.text }
@@ -109,7 +111,9 @@ func (fs *faults) keepTrying(j *job, step func() error) error {
 			return err
 		}
 		f, endPrevious := faultOf(err), endFault
-		endFault = fs.hold(f)
+		if endFault = func() {}; !f.shown {
+			endFault = fs.hold(f)
+		}
 		endPrevious()
 		for backoff.Sleep(j.stop) && f.lasts != nil {
 			if lasts, err := f.lasts(j.stop); err == nil && !lasts {

@@ -292,6 +292,7 @@ type memLog struct {
 	mu        sync.Mutex
 	records   [][]transport.Record
 	committed []int64
+	marks     map[int]string
 	fetched   int
 	lost      int64
 	page      int
@@ -302,7 +303,7 @@ type memLog struct {
 }
 
 func newMemLog(partitions int) *memLog {
-	return &memLog{records: make([][]transport.Record, partitions), committed: make([]int64, partitions), page: 50, grown: make(chan struct{})}
+	return &memLog{records: make([][]transport.Record, partitions), committed: make([]int64, partitions), marks: map[int]string{}, page: 50, grown: make(chan struct{})}
 }
 
 func (l *memLog) locked(do func()) {
@@ -346,13 +347,17 @@ func (l *memLog) offset(partition int) (next int64) {
 	return next
 }
 
-func (l *memLog) rewind() { l.locked(func() { clear(l.committed) }) }
+func (l *memLog) rewind() { l.locked(func() { clear(l.committed); clear(l.marks) }) }
 
 func (l *memLog) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	sub.Report(sub.Consumer, nil)
 	var wg sync.WaitGroup
 	for p := range len(l.records) {
-		wg.Go(func() { work(ctx, &memPartition{l, p, l.offset(p)}) })
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				work(ctx, &memPartition{log: l, number: p})
+			}
+		})
 	}
 	wg.Wait()
 	return nil
@@ -405,7 +410,7 @@ func (p *memPartition) Describe(context.Context) (log transport.Log, _ error) {
 	l := p.log
 	l.locked(func() {
 		log = transport.Log{Group: "group", Partitions: len(l.records), End: int64(len(l.records[p.number]))}
-		log.Commit = &transport.Commit{Position: p.PositionAt(l.committed[p.number])}
+		log.Commit = &transport.Commit{Position: p.PositionAt(l.committed[p.number]), Mark: l.marks[p.number]}
 	})
 	return log, nil
 }
@@ -429,8 +434,15 @@ func (p *memPartition) PositionAt(next int64) transport.Position {
 	return transport.Position{Next: next, Epoch: transport.NoEpoch}
 }
 
-func (p *memPartition) CommitMarked(ctx context.Context, next int64, _ string) error {
-	return p.Commit(ctx, next)
+func (p *memPartition) CommitMarked(_ context.Context, next int64, mark string) error {
+	var onCommit func(int, int64) error
+	if p.log.locked(func() { onCommit = p.log.onCommit }); onCommit != nil {
+		if err := onCommit(p.number, next); err != nil {
+			return err
+		}
+	}
+	p.log.locked(func() { p.log.committed[p.number], p.log.marks[p.number] = next, mark })
+	return nil
 }
 
 func (p *memPartition) Await(ctx context.Context) error {
@@ -471,13 +483,6 @@ func (p *memPartition) Fetch(ctx context.Context, _ int) (got transport.Fetched,
 	}
 }
 
-func (p *memPartition) Commit(_ context.Context, next int64) error {
-	var onCommit func(int, int64) error
-	if p.log.locked(func() { onCommit = p.log.onCommit }); onCommit != nil {
-		if err := onCommit(p.number, next); err != nil {
-			return err
-		}
-	}
-	p.log.locked(func() { p.log.committed[p.number] = max(p.log.committed[p.number], next) })
-	return nil
+func (p *memPartition) Commit(ctx context.Context, next int64) error {
+	return p.CommitMarked(ctx, next, "")
 }

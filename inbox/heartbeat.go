@@ -71,7 +71,7 @@ func (h *heartbeat) run(ctx context.Context, lastBeat time.Time, canReplay bool)
 
 func (h *heartbeat) beat(ctx context.Context, canReplay bool) error {
 	row := inboxstore.Heartbeat{Routes: h.routes.names, PID: os.Getpid(), Group: h.reporter.groupID(), CanReplay: canReplay,
-		Topics: slices.Clone(h.routes.topics), Partitions: h.partitions.positions(), Fault: h.faults.describe(true)}
+		Topics: slices.Clone(h.routes.topics), Partitions: h.partitions.progress(), Fault: h.faults.describe(true)}
 	row.Host, _ = os.Hostname() // it is only for people
 	row.Retention, _ = h.routes.retentions()
 	for _, p := range row.Partitions {

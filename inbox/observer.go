@@ -91,6 +91,8 @@ type Progress struct {
 	Next, End int64
 	// Lost is how many offsets were just found to have been removed before they were read.
 	Lost int64
+	// Rewound is how many offsets the consumer has just gone back, as after a restore.
+	Rewound int64
 	// Released is set when the partition has been given up.
 	Released bool
 }

@@ -134,6 +134,12 @@ func (h *heldKeys) has(key schedule.KeyID) bool {
 	return ok
 }
 
+func (h *heldKeys) forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.keys = nil
+}
+
 func (h *heldKeys) set(key schedule.KeyID, held bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

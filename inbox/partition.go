@@ -22,6 +22,8 @@ type partition struct {
 	job    job
 	// keep is set for a replay, and picks its messages.
 	keep func(*delivery) bool
+	// cursor is the source, unless this is a replay.
+	cursor *cursor
 
 	// next is the queue's first offset that is not done, and end is the partition's end.
 	next, end atomic.Int64
@@ -124,6 +126,9 @@ func (p *partition) fetch() {
 		}
 		if p.all.applier.settleUnhandled(&p.job, ds) != nil {
 			return
+		}
+		if p.cursor != nil {
+			p.cursor.fetched(ds)
 		}
 		p.end.Store(got.End)
 		p.mu.Lock()

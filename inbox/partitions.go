@@ -12,15 +12,16 @@ import (
 
 // partitions runs a source, and a [partition] for each one that the source assigns.
 type partitions struct {
-	consumer string
-	cfg      *Config
-	log      *slog.Logger
-	store    *inboxstore.Replica
-	faults   *faults
-	reporter *reporter
-	reader   *reader
-	applier  *applier
-	held     *heldKeys
+	consumer  string
+	cfg       *Config
+	log       *slog.Logger
+	store     *inboxstore.Replica
+	faults    *faults
+	reporter  *reporter
+	reader    *reader
+	applier   *applier
+	held      *heldKeys
+	positions *positions
 
 	mu       sync.Mutex
 	assigned map[*partition]struct{}
@@ -29,7 +30,7 @@ type partitions struct {
 // run consumes until ctx ends.
 func (ps *partitions) run(ctx context.Context, source Source, topics []string) error {
 	ps.faults.setSource(nil)
-	return source.Consume(ctx, transport.Subscription{Consumer: ps.consumer, Topics: slices.Clone(topics), Logger: ps.log,
+	return ps.positions.consume(ctx, source, transport.Subscription{Consumer: ps.consumer, Topics: slices.Clone(topics), Logger: ps.log,
 		Report: func(group string, fault error) {
 			ps.reporter.group.Store(&group)
 			ps.faults.setSource(fault)
@@ -37,8 +38,9 @@ func (ps *partitions) run(ctx context.Context, source Source, topics []string) e
 }
 
 // consume works an assigned partition until ctx ends.
-func (ps *partitions) consume(ctx context.Context, source transport.Assigned) {
+func (ps *partitions) consume(ctx context.Context, source *cursor) {
 	p := ps.newPartition(ctx, source)
+	p.cursor = source
 	ps.mu.Lock()
 	ps.assigned[p] = struct{}{}
 	ps.mu.Unlock()
@@ -55,7 +57,7 @@ func (ps *partitions) count() int {
 	return len(ps.assigned)
 }
 
-func (ps *partitions) positions() (all []inboxstore.Position) {
+func (ps *partitions) progress() (all []inboxstore.Position) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for p := range ps.assigned {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/history"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
@@ -37,7 +38,7 @@ func (e *engine) process(ctx context.Context, r Record) error {
 	if err := e.requireWorker(j); err != nil {
 		return err
 	}
-	return e.settleOne(j, e.reader.read(r))
+	return e.settleInTerm(j, r)
 }
 
 // deliver is [Inbox.Deliver].
@@ -60,7 +61,15 @@ func (e *engine) deliver(ctx context.Context, m outbox.Message) error {
 	if err := e.requireWorker(j); err != nil {
 		return err
 	}
-	return e.settleOne(j, e.reader.read(recordOf(m)))
+	return e.settleInTerm(j, recordOf(m))
+}
+
+func (e *engine) settleInTerm(j *job, r Record) error {
+	return e.terms.once(j, func(j *job) error {
+		d := e.reader.read(r)
+		e.terms.judgeAsOfRecentLoss(d, d.Time)
+		return e.settleOne(j, d)
+	})
 }
 
 func (e *engine) settleOne(j *job, d *delivery) error {
@@ -144,6 +153,8 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 	switch status, err := e.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim); {
 	case err != nil:
 		return fail(err)
+	case status == inboxstore.Unadopted:
+		return fail(fmt.Errorf("%w (run `postroom adopt` to see the choices)", history.ErrUnadopted))
 	case status == inboxstore.TooOld:
 		return fail(ErrTooOld)
 	case status == inboxstore.Conflict && !e.cfg.IgnoreConflicts:

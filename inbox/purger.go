@@ -14,12 +14,16 @@ import (
 type purger struct {
 	routes *routes
 	store  *inboxstore.Replica
+	terms  *terms
 }
 
 const purgeBatch = 1000
 
 // purge removes expired claims, some batches from each scope at a time.
 func (p *purger) purge(ctx context.Context) error {
+	if may, err := p.terms.mayPurge(ctx); !may {
+		return err
+	}
 	if err := p.store.Sweep(ctx, purgeBatch); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/wire/notes"
 )
 
 // A retrier leases the parked messages that fall due, and gives them to the applier.
@@ -29,6 +30,7 @@ type retrier struct {
 	crashes  *crashDetector
 	held     *heldKeys
 	due      dueSignal
+	terms    *terms
 
 	goroutines sync.WaitGroup
 	mu         sync.Mutex
@@ -140,7 +142,7 @@ func (r *retrier) releaseAfterFault(j *job, row *inboxstore.Parked, err error) {
 
 // retry runs a leased message, if nothing speaks against that. It returns the key's next message if it has leased that too.
 func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked, err error) {
-	d := r.reader.readParked(row)
+	d := r.read(row)
 	if d.parking == nil && row.Undecided {
 		d.compareInstead(r.store)
 	}
@@ -172,6 +174,13 @@ func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked
 	return r.applyFirst(j, ds)
 }
 
+func (r *retrier) read(row *inboxstore.Parked) *delivery {
+	d := r.reader.readParked(row)
+	notes.Of(&d.Message).Since = row.Since
+	r.terms.judgeAsOfRecentLoss(d, row.Since)
+	return d
+}
+
 // postpone deals with a retry that its budget cannot pay for until after refill.
 func (r *retrier) postpone(j *job, d *delivery, refill time.Duration) error {
 	d.parking = decide.EmptyBudget(d.history(), d.row.LastError, refill, decisionMoment(r.cfg))
@@ -194,7 +203,7 @@ func (r *retrier) withFollowers(j *job, first *delivery) ([]*delivery, error) {
 	}
 	rows, err := r.store.Followers(j.stop, first.row, group.Size-1, schedule.MaxBatchBytes)
 	for i := range rows {
-		d := r.reader.readParked(&rows[i])
+		d := r.read(&rows[i])
 		if d.row.State != state.Queued || !neverRan(d.row) || !group.Admits(d.entry.Group) || d.mustPark(time.Now()) {
 			break
 		}
@@ -236,13 +245,18 @@ func (r *retrier) applyFirst(j *job, ds []*delivery) (next *inboxstore.Parked, e
 // retryUnhandled deals with a parked message for which this replica has no handler.
 func (r *retrier) retryUnhandled(j *job, d *delivery) (next *inboxstore.Parked, err error) {
 	elsewhere, err := r.store.Routes(j.stop)
+	// It may be ignored only if it would have been but for another replica, and if Kafka can give it again.
+	ignorable := d.row.LastError == handedOver && d.row.Attempts == 0 && d.row.Redrives == 0 && !r.cfg.DeadLetterUnhandled
+	if err == nil && ignorable {
+		ignorable, err = r.store.HasPosition(j.stop, d.Topic, d.Partition)
+	}
 	switch row := d.row; {
 	case err != nil:
 		return nil, err
 	case d.routeKey().handledBy(elsewhere):
 		r.release(j, row, r.cfg.PollInterval)
 		return nil, nil
-	case r.cfg.DeadLetterUnhandled || row.Attempts > 0 || row.Redrives > 0 || row.Operation != "":
+	case !ignorable:
 		d.parking = decide.Unhandled(d.Type)
 		return nil, r.parker.repark(j, d)
 	}

@@ -22,8 +22,8 @@ type inboxMetrics struct {
 
 type consumer struct {
 	work
-	ignored, queued, lost prometheus.Counter
-	lag                   prometheus.Gauge
+	ignored, queued, lost, rewound prometheus.Counter
+	lag                            prometheus.Gauge
 
 	mu     sync.Mutex
 	behind map[partition]int64 // of those that this process has now; lag is their sum
@@ -38,11 +38,13 @@ func newInboxMetrics(m *metrics, shared *workMetrics) *inboxMetrics {
 	ignored := m.counter("postroom_inbox_ignored_messages_total", "Messages of a type that no replica handles.", "consumer")
 	queued := m.counter("postroom_inbox_queued_messages_total", "Messages parked without having run, as behind their key.", "consumer")
 	lost := m.counter("postroom_inbox_lost_offsets_total", "Offsets that Kafka removed before they were read.", "consumer")
+	rewound := m.counter("postroom_inbox_rewound_offsets_total", "Offsets that the consumer went back, as after a restore.", "consumer")
 	lag := m.gauge("postroom_inbox_lag_offsets", "Offsets yet to be handled in the partitions that this process has.", "consumer")
 	return &inboxMetrics{newFamily(m, func(name string) *consumer {
 		return &consumer{
 			work: shared.start("consumer", name, state.KindParked.ReasonCodes()), behind: map[partition]int64{}, lag: lag.WithLabelValues(name),
 			ignored: ignored.WithLabelValues(name), queued: queued.WithLabelValues(name), lost: lost.WithLabelValues(name),
+			rewound: rewound.WithLabelValues(name),
 		}
 	})}
 }
@@ -144,6 +146,7 @@ func (o inboxObserver) Settled(out inbox.Outcome) {
 func (o inboxObserver) Progress(p inbox.Progress) {
 	c := o.t.inbox.consumers.of(p.Consumer)
 	c.lost.Add(float64(max(p.Lost, 0)))
+	c.rewound.Add(float64(max(p.Rewound, 0)))
 	key, behind := partition{p.Consumer, p.Topic, p.Partition}, max(p.End-p.Next, 0)
 	if p.Released || p.Next < 0 {
 		behind = 0

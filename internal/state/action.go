@@ -22,6 +22,8 @@ const (
 	Replay       Action = "replay"
 	CancelReplay Action = "cancel_replay"
 	Erase        Action = "erase"
+	// Reposition is a consumer's own entry, and no person's action.
+	Reposition Action = "reposition"
 )
 
 // ActionInfo describes an [Action].
@@ -70,6 +72,8 @@ var Actions = []ActionInfo{
 		Effect: "The replay stops. What it has applied stays applied."},
 	{Code: Erase, Label: "Erase", Done: "Erased", Risky: true,
 		Effect: "The content is removed from the database. This cannot be undone."},
+	{Code: Reposition, Label: "Reposition", Done: "Repositioned",
+		Effect: "The consumer reads a partition from another offset than the one at which it stopped."},
 }
 
 // Info describes a. An action that only a later release knows gets its code as its label.

@@ -262,15 +262,17 @@ END $$;
 -- a parked message, 'too_old' or 'new'. Any other is as inbox_seen_v2 says, but a 'conflict' if it is undecided.
 -- Each statement here takes a fresh snapshot, so what follows the INSERT sees whatever it waited for.
 -- The times, and each of the last three arrays, are NULL if no message has one.
+-- It returns {changed} if p_incarnation is given and has ended.
 CREATE FUNCTION postroom.inbox_claim_v2(
     p_consumer integer, p_idle_ms integer, p_replay integer, p_again boolean,
     p_ids text[], p_scopes integer[], p_digests bigint[], p_versions integer[], p_times bigint[], p_lanes uuid[],
-    p_fingerprints bigint[], p_upgraded bigint[], p_partitions integer[], p_offsets bigint[]
+    p_fingerprints bigint[], p_upgraded bigint[], p_partitions integer[], p_offsets bigint[], p_incarnation uuid DEFAULT NULL
 ) RETURNS text[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_won     bytea[];
     v_paused  boolean;
+    v_changed boolean;
     v_horizon timestamptz;
     v_undated boolean;
     v_blocked boolean;
@@ -297,8 +299,9 @@ BEGIN
     END IF;
 
     SELECT c.paused_at IS NOT NULL, greatest(c.purged_through, s.through), s.ids > 0,
-           EXISTS (SELECT FROM postroom.inbox_key k WHERE k.lane = ANY (p_lanes))
-    INTO STRICT v_paused, v_horizon, v_undated, v_blocked
+           EXISTS (SELECT FROM postroom.inbox_key k WHERE k.lane = ANY (p_lanes)),
+           p_incarnation IS NOT NULL AND NOT EXISTS (SELECT FROM postroom.incarnation WHERE token = p_incarnation)
+    INTO STRICT v_paused, v_horizon, v_undated, v_blocked, v_changed
     FROM postroom.consumer c, (SELECT max(purged_through), max(purged_ids) FROM postroom.inbox_scope WHERE id = ANY (p_scopes)) s (through, ids)
     WHERE c.id = p_consumer;
     IF v_undated THEN -- a time does not show that a message is new
@@ -307,7 +310,9 @@ BEGIN
             v_horizon := '9999-12-31 00:00Z'; -- after any message's, so each is looked at below
         END IF;
     END IF;
-    IF v_paused AND p_idle_ms > 0 THEN
+    IF v_changed THEN
+        RETURN '{changed}';
+    ELSIF v_paused AND p_idle_ms > 0 THEN
         RETURN '{paused}';
     ELSIF cardinality(v_won) = cardinality(p_ids) AND NOT v_blocked AND (v_horizon IS NULL
         OR (p_offsets IS NULL AND (extract(epoch FROM v_horizon) * 1000000)::bigint < ALL (p_times))) THEN
@@ -332,7 +337,7 @@ END $$;
 CREATE FUNCTION postroom.inbox_claim_one(
     p_consumer integer, p_idle_ms integer, p_replay integer,
     p_id text, p_scope integer, p_digest bigint, p_version integer, p_time bigint, p_lane uuid,
-    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint
+    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_incarnation uuid DEFAULT NULL
 ) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
@@ -350,6 +355,7 @@ BEGIN
     v_won := FOUND;
 
     SELECT CASE
+        WHEN p_incarnation IS NOT NULL AND NOT EXISTS (SELECT FROM postroom.incarnation WHERE token = p_incarnation) THEN 'changed'
         WHEN c.paused_at IS NOT NULL THEN 'paused'
         WHEN NOT v_won THEN NULL
         WHEN EXISTS (SELECT FROM postroom.inbox_key WHERE lane = p_lane) THEN 'behind'
@@ -365,7 +371,7 @@ BEGIN
     RETURN CASE WHEN postroom.inbox_too_old(p_consumer, p_scope, v_id, v_time, p_partition, p_offset) THEN 'too_old' ELSE 'new' END;
 END $$;
 
--- The bare claim, in a caller's transaction at any isolation level. It returns 'new', 'duplicate', 'conflict' or 'too_old'.
+-- The bare claim, in a caller's transaction at any isolation level. It returns 'new', 'duplicate', 'conflict', 'too_old' or 'unadopted'.
 -- Only 'new' leaves a claim.
 CREATE FUNCTION postroom.inbox_claim_bare_v2(
     p_name text, p_topic text, p_type text, p_retention interval, p_id text, p_digest bigint, p_version integer, p_time bigint,
@@ -377,6 +383,11 @@ DECLARE
     v_scope    integer := postroom.inbox_scope_of(v_consumer, p_topic, p_type, p_retention);
     v_result   text := 'purged';
 BEGIN
+    IF NOT EXISTS (SELECT FROM postroom.incarnation) AND EXISTS (SELECT FROM postroom.history WHERE one AND system_id IS NOT NULL) THEN
+        IF NOT postroom.history_adopted() THEN
+            RETURN 'unadopted';
+        END IF;
+    END IF;
     WHILE v_result = 'purged' LOOP
         v_result := coalesce((postroom.inbox_claim_v2(v_consumer, 0, 0, false,
             ARRAY[p_id], ARRAY[v_scope], ARRAY[p_digest], ARRAY[p_version], ARRAY[p_time], '{NULL}',

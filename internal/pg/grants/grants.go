@@ -42,7 +42,7 @@ var (
 	history = on("history history_pulse history_loss history_here incarnation", "SELECT")
 	process = slices.Concat(common, history, on("history", "UPDATE"), on("history_pulse history_loss history_token", readWrite))
 	reader  = slices.Concat(common, history, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
-		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker replay replay_span
+		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_position inbox_route inbox_worker replay replay_span
 		operation operation_event operation_conflict operation_cause operation_batch operation_worker operation_outage stat audit alert`, "SELECT"))
 )
 
@@ -55,22 +55,22 @@ var needs = map[string][]Privilege{
 		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
 		on("paused_topic sent_slot", "SELECT"), on("sent", "INSERT")),
 	"consumer": slices.Concat(process,
-		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_worker inbox_route inbox_running replay_span stat", readWrite),
-		on("consumer inbox_scope inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
+		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_worker inbox_route inbox_running replay_span stat", readWrite),
+		on("consumer inbox_scope inbox_position inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
 		on("inbox_purged", "SELECT INSERT DELETE"), on("inbox_secret", "SELECT INSERT"),
 		on("operation", "SELECT(name,key,state)")),
 	"once": slices.Concat(process,
 		on("operation operation_batch operation_worker operation_outage stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
 		on("operation_conflict operation_cause", "SELECT INSERT")),
-	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap operation operation_conflict", "UPDATE(alerted_at)")),
+	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap inbox_ignored operation operation_conflict", "UPDATE(alerted_at)")),
 	"reader":  reader,
 	// It can add to the audit log, but not choose an entry's time or role.
 	"operator": slices.Concat(reader,
 		on("audit", "INSERT(who,action,kind,name,subject,ref,why,detail,part_of)"),
 		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
-		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap", "UPDATE(alerted_at) DELETE"),
-		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause", "INSERT")),
+		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap inbox_ignored", "UPDATE(alerted_at) DELETE"),
+		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause replay_span", "INSERT")),
 }
 
 // For returns what the jobs need together, in order and without repeats.

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/store/history"
 )
 
 // A Claim is what is remembered of a message.
@@ -52,6 +53,7 @@ const (
 	Conflict  Status = "conflict"
 	Purged    Status = "purged" // the claim went while it was being read: try again
 	Paused    Status = "paused"
+	Unadopted Status = "unadopted"
 )
 
 // A Batch is one or more messages with distinct ids, to be claimed together.
@@ -61,6 +63,9 @@ type Batch struct {
 	// Fold saves the round trips of BEGIN and COMMIT, where the driver can.
 	Fold bool
 }
+
+// fence is that under which the batch's numbers were read. They may mean something else in another incarnation.
+func (b Batch) fence() *fence { return b.Claims[0].Scope.fence }
 
 // BeginClaimed begins a transaction in which handlers may take so long, and claims a batch in it.
 // It returns a status for each message.
@@ -81,13 +86,13 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 		statuses, err = parseStatuses(answer, order)
 		return err
 	})
-	return tx, statuses, err
+	return tx, statuses, b.fence().note(err)
 }
 
 const (
 	claimSQL = `SELECT postroom.inbox_claim_v2($1, $2, $3, $4,
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
-	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[])::text`
+	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[], $15::text::uuid)::text`
 	// The arguments that follow are all numbers and hexadecimal digits.
 	inlineClaimSQL    = `SELECT postroom.inbox_claim_v2`
 	inlineClaimOneSQL = `SELECT postroom.inbox_claim_one`
@@ -130,7 +135,7 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 				args = append(args, string(array(nil, column)))
 			}
 		}
-		return r.store.sql(claimSQL), args
+		return r.store.sql(claimSQL), append(args, b.fence().arg())
 	}
 	stmt, one := make([]byte, 0, 256+160*len(order)), len(order) == 1 && !b.Replay.Again
 	if one {
@@ -148,6 +153,9 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 			stmt = append(array(append(stmt, ",'"...), column), '\'')
 		}
 	}
+	if f := b.fence(); f != nil {
+		stmt = append(append(append(stmt, ",'"...), f.token...), '\'')
+	}
 	return string(append(stmt, ')')), nil
 }
 
@@ -156,6 +164,8 @@ func parseStatuses(answer string, order []int) ([]Status, error) {
 	switch answer = strings.Trim(answer, "{}"); Status(answer) {
 	case "":
 		return slices.Repeat([]Status{Fresh}, len(order)), nil
+	case "changed":
+		return nil, history.ErrChanged
 	case Paused:
 		return slices.Repeat([]Status{Paused}, len(order)), nil
 	}
@@ -184,12 +194,12 @@ func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, 
 }
 
 // An Execer can tell only the number of rows, so that is the status's place in the list. A duplicate gives none.
-const claimBareSQL = `SELECT generate_series(1, array_position('{new,conflict,too_old}'::text[], postroom.inbox_claim_bare_v2(
+const claimBareSQL = `SELECT generate_series(1, array_position('{new,conflict,too_old,unadopted}'::text[], postroom.inbox_claim_bare_v2(
 	$1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
 	$9::text::bigint, $10::text::integer, $11::text::bigint)))`
 
 // ClaimBare claims one message in the caller's transaction, at any isolation level, without a seal or a look at its key.
-// It returns Fresh, Duplicate, Conflict or TooOld, and leaves a claim only for Fresh.
+// It returns Fresh, Duplicate, Conflict, TooOld or Unadopted, and leaves a claim only for Fresh.
 func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventType string, retention time.Duration, c Claim) (Status, error) {
 	var at string
 	if n := micros(c.Time); n != nil {
@@ -205,7 +215,7 @@ func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventTyp
 	if err != nil {
 		return "", err
 	}
-	statuses := [...]Status{Duplicate, Fresh, Conflict, TooOld}
+	statuses := [...]Status{Duplicate, Fresh, Conflict, TooOld, Unadopted}
 	if n < 0 || n >= int64(len(statuses)) {
 		return "", fmt.Errorf("the driver reports %d rows", n)
 	}
@@ -223,7 +233,7 @@ func (r *Replica) Import(ctx context.Context, ids []string) (total int, err erro
 		for i, id := range batch {
 			packed[i] = pack(Name(id))
 		}
-		n, err := transact(ctx, r, func(s step) (int, error) { return value[int](s, importSQL, r.cfg.Consumer, pgtx.Array(packed)) })
+		n, err := transactUnfenced(ctx, r, func(s step) (int, error) { return value[int](s, importSQL, r.cfg.Consumer, pgtx.Array(packed)) })
 		if err != nil {
 			return total, fmt.Errorf("import: %w", err)
 		}

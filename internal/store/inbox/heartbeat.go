@@ -49,7 +49,7 @@ func (r *Replica) Beat(ctx context.Context, h Heartbeat) (connected bool, err er
 	if err != nil {
 		return false, err
 	}
-	_, err = transact(ctx, r, func(s step) (int64, error) {
+	_, err = transactUnfenced(ctx, r, func(s step) (int64, error) {
 		connected = true
 		if _, err := s.exec(registerSQL, r.cfg.Consumer, pgtx.Array(h.Routes)); err != nil {
 			return 0, err
@@ -67,7 +67,10 @@ func (r *Replica) Beat(ctx context.Context, h Heartbeat) (connected bool, err er
 const leaveSQL = `DELETE FROM postroom.inbox_worker WHERE id = $1`
 
 // Leave removes the replica's heartbeat.
-func (r *Replica) Leave(ctx context.Context) error { return r.exec(ctx, leaveSQL, r.id) }
+func (r *Replica) Leave(ctx context.Context) error {
+	_, err := transactUnfenced(ctx, r, func(s step) (int64, error) { return s.exec(leaveSQL, r.id) })
+	return err
+}
 
 const hasWorkerSQL = `SELECT EXISTS (SELECT FROM postroom.inbox_worker
 	WHERE consumer = $1 AND can_retry AND seen_at > now() - interval '15 seconds')`
@@ -75,7 +78,7 @@ const hasWorkerSQL = `SELECT EXISTS (SELECT FROM postroom.inbox_worker
 // Register is for a replica without a heartbeat. It tells the others what this one handles,
 // and reports whether any of them retries parked messages.
 func (r *Replica) Register(ctx context.Context, routes []string) (hasWorker bool, err error) {
-	return transact(ctx, r, func(s step) (bool, error) {
+	return transactUnfenced(ctx, r, func(s step) (bool, error) {
 		if _, err := s.exec(registerSQL, r.cfg.Consumer, pgtx.Array(routes)); err != nil {
 			return false, err
 		}

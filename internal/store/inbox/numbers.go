@@ -11,6 +11,7 @@ import (
 
 // A numberCache holds the database's numbers for a consumer and its scopes, and the consumer's secret.
 type numberCache struct {
+	fence    *fence
 	consumer int32
 	secret   atomic.Pointer[[]byte]
 	mu       sync.RWMutex
@@ -34,17 +35,21 @@ func (r *Replica) cache(ctx context.Context) (*numberCache, error) {
 	if c := r.numbers.Load(); c != nil {
 		return c, nil
 	}
+	f := r.fence.Load()
 	consumer, err := transactShort(ctx, r, func(s step) (int32, error) { return value[int32](s, consumerSQL, r.cfg.Consumer) })
 	if err != nil {
 		return nil, err
 	}
-	c := &numberCache{consumer: consumer, scopes: map[[2]string]int32{}}
+	c := &numberCache{fence: f, consumer: consumer, scopes: map[[2]string]int32{}}
 	r.numbers.Store(c)
 	return c, nil
 }
 
 // A ScopeID names a consumer's topic and type.
-type ScopeID struct{ consumer, scope int32 }
+type ScopeID struct {
+	consumer, scope int32
+	fence           *fence
+}
 
 // ScopeID finds a scope, or makes it with this retention.
 func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retention time.Duration) (ScopeID, error) {
@@ -57,7 +62,7 @@ func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retentio
 	scope, known := c.scopes[key]
 	c.mu.RUnlock()
 	if known {
-		return ScopeID{c.consumer, scope}, nil
+		return ScopeID{c.consumer, scope, c.fence}, nil
 	}
 	if scope, err = transactShort(ctx, r, func(s step) (int32, error) {
 		return value[int32](s, scopeSQL, c.consumer, topic, hexText(eventType), interval(retention))
@@ -70,7 +75,7 @@ func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retentio
 		clear(c.scopes)
 	}
 	c.scopes[key] = scope
-	return ScopeID{c.consumer, scope}, nil
+	return ScopeID{c.consumer, scope, c.fence}, nil
 }
 
 // Secret returns the consumer's key for [Sum.Keyed], making it if need be.

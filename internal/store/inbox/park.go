@@ -87,7 +87,7 @@ const parkSQL = `SELECT o_outcome, coalesce(o_reason, '') FROM postroom.inbox_pa
 
 // Park parks one or more entries with their claims, in order, and returns an outcome for each.
 func (r *Replica) Park(ctx context.Context, replay Replay, entries []Entry) ([]Outcome, error) {
-	return transact(ctx, r, func(s step) ([]Outcome, error) {
+	return transactWithin(ctx, r, entries[0].Scope.fence, pgtx.Bounded(r.cfg.Timeout), func(s step) ([]Outcome, error) {
 		encoded, err := s.encodeEntries(replay, entries)
 		if err != nil {
 			return nil, err

@@ -38,6 +38,8 @@ type Parked struct {
 	Key       Bytes
 	Headers   Headers
 	Payload   Bytes
+	// Since is a time by which it is known to have existed.
+	Since time.Time
 	// Undecoded is whether its claim has no content yet.
 	Undecoded bool
 	// Undecided is whether it has yet to prove a duplicate or a conflict. It must not be applied.
@@ -50,12 +52,12 @@ const parkedColumns = `p.id, p.consumer, p.message_id, p.topic, p.partition, p.r
 	p.lane::text, p.state, coalesce(p.reason, ''), p.attempts, p.forgiven, p.redrives,
 	coalesce(extract(epoch FROM clock_timestamp() - p.first_failed_at) * 1e9, 0)::bigint,
 	coalesce(p.operation, ''), p.last_error, p.key, p.headers::text, p.payload,
-	coalesce(p.fingerprint << 24 = 0, false), p.undecided`
+	coalesce(p.fingerprint << 24 = 0, false), coalesce(p.old_since, p.parked_at), p.undecided`
 
 func (p *Parked) columns() []any {
 	return []any{&p.ID, &p.Consumer, &p.MessageID, &p.Topic, &p.Partition, &p.Offset, &p.Timestamp, &p.Replay,
 		&p.KeyID, &p.State, &p.Reason, &p.Attempts, &p.Forgiven, &p.Redrives, &p.Failing,
-		&p.Operation, &p.LastError, &p.Key, &p.Headers, &p.Payload, &p.Undecoded, &p.Undecided}
+		&p.Operation, &p.LastError, &p.Key, &p.Headers, &p.Payload, &p.Undecoded, &p.Since, &p.Undecided}
 }
 
 func scanParked(row pgtx.Row) (p Parked, err error) {

@@ -115,6 +115,7 @@ routes AS (DELETE FROM postroom.inbox_route WHERE consumer = $1
 	AND seen_at < (SELECT max(seen_at) FROM postroom.inbox_route WHERE consumer = $1) - interval '1 day'),
 marks AS (DELETE FROM postroom.inbox_running WHERE consumer = $1 AND at < now() - interval '7 days'),
 floods AS (DELETE FROM postroom.inbox_flood WHERE consumer = $1 AND used_at < now() - interval '1 hour'),
+ignored AS (DELETE FROM postroom.inbox_ignored WHERE consumer = $1 AND last_at < now() - interval '30 days'),
 gaps AS (DELETE FROM postroom.inbox_gap WHERE consumer = $1 AND at < now() - interval '30 days')
 DELETE FROM postroom.replay WHERE consumer = $1 AND finished_at < now() - interval '30 days'`
 

@@ -47,6 +47,7 @@ type Replica struct {
 	id      int64
 	short   wait.Slots
 	numbers atomic.Pointer[numberCache]
+	fence   atomic.Pointer[fence]
 }
 
 // NewReplica does not touch the database.
@@ -102,20 +103,30 @@ func column[T any](row pgtx.Row) (v T, err error) {
 }
 
 // transact runs fn in a transaction of its own. After an error its result is zero.
-func transact[T any](ctx context.Context, r *Replica, fn func(step) (T, error)) (result T, err error) {
+func transact[T any](ctx context.Context, r *Replica, fn func(step) (T, error)) (T, error) {
+	return transactWithin(ctx, r, r.fence.Load(), pgtx.Bounded(r.cfg.Timeout), fn)
+}
+
+// transactUnfenced is transact for what is right in any incarnation.
+func transactUnfenced[T any](ctx context.Context, r *Replica, fn func(step) (T, error)) (T, error) {
+	return transactWithin(ctx, r, nil, pgtx.Bounded(r.cfg.Timeout), fn)
+}
+
+func transactWithin[T any](ctx context.Context, r *Replica, f *fence, settings pgtx.Settings, fn func(step) (T, error)) (result T, err error) {
 	if err := ctx.Err(); err != nil {
 		return result, err
 	}
+	settings.Also = f.check(r.store)
 	ctx, cancel := r.StepContext(ctx)
 	defer cancel()
 	var v T
 	if err := pgtx.Transact(ctx, r.db, func(tx pgtx.Tx) (err error) {
-		if err = pgtx.Bounded(r.cfg.Timeout).Apply(ctx, tx); err == nil {
+		if err = settings.Apply(ctx, tx); err == nil {
 			v, err = fn(r.in(ctx, tx))
 		}
 		return err
 	}); err != nil {
-		return result, err
+		return result, f.note(err)
 	}
 	return v, nil
 }
@@ -137,7 +148,7 @@ func (r *Replica) exec(ctx context.Context, stmt string, args ...any) error {
 
 // Start checks the schema's version and makes the consumer's row. It warns log of unfit settings.
 func (r *Replica) Start(ctx context.Context, log *slog.Logger) error {
-	_, err := transact(ctx, r, func(s step) (int32, error) {
+	_, err := transactUnfenced(ctx, r, func(s step) (int32, error) {
 		if err := r.cfg.Schema.CheckBy(s.scan); err != nil {
 			return 0, err
 		}

@@ -14,20 +14,22 @@ const lockLeasedSQL = `SELECT count(*), postroom.inbox_seal_v2($4) FROM (
 	WHERE id = ANY ($1::text::bigint[])
 	  AND CASE WHEN id = ($1::text::bigint[])[1] THEN lease = $2 ELSE state = 'queued' AND redrives = 0 END
 	  AND NOT EXISTS (SELECT FROM postroom.consumer WHERE name = $3 AND paused_at IS NOT NULL)
-	FOR UPDATE) locked`
+	FOR UPDATE) locked
+HAVING CASE WHEN $5::text IS NULL THEN true ELSE postroom.history_check($5::text::uuid) END`
 
 // BeginParked begins a transaction in which handlers may take so long, and locks a leased message and some followers.
 // It returns nil if any has changed since it was read, or the consumer is paused.
 func (r *Replica) BeginParked(ctx context.Context, ids []int64, handlers time.Duration) (*HandlerTx, error) {
 	var locked int
+	f := r.fence.Load()
 	tx, err := r.begin(ctx, false, handlers, func(tx *HandlerTx) error {
-		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle)).Scan(&locked, new(string))
+		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle), f.arg()).Scan(&locked, new(string))
 	})
 	if err == nil && locked != len(ids) {
 		_ = tx.Rollback()
 		return nil, nil
 	}
-	return tx, err
+	return tx, f.note(err)
 }
 
 // What a replay parked may have been applied before, so it is no copy.
@@ -64,7 +66,8 @@ type Skipped struct {
 	Next *Parked
 }
 
-// Skip closes a leased message that needs no handler. With forget its claim goes too, so that a replay can still apply it.
+// Skip closes a leased message that needs no handler. With forget it counts as ignored and its claim goes,
+// so that a replay can still apply it.
 func (r *Replica) Skip(ctx context.Context, p *Parked, forget bool) (Skipped, error) {
 	ctx, cancel := r.StepContext(ctx)
 	defer cancel()
@@ -79,6 +82,9 @@ func (r *Replica) Skip(ctx context.Context, p *Parked, forget bool) (Skipped, er
 	next, err := tx.Finish(ctx, p, []int64{p.ID})
 	if err == nil && forget {
 		_, err = r.in(ctx, tx).exec(forgetSQL, p.Consumer, p.MessageID)
+	}
+	if err == nil && forget {
+		_, err = r.in(ctx, tx).exec(countSkippedSQL, p.ID)
 	}
 	if err == nil {
 		err = tx.Commit(ctx)

@@ -1,12 +1,16 @@
 // Package notes lets the inbox keep state of its own in an event.Message, out of users' sight.
 package notes
 
+import "time"
+
 // Notes are what the inbox knows of a message beyond its fields.
 type Notes struct {
 	// NoData is set by an extractor that found an envelope with nothing in it.
 	NoData bool
 	// Decoding is nil unless the route has a decoder. Its type is the inbox's.
 	Decoding any
+	// Since is the message's task.Cause.Since.
+	Since time.Time
 }
 
 // A Slot is embedded in a message. It adds nothing that is exported.
