@@ -239,7 +239,7 @@ func TestEffectOnce_DeferredConstraintFailsTheMessage(t *testing.T) {
 // through returns a replica whose connections pass a proxy.
 func (w *world) through(cfg inbox.Config, after inbox.Handler) (*inbox.Inbox, *netfault.Proxy) {
 	db, proxy := w.Proxied()
-	in, err := inbox.New(db.DB, consumer, w.config(cfg))
+	in, err := inbox.NewOn[*sqlx.Tx](db.Pool(), consumer, w.config(cfg))
 	testenv.Must(w.t, err)
 	in.Handle(inbox.Route{Topic: topic}, w.handler(after))
 	return in, proxy

@@ -78,7 +78,7 @@ func (w *world) config(cfg inbox.Config) inbox.Config {
 // bare returns a replica without handlers.
 func (w *world) bare(cfg inbox.Config) *inbox.Inbox {
 	w.t.Helper()
-	in, err := inbox.New(w.DB, consumer, w.config(cfg))
+	in, err := inbox.NewOn[*sqlx.Tx](w.Pool(), consumer, w.config(cfg))
 	testenv.Must(w.t, err)
 	return in
 }

@@ -32,7 +32,7 @@ func newLedger(t *testing.T, spec once.LocalSpec[int]) *ledger {
 }
 
 func ledgerOn(t *testing.T, db *testenv.Database, spec once.LocalSpec[int]) *ledger {
-	store, err := once.New(db.DB, once.Config{Schema: db.Schema, Logger: testenv.Logger(t)})
+	store, err := once.NewOn(db.Pool(), db.Pool(), once.Config{Schema: db.Schema, Logger: testenv.Logger(t)})
 	testenv.Must(t, err)
 	spec.Name = "book"
 	local, err := once.DeclareLocal[int, int](store, spec)

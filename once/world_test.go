@@ -134,6 +134,9 @@ func (w *world) processOn(db *testenv.Database, cfg once.Config, s spec) *proces
 		cfg.Logger = testenv.Logger(w.t)
 	}
 	store, err := once.New(db.DB, cfg)
+	if testenv.OnPgx() && cfg.Reserved == nil {
+		store, err = once.NewOn(db.Pool(), db.Pool(), cfg)
+	}
 	testenv.Must(w.t, err)
 	s.Name, s.Owner, s.LookupWait = "charge", "payments", 5*time.Millisecond
 	s.Retry = s.Retry.Or(retry.Policy{BaseWait: time.Millisecond, MaxWait: 10 * time.Millisecond})

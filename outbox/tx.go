@@ -22,7 +22,12 @@ type PgxTx[Tag interface{ RowsAffected() int64 }] interface {
 }
 
 // Pgx adapts a pgx transaction: box.Enqueue(ctx, outbox.Pgx(tx), msg).
-func Pgx[Tag interface{ RowsAffected() int64 }](tx PgxTx[Tag]) Tx { return pgxTx[Tag]{tx} }
+func Pgx[Tag interface{ RowsAffected() int64 }](tx PgxTx[Tag]) Tx {
+	if tx == nil {
+		return nil
+	}
+	return pgxTx[Tag]{tx}
+}
 
 type pgxTx[Tag interface{ RowsAffected() int64 }] struct{ tx PgxTx[Tag] }
 

@@ -48,7 +48,7 @@ func newShop(t *testing.T, db *testenv.Database, cfg oncehttp.ServerConfig, answ
 	box, err := outbox.New(outbox.Config{Schema: db.Schema})
 	testenv.Must(t, err)
 	s := &shop{t: t, db: db}
-	s.store, err = once.New(db.DB, once.Config{Schema: db.Schema, Logger: testenv.Logger(t), PurgeInterval: 10 * time.Millisecond})
+	s.store, err = once.NewOn(db.Pool(), db.Pool(), once.Config{Schema: db.Schema, Logger: testenv.Logger(t), PurgeInterval: 10 * time.Millisecond})
 	testenv.Must(t, err)
 	cfg.Name, cfg.Logger = "checkout", testenv.Logger(t)
 	cfg.Caller = func(r *http.Request) string { return r.Header.Get("Account") }

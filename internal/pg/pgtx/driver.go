@@ -68,7 +68,7 @@ type Tx interface {
 	// A dead connection then shows only at the first query.
 	Folded() bool
 	// Lend calls fn with the driver's own transaction, which is only for handing to users' code,
-	// and only until fn returns. It is an [Execer] too. See [Lend].
+	// and only until fn returns. If a [DB] began it, it is an [Execer] too. See [Lend].
 	Lend(fn func(native any) error) error
 }
 

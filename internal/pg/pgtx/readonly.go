@@ -17,14 +17,18 @@ type pool interface {
 	Stats() sql.DBStats
 }
 
+// MayBeReadOnly reports whether err may have come from a read-only connection.
+func MayBeReadOnly(err error) bool {
+	state := sqlstate.Of(err)
+	return state == "25006" || state == "0A000" // a replica's answer to BEGIN READ WRITE
+}
+
 // DropReadOnly closes db's idle read-only connections, if err may have come from one. Such a connection
 // can outlast the cause, and only a pool from package pgio replaces it by itself.
 // Call it after the transaction has ended.
 func DropReadOnly(ctx context.Context, db Beginner, err error) {
-	// A replica answers BEGIN READ WRITE with 0A000.
-	state := sqlstate.Of(err)
 	p, isPool := db.(pool)
-	if !isPool || state != "25006" && state != "0A000" {
+	if !isPool || !MayBeReadOnly(err) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, dropTimeout)

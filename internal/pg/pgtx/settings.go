@@ -44,3 +44,11 @@ func (s Settings) sql() string {
 func setLocal(name string, d time.Duration) string {
 	return fmt.Sprintf("SET LOCAL %s = %d;", name, min(max(d.Milliseconds(), 1), math.MaxInt32))
 }
+
+const setLocalSQL = `SELECT pg_catalog.set_config($1, $2, true), CASE WHEN $3::pg_catalog.text <> '' THEN pg_catalog.set_config('role', $3, true) END`
+
+// SetLocal gives a setting a value until tx ends, and takes a role unless that is empty.
+func SetLocal(ctx context.Context, tx Execer, setting, value, role string) error {
+	_, err := tx.ExecContext(ctx, setLocalSQL, setting, value, role)
+	return err
+}

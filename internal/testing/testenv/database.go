@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"net/url"
+	"sync"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
@@ -25,6 +26,8 @@ type Database struct {
 	Name   pgschema.Name
 
 	t testing.TB
+	// onPgx returns the one pgx pool of [Database.Pool].
+	onPgx func() pgtx.DB
 }
 
 // URL returns the address of the package's shared PostgreSQL.
@@ -85,6 +88,7 @@ func Open(t testing.TB, url, schema string) *Database {
 	name, err := pgschema.Parse(schema)
 	Must(t, err)
 	d := &Database{DB: connector.Open(), Connector: connector, URL: url, Schema: schema, Name: name, t: t}
+	d.onPgx = sync.OnceValue(d.bridge)
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }

@@ -1,0 +1,270 @@
+package pgxtx
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/postroom/postroom/internal/run/guard"
+)
+
+// A loan is one call of users' code with a transaction.
+type loan struct {
+	tx   *tx
+	over atomic.Bool
+	// These are guarded by the transaction's turn.
+	savepoints int
+	// objects is a transaction of pgx's own, without which there are no pgx.LargeObjects. It may be nil.
+	objects pgx.Tx
+}
+
+func (t *tx) Lend(fn func(any) error) error {
+	if err := t.run(t.ctx, t.prepareLoan); err != nil {
+		return err
+	}
+	l := &loan{tx: t}
+	defer l.takeBack()
+	return fn(&lent{loan: l})
+}
+
+func (t *tx) prepareLoan(ctx context.Context) error {
+	if err := t.sendBegin(ctx); err != nil || t.deallocated || !t.db.pooled.Load() {
+		return err
+	}
+	// The server's connection is ours for this transaction, so within it both sides can start afresh.
+	t.deallocated = true
+	return t.conn.DeallocateAll(ctx)
+}
+
+func (l *loan) takeBack() {
+	t := l.tx
+	l.over.Store(true)
+	// A failure here leaves the transaction aborted or the connection closed, which the next statement reports.
+	_ = t.run(t.ctx, func(ctx context.Context) error {
+		t.closeLeftOpen()
+		if l.objects != nil {
+			_ = l.objects.Commit(ctx)
+		}
+		t.exposed.Store(false)
+		if t.outdated { // as after any lost connection, the work is then run again at no cost
+			return t.conn.Close(ctx)
+		}
+		return nil
+	})
+}
+
+func (t *tx) closeLeftOpen() {
+	if closeOpen := t.closeOpen; closeOpen != nil {
+		t.closeOpen = nil
+		closeOpen()
+	}
+}
+
+var errBusy = errors.New("the transaction is in use by another call; it is not safe for concurrent use")
+
+// use calls fn, which uses the connection for users' code. It does not wait, as the caller may be a callback of the call that it would wait for.
+func (l *loan) use(ctx context.Context, fn func() error) error {
+	t := l.tx
+	if l.closed() {
+		return pgx.ErrTxClosed
+	} else if !t.tryTurn() {
+		return errBusy
+	}
+	defer t.turn.Release()
+	if l.closed() {
+		return pgx.ErrTxClosed
+	}
+	err := fn()
+	if !t.conn.PgConn().IsBusy() {
+		t.closeOpen = nil
+	}
+	if err != nil && !t.outdated {
+		t.outdated = t.db.outdated(err)
+	}
+	return t.explain(ctx, err)
+}
+
+func (l *loan) closed() bool { return l.over.Load() || l.tx.ended.Load() || l.tx.ctx.Err() != nil }
+
+// opened must be called within use. If something is open already, this was refused.
+func (l *loan) opened(closeIt func()) {
+	if l.tx.closeOpen == nil {
+		l.tx.closeOpen = closeIt
+	}
+}
+
+// conn returns nil once the connection may be someone else's.
+func (l *loan) conn() *pgx.Conn {
+	if l.over.Load() {
+		return nil
+	}
+	if l.tx.exposed.Store(true); l.closed() {
+		return nil
+	}
+	return l.tx.conn
+}
+
+// A lent is the pgx.Tx that users' code gets, or a savepoint in it.
+type lent struct {
+	pgx.Tx // nil, so that a method which a later pgx adds does not stop programs from compiling
+	loan   *loan
+	// savepoint is empty for the transaction itself.
+	savepoint string
+	released  atomic.Bool
+}
+
+func (t *lent) use(ctx context.Context, fn func(*pgx.Conn) error) error {
+	if t.released.Load() {
+		return pgx.ErrTxClosed
+	}
+	return t.loan.use(ctx, func() error { return fn(t.loan.tx.conn) })
+}
+
+// ExecContext is for Postroom's own statements during the loan.
+func (t *lent) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	owner := t.loan.tx
+	if err := t.use(ctx, func(*pgx.Conn) error { owner.closeLeftOpen(); return nil }); err != nil {
+		return nil, err
+	}
+	return owner.ExecContext(ctx, query, args...)
+}
+
+func (t *lent) Begin(ctx context.Context) (pgx.Tx, error) {
+	nested := &lent{loan: t.loan}
+	if err := t.use(ctx, func(conn *pgx.Conn) error {
+		t.loan.savepoints++
+		nested.savepoint = fmt.Sprint("sp_", t.loan.savepoints)
+		_, err := conn.Exec(ctx, "SAVEPOINT "+nested.savepoint)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return nested, nil
+}
+
+var errNotYours = errors.New("this transaction is Postroom's to commit, so it was rolled back; only return")
+
+func (t *lent) Commit(ctx context.Context) error {
+	if t.savepoint != "" {
+		return t.leave(ctx, "RELEASE SAVEPOINT ")
+	} else if err := t.Rollback(ctx); err != nil {
+		return err
+	}
+	return errNotYours
+}
+
+func (t *lent) Rollback(ctx context.Context) error {
+	if t.savepoint != "" {
+		return t.leave(ctx, "ROLLBACK TO SAVEPOINT ")
+	} else if t.loan.closed() {
+		return pgx.ErrTxClosed
+	}
+	return t.loan.tx.Rollback()
+}
+
+func (t *lent) leave(ctx context.Context, how string) error {
+	_, err := t.Exec(ctx, how+t.savepoint)
+	t.released.Store(true)
+	return err
+}
+
+func (t *lent) Exec(ctx context.Context, query string, args ...any) (tag pgconn.CommandTag, err error) {
+	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+		tag, err = conn.Exec(ctx, query, args...)
+		return err
+	})
+	return tag, err
+}
+
+func (t *lent) Prepare(ctx context.Context, name, query string) (sd *pgconn.StatementDescription, err error) {
+	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+		sd, err = conn.Prepare(ctx, name, query)
+		return err
+	})
+	return sd, err
+}
+
+func (t *lent) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	var rows pgx.Rows
+	err := t.use(ctx, func(conn *pgx.Conn) (err error) {
+		if rows, err = conn.Query(ctx, query, args...); err == nil { //nolint:sqlclosecheck // the caller closes them, or else takeBack
+			t.loan.opened(rows.Close)
+		}
+		return err
+	})
+	return t.loan.rows(ctx, rows, err)
+}
+
+func (t *lent) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	rows, _ := t.Query(ctx, query, args...) //nolint:sqlclosecheck // Scan closes them, and returns their error
+	return lentRow{rows}
+}
+
+func (t *lent) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
+	var results pgx.BatchResults
+	if err := t.use(ctx, func(conn *pgx.Conn) error {
+		results = conn.SendBatch(ctx, b)
+		t.loan.opened(func() { _ = results.Close() })
+		return nil
+	}); err != nil {
+		return pgx.FailedBatchResults(b, err)
+	}
+	return &lentBatch{results, t.loan, ctx}
+}
+
+func (t *lent) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (n int64, err error) {
+	guarded := &guardedSource{source: source}
+	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+		n, err = conn.CopyFrom(ctx, table, columns, guarded)
+		return err
+	})
+	if err != nil && guarded.err != nil {
+		err = guarded.err // pgx has only its text, as the server's "statement cancelled"
+	}
+	return n, err
+}
+
+// A guardedSource keeps a panic from the goroutine in which pgx reads it.
+type guardedSource struct {
+	source pgx.CopyFromSource
+	values []any
+	err    error
+}
+
+func (s *guardedSource) Next() (more bool) {
+	s.err = guard.Call("the source of CopyFrom", func() (err error) {
+		if more = s.source.Next(); !more {
+			return s.source.Err()
+		}
+		s.values, err = s.source.Values()
+		return err
+	})
+	return more && s.err == nil
+}
+
+func (s *guardedSource) Values() ([]any, error) { return s.values, nil }
+func (s *guardedSource) Err() error             { return s.err }
+
+func (t *lent) Conn() *pgx.Conn { return t.loan.conn() }
+
+// LargeObjects returns the zero value if the transaction cannot be used.
+func (t *lent) LargeObjects() (objects pgx.LargeObjects) {
+	l := t.loan
+	_ = t.use(l.tx.ctx, func(conn *pgx.Conn) (err error) {
+		if l.objects == nil {
+			l.tx.exposed.Store(true)
+			// With empty statements pgx neither begins nor commits anything.
+			if l.objects, err = conn.BeginTx(l.tx.ctx, pgx.TxOptions{BeginQuery: ";", CommitQuery: ";"}); err != nil {
+				return err
+			}
+		}
+		objects = l.objects.LargeObjects()
+		return nil
+	})
+	return objects
+}
