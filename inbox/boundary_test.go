@@ -62,12 +62,15 @@ func TestNoStall_PanicInsideDatabaseSQL(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	w.log.send(record("bad", "a", "{}"), record("good", "b", "{}"))
-	w.run(w.inbox(inbox.Config{Workers: 1}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
+	in, err := inbox.New(w.DB, consumer, w.config(inbox.Config{Workers: 1}))
+	testenv.Must(t, err)
+	in.Handle(inbox.Route{Topic: topic}, w.handler(func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
 		if m.ID == "good" {
 			return nil
 		}
 		return tx.QueryRowContext(ctx, `SELECT $1::text`, brokenValue{}).Scan(new(string))
 	}))
+	w.run(in)
 	w.awaitParked("bad", "dead:permanent")
 	w.drain()
 	w.wantEffects("good")

@@ -11,9 +11,12 @@ import (
 	"github.com/postroom/postroom/internal/wire"
 )
 
-// GeneratedCodeVersion1 is named by outboxgen's output, so that output which needs
+// One of these is named by outboxgen's output, so that output which needs
 // a newer runtime, or which this one no longer supports, does not compile.
-const GeneratedCodeVersion1 = true
+const (
+	GeneratedCodeVersion1 = true
+	GeneratedCodeVersion2 = true
+)
 
 // Options set what an event's declaration does not. The zero value changes nothing.
 type Options struct {
@@ -77,6 +80,24 @@ func (t *EventType[T]) EnqueueValues(ctx context.Context, box Enqueuer, codec Co
 		pointers[i] = &events[i]
 	}
 	return t.Enqueue(ctx, box, codec, tx, opts, pointers...)
+}
+
+// Cancel is [Outbox.Cancel] for the id of event, whose other fields are not read.
+func (t *EventType[T]) Cancel(ctx context.Context, box Enqueuer, tx Tx, event *T) (bool, error) {
+	canceller, ok := box.(interface {
+		Cancel(context.Context, Tx, string) (bool, error)
+	})
+	switch {
+	case !ok:
+		return false, fmt.Errorf("outbox: %s: the publisher's outbox is a %T, which has no method Cancel", t.Name, box)
+	case event == nil || t.ID == nil:
+		return false, fmt.Errorf("outbox: %s: cancelling needs an event that declares an id", t.Name)
+	}
+	id, err := makeID(t.Name, t.ID(event), false)
+	if err != nil {
+		return false, &InvalidError{Field: "ID", Reason: fmt.Sprintf("of %s cannot be made: %v", t.Name, err)}
+	}
+	return canceller.Cancel(ctx, tx, id)
 }
 
 func (t *EventType[T]) messages(ctx context.Context, codec Codec, events []*T, opts []Options) ([]Message, error) {

@@ -14,9 +14,15 @@ import (
 // refuses, and keeps the rest in memory. It ignores the transaction, which may be nil, so it
 // knows nothing of rollbacks. The zero value is ready, and safe for concurrent use.
 type Recorder struct {
-	mu       sync.Mutex
-	messages []Message
-	events   map[any]any // from *EventType[T] to []*T
+	mu   sync.Mutex
+	kept []recorded
+}
+
+// A recorded is a message, and the event that it was made from.
+type recorded struct {
+	Message
+	// eventType is an *EventType[T] and event a *T. Both are nil unless a publisher made the message.
+	eventType, event any
 }
 
 // Enqueue implements [Enqueuer].
@@ -36,16 +42,28 @@ func (r *Recorder) keep(ctx context.Context, msgs []Message) error {
 	}
 	for _, m := range msgs {
 		m.Key, m.Payload, m.Headers = bytes.Clone(m.Key), bytes.Clone(m.Payload), maps.Clone(m.Headers)
-		r.messages = append(r.messages, m)
+		r.kept = append(r.kept, recorded{Message: m})
 	}
 	return nil
 }
 
-// Messages returns what was enqueued, in order.
-func (r *Recorder) Messages() []Message {
+// Cancel is [Outbox.Cancel]. A recorded message never falls due.
+func (r *Recorder) Cancel(_ context.Context, _ Tx, id string) (bool, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Clone(r.messages)
+	before := len(r.kept)
+	r.kept = slices.DeleteFunc(r.kept, func(k recorded) bool { return id != "" && k.ID == id && !k.DeliverAt.IsZero() })
+	return len(r.kept) < before, nil
+}
+
+// Messages returns what was enqueued and not cancelled, in order.
+func (r *Recorder) Messages() (msgs []Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, k := range r.kept {
+		msgs = append(msgs, k.Message)
+	}
+	return msgs
 }
 
 // record keeps events as a consumer would decode them, so a test sees what the payload drops.
@@ -65,20 +83,23 @@ func (t *EventType[T]) record(ctx context.Context, r *Recorder, codec Codec, msg
 	if err := r.keep(ctx, msgs); err != nil {
 		return err
 	}
-	if r.events == nil {
-		r.events = map[any]any{}
+	for i, event := range events {
+		k := &r.kept[len(r.kept)-len(events)+i]
+		k.eventType, k.event = t, event
 	}
-	earlier, _ := r.events[t].([]*T)
-	r.events[t] = append(earlier, events...)
 	return nil
 }
 
 // Recorded returns the events that [EventType.Enqueue] gave to r, in order. A tombstone is nil.
-func (t *EventType[T]) Recorded(r *Recorder) []*T {
+func (t *EventType[T]) Recorded(r *Recorder) (events []*T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	events, _ := r.events[t].([]*T)
-	return slices.Clone(events)
+	for _, k := range r.kept {
+		if k.eventType == t {
+			events = append(events, k.event.(*T))
+		}
+	}
+	return events
 }
 
 type discardTx struct{}

@@ -160,7 +160,7 @@ func TestCompiler_CatchesMistakes(t *testing.T) {
 	m.write("events/events.go", placed+"\n//outbox:event order.shipped topic=orders\ntype OrderShipped struct{}\n")
 	m.outboxgen(0, "./events")
 	m.write("skew/events.go", m.read("events/events.go"))
-	m.write("skew/"+source.CodeFile, strings.Replace(m.read("events/"+source.CodeFile), "GeneratedCodeVersion1", "GeneratedCodeVersion2", 1))
+	m.write("skew/"+source.CodeFile, strings.Replace(m.read("events/"+source.CodeFile), "GeneratedCodeVersion2", "GeneratedCodeVersion99", 1))
 	m.write("service/service.go", `package service
 
 import (
@@ -181,7 +181,7 @@ func use(ctx context.Context, db *sql.DB, in *inbox.Inbox) error {
 	return events.NewPublisher(nil).OrderPlaced(ctx, db, events.OrderPlaced{})
 }
 `)
-	m.contains(m.build("./..."), "missing method HandleOrderShipped", "missing method Rollback", "undefined: outbox.GeneratedCodeVersion2")
+	m.contains(m.build("./..."), "missing method HandleOrderShipped", "missing method Rollback", "undefined: outbox.GeneratedCodeVersion99")
 }
 
 func TestCheck_ReportsStaleOutputAndWritesNothing(t *testing.T) {

@@ -6,13 +6,13 @@ import (
 	"context"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/outbox"
 )
 
 // If this does not compile, the generator and package outbox are from different releases.
 // Run outboxgen as `go tool outboxgen`, which keeps them in step.
-const _ = outbox.GeneratedCodeVersion1
+const _ = outbox.GeneratedCodeVersion2
 
 // The events' names on the wire.
 const (
@@ -76,55 +76,77 @@ func (p *Publisher) OrderPlacedMessage(ctx context.Context, event OrderPlaced, o
 	return outboxOrderPlaced.Message(ctx, p.codec, &event, opts)
 }
 
-// HandleInvoiceSettled registers the handler of invoice.settled on topic shop.invoices.
+// CancelOrderPlaced withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelOrderPlaced(ctx context.Context, tx outbox.Tx, event OrderPlaced) (bool, error) {
+	return outboxOrderPlaced.Cancel(ctx, p.box, tx, &event)
+}
+
+// OnInvoiceSettled registers the handler of invoice.settled on topic shop.invoices. It sees no tombstones.
 //
 // InvoiceSettled records how an order's payment ended.
-func HandleInvoiceSettled(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[InvoiceSettled]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxInvoiceSettled, handler, cfg...)
+func OnInvoiceSettled[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *InvoiceSettled) error, cfg ...event.Config) {
+	event.On(in, &outboxInvoiceSettled, handler, cfg...)
+}
+
+// HandleInvoiceSettled is [OnInvoiceSettled] for a handler that asks for the whole message, and so for tombstones too.
+func HandleInvoiceSettled[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[InvoiceSettled]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxInvoiceSettled, handler, cfg...)
 }
 
 // HandleInvoiceSettledBatch is [HandleInvoiceSettled] for a handler that takes many messages in one transaction.
-func HandleInvoiceSettledBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[InvoiceSettled]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxInvoiceSettled, handler, cfg...)
+func HandleInvoiceSettledBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[InvoiceSettled]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxInvoiceSettled, handler, cfg...)
 }
 
-// HandleOrderPlaced registers the handler of order.placed on topic shop.orders.
+// OnOrderPlaced registers the handler of order.placed on topic shop.orders. It sees no tombstones.
 //
 // OrderPlaced records that a customer confirmed an order.
-func HandleOrderPlaced(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderPlaced]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxOrderPlaced, handler, cfg...)
+func OnOrderPlaced[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *OrderPlaced) error, cfg ...event.Config) {
+	event.On(in, &outboxOrderPlaced, handler, cfg...)
+}
+
+// HandleOrderPlaced is [OnOrderPlaced] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderPlaced[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[OrderPlaced]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxOrderPlaced, handler, cfg...)
 }
 
 // HandleOrderPlacedBatch is [HandleOrderPlaced] for a handler that takes many messages in one transaction.
-func HandleOrderPlacedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[OrderPlaced]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxOrderPlaced, handler, cfg...)
+func HandleOrderPlacedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[OrderPlaced]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxOrderPlaced, handler, cfg...)
 }
 
 // ShopInvoicesHandler handles every event that this package declares on topic shop.invoices.
 // A type that is used as one stops compiling when an event is added.
-type ShopInvoicesHandler interface {
+type ShopInvoicesHandler = ShopInvoicesHandlerOf[*sqlx.Tx]
+
+// ShopInvoicesHandlerOf is [ShopInvoicesHandler] for any driver's transaction, such as pgx.Tx.
+type ShopInvoicesHandlerOf[Tx any] interface {
 	// HandleInvoiceSettled handles invoice.settled.
 	//
 	// InvoiceSettled records how an order's payment ended.
-	HandleInvoiceSettled(ctx context.Context, tx *sqlx.Tx, m inbox.Event[InvoiceSettled]) error
+	HandleInvoiceSettled(ctx context.Context, tx Tx, m event.Event[InvoiceSettled]) error
 }
 
 // RegisterShopInvoicesHandler registers each method of handler.
-func RegisterShopInvoicesHandler(in *inbox.Inbox, handler ShopInvoicesHandler, cfg ...inbox.EventConfig) {
+func RegisterShopInvoicesHandler[Tx any](in event.Inbox[Tx], handler ShopInvoicesHandlerOf[Tx], cfg ...event.Config) {
 	HandleInvoiceSettled(in, handler.HandleInvoiceSettled, cfg...)
 }
 
 // ShopOrdersHandler handles every event that this package declares on topic shop.orders.
 // A type that is used as one stops compiling when an event is added.
-type ShopOrdersHandler interface {
+type ShopOrdersHandler = ShopOrdersHandlerOf[*sqlx.Tx]
+
+// ShopOrdersHandlerOf is [ShopOrdersHandler] for any driver's transaction, such as pgx.Tx.
+type ShopOrdersHandlerOf[Tx any] interface {
 	// HandleOrderPlaced handles order.placed.
 	//
 	// OrderPlaced records that a customer confirmed an order.
-	HandleOrderPlaced(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderPlaced]) error
+	HandleOrderPlaced(ctx context.Context, tx Tx, m event.Event[OrderPlaced]) error
 }
 
 // RegisterShopOrdersHandler registers each method of handler.
-func RegisterShopOrdersHandler(in *inbox.Inbox, handler ShopOrdersHandler, cfg ...inbox.EventConfig) {
+func RegisterShopOrdersHandler[Tx any](in event.Inbox[Tx], handler ShopOrdersHandlerOf[Tx], cfg ...event.Config) {
 	HandleOrderPlaced(in, handler.HandleOrderPlaced, cfg...)
 }
 

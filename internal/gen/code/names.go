@@ -28,7 +28,7 @@ func newScope(pkg *model.Package, problems *diag.List) *scope {
 			s.referred[e.Upgrade.Name] = true
 		}
 	}
-	for _, name := range []string{"error", "nil"} {
+	for _, name := range []string{"bool", "error", "nil"} {
 		if pos, ok := s.taken[name]; ok {
 			problems.Errorf(pkg.Position(pos), "this hides Go's own %s, which generated code needs; rename it", name)
 		}
@@ -115,9 +115,9 @@ type names struct {
 	events                                         map[*model.Event]*eventNames
 }
 
-type topicNames struct{ constant, handler, register string }
+type topicNames struct{ constant, handler, handlerOf, register string }
 
-type eventNames struct{ descriptor, one, batch, message, recorded, handle, handleBatch string }
+type eventNames struct{ descriptor, one, batch, message, cancel, recorded, on, handle, handleBatch string }
 
 // chooseNames goes from the most used names to the least, since the first to ask for a name gets it.
 func chooseNames(s *scope) *names {
@@ -158,6 +158,19 @@ func chooseNames(s *scope) *names {
 				handler:  s.take("", exported(topic)+"Handler", pos),
 				register: s.take("", "Register"+topic+"Handler", pos),
 			}
+		}
+	}
+	for _, e := range s.pkg.Events {
+		base, pos, en := exported(e.Type.Name()), e.Type.Pos(), n.events[e]
+		if e.ID != nil {
+			en.cancel = s.take(publisher, "Cancel"+base, pos)
+		}
+		if e.Next == nil {
+			en.on = s.take("", "On"+base, pos)
+		}
+		if t := n.topics[e.Topic]; t.handlerOf == "" {
+			t.handlerOf = s.take("", t.handler+"Of", pos)
+			n.topics[e.Topic] = t
 		}
 	}
 	return n

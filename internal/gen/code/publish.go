@@ -51,6 +51,12 @@ func (w *writer) writePublish(e *model.Event) {
 	w.doc(fmt.Sprintf("%s returns the message that [%s.%s] would enqueue.", n.message, w.publisher, n.one))
 	w.publisherMethod(n.message).Params(ctx, w.v("event").Add(param), opts).Params(outbox("Message"), jen.Error()).Block(
 		jen.Return(w.descriptorOf(e).Dot("Message").Call(w.v("ctx"), codec, pointer, w.v("opts"))))
+
+	if n.cancel != "" {
+		w.doc(fmt.Sprintf("%s withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.\nOnly the fields of its id are read.", n.cancel))
+		w.publisherMethod(n.cancel).Params(ctx, tx, w.v("event").Add(param)).Params(jen.Bool(), jen.Error()).Block(
+			jen.Return(w.descriptorOf(e).Dot("Cancel").Call(w.v("ctx"), w.v("p").Dot(w.box), w.v("tx"), pointer)))
+	}
 }
 
 func (w *writer) writeRecorder() {

@@ -59,7 +59,7 @@ func (d sqlDB) Stats() sql.DBStats {
 // Driver knows lib/pq by its package's path, since naming its type would link it into programs that use pgx.
 func (d sqlDB) Driver() Driver {
 	found := Driver{Tx: reflect.TypeFor[*sqlx.Tx]()}
-	if db, ok := d.db.(*sqlx.DB); ok {
+	if db, ok := d.db.(*sqlx.DB); ok && db.DB != nil {
 		t := reflect.TypeOf(db.Driver())
 		if t != nil && t.Kind() == reflect.Pointer {
 			t = t.Elem()

@@ -74,6 +74,11 @@ func (d *db) acquire(ctx context.Context, level sql.IsolationLevel) (*tx, error)
 	if err != nil {
 		return nil, err
 	}
+	// Unlike lib/pq, pgx leaves this to the server. Under another encoding, an id would be stored as other characters.
+	if has := held.Conn().PgConn().ParameterStatus("client_encoding"); has != "UTF8" && has != "SQL_ASCII" {
+		held.Release()
+		return nil, fmt.Errorf("the pool's client_encoding is %s; add client_encoding=UTF8 to its URL", has)
+	}
 	return newTx(ctx, d, held, begin), nil
 }
 

@@ -46,7 +46,9 @@ func (d *Database) Pool() pgtx.DB {
 }
 
 func (d *Database) bridge() pgtx.DB {
-	return bridgeDB{pgxtx.From(Pgx(d.t, d.URL, func(cfg *pgxpool.Config) { cfg.MaxConns = int32(d.Stats().MaxOpenConnections) }))}
+	return bridgeDB{pgxtx.From(Pgx(d.t, d.URL, func(cfg *pgxpool.Config) {
+		cfg.MaxConns, cfg.ConnConfig.RuntimeParams["client_encoding"] = int32(d.Stats().MaxOpenConnections), "UTF8"
+	}))}
 }
 
 type bridgeDB struct{ pgtx.DB }

@@ -14,12 +14,12 @@ type (
 	ThingsHandler struct{}
 	context       struct{}
 	outbox        struct{}
-	inbox         struct{}
+	event         struct{}
 	sqlx          struct{}
 )
 
 // Taken keeps the names above in use.
-var Taken = []any{context{}, outbox{}, inbox{}, sqlx{}, outboxOrder.ToUpper}
+var Taken = []any{context{}, outbox{}, event{}, sqlx{}, outboxOrder.ToUpper}
 
 // HandleOrder is the user's own.
 func HandleOrder() {}

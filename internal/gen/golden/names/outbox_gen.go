@@ -6,13 +6,13 @@ import (
 	contextGen "context"
 
 	sqlxGen "github.com/jmoiron/sqlx"
-	inboxGen "github.com/postroom/postroom/inbox"
+	eventGen "github.com/postroom/postroom/event"
 	outboxGen "github.com/postroom/postroom/outbox"
 )
 
 // If this does not compile, the generator and package outbox are from different releases.
 // Run outboxgen as `go tool outboxgen`, which keeps them in step.
-const _ = outboxGen.GeneratedCodeVersion1
+const _ = outboxGen.GeneratedCodeVersion2
 
 // The events' names on the wire.
 const (
@@ -184,130 +184,179 @@ func (p *PublisherGen2) ReadByteMessage(ctx_ contextGen.Context, event ReadByte,
 	return outboxReadByte.Message(ctx_, p.codec, &event, opts)
 }
 
-// HandleX注文 registers the handler of cjk on topic things.
-func HandleX注文(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[注文]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxX注文, handler, cfg...)
+// OnX注文 registers the handler of cjk on topic things. It sees no tombstones.
+func OnX注文[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *注文) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxX注文, handler, cfg...)
+}
+
+// HandleX注文 is [OnX注文] for a handler that asks for the whole message, and so for tombstones too.
+func HandleX注文[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[注文]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxX注文, handler, cfg...)
 }
 
 // HandleX注文Batch is [HandleX注文] for a handler that takes many messages in one transaction.
-func HandleX注文Batch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[注文]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxX注文, handler, cfg...)
+func HandleX注文Batch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[注文]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxX注文, handler, cfg...)
 }
 
-// HandleCtx registers the handler of ctx on topic things.
-func HandleCtx(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[ctx]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxCtx, handler, cfg...)
+// OnCtx registers the handler of ctx on topic things. It sees no tombstones.
+func OnCtx[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *ctx) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxCtx, handler, cfg...)
+}
+
+// HandleCtx is [OnCtx] for a handler that asks for the whole message, and so for tombstones too.
+func HandleCtx[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[ctx]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxCtx, handler, cfg...)
 }
 
 // HandleCtxBatch is [HandleCtx] for a handler that takes many messages in one transaction.
-func HandleCtxBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[ctx]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxCtx, handler, cfg...)
+func HandleCtxBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[ctx]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxCtx, handler, cfg...)
 }
 
-// HandleMessages registers the handler of messages on topic _.
-func HandleMessages(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[Messages]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxMessages, handler, cfg...)
+// OnMessages registers the handler of messages on topic _. It sees no tombstones.
+func OnMessages[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *Messages) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxMessages, handler, cfg...)
+}
+
+// HandleMessages is [OnMessages] for a handler that asks for the whole message, and so for tombstones too.
+func HandleMessages[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[Messages]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxMessages, handler, cfg...)
 }
 
 // HandleMessagesBatch is [HandleMessages] for a handler that takes many messages in one transaction.
-func HandleMessagesBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[Messages]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxMessages, handler, cfg...)
+func HandleMessagesBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[Messages]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxMessages, handler, cfg...)
 }
 
-// HandleOrderGen registers the handler of order on topic things.
-func HandleOrderGen(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[Order]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxOrderGen, handler, cfg...)
+// OnOrder registers the handler of order on topic things. It sees no tombstones.
+func OnOrder[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *Order) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxOrderGen, handler, cfg...)
+}
+
+// HandleOrderGen is [OnOrder] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderGen[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[Order]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxOrderGen, handler, cfg...)
 }
 
 // HandleOrderBatchGen is [HandleOrderGen] for a handler that takes many messages in one transaction.
-func HandleOrderBatchGen(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[Order]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxOrderGen, handler, cfg...)
+func HandleOrderBatchGen[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[Order]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxOrderGen, handler, cfg...)
 }
 
-// HandleOrderBatch registers the handler of order-batch on topic things.
-func HandleOrderBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[OrderBatch]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxOrderBatch, handler, cfg...)
+// OnOrderBatch registers the handler of order-batch on topic things. It sees no tombstones.
+func OnOrderBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *OrderBatch) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxOrderBatch, handler, cfg...)
+}
+
+// HandleOrderBatch is [OnOrderBatch] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[OrderBatch]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxOrderBatch, handler, cfg...)
 }
 
 // HandleOrderBatchBatch is [HandleOrderBatch] for a handler that takes many messages in one transaction.
-func HandleOrderBatchBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[OrderBatch]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxOrderBatch, handler, cfg...)
+func HandleOrderBatchBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[OrderBatch]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxOrderBatch, handler, cfg...)
 }
 
-// HandleWithCodec registers the handler of order.batch on topic 2fa.
-func HandleWithCodec(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[WithCodec]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxWithCodec, handler, cfg...)
+// OnWithCodec registers the handler of order.batch on topic 2fa. It sees no tombstones.
+func OnWithCodec[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *WithCodec) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxWithCodec, handler, cfg...)
+}
+
+// HandleWithCodec is [OnWithCodec] for a handler that asks for the whole message, and so for tombstones too.
+func HandleWithCodec[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[WithCodec]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxWithCodec, handler, cfg...)
 }
 
 // HandleWithCodecBatch is [HandleWithCodec] for a handler that takes many messages in one transaction.
-func HandleWithCodecBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[WithCodec]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxWithCodec, handler, cfg...)
+func HandleWithCodecBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[WithCodec]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxWithCodec, handler, cfg...)
 }
 
-// HandleNext registers the handler of param on topic things.
+// OnNext registers the handler of param on topic things. It sees no tombstones.
 // Older versions reach it upgraded to v2.
-func HandleNext(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[next]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxNext, handler, cfg...)
+func OnNext[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *next) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxNext, handler, cfg...)
+}
+
+// HandleNext is [OnNext] for a handler that asks for the whole message, and so for tombstones too.
+func HandleNext[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[next]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxNext, handler, cfg...)
 }
 
 // HandleNextBatch is [HandleNext] for a handler that takes many messages in one transaction.
-func HandleNextBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[next]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxNext, handler, cfg...)
+func HandleNextBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[next]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxNext, handler, cfg...)
 }
 
-// HandleReadByte registers the handler of read.byte on topic things.
-func HandleReadByte(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[ReadByte]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEvent(in, &outboxReadByte, handler, cfg...)
+// OnReadByte registers the handler of read.byte on topic things. It sees no tombstones.
+func OnReadByte[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, e_ *ReadByte) error, cfg ...eventGen.Config) {
+	eventGen.On(in, &outboxReadByte, handler, cfg...)
+}
+
+// HandleReadByte is [OnReadByte] for a handler that asks for the whole message, and so for tombstones too.
+func HandleReadByte[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, m eventGen.Event[ReadByte]) error, cfg ...eventGen.Config) {
+	eventGen.Handle(in, &outboxReadByte, handler, cfg...)
 }
 
 // HandleReadByteBatch is [HandleReadByte] for a handler that takes many messages in one transaction.
-func HandleReadByteBatch(in *inboxGen.Inbox, handler func(ctx_ contextGen.Context, tx *sqlxGen.Tx, batch []inboxGen.Event[ReadByte]) error, cfg ...inboxGen.EventConfig) {
-	inboxGen.HandleEventBatch(in, &outboxReadByte, handler, cfg...)
+func HandleReadByteBatch[Tx any](in eventGen.Inbox[Tx], handler func(ctx_ contextGen.Context, tx Tx, batch []eventGen.Event[ReadByte]) error, cfg ...eventGen.Config) {
+	eventGen.HandleBatch(in, &outboxReadByte, handler, cfg...)
 }
 
 // X2faHandler handles every event that this package declares on topic 2fa.
 // A type that is used as one stops compiling when an event is added.
-type X2faHandler interface {
+type X2faHandler = X2faHandlerOf[*sqlxGen.Tx]
+
+// X2faHandlerOf is [X2faHandler] for any driver's transaction, such as pgx.Tx.
+type X2faHandlerOf[Tx any] interface {
 	// HandleWithCodec handles order.batch.
-	HandleWithCodec(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[WithCodec]) error
+	HandleWithCodec(ctx_ contextGen.Context, tx Tx, m eventGen.Event[WithCodec]) error
 }
 
 // Register2faHandler registers each method of handler.
-func Register2faHandler(in *inboxGen.Inbox, handler X2faHandler, cfg ...inboxGen.EventConfig) {
+func Register2faHandler[Tx any](in eventGen.Inbox[Tx], handler X2faHandlerOf[Tx], cfg ...eventGen.Config) {
 	HandleWithCodec(in, handler.HandleWithCodec, cfg...)
 }
 
 // UnderscoreHandler handles every event that this package declares on topic _.
 // A type that is used as one stops compiling when an event is added.
-type UnderscoreHandler interface {
+type UnderscoreHandler = UnderscoreHandlerOf[*sqlxGen.Tx]
+
+// UnderscoreHandlerOf is [UnderscoreHandler] for any driver's transaction, such as pgx.Tx.
+type UnderscoreHandlerOf[Tx any] interface {
 	// HandleMessages handles messages.
-	HandleMessages(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[Messages]) error
+	HandleMessages(ctx_ contextGen.Context, tx Tx, m eventGen.Event[Messages]) error
 }
 
 // RegisterUnderscoreHandler registers each method of handler.
-func RegisterUnderscoreHandler(in *inboxGen.Inbox, handler UnderscoreHandler, cfg ...inboxGen.EventConfig) {
+func RegisterUnderscoreHandler[Tx any](in eventGen.Inbox[Tx], handler UnderscoreHandlerOf[Tx], cfg ...eventGen.Config) {
 	HandleMessages(in, handler.HandleMessages, cfg...)
 }
 
 // ThingsHandlerGen handles every event that this package declares on topic things.
 // A type that is used as one stops compiling when an event is added.
-type ThingsHandlerGen interface {
+type ThingsHandlerGen = ThingsHandlerGenOf[*sqlxGen.Tx]
+
+// ThingsHandlerGenOf is [ThingsHandlerGen] for any driver's transaction, such as pgx.Tx.
+type ThingsHandlerGenOf[Tx any] interface {
 	// HandleX注文 handles cjk.
-	HandleX注文(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[注文]) error
+	HandleX注文(ctx_ contextGen.Context, tx Tx, m eventGen.Event[注文]) error
 	// HandleCtx handles ctx.
-	HandleCtx(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[ctx]) error
+	HandleCtx(ctx_ contextGen.Context, tx Tx, m eventGen.Event[ctx]) error
 	// HandleOrderGen handles order.
-	HandleOrderGen(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[Order]) error
+	HandleOrderGen(ctx_ contextGen.Context, tx Tx, m eventGen.Event[Order]) error
 	// HandleOrderBatch handles order-batch.
-	HandleOrderBatch(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[OrderBatch]) error
+	HandleOrderBatch(ctx_ contextGen.Context, tx Tx, m eventGen.Event[OrderBatch]) error
 	// HandleNext handles param.
-	HandleNext(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[next]) error
+	HandleNext(ctx_ contextGen.Context, tx Tx, m eventGen.Event[next]) error
 	// HandleReadByte handles read.byte.
-	HandleReadByte(ctx_ contextGen.Context, tx *sqlxGen.Tx, m inboxGen.Event[ReadByte]) error
+	HandleReadByte(ctx_ contextGen.Context, tx Tx, m eventGen.Event[ReadByte]) error
 }
 
 // RegisterThingsHandler registers each method of handler.
-func RegisterThingsHandler(in *inboxGen.Inbox, handler ThingsHandlerGen, cfg ...inboxGen.EventConfig) {
+func RegisterThingsHandler[Tx any](in eventGen.Inbox[Tx], handler ThingsHandlerGenOf[Tx], cfg ...eventGen.Config) {
 	HandleX注文(in, handler.HandleX注文, cfg...)
 	HandleCtx(in, handler.HandleCtx, cfg...)
 	HandleOrderGen(in, handler.HandleOrderGen, cfg...)

@@ -6,13 +6,13 @@ import (
 	"context"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/outbox"
 )
 
 // If this does not compile, the generator and package outbox are from different releases.
 // Run outboxgen as `go tool outboxgen`, which keeps them in step.
-const _ = outbox.GeneratedCodeVersion1
+const _ = outbox.GeneratedCodeVersion2
 
 // The events' names on the wire.
 const (
@@ -59,6 +59,12 @@ func (p *Publisher) OrderPaidMessage(ctx context.Context, event *OrderPaid, opts
 	return outboxOrderPaid.Message(ctx, p.codec, event, opts)
 }
 
+// CancelOrderPaid withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelOrderPaid(ctx context.Context, tx outbox.Tx, event *OrderPaid) (bool, error) {
+	return outboxOrderPaid.Cancel(ctx, p.box, tx, event)
+}
+
 // Waited enqueues waited v1 for topic timings. It is published if tx commits.
 //
 // Waited is a message from another package. Its zero value is encoded as no bytes.
@@ -76,55 +82,71 @@ func (p *Publisher) WaitedMessage(ctx context.Context, event *Waited, opts ...ou
 	return outboxWaited.Message(ctx, p.codec, event, opts)
 }
 
-// HandleOrderPaid registers the handler of order.paid on topic orders.
+// OnOrderPaid registers the handler of order.paid on topic orders. It sees no tombstones.
 //
 // OrderPaid records a payment.
-func HandleOrderPaid(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderPaid]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxOrderPaid, handler, cfg...)
+func OnOrderPaid[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *OrderPaid) error, cfg ...event.Config) {
+	event.On(in, &outboxOrderPaid, handler, cfg...)
+}
+
+// HandleOrderPaid is [OnOrderPaid] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderPaid[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[OrderPaid]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxOrderPaid, handler, cfg...)
 }
 
 // HandleOrderPaidBatch is [HandleOrderPaid] for a handler that takes many messages in one transaction.
-func HandleOrderPaidBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[OrderPaid]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxOrderPaid, handler, cfg...)
+func HandleOrderPaidBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[OrderPaid]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxOrderPaid, handler, cfg...)
 }
 
-// HandleWaited registers the handler of waited on topic timings.
+// OnWaited registers the handler of waited on topic timings. It sees no tombstones.
 //
 // Waited is a message from another package. Its zero value is encoded as no bytes.
-func HandleWaited(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Waited]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxWaited, handler, cfg...)
+func OnWaited[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *Waited) error, cfg ...event.Config) {
+	event.On(in, &outboxWaited, handler, cfg...)
+}
+
+// HandleWaited is [OnWaited] for a handler that asks for the whole message, and so for tombstones too.
+func HandleWaited[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[Waited]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxWaited, handler, cfg...)
 }
 
 // HandleWaitedBatch is [HandleWaited] for a handler that takes many messages in one transaction.
-func HandleWaitedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[Waited]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxWaited, handler, cfg...)
+func HandleWaitedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[Waited]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxWaited, handler, cfg...)
 }
 
 // OrdersHandler handles every event that this package declares on topic orders.
 // A type that is used as one stops compiling when an event is added.
-type OrdersHandler interface {
+type OrdersHandler = OrdersHandlerOf[*sqlx.Tx]
+
+// OrdersHandlerOf is [OrdersHandler] for any driver's transaction, such as pgx.Tx.
+type OrdersHandlerOf[Tx any] interface {
 	// HandleOrderPaid handles order.paid.
 	//
 	// OrderPaid records a payment.
-	HandleOrderPaid(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderPaid]) error
+	HandleOrderPaid(ctx context.Context, tx Tx, m event.Event[OrderPaid]) error
 }
 
 // RegisterOrdersHandler registers each method of handler.
-func RegisterOrdersHandler(in *inbox.Inbox, handler OrdersHandler, cfg ...inbox.EventConfig) {
+func RegisterOrdersHandler[Tx any](in event.Inbox[Tx], handler OrdersHandlerOf[Tx], cfg ...event.Config) {
 	HandleOrderPaid(in, handler.HandleOrderPaid, cfg...)
 }
 
 // TimingsHandler handles every event that this package declares on topic timings.
 // A type that is used as one stops compiling when an event is added.
-type TimingsHandler interface {
+type TimingsHandler = TimingsHandlerOf[*sqlx.Tx]
+
+// TimingsHandlerOf is [TimingsHandler] for any driver's transaction, such as pgx.Tx.
+type TimingsHandlerOf[Tx any] interface {
 	// HandleWaited handles waited.
 	//
 	// Waited is a message from another package. Its zero value is encoded as no bytes.
-	HandleWaited(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Waited]) error
+	HandleWaited(ctx context.Context, tx Tx, m event.Event[Waited]) error
 }
 
 // RegisterTimingsHandler registers each method of handler.
-func RegisterTimingsHandler(in *inbox.Inbox, handler TimingsHandler, cfg ...inbox.EventConfig) {
+func RegisterTimingsHandler[Tx any](in event.Inbox[Tx], handler TimingsHandlerOf[Tx], cfg ...event.Config) {
 	HandleWaited(in, handler.HandleWaited, cfg...)
 }
 

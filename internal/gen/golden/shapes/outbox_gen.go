@@ -6,13 +6,13 @@ import (
 	"context"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/outbox"
 )
 
 // If this does not compile, the generator and package outbox are from different releases.
 // Run outboxgen as `go tool outboxgen`, which keeps them in step.
-const _ = outbox.GeneratedCodeVersion1
+const _ = outbox.GeneratedCodeVersion2
 
 // The events' names on the wire.
 const (
@@ -153,101 +153,139 @@ func (p *Publisher) ValuesMessage(ctx context.Context, event Values, opts ...out
 	return outboxValues.Message(ctx, p.codec, &event, opts)
 }
 
-// HandleEmbedding registers the handler of embedding on topic shapes.
+// OnEmbedding registers the handler of embedding on topic shapes. It sees no tombstones.
 //
 // Embedding loses some of its fields on purpose.
-func HandleEmbedding(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Embedding]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxEmbedding, handler, cfg...)
+func OnEmbedding[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *Embedding) error, cfg ...event.Config) {
+	event.On(in, &outboxEmbedding, handler, cfg...)
+}
+
+// HandleEmbedding is [OnEmbedding] for a handler that asks for the whole message, and so for tombstones too.
+func HandleEmbedding[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[Embedding]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxEmbedding, handler, cfg...)
 }
 
 // HandleEmbeddingBatch is [HandleEmbedding] for a handler that takes many messages in one transaction.
-func HandleEmbeddingBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[Embedding]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxEmbedding, handler, cfg...)
+func HandleEmbeddingBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[Embedding]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxEmbedding, handler, cfg...)
 }
 
-// HandleGenericAlias registers the handler of generic.alias on topic shapes.
-func HandleGenericAlias(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[GenericAlias]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxGenericAlias, handler, cfg...)
+// OnGenericAlias registers the handler of generic.alias on topic shapes. It sees no tombstones.
+func OnGenericAlias[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *GenericAlias) error, cfg ...event.Config) {
+	event.On(in, &outboxGenericAlias, handler, cfg...)
+}
+
+// HandleGenericAlias is [OnGenericAlias] for a handler that asks for the whole message, and so for tombstones too.
+func HandleGenericAlias[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[GenericAlias]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxGenericAlias, handler, cfg...)
 }
 
 // HandleGenericAliasBatch is [HandleGenericAlias] for a handler that takes many messages in one transaction.
-func HandleGenericAliasBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[GenericAlias]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxGenericAlias, handler, cfg...)
+func HandleGenericAliasBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[GenericAlias]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxGenericAlias, handler, cfg...)
 }
 
-// HandleGenericDefined registers the handler of generic.defined on topic shapes.
-func HandleGenericDefined(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[GenericDefined]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxGenericDefined, handler, cfg...)
+// OnGenericDefined registers the handler of generic.defined on topic shapes. It sees no tombstones.
+func OnGenericDefined[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *GenericDefined) error, cfg ...event.Config) {
+	event.On(in, &outboxGenericDefined, handler, cfg...)
+}
+
+// HandleGenericDefined is [OnGenericDefined] for a handler that asks for the whole message, and so for tombstones too.
+func HandleGenericDefined[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[GenericDefined]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxGenericDefined, handler, cfg...)
 }
 
 // HandleGenericDefinedBatch is [HandleGenericDefined] for a handler that takes many messages in one transaction.
-func HandleGenericDefinedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[GenericDefined]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxGenericDefined, handler, cfg...)
+func HandleGenericDefinedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[GenericDefined]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxGenericDefined, handler, cfg...)
 }
 
-// HandleMarshalers registers the handler of marshalers on topic shapes.
-func HandleMarshalers(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Marshalers]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxMarshalers, handler, cfg...)
+// OnMarshalers registers the handler of marshalers on topic shapes. It sees no tombstones.
+func OnMarshalers[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *Marshalers) error, cfg ...event.Config) {
+	event.On(in, &outboxMarshalers, handler, cfg...)
+}
+
+// HandleMarshalers is [OnMarshalers] for a handler that asks for the whole message, and so for tombstones too.
+func HandleMarshalers[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[Marshalers]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxMarshalers, handler, cfg...)
 }
 
 // HandleMarshalersBatch is [HandleMarshalers] for a handler that takes many messages in one transaction.
-func HandleMarshalersBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[Marshalers]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxMarshalers, handler, cfg...)
+func HandleMarshalersBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[Marshalers]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxMarshalers, handler, cfg...)
 }
 
-// HandleRecursion registers the handler of recursion on topic shapes.
-func HandleRecursion(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Recursion]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxRecursion, handler, cfg...)
+// OnRecursion registers the handler of recursion on topic shapes. It sees no tombstones.
+func OnRecursion[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *Recursion) error, cfg ...event.Config) {
+	event.On(in, &outboxRecursion, handler, cfg...)
+}
+
+// HandleRecursion is [OnRecursion] for a handler that asks for the whole message, and so for tombstones too.
+func HandleRecursion[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[Recursion]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxRecursion, handler, cfg...)
 }
 
 // HandleRecursionBatch is [HandleRecursion] for a handler that takes many messages in one transaction.
-func HandleRecursionBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[Recursion]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxRecursion, handler, cfg...)
+func HandleRecursionBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[Recursion]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxRecursion, handler, cfg...)
 }
 
-// HandleTags registers the handler of tags on topic shapes.
-func HandleTags(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Tags]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxTags, handler, cfg...)
+// OnTags registers the handler of tags on topic shapes. It sees no tombstones.
+func OnTags[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *Tags) error, cfg ...event.Config) {
+	event.On(in, &outboxTags, handler, cfg...)
+}
+
+// HandleTags is [OnTags] for a handler that asks for the whole message, and so for tombstones too.
+func HandleTags[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[Tags]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxTags, handler, cfg...)
 }
 
 // HandleTagsBatch is [HandleTags] for a handler that takes many messages in one transaction.
-func HandleTagsBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[Tags]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxTags, handler, cfg...)
+func HandleTagsBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[Tags]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxTags, handler, cfg...)
 }
 
-// HandleValues registers the handler of values on topic shapes.
-func HandleValues(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Values]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxValues, handler, cfg...)
+// OnValues registers the handler of values on topic shapes. It sees no tombstones.
+func OnValues[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *Values) error, cfg ...event.Config) {
+	event.On(in, &outboxValues, handler, cfg...)
+}
+
+// HandleValues is [OnValues] for a handler that asks for the whole message, and so for tombstones too.
+func HandleValues[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[Values]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxValues, handler, cfg...)
 }
 
 // HandleValuesBatch is [HandleValues] for a handler that takes many messages in one transaction.
-func HandleValuesBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[Values]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxValues, handler, cfg...)
+func HandleValuesBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[Values]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxValues, handler, cfg...)
 }
 
 // ShapesHandler handles every event that this package declares on topic shapes.
 // A type that is used as one stops compiling when an event is added.
-type ShapesHandler interface {
+type ShapesHandler = ShapesHandlerOf[*sqlx.Tx]
+
+// ShapesHandlerOf is [ShapesHandler] for any driver's transaction, such as pgx.Tx.
+type ShapesHandlerOf[Tx any] interface {
 	// HandleEmbedding handles embedding.
 	//
 	// Embedding loses some of its fields on purpose.
-	HandleEmbedding(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Embedding]) error
+	HandleEmbedding(ctx context.Context, tx Tx, m event.Event[Embedding]) error
 	// HandleGenericAlias handles generic.alias.
-	HandleGenericAlias(ctx context.Context, tx *sqlx.Tx, m inbox.Event[GenericAlias]) error
+	HandleGenericAlias(ctx context.Context, tx Tx, m event.Event[GenericAlias]) error
 	// HandleGenericDefined handles generic.defined.
-	HandleGenericDefined(ctx context.Context, tx *sqlx.Tx, m inbox.Event[GenericDefined]) error
+	HandleGenericDefined(ctx context.Context, tx Tx, m event.Event[GenericDefined]) error
 	// HandleMarshalers handles marshalers.
-	HandleMarshalers(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Marshalers]) error
+	HandleMarshalers(ctx context.Context, tx Tx, m event.Event[Marshalers]) error
 	// HandleRecursion handles recursion.
-	HandleRecursion(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Recursion]) error
+	HandleRecursion(ctx context.Context, tx Tx, m event.Event[Recursion]) error
 	// HandleTags handles tags.
-	HandleTags(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Tags]) error
+	HandleTags(ctx context.Context, tx Tx, m event.Event[Tags]) error
 	// HandleValues handles values.
-	HandleValues(ctx context.Context, tx *sqlx.Tx, m inbox.Event[Values]) error
+	HandleValues(ctx context.Context, tx Tx, m event.Event[Values]) error
 }
 
 // RegisterShapesHandler registers each method of handler.
-func RegisterShapesHandler(in *inbox.Inbox, handler ShapesHandler, cfg ...inbox.EventConfig) {
+func RegisterShapesHandler[Tx any](in event.Inbox[Tx], handler ShapesHandlerOf[Tx], cfg ...event.Config) {
 	HandleEmbedding(in, handler.HandleEmbedding, cfg...)
 	HandleGenericAlias(in, handler.HandleGenericAlias, cfg...)
 	HandleGenericDefined(in, handler.HandleGenericDefined, cfg...)

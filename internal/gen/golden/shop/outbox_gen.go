@@ -6,13 +6,13 @@ import (
 	"context"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/outbox"
 )
 
 // If this does not compile, the generator and package outbox are from different releases.
 // Run outboxgen as `go tool outboxgen`, which keeps them in step.
-const _ = outbox.GeneratedCodeVersion1
+const _ = outbox.GeneratedCodeVersion2
 
 // The events' names on the wire.
 const (
@@ -63,6 +63,12 @@ func (p *Publisher) OrderPlacedMessage(ctx context.Context, event OrderPlaced, o
 	return outboxOrderPlaced.Message(ctx, p.codec, &event, opts)
 }
 
+// CancelOrderPlaced withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelOrderPlaced(ctx context.Context, tx outbox.Tx, event OrderPlaced) (bool, error) {
+	return outboxOrderPlaced.Cancel(ctx, p.box, tx, &event)
+}
+
 // OrderShipped enqueues order.shipped v1 for topic orders. It is published if tx commits.
 //
 // OrderShipped has a key and an id of every other kind.
@@ -78,6 +84,12 @@ func (p *Publisher) OrderShippedBatch(ctx context.Context, tx outbox.Tx, events 
 // OrderShippedMessage returns the message that [Publisher.OrderShipped] would enqueue.
 func (p *Publisher) OrderShippedMessage(ctx context.Context, event OrderShipped, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxOrderShipped.Message(ctx, p.codec, &event, opts)
+}
+
+// CancelOrderShipped withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelOrderShipped(ctx context.Context, tx outbox.Tx, event OrderShipped) (bool, error) {
+	return outboxOrderShipped.Cancel(ctx, p.box, tx, &event)
 }
 
 // PageViewed enqueues page.viewed v1 for topic clicks. It is published if tx commits.
@@ -116,6 +128,12 @@ func (p *Publisher) PaymentRequestedMessage(ctx context.Context, event PaymentRe
 	return outboxPaymentRequested.Message(ctx, p.codec, &event, opts)
 }
 
+// CancelPaymentRequested withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelPaymentRequested(ctx context.Context, tx outbox.Tx, event PaymentRequested) (bool, error) {
+	return outboxPaymentRequested.Cancel(ctx, p.box, tx, &event)
+}
+
 // RefundSent enqueues refund.sent v1 for topic payments. It is published if tx commits.
 func (p *Publisher) RefundSent(ctx context.Context, tx outbox.Tx, event RefundSent, opts ...outbox.Options) error {
 	return outboxRefundSent.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
@@ -131,100 +149,134 @@ func (p *Publisher) RefundSentMessage(ctx context.Context, event RefundSent, opt
 	return outboxRefundSent.Message(ctx, p.codec, &event, opts)
 }
 
-// HandleOrderPlaced registers the handler of order.placed on topic orders.
+// OnOrderPlaced registers the handler of order.placed on topic orders. It sees no tombstones.
 //
 // OrderPlaced records that a customer confirmed an order.
-func HandleOrderPlaced(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderPlaced]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxOrderPlaced, handler, cfg...)
+func OnOrderPlaced[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *OrderPlaced) error, cfg ...event.Config) {
+	event.On(in, &outboxOrderPlaced, handler, cfg...)
+}
+
+// HandleOrderPlaced is [OnOrderPlaced] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderPlaced[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[OrderPlaced]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxOrderPlaced, handler, cfg...)
 }
 
 // HandleOrderPlacedBatch is [HandleOrderPlaced] for a handler that takes many messages in one transaction.
-func HandleOrderPlacedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[OrderPlaced]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxOrderPlaced, handler, cfg...)
+func HandleOrderPlacedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[OrderPlaced]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxOrderPlaced, handler, cfg...)
 }
 
-// HandleOrderShipped registers the handler of order.shipped on topic orders.
+// OnOrderShipped registers the handler of order.shipped on topic orders. It sees no tombstones.
 //
 // OrderShipped has a key and an id of every other kind.
-func HandleOrderShipped(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderShipped]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxOrderShipped, handler, cfg...)
+func OnOrderShipped[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *OrderShipped) error, cfg ...event.Config) {
+	event.On(in, &outboxOrderShipped, handler, cfg...)
+}
+
+// HandleOrderShipped is [OnOrderShipped] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderShipped[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[OrderShipped]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxOrderShipped, handler, cfg...)
 }
 
 // HandleOrderShippedBatch is [HandleOrderShipped] for a handler that takes many messages in one transaction.
-func HandleOrderShippedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[OrderShipped]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxOrderShipped, handler, cfg...)
+func HandleOrderShippedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[OrderShipped]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxOrderShipped, handler, cfg...)
 }
 
-// HandlePageViewed registers the handler of page.viewed on topic clicks.
-func HandlePageViewed(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[PageViewed]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxPageViewed, handler, cfg...)
+// OnPageViewed registers the handler of page.viewed on topic clicks. It sees no tombstones.
+func OnPageViewed[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *PageViewed) error, cfg ...event.Config) {
+	event.On(in, &outboxPageViewed, handler, cfg...)
+}
+
+// HandlePageViewed is [OnPageViewed] for a handler that asks for the whole message, and so for tombstones too.
+func HandlePageViewed[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[PageViewed]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxPageViewed, handler, cfg...)
 }
 
 // HandlePageViewedBatch is [HandlePageViewed] for a handler that takes many messages in one transaction.
-func HandlePageViewedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[PageViewed]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxPageViewed, handler, cfg...)
+func HandlePageViewedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[PageViewed]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxPageViewed, handler, cfg...)
 }
 
-// HandlePaymentRequested registers the handler of payment.requested on topic payments.
+// OnPaymentRequested registers the handler of payment.requested on topic payments. It sees no tombstones.
 //
 // PaymentRequested asks for one attempt to charge an order.
 //
 // Attempts count from 1:
 //
 //	payment.requested:ORD-1042:1
-func HandlePaymentRequested(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[PaymentRequested]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxPaymentRequested, handler, cfg...)
+func OnPaymentRequested[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *PaymentRequested) error, cfg ...event.Config) {
+	event.On(in, &outboxPaymentRequested, handler, cfg...)
+}
+
+// HandlePaymentRequested is [OnPaymentRequested] for a handler that asks for the whole message, and so for tombstones too.
+func HandlePaymentRequested[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[PaymentRequested]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxPaymentRequested, handler, cfg...)
 }
 
 // HandlePaymentRequestedBatch is [HandlePaymentRequested] for a handler that takes many messages in one transaction.
-func HandlePaymentRequestedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[PaymentRequested]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxPaymentRequested, handler, cfg...)
+func HandlePaymentRequestedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[PaymentRequested]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxPaymentRequested, handler, cfg...)
 }
 
-// HandleRefundSent registers the handler of refund.sent on topic payments.
-func HandleRefundSent(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[RefundSent]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxRefundSent, handler, cfg...)
+// OnRefundSent registers the handler of refund.sent on topic payments. It sees no tombstones.
+func OnRefundSent[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *RefundSent) error, cfg ...event.Config) {
+	event.On(in, &outboxRefundSent, handler, cfg...)
+}
+
+// HandleRefundSent is [OnRefundSent] for a handler that asks for the whole message, and so for tombstones too.
+func HandleRefundSent[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[RefundSent]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxRefundSent, handler, cfg...)
 }
 
 // HandleRefundSentBatch is [HandleRefundSent] for a handler that takes many messages in one transaction.
-func HandleRefundSentBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[RefundSent]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxRefundSent, handler, cfg...)
+func HandleRefundSentBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[RefundSent]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxRefundSent, handler, cfg...)
 }
 
 // ClicksHandler handles every event that this package declares on topic clicks.
 // A type that is used as one stops compiling when an event is added.
-type ClicksHandler interface {
+type ClicksHandler = ClicksHandlerOf[*sqlx.Tx]
+
+// ClicksHandlerOf is [ClicksHandler] for any driver's transaction, such as pgx.Tx.
+type ClicksHandlerOf[Tx any] interface {
 	// HandlePageViewed handles page.viewed.
-	HandlePageViewed(ctx context.Context, tx *sqlx.Tx, m inbox.Event[PageViewed]) error
+	HandlePageViewed(ctx context.Context, tx Tx, m event.Event[PageViewed]) error
 }
 
 // RegisterClicksHandler registers each method of handler.
-func RegisterClicksHandler(in *inbox.Inbox, handler ClicksHandler, cfg ...inbox.EventConfig) {
+func RegisterClicksHandler[Tx any](in event.Inbox[Tx], handler ClicksHandlerOf[Tx], cfg ...event.Config) {
 	HandlePageViewed(in, handler.HandlePageViewed, cfg...)
 }
 
 // OrdersHandler handles every event that this package declares on topic orders.
 // A type that is used as one stops compiling when an event is added.
-type OrdersHandler interface {
+type OrdersHandler = OrdersHandlerOf[*sqlx.Tx]
+
+// OrdersHandlerOf is [OrdersHandler] for any driver's transaction, such as pgx.Tx.
+type OrdersHandlerOf[Tx any] interface {
 	// HandleOrderPlaced handles order.placed.
 	//
 	// OrderPlaced records that a customer confirmed an order.
-	HandleOrderPlaced(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderPlaced]) error
+	HandleOrderPlaced(ctx context.Context, tx Tx, m event.Event[OrderPlaced]) error
 	// HandleOrderShipped handles order.shipped.
 	//
 	// OrderShipped has a key and an id of every other kind.
-	HandleOrderShipped(ctx context.Context, tx *sqlx.Tx, m inbox.Event[OrderShipped]) error
+	HandleOrderShipped(ctx context.Context, tx Tx, m event.Event[OrderShipped]) error
 }
 
 // RegisterOrdersHandler registers each method of handler.
-func RegisterOrdersHandler(in *inbox.Inbox, handler OrdersHandler, cfg ...inbox.EventConfig) {
+func RegisterOrdersHandler[Tx any](in event.Inbox[Tx], handler OrdersHandlerOf[Tx], cfg ...event.Config) {
 	HandleOrderPlaced(in, handler.HandleOrderPlaced, cfg...)
 	HandleOrderShipped(in, handler.HandleOrderShipped, cfg...)
 }
 
 // PaymentsHandler handles every event that this package declares on topic payments.
 // A type that is used as one stops compiling when an event is added.
-type PaymentsHandler interface {
+type PaymentsHandler = PaymentsHandlerOf[*sqlx.Tx]
+
+// PaymentsHandlerOf is [PaymentsHandler] for any driver's transaction, such as pgx.Tx.
+type PaymentsHandlerOf[Tx any] interface {
 	// HandlePaymentRequested handles payment.requested.
 	//
 	// PaymentRequested asks for one attempt to charge an order.
@@ -232,13 +284,13 @@ type PaymentsHandler interface {
 	// Attempts count from 1:
 	//
 	//	payment.requested:ORD-1042:1
-	HandlePaymentRequested(ctx context.Context, tx *sqlx.Tx, m inbox.Event[PaymentRequested]) error
+	HandlePaymentRequested(ctx context.Context, tx Tx, m event.Event[PaymentRequested]) error
 	// HandleRefundSent handles refund.sent.
-	HandleRefundSent(ctx context.Context, tx *sqlx.Tx, m inbox.Event[RefundSent]) error
+	HandleRefundSent(ctx context.Context, tx Tx, m event.Event[RefundSent]) error
 }
 
 // RegisterPaymentsHandler registers each method of handler.
-func RegisterPaymentsHandler(in *inbox.Inbox, handler PaymentsHandler, cfg ...inbox.EventConfig) {
+func RegisterPaymentsHandler[Tx any](in event.Inbox[Tx], handler PaymentsHandlerOf[Tx], cfg ...event.Config) {
 	HandlePaymentRequested(in, handler.HandlePaymentRequested, cfg...)
 	HandleRefundSent(in, handler.HandleRefundSent, cfg...)
 }

@@ -6,13 +6,13 @@ import (
 	"context"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/outbox"
 )
 
 // If this does not compile, the generator and package outbox are from different releases.
 // Run outboxgen as `go tool outboxgen`, which keeps them in step.
-const _ = outbox.GeneratedCodeVersion1
+const _ = outbox.GeneratedCodeVersion2
 
 // The events' names on the wire.
 const (
@@ -55,6 +55,12 @@ func (p *Publisher) CustomerJoinedV1Message(ctx context.Context, event CustomerJ
 	return outboxCustomerJoinedV1.Message(ctx, p.codec, &event, opts)
 }
 
+// CancelCustomerJoinedV1 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelCustomerJoinedV1(ctx context.Context, tx outbox.Tx, event CustomerJoinedV1) (bool, error) {
+	return outboxCustomerJoinedV1.Cancel(ctx, p.box, tx, &event)
+}
+
 // CustomerJoinedV2 enqueues customer.joined v2 for topic customers. It is published if tx commits.
 func (p *Publisher) CustomerJoinedV2(ctx context.Context, tx outbox.Tx, event CustomerJoinedV2, opts ...outbox.Options) error {
 	return outboxCustomerJoinedV2.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
@@ -68,6 +74,12 @@ func (p *Publisher) CustomerJoinedV2Batch(ctx context.Context, tx outbox.Tx, eve
 // CustomerJoinedV2Message returns the message that [Publisher.CustomerJoinedV2] would enqueue.
 func (p *Publisher) CustomerJoinedV2Message(ctx context.Context, event CustomerJoinedV2, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoinedV2.Message(ctx, p.codec, &event, opts)
+}
+
+// CancelCustomerJoinedV2 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelCustomerJoinedV2(ctx context.Context, tx outbox.Tx, event CustomerJoinedV2) (bool, error) {
+	return outboxCustomerJoinedV2.Cancel(ctx, p.box, tx, &event)
 }
 
 // CustomerJoinedV3 enqueues customer.joined v3 for topic customers. It is published if tx commits.
@@ -85,6 +97,12 @@ func (p *Publisher) CustomerJoinedV3Message(ctx context.Context, event CustomerJ
 	return outboxCustomerJoinedV3.Message(ctx, p.codec, &event, opts)
 }
 
+// CancelCustomerJoinedV3 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelCustomerJoinedV3(ctx context.Context, tx outbox.Tx, event CustomerJoinedV3) (bool, error) {
+	return outboxCustomerJoinedV3.Cancel(ctx, p.box, tx, &event)
+}
+
 // CustomerJoinedV4 enqueues customer.joined v4 for topic customers. It is published if tx commits.
 func (p *Publisher) CustomerJoinedV4(ctx context.Context, tx outbox.Tx, event CustomerJoinedV4, opts ...outbox.Options) error {
 	return outboxCustomerJoinedV4.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
@@ -98,6 +116,12 @@ func (p *Publisher) CustomerJoinedV4Batch(ctx context.Context, tx outbox.Tx, eve
 // CustomerJoinedV4Message returns the message that [Publisher.CustomerJoinedV4] would enqueue.
 func (p *Publisher) CustomerJoinedV4Message(ctx context.Context, event CustomerJoinedV4, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoinedV4.Message(ctx, p.codec, &event, opts)
+}
+
+// CancelCustomerJoinedV4 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelCustomerJoinedV4(ctx context.Context, tx outbox.Tx, event CustomerJoinedV4) (bool, error) {
+	return outboxCustomerJoinedV4.Cancel(ctx, p.box, tx, &event)
 }
 
 // CustomerJoined enqueues customer.joined v10 for topic customers. It is published if tx commits.
@@ -117,30 +141,44 @@ func (p *Publisher) CustomerJoinedMessage(ctx context.Context, event CustomerJoi
 	return outboxCustomerJoined.Message(ctx, p.codec, &event, opts)
 }
 
-// HandleCustomerJoined registers the handler of customer.joined on topic customers.
+// CancelCustomerJoined withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
+// Only the fields of its id are read.
+func (p *Publisher) CancelCustomerJoined(ctx context.Context, tx outbox.Tx, event CustomerJoined) (bool, error) {
+	return outboxCustomerJoined.Cancel(ctx, p.box, tx, &event)
+}
+
+// OnCustomerJoined registers the handler of customer.joined on topic customers. It sees no tombstones.
 // Older versions reach it upgraded to v10.
 //
 // CustomerJoined is the newest version.
-func HandleCustomerJoined(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, m inbox.Event[CustomerJoined]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEvent(in, &outboxCustomerJoined, handler, cfg...)
+func OnCustomerJoined[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *CustomerJoined) error, cfg ...event.Config) {
+	event.On(in, &outboxCustomerJoined, handler, cfg...)
+}
+
+// HandleCustomerJoined is [OnCustomerJoined] for a handler that asks for the whole message, and so for tombstones too.
+func HandleCustomerJoined[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[CustomerJoined]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxCustomerJoined, handler, cfg...)
 }
 
 // HandleCustomerJoinedBatch is [HandleCustomerJoined] for a handler that takes many messages in one transaction.
-func HandleCustomerJoinedBatch(in *inbox.Inbox, handler func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Event[CustomerJoined]) error, cfg ...inbox.EventConfig) {
-	inbox.HandleEventBatch(in, &outboxCustomerJoined, handler, cfg...)
+func HandleCustomerJoinedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[CustomerJoined]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxCustomerJoined, handler, cfg...)
 }
 
 // CustomersHandler handles every event that this package declares on topic customers.
 // A type that is used as one stops compiling when an event is added.
-type CustomersHandler interface {
+type CustomersHandler = CustomersHandlerOf[*sqlx.Tx]
+
+// CustomersHandlerOf is [CustomersHandler] for any driver's transaction, such as pgx.Tx.
+type CustomersHandlerOf[Tx any] interface {
 	// HandleCustomerJoined handles customer.joined.
 	//
 	// CustomerJoined is the newest version.
-	HandleCustomerJoined(ctx context.Context, tx *sqlx.Tx, m inbox.Event[CustomerJoined]) error
+	HandleCustomerJoined(ctx context.Context, tx Tx, m event.Event[CustomerJoined]) error
 }
 
 // RegisterCustomersHandler registers each method of handler.
-func RegisterCustomersHandler(in *inbox.Inbox, handler CustomersHandler, cfg ...inbox.EventConfig) {
+func RegisterCustomersHandler[Tx any](in event.Inbox[Tx], handler CustomersHandlerOf[Tx], cfg ...event.Config) {
 	HandleCustomerJoined(in, handler.HandleCustomerJoined, cfg...)
 }
 
