@@ -14,7 +14,9 @@ import (
 // Act does action to the cases that f picks and that allow it. The others are counted in
 // [Outcome.Skipped], and are no error. It commits 200 cases at a time.
 func (a *Admin) Act(ctx context.Context, action Action, f Filter, in Intent) (Outcome, error) {
-	c := change{Intent: in, action: state.Action(action)}
+	others := f
+	others.Reason = ""
+	c := change{Intent: in, action: state.Action(action), everyName: !others.narrows()}
 	if names := actNames(); !slices.Contains(names, string(action)) {
 		last := len(names) - 1
 		return a.outcome(c.action, in), invalidf("%q is not one of %s and %s", action, strings.Join(names[:last], ", "), names[last])

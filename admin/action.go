@@ -19,6 +19,9 @@ const (
 	Resolve = Action(state.Resolve)
 	// Resend makes a call again that may have happened, or that only a person may repeat.
 	Resend = Action(state.Resend)
+	// Clear resends operations that only a loss of history puts in doubt, and has that loss list no more of their name.
+	// With a filter of nothing but All or a Reason, it lists no more of any name.
+	Clear = Action(state.Clear)
 	// Reopen gives fresh attempts to an operation that is known not to have taken effect.
 	Reopen = Action(state.Reopen)
 	// Dismiss takes a finished operation or a gap off the list for people.

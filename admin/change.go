@@ -70,6 +70,8 @@ type change struct {
 	resolution Resolution
 	// discard lets an erasure take messages that have not finished.
 	discard bool
+	// everyName has a clearing cover operations of all names.
+	everyName bool
 	// byDetail means that the filter picks by something that a retry or a move can change.
 	byDetail bool
 	// detail is what the audit log says of the arguments.
@@ -78,7 +80,7 @@ type change struct {
 
 // assumesNoEffect reports whether c is right only if an operation's call did not take effect.
 func (c change) assumesNoEffect() bool {
-	return c.action == state.Resend || c.action == state.Reopen || c.resolution.Failed
+	return c.action == state.Resend || c.action == state.Clear || c.action == state.Reopen || c.resolution.Failed
 }
 
 // removes reports whether c takes messages out of their key queues for good.

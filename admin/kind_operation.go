@@ -53,6 +53,9 @@ func (operationKind) apply(tx *session.Tx, c change, rows []cases.Row) ([]audit.
 			return c.detail, store.Resolve(tx.Ctx, tx.SQL, d, oncestore.Resolution{Succeeded: r.Succeeded, Result: r.Result, Reference: r.Reference, Response: r.Response})
 		case state.Resend:
 			return attempts, store.Resend(tx.Ctx, tx.SQL, d)
+		case state.Clear:
+			attempts["every_name"] = strconv.FormatBool(c.everyName)
+			return attempts, store.Clear(tx.Ctx, tx.SQL, d, c.everyName)
 		case state.Reopen:
 			return attempts, store.Reopen(tx.Ctx, tx.SQL, d)
 		case state.Dismiss:

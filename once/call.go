@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/store/history"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/once/internal/decide"
 	"github.com/postroom/postroom/retry"
@@ -30,11 +31,16 @@ func (j *job) call(ctx context.Context) {
 	}
 }
 
-// sendInTime sends nothing once the timeout or the lease may have run out.
+// sendInTime sends nothing once the timeout or the lease may have run out, or a failover may have lost the lease.
 func (j *job) sendInTime(ctx context.Context, call func(context.Context) decide.Reply, lease *leaseKeeper) decide.Reply {
 	o := j.op
 	if err := ctx.Err(); err != nil {
 		return decide.Reply{Finding: decide.NotCalled, Err: err}
+	}
+	if r, now := j.row, time.Now(); !o.s.gate.witness(witnessed{
+		oncestore.Lease{Name: r.Name, Key: r.Key, Token: j.token}, r.History.Incarnation, now, j.began.Add(o.retention),
+	}, j.began) {
+		return decide.Reply{Finding: decide.NotCalled, Err: history.ErrChanged}
 	}
 	if wait.Passed(decide.Earliest(lease.deadline, lease.end())) {
 		re := decide.Reply{Finding: decide.NotCalled, Err: errors.New("the timeout or the lease passed before the call could begin")}

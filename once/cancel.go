@@ -2,11 +2,15 @@ package once
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/store/history"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/retry"
 )
 
 // Cancel calls the operation off in tx, and reports true only if no call for key was made and, once tx commits,
@@ -16,7 +20,8 @@ import (
 // A worker tells [Spec.OnResult] of that, as soon as the key has been submitted too.
 //
 // After false nothing has changed, and the operation goes on to its result. That is also the answer if a call
-// may have been made before the retention, or in history that a restore lost. After an error, roll tx back.
+// may have been made before the retention, or in history that a restore lost.
+// Until a failover is known to have lost nothing, it returns an [*UnresolvedError]. After an error, roll tx back.
 func (o *Operation[In, Out]) Cancel(ctx context.Context, tx outbox.Tx, key Key) (cancelled bool, err error) {
 	if err := o.op.checkKey(key); err != nil {
 		return false, err
@@ -30,14 +35,22 @@ func (o *Operation[In, Out]) Cancel(ctx context.Context, tx outbox.Tx, key Key) 
 func (o *op) cancel(ctx context.Context, tx pgtx.Execer, key string) (bool, error) {
 	var c oncestore.Cancellation
 	in := o.intentFor(ctx, key)
-	err := o.s.inCallersTx(ctx, tx, func(ctx context.Context) (err error) {
-		c, err = o.s.db.Cancel(ctx, tx, in)
+	try := func(ctx context.Context) (err error) {
+		c, err = o.s.db.Cancel(ctx, tx, in, o.s.gate.incarnation())
 		return err
-	})
-	if err != nil {
-		return false, o.wrap(key, err)
 	}
-	if c == oncestore.CancelledNow {
+	err := o.s.inCallersTx(ctx, tx, try)
+	if errors.Is(err, history.ErrChanged) {
+		if err = o.s.gate.checkAside(ctx); err == nil {
+			err = o.s.inCallersTx(ctx, tx, try)
+		}
+	}
+	switch {
+	case err != nil:
+		return false, o.wrap(key, err)
+	case c == oncestore.Undecided:
+		return false, retry.After(&UnresolvedError{Operation: o.name, Key: Key(key), State: Received, RetryAfter: time.Second}, time.Second)
+	case c == oncestore.CancelledNow:
 		task.NoteWrite(ctx, o.name, key)
 		o.s.changed(Change{Operation: o.name, From: Received, To: PermanentFailed, Actor: string(oncestore.Caller), Cause: oncestore.CauseCancelled})
 	}

@@ -14,6 +14,7 @@ type Task struct {
 	Source string
 	// Created is when it came to be, not when it was last tried. If that is before an operation's retention
 	// and the key has no record, the task may have run before, and the operation goes to a person.
+	// If it is before a restore, so is the operation, which is then checked before it is called.
 	Created time.Time
 }
 
@@ -41,7 +42,7 @@ func WithTask(ctx context.Context, t Task) context.Context {
 func causedBy(ctx context.Context, r *row) context.Context {
 	return task.WithCause(ctx, task.Cause{
 		Parent: &task.Operation{Name: r.Name, Key: r.Key, Origin: r.Origin, Untraced: r.Untraced},
-		Source: r.Source, Consumer: r.Consumer, TraceID: r.TraceID, Created: task.CauseOf(ctx).Created,
+		Source: r.Source, Consumer: r.Consumer, TraceID: r.TraceID, Created: task.CauseOf(ctx).Created, Since: r.ExistedAt,
 	})
 }
 

@@ -162,11 +162,15 @@ func TestLease_IsRenewedAndAnOverdueCallIsListed(t *testing.T) {
 	w.rests(paidOnce)
 }
 
-// cutCommit breaks the connection at the nth COMMIT from now.
+// cutCommit breaks the connection at the nth COMMIT from now that follows a change of an operation.
 func cutCommit(proxy *netfault.Proxy, n int32, how netfault.Action) {
 	var seen atomic.Int32
+	var changed atomic.Bool
 	proxy.SetRule(func(request []byte) netfault.Action {
-		if bytes.Contains(request, []byte("COMMIT\x00")) && seen.Add(1) == n {
+		if bytes.Contains(request, []byte(".operation SET")) {
+			changed.Store(true)
+		}
+		if bytes.Contains(request, []byte("COMMIT\x00")) && changed.Swap(false) && seen.Add(1) == n {
 			return how
 		}
 		return netfault.Pass

@@ -24,6 +24,11 @@ func (o *op) do(ctx context.Context, in oncestore.Intent) (*row, error) {
 		return nil, retry.NeedsPerson(o.wrap(in.Key, errors.New(
 			"this handler has submitted, cancelled or settled the key, which Do cannot see before the commit; drop one of the two calls, or use OnResult")))
 	}
+	defer o.s.gate.exit(false)
+	// An unadopted database can still give a stored result.
+	if err := o.s.gate.enter(ctx); err != nil && !errors.Is(err, ErrUnadopted) {
+		return nil, o.wrap(in.Key, err)
+	}
 	var last *row
 	return o.poll(ctx, func() (*row, error) {
 		r, err := o.doOnce(ctx, in)
@@ -61,10 +66,17 @@ func (o *op) poll(ctx context.Context, look func() (*row, error)) (*row, error) 
 
 // doOnce records the key if it is new, and makes one call if that is due.
 func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
-	j := o.newJob(true)
-	found, err := o.s.db.TakeKey(ctx, in, func(r *row) bool { return j.take(ctx, r) })
-	j.row = found.Row
-	j.afterTake(ctx, err)
+	var (
+		j     *job
+		found oncestore.Found
+	)
+	err := o.s.gate.again(ctx, func() (err error) {
+		j = o.newJob(true)
+		found, err = o.s.db.TakeKey(ctx, in, o.s.gate.incarnation(), func(r *row) bool { return j.take(ctx, r) })
+		j.row = found.Row
+		j.afterTake(ctx, err)
+		return err
+	})
 	switch locked := sqlstate.Of(err) == lockNotAvailable; {
 	case locked && j.row != nil && j.row.State.Final():
 	case locked:

@@ -10,6 +10,9 @@
 // NoBlindRetry: a call that may have happened is repeated only if the target deduplicates, a lookup
 // shows that it did not happen, or a person says so. An error that no rule knows means "may have happened".
 //
+// That holds after a restore too, and after a failover that lost commits: an operation whose task is from
+// before it may have been called. No call is made from a database that is not adopted.
+//
 // EffectOnce, for a [Local] and for [Spec.OnResult]: the writes made through the given transaction
 // commit together with the record that they were made, or not at all.
 //
@@ -20,11 +23,12 @@
 //
 // # Limits
 //
-// The guarantees assume durable commits and a failover that loses none, and that a [Spec] is true of its
-// target. A process that freezes between its last look at the clock and sending, for longer than the timeout
+// The guarantees assume that a [Spec] is true of its target, and that a task which runs again asks for the
+// same key. A process that freezes between its last look at the clock and sending, for longer than the timeout
 // and the allowance together, can still send after its attempt was given up; the second effect is then reported
 // to a person, provided that the process lives to report it. A key is remembered for its retention. Once it
-// is purged, only a task whose age is known, from an inbox message or [WithTask], is kept from running again.
+// is purged, only a task whose age is known, from an inbox message or [WithTask], is kept from running again,
+// and the same holds for a key that a restore has lost.
 package once
 
 // internal/decide changes a row in memory, and does no I/O. The module's internal/store/once locks and saves rows, and
@@ -63,6 +67,7 @@ package once
 //   - workers.go, heartbeat.go, purge.go: one loop each.
 //   - job.go: what a worker does with one row: the budget, a lookup, a hook.
 //   - call.go, lease.go: make and record one call, and renew its lease.
+//   - gate.go: checks the database's history, and vouches for this process's leases.
 //   - left_behind.go: users' code that ignores its context.
 //   - outage.go: tracks this process's calls, and stores what they show about the target.
 //   - usercode.go: runs Call, Lookup and OnResult.

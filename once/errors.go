@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/store/history"
 )
 
 // Errors that callers get.
@@ -20,6 +21,8 @@ var (
 	ErrNoRecord = errors.New("no record of the key")
 	// ErrCancelled matches the [*FailedError] of an operation that [Operation.Cancel] called off.
 	ErrCancelled = errors.New("cancelled")
+	// ErrUnadopted means that the database was moved, restored or copied, and makes no call until `postroom adopt`.
+	ErrUnadopted = history.ErrUnadopted
 	// ErrErased means that the work succeeded, and its stored result has been erased.
 	ErrErased = errors.New("it succeeded, and its result has been erased")
 )

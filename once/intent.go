@@ -36,12 +36,19 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 	return in, nil
 }
 
+// timelessAge is how old a task is taken to be, for a loss of history, if it has no usable time.
+const timelessAge = 3 * 24 * time.Hour
+
 // intentFor returns an intent without an input.
 func (o *op) intentFor(ctx context.Context, key string) oncestore.Intent {
 	in := oncestore.Intent{Name: o.name, Key: key, Local: o.local, Hooked: o.rules.HasHook, Owner: o.rules.Owner, Retention: o.retention}
 	c := task.CauseOf(ctx)
 	in.Cause, in.Consumer, in.TraceID = c, c.Consumer, c.TraceID
 	in.Source, in.TaskCreated = text.Storable(c.Source, 1024), storableTime(c.Created)
+	in.ExistedAt = storableTime(c.Since)
+	if now := time.Now(); c.Since.IsZero() && (c.Task != "" || len(c.Messages) > 0) && (c.Created.IsZero() || c.Created.After(now.Add(time.Minute))) {
+		in.ExistedAt = now.Add(-timelessAge)
+	}
 	if o.s.observer != nil {
 		o.s.observe.Call(func() {
 			if m := traceParent.FindStringSubmatch(o.s.observer.TraceParent(ctx)); m != nil {

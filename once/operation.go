@@ -125,7 +125,7 @@ func (o *Operation[In, Out]) intent(ctx context.Context, key Key, input In) (onc
 // Do returns the result for key, making the call itself if that is due and nobody else is making it.
 //
 // Besides the database's errors it returns an [*UnresolvedError], a [*FailedError], [ErrConflict],
-// [ErrInvalidKey] and [ErrErased]. An unresolved operation goes on under [Store.Run], whatever the caller does next.
+// [ErrInvalidKey], [ErrUnadopted] and [ErrErased]. An unresolved operation goes on under [Store.Run], whatever the caller does next.
 // So may one for which the database returned an error, since its key may have committed.
 // While the operation is paused, Do records the key and makes no call, unless a probe is due.
 // If ctx ends during the call, the call is cancelled and may be left unknown.

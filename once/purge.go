@@ -14,6 +14,7 @@ const purgeBatch = 500
 // A purger deletes expired keys, and the heartbeats of dead processes.
 type purger struct {
 	db       *oncestore.DB
+	gate     *gate
 	log      *slog.Logger
 	interval time.Duration
 }
@@ -27,6 +28,9 @@ func (p purger) run(ctx context.Context) {
 }
 
 func (p purger) purge(ctx context.Context) error {
+	if p.gate.incarnation() == "" {
+		return nil
+	}
 	err := p.db.ForgetWorkers(ctx)
 	for more := true; more && err == nil; {
 		more, err = p.db.Purge(ctx, purgeBatch)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/history"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -17,6 +18,9 @@ const insufficientPrivilege = "42501"
 func (o *op) wrap(key string, err error) error {
 	if errors.Is(err, oncestore.ErrNoRecord) {
 		err = ErrNoRecord
+	}
+	if errors.Is(err, history.ErrUnadopted) || history.Changed(err) {
+		err = retry.Retryable(err) // no call was made
 	}
 	hint := ""
 	if sqlstate.Unmigrated(err) {

@@ -58,6 +58,7 @@ type Store struct {
 	observe                   *guard.Observer
 	stats                     *stats.Recorder
 	faults                    health.Tracker
+	gate                      *gate
 
 	mu      sync.Mutex
 	ops     []*op
@@ -92,7 +93,7 @@ func NewOn(app, reserved pgtx.DB, cfg Config) (*Store, error) {
 	host, _ := os.Hostname() // only a label
 	log := slog.New(guardedHandler{cmp.Or(cfg.Logger, slog.Default()).Handler()})
 	who := fmt.Sprintf("%s/%d/%s", text.Storable(host, 100), os.Getpid(), rand.Text()[:6])
-	return &Store{
+	s := &Store{
 		pools:    pools{app: app, reserved: reserved, schema: schema, log: log},
 		schema:   schema,
 		db:       oncestore.New(schema, who).On(app, reserved),
@@ -105,7 +106,9 @@ func NewOn(app, reserved pgtx.DB, cfg Config) (*Store, error) {
 		observe:  guard.NewObserver(log),
 		observer: cfg.Observer,
 		stats:    stats.New(schema, stats.Operation),
-	}, nil
+	}
+	s.gate = s.newGate()
+	return s, nil
 }
 
 func checkDuration(field string, d time.Duration) error {

@@ -63,7 +63,7 @@ type request func(*row) func(context.Context) decide.Reply
 func newRequest[In, Out any](name string, fn func(context.Context, Request[In]) (Result[Out], error)) request {
 	return func(r *row) func(context.Context) decide.Reply {
 		in, err := decode[In](r.Input)
-		req := Request[In]{Key: Key(r.Key), Input: in, Attempt: r.Attempts, Reference: r.Reference}
+		req := Request[In]{Key: Key(r.Key), Input: in, Attempt: max(r.Attempts, 1), Reference: r.Reference}
 		return func(ctx context.Context) decide.Reply {
 			if err != nil {
 				return decide.Reply{Err: fmt.Errorf("read the stored input: %w", err)}

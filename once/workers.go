@@ -2,6 +2,7 @@ package once
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,12 +47,21 @@ func (w *workers) work(ctx, draining context.Context) {
 func (o *op) part() health.Part { return health.Part{Name: o.name} }
 
 func (w *workers) workOne(ctx, draining context.Context) (found bool, err error) {
-	if w.op.stuck.full() {
+	gate := w.op.s.gate
+	if w.op.stuck.full() || gate.incarnation() == "" {
 		return false, nil
 	}
-	j := w.op.newJob(false)
-	err = w.take(ctx, j)
-	if j.afterTake(ctx, err); err != nil || j.row == nil || !j.row.HeldUntil.IsZero() {
+	var j *job
+	err = gate.again(ctx, func() error {
+		j = w.op.newJob(false)
+		err := w.take(ctx, j)
+		j.afterTake(ctx, err)
+		return err
+	})
+	if errors.Is(err, ErrUnadopted) {
+		return false, nil // the gate reports it
+	}
+	if err != nil || j.row == nil || j.step.Wait {
 		return false, err
 	}
 	if ctx.Err() != nil && j.step.Job == decide.CallJob {
@@ -72,7 +82,7 @@ func (w *workers) take(ctx context.Context, j *job) error {
 	o := w.op
 	var searchBegan time.Time
 	err := o.s.db.TakeDue(ctx, oncestore.Taker{
-		Name: o.name, TimeLimit: o.rules.Policy.MaxElapsed,
+		Name: o.name, Incarnation: o.s.gate.incarnation(), TimeLimit: o.rules.Policy.MaxElapsed,
 		Begun: func() { j.began = time.Now() },
 		Search: func(first *row) oncestore.Search {
 			now := time.Now()
@@ -86,8 +96,11 @@ func (w *workers) take(ctx context.Context, j *job) error {
 			return search
 		},
 		Take: func(r *row) bool {
-			o.due.Wake()
-			return j.take(ctx, r)
+			save := j.take(ctx, r)
+			if !j.step.Wait {
+				o.due.Wake()
+			}
+			return save
 		},
 	})
 	if err == nil && j.row == nil && !searchBegan.IsZero() { // however many rows wait, searching in vain takes a tenth of the time

@@ -10,6 +10,7 @@ const (
 	Discard Action = "discard"
 	Resolve Action = "resolve"
 	Resend  Action = "resend"
+	Clear   Action = "clear"
 	Reopen  Action = "reopen"
 	Dismiss Action = "dismiss"
 	Run     Action = "run"
@@ -49,6 +50,9 @@ var Actions = []ActionInfo{
 		Effect: "This records what you found at the target, and makes no call. Whatever waits for the operation goes on with that result."},
 	{Code: Resend, Label: "Resend", Done: "Set to be resent", Risky: true,
 		Effect: "The call is made again. If an earlier one did take effect and the target does not drop repeats, it happens twice: check at the target first."},
+	{Code: Clear, Label: "Clear the loss", Done: "Cleared to be called", Risky: true,
+		Effect: "The call is made, and the same loss of history lists no more operations of this name: those without a lookup are called unasked. " +
+			"If you chose all, or chose by reason alone, that goes for every name. A call that the lost history made happens twice: check at the target first."},
 	{Code: Reopen, Label: "Reopen", Done: "Reopened",
 		Effect: "The operation gets fresh attempts, and a worker makes the call."},
 	{Code: Dismiss, Label: "Dismiss", Done: "Dismissed",

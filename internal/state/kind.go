@@ -36,7 +36,7 @@ var Kinds = []KindInfo{
 		holdReasons, []Action{Redrive, Correct, Discard}},
 	{KindOperation, "Operation", "an operation", "operation", "operation",
 		[]State{Received, Processing, Succeeded, RetryableFailed, PermanentFailed, Unknown},
-		operationReasons, []Action{Resolve, Resend, Reopen, Dismiss}},
+		operationReasons, []Action{Resolve, Resend, Clear, Reopen, Dismiss}},
 	{KindConflict, "Conflict", "a conflict", "conflict", "operation",
 		[]State{Undecided, DecidedRun, DecidedRefuse},
 		conflictReasons, []Action{Refuse, Run}},

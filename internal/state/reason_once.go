@@ -4,6 +4,7 @@ package state
 const (
 	OperationUnknown       Reason = "unknown"
 	OperationTooOld        Reason = "too_old"
+	OperationHistoryLost   Reason = "history_lost"
 	OperationResend        Reason = "resend"
 	OperationLimit         Reason = "limit"
 	OperationReview        Reason = "review"
@@ -21,6 +22,8 @@ var operationReasons = []ReasonInfo{
 		Advice: "The call may have happened. Look for it at the target, then resolve or resend."},
 	{Code: OperationTooOld, Headline: "Too old to tell from a repeat",
 		Advice: "The task is older than the retention, so it may have run before. Look for it at the target, then resolve or resend."},
+	{Code: OperationHistoryLost, Headline: "It may have been called in lost history",
+		Advice: "A restore or a failover lost commits, so the call may have happened. Resolve those that the target has, then clear the rest together."},
 	{Code: OperationResend, Headline: "Only a person may resend it",
 		Advice: "The call did not happen, and only a person may repeat it. Resend it, or resolve it as failed."},
 	{Code: OperationLimit, Headline: "It reached its limit",

@@ -70,7 +70,7 @@ var needs = map[string][]Privilege{
 		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
 		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap inbox_ignored", "UPDATE(alerted_at) DELETE"),
-		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause replay_span", "INSERT")),
+		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause replay_span", "INSERT"), on("history_loss", "UPDATE(cleared)")),
 }
 
 // For returns what the jobs need together, in order and without repeats.

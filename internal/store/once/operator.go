@@ -30,7 +30,7 @@ var ErrNotAllowed = errors.New("not allowed")
 // so a list can fill in just those. While [Row.InFlight], resending and resolving as failed must wait.
 func Allowed(r *Row) []state.Action {
 	var actions []state.Action
-	for _, a := range []state.Action{state.Resolve, state.Resend, state.Reopen} {
+	for _, a := range []state.Action{state.Resolve, state.Resend, state.Clear, state.Reopen} {
 		inTable := slices.ContainsFunc(Transitions, func(t Transition) bool {
 			return t.From == r.State && slices.Contains(t.Actions, a)
 		})
@@ -55,8 +55,10 @@ func fits(r *Row, a state.Action) bool {
 		return false // its caller was promised that there will be no call
 	case r.Erased, r.Attention == state.OperationBadResult, r.Attention == state.OperationContradiction, r.Attention == state.OperationRepeated:
 		return false // no input is left, or the target says that the effect happened
+	case a == state.Clear:
+		return r.Attention == state.OperationHistoryLost
 	case r.State == state.RetryableFailed:
-		return r.Attention != "" && (a == state.Resend) == (r.Attention == state.OperationResend)
+		return r.Attention != "" && (a == state.Resend) == (r.Attention == state.OperationResend || r.Attention == state.OperationHistoryLost)
 	}
 	return true
 }
@@ -157,21 +159,23 @@ func storable(s string, limit int) bool {
 
 // Resend has a worker call again, with the same key, on the person's word that this is right.
 func (s *Store) Resend(ctx context.Context, tx Tx, d Decision) error {
-	return s.restart(ctx, tx, d, state.Resend)
+	_, err := s.restart(ctx, tx, d, state.Resend)
+	return err
 }
 
 // Reopen gives a failed operation fresh attempts, and lifts its deadline if that has passed.
 func (s *Store) Reopen(ctx context.Context, tx Tx, d Decision) error {
-	return s.restart(ctx, tx, d, state.Reopen)
+	_, err := s.restart(ctx, tx, d, state.Reopen)
+	return err
 }
 
-func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a state.Action) error {
+func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a state.Action) (*Row, error) {
 	r, err := s.lockFor(ctx, tx, d, a)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := absent(r, a); err != nil {
-		return err
+		return nil, err
 	}
 	r.Move(state.Received, Event{Actor: Operator, Who: d.Who, Cause: string(a)})
 	// DedupUntil stays: the target counts from the first attempt, whatever we do.
@@ -182,7 +186,7 @@ func (s *Store) restart(ctx context.Context, tx Tx, d Decision, a state.Action) 
 	if !r.Local {
 		r.NextAt = r.Now
 	}
-	return s.Save(ctx, tx, r)
+	return r, s.Save(ctx, tx, r)
 }
 
 // Dismiss takes a finished operation off the list for people. A hook that kept failing is not run again.
@@ -206,8 +210,8 @@ const (
 	decideSQL       = `UPDATE postroom.operation_conflict SET decision = $2, new_key = nullif($3, ''), decided_at = clock_timestamp() WHERE id = $1`
 	splitSQL        = `
 WITH added AS (
-    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at, origin)
-    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now(), c.origin
+    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at, origin, existed_at)
+    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now(), c.origin, c.created_at
     FROM postroom.operation_conflict c JOIN postroom.operation o USING (name, key) WHERE c.id = $1
     ON CONFLICT (name, key) DO NOTHING
     RETURNING name, key, trace_id

@@ -41,6 +41,9 @@ type Row struct {
 	Untraced             bool // origin is NULL
 	TraceID, TraceParent string
 	CreatedAt, ChangedAt time.Time
+	// ExistedAt is the least of existed_at, task_created_at and created_at.
+	ExistedAt, LossAt time.Time
+	History           History
 
 	// Now is the database's clock when the row was read.
 	Now time.Time

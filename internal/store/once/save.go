@@ -24,7 +24,7 @@ UPDATE postroom.operation SET
     state = $3, result = $4, response = $5, reference = $6, cause = $7, attempts = $8, sent = $9,
     in_doubt = $10, accepted = $11, token = $12, next_at = $13, quiet_at = $14, dedup_until = $15,
     result_by = $16, deadline = $17, round_at = $18, round_attempts = $19, checks = $20, hook_due = $21,
-    reports = $22, changed_at = $23, owner = $24, overlap = $27,
+    reports = $22, changed_at = $23, owner = $24, overlap = $27, loss_at = $29,
     attention = nullif($25::text, ''),
     attention_at = CASE WHEN $25 = '' THEN NULL WHEN attention = $25 THEN attention_at ELSE clock_timestamp() END,
     alerted_at = CASE WHEN attention = $25 THEN alerted_at END,
@@ -71,7 +71,7 @@ func (s *Store) save(ctx context.Context, tx pgtx.Querier, r *Row) error {
 		string(r.State), nullBytes(r.Result), r.Response, r.Reference, r.Cause, r.Attempts, r.Sent,
 		r.InDoubt, r.Accepted, r.Token, nullTime(r.NextAt), nullTime(r.QuietAt), nullTime(r.DedupUntil),
 		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
-		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history))
+		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history), nullTime(r.LossAt))
 	return err
 }
 

@@ -20,6 +20,7 @@
 //   - row.go, transitions.go: a row in memory, and the transitions that it permits.
 //   - read.go, save.go: read and write a row.
 //   - insert.go, conflict.go, cause.go: new keys, other inputs for a key, and what caused an operation.
+//   - history.go: what restores and failovers mean for a row.
 //   - cancel.go: keys that are called off.
 //   - take.go, update.go, local.go: the transactions that take a row, change one, and run local work.
 //   - outage.go, heartbeat.go, purge.go: outages, workers' heartbeats, and expired keys.

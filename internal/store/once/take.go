@@ -7,6 +7,7 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/store/history"
 )
 
 // A Search says where a worker looks for a row, when the one that has been due for longest waits for a call.
@@ -27,6 +28,8 @@ const (
 // A Taker is a worker that looks for a row of one operation.
 type Taker struct {
 	Name string
+	// Incarnation is the one that its process has checked. In any other, it gets [history.ErrChanged].
+	Incarnation string
 	// TimeLimit is how long a round of attempts may last.
 	TimeLimit time.Duration
 	// Begun is called when the transaction has a connection, before any row is read.
@@ -68,7 +71,7 @@ func (d *DB) TakeDue(ctx context.Context, t Taker) error {
 		if err != nil {
 			return err
 		}
-		return d.take(ctx, tx, r, t.Take)
+		return d.take(ctx, tx, r, t.Incarnation, t.Take)
 	})
 }
 
@@ -95,7 +98,7 @@ func (s *Store) lockDue(ctx context.Context, tx pgtx.Querier, t Taker) (*Row, er
 
 // TakeKey finds the row for in, or adds it, and gives it to take if a caller has something to do for it.
 // If only the lock fails, the row is returned with the error.
-func (d *DB) TakeKey(ctx context.Context, in Intent, take func(*Row) (save bool)) (found Found, err error) {
+func (d *DB) TakeKey(ctx context.Context, in Intent, incarnation string, take func(*Row) (save bool)) (found Found, err error) {
 	err = d.transact(ctx, func(ctx context.Context, tx pgtx.Tx) (err error) {
 		if found, err = d.find(ctx, tx, in, true); found.Row == nil {
 			return err
@@ -106,13 +109,16 @@ func (d *DB) TakeKey(ctx context.Context, in Intent, take func(*Row) (save bool)
 		if err := d.lockFound(ctx, tx, &found); err != nil {
 			return err
 		}
-		return d.take(ctx, tx, found.Row, take)
+		return d.take(ctx, tx, found.Row, incarnation, take)
 	})
 	return found, err
 }
 
 // take gives a locked row to decide, with its outage, and saves what that changed.
-func (s *Store) take(ctx context.Context, tx pgtx.Querier, r *Row, decide func(*Row) (save bool)) (err error) {
+func (s *Store) take(ctx context.Context, tx pgtx.Querier, r *Row, incarnation string, decide func(*Row) (save bool)) (err error) {
+	if incarnation == "" || r.History.Incarnation != incarnation {
+		return history.ErrChanged
+	}
 	if r.Waiting() || r.Reports {
 		err = s.readOutage(ctx, tx, r, getOutageSQL)
 	}

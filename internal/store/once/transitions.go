@@ -43,7 +43,7 @@ var Transitions = []Transition{
 
 	{state.Received, state.Processing, by(Worker), nil, "The lease commits."},
 	{state.Received, state.RetryableFailed, by(Worker), nil, "The deadline has passed."},
-	{state.Received, state.Unknown, by(Reconciler), nil, "A late worker reports a call that may have happened."},
+	{state.Received, state.Unknown, by(Reconciler), nil, "A late worker reports a call that may have happened, or lost history may hold one."},
 	{state.Received, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "The effect turns out to have happened."},
 	{state.Received, state.PermanentFailed, by(Caller, Webhook), with(state.Resolve), "It is cancelled or rejected before the call, or a person calls it off."},
 
@@ -53,15 +53,15 @@ var Transitions = []Transition{
 	{state.Processing, state.Unknown, by(Worker, Reconciler), nil, "The call may have happened, its lease expired, or an accepted call's result is overdue."},
 
 	{state.RetryableFailed, state.Processing, by(Worker), nil, "The wait is over, the budget allows it, and repeating is still safe."},
-	{state.RetryableFailed, state.Unknown, by(Worker, Reconciler), nil, "An attempt is in doubt, and the deduplication window or a limit has run out."},
+	{state.RetryableFailed, state.Unknown, by(Worker, Reconciler), nil, "An attempt is in doubt, and the deduplication window or a limit has run out; or lost history may hold a call."},
 	{state.RetryableFailed, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "An earlier attempt turns out to have happened."},
 	{state.RetryableFailed, state.PermanentFailed, by(Caller, Webhook), with(state.Resolve), "The target rejects an earlier attempt, it is cancelled before any, or a person calls it off."},
-	{state.RetryableFailed, state.Received, nil, with(state.Resend, state.Reopen), "The retries had stopped for a person."},
+	{state.RetryableFailed, state.Received, nil, with(state.Resend, state.Clear, state.Reopen), "The retries had stopped for a person."},
 
 	{state.Unknown, state.Succeeded, by(Lookup, Webhook, Reconciler), with(state.Resolve), "The effect is found."},
 	{state.Unknown, state.PermanentFailed, by(Lookup, Webhook, Reconciler), with(state.Resolve), "The target's rejection is found, or a person finds no effect."},
 	{state.Unknown, state.RetryableFailed, by(Lookup, Reconciler), nil, "The call is shown not to have happened, or the target deduplicates."},
-	{state.Unknown, state.Received, nil, with(state.Resend), "A person decides to call again."},
+	{state.Unknown, state.Received, nil, with(state.Resend, state.Clear), "A person decides to call again."},
 
 	{state.PermanentFailed, state.Received, nil, with(state.Reopen), "The cause has been fixed."},
 	{state.PermanentFailed, state.Succeeded, nil, with(state.Resolve), "The target contradicted the failure."},
@@ -93,5 +93,6 @@ const (
 	CauseLookupFailed  = "lookup_failed"
 	CauseLateReport    = "late_report"
 	CauseCancelled     = "cancelled_by_caller"
+	CauseHistoryLost   = "history_lost"
 	CauseErased        = "erased"
 )

@@ -77,7 +77,8 @@ func (s *Store) update(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error) 
 	if err != nil || !u.Apply(r) {
 		return r, err
 	}
-	runHook := u.Hook != nil && r.takeHook()
+	// In a database that is not adopted, the hook of a new result stays due.
+	runHook := u.Hook != nil && (r.History.Adopted || !r.JustFinished()) && r.takeHook()
 	if err := s.save(ctx, tx, r); err != nil || !runHook {
 		return r, err
 	}

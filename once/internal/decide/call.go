@@ -57,6 +57,9 @@ func (u Rules) applyCall(r *row, re Reply, token string) {
 			r.RoundAt = time.Time{}
 		}
 	case NotApplied:
+		if re.Verdict.Class == retry.ClassPermanent { // otherwise the next worker does
+			u.meetLoss(r)
+		}
 		r.Sent--
 		u.applyFailure(r, re, e)
 	default:

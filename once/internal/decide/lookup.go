@@ -16,14 +16,14 @@ const (
 // escalate lists an unknown row for a person, once lookups have had their time.
 func (u Rules) escalate(r *row) {
 	if r.State == state.Unknown && r.Attention == "" && (!u.HasLookup || !r.Now.Before(r.ChangedAt.Add(u.EscalateAfter))) {
-		r.Attention = state.OperationUnknown
+		r.Attention = unknownReason(r)
 	}
 }
 
 func (u Rules) takeLookup(r *row, token string) Job {
 	u.escalate(r)
 	// The other reasons are for a person alone. The target may have forgotten an old task too.
-	if !u.HasLookup || r.Attention != "" && r.Attention != state.OperationUnknown {
+	if !u.HasLookup || r.Attention != "" && r.Attention != unknownReason(r) {
 		r.NextAt = time.Time{}
 		return NoJob
 	}
@@ -52,6 +52,7 @@ func (u Rules) AfterLookup(r *row, re Reply, token string, began time.Time) (sav
 }
 
 func (u Rules) applyLookup(r *row, re Reply, token string, began time.Time) {
+	u.meetLoss(r)
 	e := re.event(oncestore.Lookup)
 	// It is when the lookup began that counts: a request may land between the target's answer and now.
 	quiet := !began.Before(r.QuietAt)
@@ -67,6 +68,7 @@ func (u Rules) applyLookup(r *row, re Reply, token string, began time.Time) {
 	case re.Finding == Accepted:
 		r.Accepted = true
 		r.Learn(e.Reference, "")
+		listAnew(r)
 	case re.NotFound:
 		e.Cause = oncestore.CauseNotFound
 		// A target that accepted the request and now knows nothing of it is not to be believed.
@@ -82,6 +84,9 @@ func (u Rules) applyLookup(r *row, re Reply, token string, began time.Time) {
 	}
 	u.scheduleLookup(r)
 	if !quiet && !r.Accepted {
-		r.NextAt = Earliest(r.NextAt, r.QuietAt)
+		// Lost calls are many, and nearly all are long over, so the next lookup is the one that counts.
+		if r.NextAt = Earliest(r.NextAt, r.QuietAt); re.NotFound && r.DoubtedByLoss() {
+			r.NextAt = r.QuietAt
+		}
 	}
 }

@@ -20,6 +20,7 @@ func addReport(r *row, re Reply, attempt int, token string) {
 func (u Rules) applyReports(r *row) bool {
 	reports := r.TakeReports()
 	for _, late := range reports {
+		u.meetLoss(r)
 		u.applyReport(r, late)
 	}
 	return len(reports) > 0
@@ -32,7 +33,8 @@ func (u Rules) applyReport(r *row, late oncestore.Event) {
 		Actor: oncestore.Reconciler, Attempt: late.Attempt, Cause: oncestore.CauseLateReport,
 		Reference: late.Reference, Response: late.Response,
 	}
-	only := r.State == state.Unknown && late.Attempt == r.Attempts && r.Sent == 1 && !r.Accepted
+	// After a loss, two attempts may have had one number.
+	only := r.State == state.Unknown && late.Attempt == r.Attempts && r.Sent == 1 && !r.Accepted && r.LossAt.IsZero()
 	if !r.State.Final() && re.Finding != Rejected && re.Finding != NotApplied && re.Finding != NotCalled {
 		r.Overlap = r.Overlap || overtaken(r, late.Attempt)
 	}
@@ -61,10 +63,10 @@ func (u Rules) applyReport(r *row, late oncestore.Event) {
 func (u Rules) applyLateDoubt(r *row, re Reply, e oncestore.Event) {
 	if !r.State.Final() {
 		r.QuietAt = latest(r.QuietAt, r.Now.Add(u.Allowance))
-		r.Accepted = r.Accepted || re.Finding == Accepted
-		if r.State != state.RetryableFailed || !r.InDoubt || !u.Repeatable(r) {
+		if r.State != state.RetryableFailed || !r.InDoubt || !u.Repeatable(r) || re.Finding == Accepted {
 			u.markInDoubt(r, e)
 		}
+		r.Accepted = r.Accepted || re.Finding == Accepted
 		return
 	}
 	// If the result speaks for this very attempt, the doubt is answered. Otherwise a person must check.

@@ -11,6 +11,7 @@
 //   - take.go: what a due row needs.
 //   - call.go, lookup.go, hook.go: what follows a call, a lookup and a hook.
 //   - answer.go, report.go: what follows a final answer from anyone, and a late report.
+//   - loss.go: what a loss of history means for a row.
 //   - outage.go, recent.go: when calls pause, and when a probe goes.
 package decide
 
@@ -55,7 +56,7 @@ func (u Rules) markUnknown(r *row, e oncestore.Event) {
 	if u.HasLookup {
 		r.NextAt = r.Now
 	} else {
-		r.Attention = state.OperationUnknown
+		r.Attention = unknownReason(r)
 	}
 }
 
@@ -66,6 +67,10 @@ func (u Rules) markInDoubt(r *row, e oncestore.Event) {
 		r.InDoubt = true
 		r.Note(e)
 		r.Learn(e.Reference, e.Response)
+		if r.DoubtedByLoss() { // this doubt is not one that clearing the loss may lift
+			r.Cause = e.Cause
+			listAnew(r)
+		}
 	case r.State == state.Processing:
 		u.markUnknown(r, e)
 	default:
@@ -78,6 +83,8 @@ func (u Rules) markInDoubt(r *row, e oncestore.Event) {
 func (u Rules) markNotApplied(r *row, e oncestore.Event) {
 	r.InDoubt = false
 	switch d := u.Policy.Next(failureOf(r, errSafeToRepeat)); {
+	case r.DoubtedByLoss():
+		u.liftLoss(r, e)
 	case u.ManualResend:
 		u.stop(r, e, state.OperationResend)
 	case d.Stop != "":

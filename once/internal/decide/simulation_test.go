@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,6 +26,28 @@ type simulation struct {
 	effects int
 	// seen is when the target first acted on the key.
 	seen time.Time
+	// backup is the database as a restore would leave it.
+	backup *backup
+}
+
+type backup struct {
+	row     row
+	reports []oncestore.Event
+}
+
+// backUpOrRestore alternates. Whatever is on its way goes on, as after a failover.
+func (s *simulation) backUpOrRestore() {
+	if s.backup == nil {
+		s.backup = &backup{*s.r, slices.Clone(s.reports)}
+		s.backup.row.Events = nil
+		return
+	}
+	r, now := s.backup.row, s.r.Now
+	r.History = oncestore.History{RestorePoint: Earliest(r.History.RestorePoint, r.Now), DetectedAt: now}
+	if r.Now, s.reports = now, slices.Clone(s.backup.reports); s.IntN(2) == 0 {
+		s.backup = nil // otherwise it is restored again
+	}
+	*s.r = r
 }
 
 // A step happens no later than by, if that is set.
@@ -53,6 +76,7 @@ func (s *simulation) land() {
 
 func (s *simulation) weigh() {
 	for _, late := range s.reports {
+		s.u.meetLoss(s.r)
 		s.u.applyReport(s.r, late)
 	}
 	s.reports, s.r.Reports = nil, false
@@ -123,6 +147,7 @@ func (s *simulation) next(token string) {
 		}
 		s.r.Now = to
 	case s.r.Due():
+		s.u.meetLoss(s.r)
 		if s.weigh(); !s.r.Due() {
 			break
 		}
@@ -138,7 +163,11 @@ func (s *simulation) next(token string) {
 	}
 }
 
-func TestNoBlindRetry_RandomHistories(t *testing.T) {
+func TestNoBlindRetry_RandomHistories(t *testing.T) { simulate(t, false) }
+
+func TestNoBlindRetry_RandomHistoriesWithRestores(t *testing.T) { simulate(t, true) }
+
+func simulate(t *testing.T, restores bool) {
 	seed, ends := testenv.Seed(t), map[state.State]int{}
 	for run := range uint64(20_000) {
 		now := time.Unix(1e9, 0)
@@ -150,6 +179,9 @@ func TestNoBlindRetry_RandomHistories(t *testing.T) {
 			DedupWindow: time.Duration(s.IntN(3)) * 3 * time.Minute, HasLookup: s.IntN(2) == 0, ManualResend: s.IntN(8) == 0,
 		}
 		for i := range 100 {
+			if restores && i < 70 && (i == 0 || s.IntN(15) == 0) {
+				s.backUpOrRestore()
+			}
 			s.next(fmt.Sprint("token", i))
 			r, fault := s.r, ""
 			switch {
@@ -159,8 +191,10 @@ func TestNoBlindRetry_RandomHistories(t *testing.T) {
 				fault = "the effect was repeated"
 			case r.State == state.Succeeded && s.effects == 0:
 				fault = "it succeeded without an effect"
-			case s.effects > 0 && (r.State == state.PermanentFailed || r.State == state.RetryableFailed && !r.InDoubt):
+			case s.effects > 0 && (r.State == state.PermanentFailed || r.State == state.RetryableFailed && !r.InDoubt && r.History.DetectedAt.IsZero()):
 				fault = "it is thought to have had no effect"
+			case r.Attention == state.OperationHistoryLost && !r.DoubtedByLoss():
+				fault = "clearing the loss would lift another doubt"
 			case !r.State.Final() && r.NextAt.IsZero() && r.Attention == "":
 				fault = "it is stuck in silence"
 			}

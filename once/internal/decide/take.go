@@ -42,6 +42,8 @@ type Taker struct {
 type Step struct {
 	Save bool
 	Job  Job
+	// Wait is set if the row stays due, though nothing can be done for it now.
+	Wait bool
 	// Probe is whether the call tests a paused operation's target, and NewKey whether with a key that came after the last probe.
 	Probe, NewKey bool
 	// AtRisk is whether its key has been in doubt.
@@ -59,6 +61,10 @@ func (u Rules) Take(r *row, t Taker) Step {
 	if !r.Due() {
 		return step
 	}
+	if r.History.Undecided && r.Waiting() && !r.Reports {
+		return Step{Wait: true}
+	}
+	u.meetLoss(r)
 	reported := u.applyReports(r)
 	// A report makes a row due, which must not cut short the wait before its next attempt.
 	if reported && r.State == state.RetryableFailed && r.Attention == "" && len(r.Events) == 0 {
@@ -66,13 +72,14 @@ func (u Rules) Take(r *row, t Taker) Step {
 	}
 	switch u.PutOff(r, t.Stuck...); {
 	case !r.Due():
+	case r.Waiting() && r.History.Undecided:
 	case r.Waiting():
 		if r.Owner = u.Owner; !u.mayAttempt(r) || !u.inputFits(r) {
 			break
 		}
 		switch admit(r.Outage, t.Recent, r, t.Now) {
 		case admitNone:
-			r.HeldUntil, step.Save = latest(r.Outage.ProbeTime(r), r.Now.Add(firstProbeWait)), reported
+			r.HeldUntil, step.Wait, step.Save = latest(r.Outage.ProbeTime(r), r.Now.Add(firstProbeWait)), true, reported
 			return step
 		case admitProbe:
 			step.NewKey = r.Outage.IsNew(r)
@@ -150,7 +157,7 @@ func (u Rules) leaseCall(r *row, token string) Job {
 	if !u.mayAttempt(r) {
 		return NoJob
 	}
-	if r.Attempts == 0 {
+	if r.Attempts == 0 && !r.InDoubt {
 		r.DedupUntil = r.Now.Add(u.DedupWindow)
 	}
 	if r.RoundAttempts == 0 {
@@ -168,6 +175,9 @@ func (u Rules) AfterBudget(r *row, token string, granted bool, wait time.Duratio
 	switch {
 	case r.Token != token || r.Reports:
 		return NoJob, false
+	case r.History.Undecided || !r.History.DetectedAt.IsZero():
+		r.Token, r.NextAt = "", r.Now
+		return NoJob, true
 	case granted:
 		return u.leaseCall(r, token), true
 	}

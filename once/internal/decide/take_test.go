@@ -34,7 +34,9 @@ func TestTake(t *testing.T) {
 		attention state.Reason
 	}{
 		"a new key":                   {row: row{State: state.Received}, want: Step{Save: true, Job: CallJob}, to: state.Processing},
-		"held back":                   {row: row{State: state.Received, Outage: paused}, to: state.Received},
+		"held back":                   {row: row{State: state.Received, Outage: paused}, want: Step{Wait: true}, to: state.Received},
+		"a failover is undecided":     {row: row{State: state.Received, History: oncestore.History{Undecided: true}}, want: Step{Wait: true}, to: state.Received},
+		"from before a loss":          {row: row{State: state.Received, History: oncestore.History{DetectedAt: noon}}, want: Step{Save: true, Job: LookupJob}, to: state.Unknown},
 		"a probe":                     {row: row{State: state.Received, Outage: probeDue}, want: Step{Save: true, Job: CallJob, Probe: true}, to: state.Processing},
 		"a bad input":                 {row: row{State: state.Received, Input: []byte("bad")}, want: Step{Save: true}, to: state.RetryableFailed, attention: state.OperationBadInput},
 		"past its deadline":           {row: row{State: state.Received, Deadline: noon}, want: Step{Save: true}, to: state.RetryableFailed, attention: state.OperationLimit},

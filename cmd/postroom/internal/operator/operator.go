@@ -29,6 +29,7 @@ func Commands(shared *cli.App) []*cobra.Command {
 		a.discardCommand(),
 		a.resolveCommand(),
 		a.resendCommand(),
+		a.clearCommand(),
 		a.reopenCommand(),
 		a.dismissCommand(),
 		a.decideCommand(),
