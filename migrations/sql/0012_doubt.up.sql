@@ -52,7 +52,7 @@ END $$;
 CREATE TRIGGER gate BEFORE UPDATE ON postroom.operation FOR EACH ROW
     WHEN (NEW.token <> '' AND NEW.token <> OLD.token) EXECUTE FUNCTION postroom.operation_gate();
 
--- Whoever may change operations may read their history, and clear a loss.
+-- Whoever may change operations may clear a loss, and whoever may run the other functions may run these.
 DO $$
 DECLARE
     role text;
@@ -61,7 +61,12 @@ BEGIN
         SELECT a.grantee::regrole::text FROM pg_class c, aclexplode(c.relacl) a
         WHERE c.oid = 'postroom.operation'::regclass AND a.privilege_type = 'UPDATE' AND a.grantee NOT IN (0, c.relowner)
     LOOP
-        EXECUTE format('GRANT EXECUTE ON FUNCTION postroom.operation_history TO %1$s; GRANT UPDATE (cleared) ON postroom.history_loss TO %1$s', role);
+        EXECUTE 'GRANT UPDATE (cleared) ON postroom.history_loss TO ' || role;
+    END LOOP;
+    FOR role IN
+        SELECT a.grantee::regrole::text FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.relay_begin'::regproc AND a.grantee <> 0
+    LOOP
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.operation_history, postroom.operation_gate TO ' || role;
     END LOOP;
 END $$;
 
