@@ -87,7 +87,7 @@ linters:
           deny: [{pkg: github.com/segmentio/kafka-go}]
         pure-cores-do-no-io:
           files:
-            - "${config-path}/{inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,kafkaio/internal/batch,internal/state}/**"
+            - "${config-path}/{inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,kafkaio/internal/batch,internal/store/history/rules,internal/state}/**"
             - "!$test"
           deny:
             - pkg: database/

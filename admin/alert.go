@@ -10,6 +10,7 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/alert"
 	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/history"
 	"github.com/postroom/postroom/internal/store/once/onceadmin"
 	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -38,7 +39,7 @@ type Alert struct {
 	// Count is how many cases are new since the last alert, and Open how many need a person now.
 	Count int64 `json:"count"`
 	Open  int64 `json:"open"`
-	// Cases are from 1 to 20 of them, as they stand now.
+	// Cases are from 1 to 20 of them, as they stand now. An alert of the kind "database" has none.
 	Cases []AlertCase `json:"cases"`
 	// Link is the console's page for them all, or empty without [AlertConfig.ConsoleURL].
 	Link string `json:"link"`
@@ -68,11 +69,14 @@ type AlertCase struct {
 const maxAlertResponse = 2 << 10
 
 // compose reads the cases of a delivery. Alerts are put together for each delivery, so that
-// what has been fixed or erased is not sent. With no Cases there is nothing left to tell.
+// what has been fixed or erased is not sent. With no Summary there is nothing left to tell.
 func (w *Alerter) compose(tx *session.Tx, d alert.Delivery) (Alert, error) {
 	a := Alert{
 		ID: d.ID, At: d.MadeAt.UTC(), Database: w.admin.name, Owner: d.Owner, Advice: d.Kind.Reason(state.Reason(d.Reason)).Advice,
 		Kind: Kind(d.Kind), Name: d.Name, Reason: d.Reason, Group: d.GroupID, Count: d.Count,
+	}
+	if d.Kind == kindDatabase {
+		return w.composeCondition(tx, a)
 	}
 	rows, err := alertCases(tx, d)
 	if err != nil || len(rows) == 0 {
@@ -109,6 +113,17 @@ func (w *Alerter) compose(tx *session.Tx, d alert.Delivery) (Alert, error) {
 	a.Summary = text.Printable(fmt.Sprintf("%s: %s of %s (%s); %d waiting for a person",
 		a.Database, plural(a.Count, "new "+d.Kind.Info().AlertNoun), a.Name, a.Reason, a.Open))
 	return a, nil
+}
+
+func (w *Alerter) composeCondition(tx *session.Tx, a Alert) (Alert, error) {
+	s, err := history.Read(tx.Ctx, querier(tx), tx.Schema)
+	for _, c := range conditionsOf(s, time.Time{}) {
+		if c.id == a.Group {
+			a.Summary, a.Advice = text.Printable(a.Database+": "+c.Text), c.Fix
+		}
+	}
+	a.Group, a.Open, a.Cases, a.Link = "", 1, []AlertCase{}, w.link("history", url.Values{})
+	return a, err
 }
 
 func alertFilter(k alert.Key) Filter {

@@ -6,6 +6,7 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/alert"
 	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/history"
 	"github.com/postroom/postroom/internal/store/session"
 )
 
@@ -20,6 +21,16 @@ func gatherAlerts(tx *session.Tx, forget time.Duration) (more bool, err error) {
 	}
 	if err := alert.Forget(tx, forget); err != nil {
 		return false, err
+	}
+	s, err := history.Read(tx.Ctx, querier(tx), tx.Schema)
+	if err != nil {
+		return false, err
+	}
+	// A loss is over before its row is forgotten, so it gets one alert. The need for an adoption gets reminders.
+	for _, c := range conditionsOf(s, tx.Now.Add(-forget)) {
+		if err := alert.Raise(tx, alert.Key{Kind: kindDatabase, Name: s.Database, Reason: c.Check, GroupID: c.id}); err != nil {
+			return false, err
+		}
 	}
 	for _, kind := range kinds {
 		marked, err := kind.MarkAlerted(tx, gatherBatch)

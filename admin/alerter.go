@@ -178,7 +178,7 @@ func (w *Alerter) deliver(stop context.Context, d alert.Delivery) error {
 		return err
 	}
 	record := func(fn func(*session.Tx) error) error { return w.step(ctx, "record a delivery", fn) }
-	if len(composed.Cases) == 0 {
+	if composed.Summary == "" {
 		return record(func(tx *session.Tx) error { return alert.Drop(tx, d) })
 	}
 	log := w.log.With("alert", d.ID, "kind", d.Kind, "name", d.Name, "reason", d.Reason, "owner", d.Owner, "count", d.Count)

@@ -23,7 +23,7 @@ func (a *Admin) Measure(ctx context.Context, report func(metric string, value fl
 		if whole, err = catalog.ReadsAll(tx); err != nil {
 			return err
 		}
-		if err := each(tx, r.readOutbox, r.readRelays, r.readTopics); err != nil || !whole {
+		if err := each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics); err != nil || !whole {
 			return err
 		}
 		if alertAge, err = alert.OldestSeconds(tx); err != nil {
@@ -35,6 +35,7 @@ func (a *Admin) Measure(ctx context.Context, report func(metric string, value fl
 		return err
 	}
 	m := meter(report)
+	m.history(r.History)
 	m.outbox(&r.Status)
 	if !whole {
 		return nil
@@ -54,6 +55,16 @@ func (m meter) count(metric string, n int64, labels ...string) { m(metric, float
 
 func (m meter) flag(metric string, on bool, labels ...string) {
 	m(metric, map[bool]float64{true: 1}[on], labels...)
+}
+
+func (m meter) history(h HistoryStatus) {
+	m.flag(gauge.Unadopted, h.Unadopted != "")
+	m.count(gauge.SetAside, h.SetAside)
+	var last int64
+	for _, l := range h.Losses {
+		last = l.DetectedAt.Unix()
+	}
+	m.count(gauge.LastLoss, last)
 }
 
 func (m meter) outbox(s *Status) {

@@ -16,6 +16,8 @@ type singleResult struct {
 	// obstacle says why nothing changed. If it is empty, record says what did.
 	obstacle string
 	record   audit.Record
+	// entry is set if the change has written its own audit entry, and has looked for later decisions.
+	entry int64
 }
 
 // outdating lists, for a change of one thing, the decisions after which its preview no longer holds.
@@ -51,6 +53,10 @@ func (a *Admin) changeOne(ctx context.Context, action state.Action, in Intent, d
 		if err != nil || result.obstacle != "" {
 			out.skip(result.obstacle, 1)
 			return err
+		}
+		if out.Entry = result.entry; out.Entry != 0 {
+			out.Changed = 1
+			return nil
 		}
 		if in.DryRun || !in.Seen.IsZero() {
 			if decided, err := audit.DecidedSince(tx, seen, result.record, outdating[action]); err != nil || decided {

@@ -21,7 +21,8 @@ type Status struct {
 	// Problems are what is stuck, faults first. It is empty when all is well.
 	Problems []Finding `json:"problems"`
 
-	Outbox OutboxStatus `json:"outbox"`
+	History HistoryStatus `json:"history"`
+	Outbox  OutboxStatus  `json:"outbox"`
 	// Relays are those that have been seen lately, the active one first.
 	Relays     []RelayStatus     `json:"relays"`
 	Topics     []TopicStatus     `json:"topics"`
@@ -142,7 +143,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}}}
 	err := a.read(ctx, "read the status", func(tx *session.Tx) error {
 		r.At = tx.Now
-		return each(tx, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readOperations, r.readBudgets)
+		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readOperations, r.readBudgets)
 	})
 	if err != nil {
 		return Status{}, err

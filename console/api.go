@@ -8,6 +8,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"reflect"
 	"time"
 
 	"github.com/postroom/postroom/admin"
@@ -46,6 +47,9 @@ var apiRoutes = map[string]route{
 	"doctor": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Report, error) {
 		return s.Doctor(r.Context(), admin.Checkup{})
 	}),
+	"aside": apiRead(paged(readAside), func(r *request, s *admin.Admin, q query[admin.AsideFilter]) (admin.AsideList, error) {
+		return s.Aside(r.Context(), q.filter, q.page)
+	}),
 	"changes": {post: apiChange},
 }
 
@@ -70,6 +74,10 @@ func noParameters(*reader) struct{} { return struct{}{} }
 
 func readPeriod(p *reader) admin.Period {
 	return admin.Period{Last: p.duration("last"), Step: p.duration("step"), Kind: p.get("kind"), Name: p.get("name")}
+}
+
+func readAside(p *reader) admin.AsideFilter {
+	return admin.AsideFilter{Topic: p.get("topic"), ID: p.get("id")}
 }
 
 type query[F any] struct {
@@ -98,6 +106,16 @@ type changeJSON struct {
 	Result    json.RawMessage `json:"result"`
 	Reference string          `json:"reference"`
 	Response  string          `json:"response"`
+
+	Hold  bool       `json:"hold"`
+	Force bool       `json:"force"`
+	Aside *asideJSON `json:"aside"`
+}
+
+type asideJSON struct {
+	Topic string `json:"topic"`
+	ID    string `json:"id"`
+	All   bool   `json:"all"`
 }
 
 type filterJSON struct {
@@ -144,6 +162,7 @@ func parseChange(body io.Reader) (database string, c change, err error) {
 	f := in.Filter
 	c = change{
 		action: in.Action, target: admin.Target{Topic: in.Topic, Consumer: in.Consumer}, replay: in.Replay,
+		adoption: admin.Adoption{As: admin.As(in.As), Hold: in.Hold, Force: in.Force}, aside: (*admin.AsideFilter)(in.Aside),
 		intent: admin.Intent{Why: in.Why, DryRun: in.DryRun, Seen: in.Seen},
 		filter: admin.Filter{
 			Refs: f.Refs, Group: f.Group, Kind: f.Kind, State: f.State, Name: f.Name, Topic: f.Topic, ID: f.ID, Type: f.Type,
@@ -154,6 +173,11 @@ func parseChange(body io.Reader) (database string, c change, err error) {
 	switch {
 	case c.onCases() && (in.Topic != "" || in.Consumer != "" || in.Replay != 0):
 		err = refusef(http.StatusBadRequest, `"topic", "consumer" and "replay" do not pick cases; use "filter".`)
+	case in.Action != actionAdopt && (in.Hold || in.Force):
+		err = refusef(http.StatusBadRequest, `Only the action "adopt" takes "hold" and "force".`)
+	case (in.Action == actionAdopt || in.Aside != nil) && (in.Topic != "" || in.Consumer != "" || in.Replay != 0 || !reflect.ValueOf(f).IsZero()),
+		in.Action == actionAdopt && in.Aside != nil:
+		err = refusef(http.StatusBadRequest, `An adoption picks nothing, and only "aside" picks messages that are set aside.`)
 	case f.Refs != nil && len(f.Refs) == 0:
 		err = refusef(http.StatusBadRequest, `"refs" is empty; name at least one case, or leave it out.`)
 	case (in.Action == admin.Correct) != (in.Payload != nil):
@@ -178,6 +202,13 @@ func apiChange(r *request) error {
 	}
 	s, err := r.h.database(name)
 	if err != nil {
+		return err
+	}
+	if c.action == actionAdopt {
+		out, err := r.adopt(s, c)
+		if err == nil {
+			r.writeJSON(http.StatusOK, out)
+		}
 		return err
 	}
 	out, err := r.apply(s, c)

@@ -11,6 +11,8 @@ import (
 const (
 	actionPause        = admin.Action(state.Pause)
 	actionResume       = admin.Action(state.Resume)
+	actionAdopt        = admin.Action(state.Adopt)
+	actionRelease      = admin.Action(state.Release)
 	actionCancelReplay = admin.Action(state.CancelReplay)
 )
 

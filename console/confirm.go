@@ -40,6 +40,9 @@ func (r *request) readChange() (*admin.Admin, change, error) {
 		target: admin.Target{Topic: in.get("topic"), Consumer: in.get("consumer")},
 		intent: admin.Intent{Why: in.get("why"), Seen: in.time("seen")},
 	}
+	if in.get("aside") == "all" {
+		c.aside = &admin.AsideFilter{All: true}
+	}
 	if err = cmp.Or(err, in.err); err == nil && c.onCases() && len(r.filterPairs()) == 0 {
 		err = refusef(http.StatusBadRequest, "No case is selected. Go back and select at least one.")
 	}
@@ -66,6 +69,8 @@ func (r *request) confirm(status int) error {
 	}
 	pairs := r.filterPairs()
 	switch {
+	case c.aside != nil:
+		v.Object, pairs = count(preview.Changed, "message"), []string{"aside", "all"}
 	case c.action == actionCancelReplay:
 		v.Object, pairs = "replay "+r.Form.Get("replay"), []string{"replay", r.Form.Get("replay")}
 	case c.target.Consumer != "" && !c.onCases():
@@ -104,6 +109,8 @@ func (r *request) offerPayload(s *admin.Admin, v *confirmView) error {
 func (r *request) after(s *admin.Admin, c change, pairs ...string) string {
 	pairs = append([]string{"database", s.Name()}, pairs...)
 	switch {
+	case c.aside != nil:
+		return link("history", pairs...)
 	case !c.onCases():
 		return link("", pairs...)
 	case len(c.filter.Refs) == 1:

@@ -88,6 +88,8 @@ var pageRoutes = map[string]route{
 	"search":      {get: searchPage},
 	"audit":       {get: auditPage},
 	"checks":      {get: checksPage},
+	"history":     {get: historyPage},
+	"adopt":       {get: adoptPage, post: submitAdoption},
 	"confirm":     {get: confirmPage, post: submitChange},
 	"console.css": {get: assets["console.css"].serve},
 	"console.js":  {get: assets["console.js"].serve},

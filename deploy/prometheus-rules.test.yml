@@ -245,6 +245,21 @@ tests:
               summary: Alerts of database shop are not reaching their receiver.
               runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomalertsundelivered
 
+  - name: a restored database waits
+    interval: 1m
+    input_series:
+      - series: 'postroom_unadopted{job="j", database="shop"}'
+        values: 0x3 1x5
+    alert_rule_test:
+      - {eval_time: 3m, alertname: PostroomUnadopted, exp_alerts: []}
+      - eval_time: 6m
+        alertname: PostroomUnadopted
+        exp_alerts:
+          - exp_labels: {job: j, database: shop, severity: critical}
+            exp_annotations:
+              summary: Database shop was restored, copied or moved, and waits for postroom adopt.
+              runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomunadopted
+
   - name: no replica can read the database
     interval: 1m
     input_series:

@@ -118,6 +118,14 @@ groups:
           summary: "Work of {{ $labels.kind }} {{ $labels.name }} is due and is not being done."
           runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomworkstalled
 
+      - alert: PostroomUnadopted
+        expr: max by (job, database) (postroom_unadopted) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Database {{ $labels.database }} was restored, copied or moved, and waits for postroom adopt."
+          runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomunadopted
+
       - alert: PostroomAlertsUndelivered
         expr: max by (job, database) (postroom_alert_undelivered_age_seconds) > 300
         for: 1m

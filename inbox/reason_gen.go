@@ -14,4 +14,5 @@ const (
 	ReasonConflict    Reason = "conflict"    // One id, two messages.
 	ReasonTooOld      Reason = "too_old"     // Too old to tell from a duplicate.
 	ReasonCrashed     Reason = "crashed"     // It crashed its process.
+	ReasonCopied      Reason = "copied"      // It belongs to the original database.
 )

@@ -32,6 +32,7 @@ package relay
 //   - lease.go: the loop that takes and renews the lease.
 //   - heartbeat.go: describes the relay for its row in relay_instance.
 //   - monitor.go: faults and status, for the probes and the observer.
+//   - gate.go: keeps the pulse, and keeps a database that is not adopted from publishing.
 //   - term.go: starts and stops one term's loops.
 //   - dispatcher.go: guards the planner with a lock, sends its requests, and wakes the loops.
 //   - reader.go, reader_wait.go: the loop that reads the outbox, and its waits between reads.

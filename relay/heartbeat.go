@@ -38,7 +38,7 @@ func newHeartbeat(cfg Config, m *monitor, current *atomic.Pointer[term]) *heartb
 func (h *heartbeat) instance() relaystore.Instance {
 	in := relaystore.Instance{ID: h.id, Name: h.name, Owner: h.cfg.Owner, SentLog: h.cfg.SentLog}
 	// The database's fault is left out. If this row gets written, the database is in reach.
-	if err := h.monitor.firstFault(brokersPart, termPart); err != nil && !errors.Is(err, errStarting) {
+	if err := h.monitor.firstFault(historyPart, brokersPart, termPart); err != nil && !errors.Is(err, errStarting) {
 		in.Fault = text.Storable(err.Error(), relaydata.MaxError)
 	}
 	t := h.term.Load()

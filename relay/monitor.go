@@ -13,9 +13,10 @@ import (
 // These can be at fault. A part's rank is its index in parts, and an earlier one may explain the later ones.
 var (
 	databasePart = health.Part{Name: "database", Rank: 0}
-	brokersPart  = health.Part{Name: "brokers", Rank: 1}
-	termPart     = health.Part{Name: "publishing", Rank: 2}
-	parts        = [...]health.Part{databasePart, brokersPart, termPart}
+	historyPart  = health.Part{Name: "history", Rank: 1}
+	brokersPart  = health.Part{Name: "brokers", Rank: 2}
+	termPart     = health.Part{Name: "publishing", Rank: 3}
+	parts        = [...]health.Part{databasePart, historyPart, brokersPart, termPart}
 )
 
 var (
@@ -45,6 +46,7 @@ func newMonitor(cfg Config) *monitor {
 	m := &monitor{cfg: cfg, startedAt: time.Now()}
 	m.faults.Logger, m.faults.Changed = cfg.Logger.With("component", "relay"), m.tellObserver
 	m.tried[termPart.Rank].Store(true) // a standby is ready without a term
+	m.tried[historyPart.Rank].Store(true)
 	m.markAlive()
 	return m
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/probe"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/store/history"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/transport"
@@ -56,7 +57,7 @@ func New(db *pgio.Connector, publisher Publisher, cfg Config) (*Relay, error) {
 }
 
 // Probes answers paths that end in /healthz and /readyz. The first fails only if the relay has hung.
-// The second fails while a server is out of reach or the schema is unfit, and passes on a standby.
+// The second fails while a server is out of reach, the schema is unfit or the database is not adopted, and passes on a standby.
 func (r *Relay) Probes() http.Handler {
 	return probe.Handler(func() error { return r.monitor.Load().live() }, func() error { return r.monitor.Load().ready() })
 }
@@ -84,7 +85,10 @@ func (r *Relay) Run(ctx context.Context) error {
 		cfg: r.cfg, schema: r.schema, connector: r.connector, db: db, monitor: m,
 		heartbeat: newHeartbeat(r.cfg, m, &r.term), acquired: make(chan *lease, 1),
 	}
+	g := &gate{cfg: r.cfg, session: session, monitor: m,
+		history: history.NewWatcher(pgtx.FromSQL(db), history.Config{Schema: r.schema, Role: history.Relay, Logger: r.cfg.Logger})}
 	var wg sync.WaitGroup
+	wg.Go(func() { g.run(ctx) })
 	wg.Go(func() { keeper.run(keeping) })
 	wg.Go(func() { r.stats.Run(keeping, pgtx.FromSQL(db), r.cfg.Logger) })
 	wg.Go(func() { r.watchBrokers(ctx, session) })
@@ -92,7 +96,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 		case l := <-keeper.acquired:
-			r.runTerms(ctx, l, session)
+			r.runTerms(ctx, l, g, session)
 		}
 	}
 	stopKeeping()
@@ -118,17 +122,19 @@ func (r *Relay) watchBrokers(ctx context.Context, session transport.Session) {
 }
 
 // runTerms runs one term after another for as long as the lease lasts.
-func (r *Relay) runTerms(ctx context.Context, l *lease, session transport.Session) {
+func (r *Relay) runTerms(ctx context.Context, l *lease, g *gate, session transport.Session) {
 	defer r.monitor.Load().set(termPart, nil)
 	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
 	timeout := r.intervals.statement
 	for ctx.Err() == nil && l.valid() {
 		start := time.Now()
-		err := r.runTerm(ctx, l, session, timeout)
+		err := r.runTerm(ctx, l, g, session, timeout)
 		if ctx.Err() != nil || !l.valid() {
 			return
 		}
-		if relaystore.TermEnded(err) {
+		if errors.Is(err, history.ErrUnadopted) {
+			r.monitor.Load().set(termPart, nil) // the gate has reported it
+		} else if relaystore.TermEnded(err) {
 			r.cfg.Logger.Warn("relay: starting again from the head of the outbox", "reason", err)
 		} else {
 			r.monitor.Load().set(termPart, err)

@@ -31,7 +31,7 @@ type term struct {
 var errDrained = errors.New("drained")
 
 // runTerm returns why the term ended. When stop ends, the term drains. timeout bounds each call to the database.
-func (r *Relay) runTerm(stop context.Context, l *lease, session transport.Session, timeout time.Duration) error {
+func (r *Relay) runTerm(stop context.Context, l *lease, g *gate, session transport.Session, timeout time.Duration) error {
 	db := sql.OpenDB(r.connector)
 	defer db.Close() // this also releases the reader's advisory lock
 
@@ -45,7 +45,7 @@ func (r *Relay) runTerm(stop context.Context, l *lease, session transport.Sessio
 	defer fail(nil)
 
 	started := context.AfterFunc(stop, abort) // there is nothing to drain yet
-	start, err := r.beginTerm(ctx, db, l, session, timeout)
+	start, err := r.beginTerm(ctx, db, l, g, session, timeout)
 	started()
 	if err != nil {
 		return err
@@ -72,10 +72,17 @@ type termStart struct {
 	fenced  bool
 }
 
-func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, session transport.Session, timeout time.Duration) (termStart, error) {
-	store, err := relaystore.Begin(ctx, db, r.schema, l.holder, timeout)
+func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, g *gate, session transport.Session, timeout time.Duration) (termStart, error) {
+	permit, err := g.permit(ctx)
 	if err != nil {
 		return termStart{}, err
+	}
+	store, err := relaystore.Begin(ctx, db, r.schema, l.holder, permit, timeout)
+	if err != nil {
+		return termStart{}, err
+	}
+	if err := g.noteCluster(ctx, permit); err != nil {
+		return termStart{}, fmt.Errorf("note the Kafka cluster: %w", err)
 	}
 	fenced, err := session.BeginEpoch(ctx, l.outbox)
 	if err != nil {

@@ -25,6 +25,10 @@ const (
 	Erase        Action = "erase"
 	// Reposition is a consumer's own entry, and no person's action.
 	Reposition Action = "reposition"
+
+	Adopt            Action = "adopt"
+	Release          Action = "release"
+	DeclareFailovers Action = "failovers"
 )
 
 // ActionInfo describes an [Action].
@@ -78,6 +82,13 @@ var Actions = []ActionInfo{
 		Effect: "The content is removed from the database. This cannot be undone."},
 	{Code: Reposition, Label: "Reposition", Done: "Repositioned",
 		Effect: "The consumer reads a partition from another offset than the one at which it stopped."},
+
+	{Code: Adopt, Label: "Adopt", Done: "Adopted", Risky: true,
+		Effect: "The relay, the consumers and the workers go on in this database."},
+	{Code: Release, Label: "Release", Done: "Released", Risky: true,
+		Effect: "Each message is published at its own time, or at once if that has passed."},
+	{Code: DeclareFailovers, Label: "Declare", Done: "Declared", Risky: true,
+		Effect: "While failovers are declared lossless, no failover waits for workers to show that nothing was lost."},
 }
 
 // Info describes a. An action that only a later release knows gets its code as its label.

@@ -12,6 +12,7 @@ const (
 	DeadConflict    Reason = "conflict"
 	DeadTooOld      Reason = "too_old"
 	DeadCrashed     Reason = "crashed"
+	DeadCopied      Reason = "copied"
 )
 
 var deadLetterReasons = []ReasonInfo{
@@ -35,6 +36,8 @@ var deadLetterReasons = []ReasonInfo{
 		Advice: "It is older than what the inbox remembers. Redrive it if it was never applied, or else discard it."},
 	{Code: DeadCrashed, Headline: "It crashed its process",
 		Advice: "The process died each time that it ran. Fix the handler and redrive it, or discard it."},
+	{Code: DeadCopied, Headline: "It belongs to the original database",
+		Advice: "It was parked when this database was copied. Leave it, discard it, or redrive it to apply it here too."},
 }
 
 // FloodTooOld is why a partition is paused.

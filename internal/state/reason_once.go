@@ -15,6 +15,7 @@ const (
 	OperationHookFailed    Reason = "hook_failed"
 	OperationContradiction Reason = "contradiction"
 	OperationRepeated      Reason = "repeated"
+	OperationCopied        Reason = "copied"
 )
 
 var operationReasons = []ReasonInfo{
@@ -42,6 +43,8 @@ var operationReasons = []ReasonInfo{
 		Advice: "The result is stored, but the OnResult hook keeps failing or no worker has it. Fix the hook and resolve it again, or dismiss it."},
 	{Code: OperationContradiction, Headline: "Its result is in doubt",
 		Advice: "The target or a late worker casts doubt on the stored result. Check at the target, then resolve or dismiss it."},
+	{Code: OperationCopied, Headline: "It belongs to the original database",
+		Advice: "It had work left when this database was copied, and the original does that. Leave it or resolve it. Resend it only to a target of this copy's own."},
 	{Code: OperationRepeated, Headline: "It may have happened twice",
 		Advice: "A second attempt for this key took effect too, or may have. Check at the target, undo one of the two, then dismiss it."},
 }

@@ -10,6 +10,7 @@ const (
 	HeldUnavailable  Reason = "unavailable"
 	HeldPaused       Reason = "paused"
 	HeldFlood        Reason = "flood"
+	HeldRestored     Reason = "restored"
 )
 
 var holdReasons = []ReasonInfo{
@@ -17,6 +18,8 @@ var holdReasons = []ReasonInfo{
 		Advice: "Kafka refused the message as too large. Raise the topic's max.message.bytes and redrive it, correct its payload, or discard it."},
 	{Code: HeldInvalid, Headline: "Kafka found it invalid",
 		Advice: "Kafka refused the message as invalid, as a compacted topic does one without a key. Fix the topic and redrive it, or discard it."},
+	{Code: HeldRestored, Headline: "Held after a restore",
+		Advice: "It was pending at the backup, and may have been published or discarded since. Redrive it, as inboxes drop a repeat, or discard it."},
 	{Code: HeldBehind, Passes: true, Headline: "Behind a refused message",
 		Advice: "Redrive or discard the first message of its key; this one then follows by itself."},
 	{Code: HeldMissingTopic, Passes: true, Headline: "Its topic does not exist",

@@ -65,9 +65,9 @@ var needs = map[string][]Privilege{
 	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap inbox_ignored operation operation_conflict", "UPDATE(alerted_at)")),
 	"reader":  reader,
 	// It can add to the audit log, but not choose an entry's time or role.
-	"operator": slices.Concat(reader,
+	"operator": slices.Concat(reader, process,
 		on("audit", "INSERT(who,action,kind,name,subject,ref,why,detail,part_of)"),
-		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "DELETE"),
+		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "UPDATE(deliver_at,aside_due_at,revised_at) DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
 		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap inbox_ignored", "UPDATE(alerted_at) DELETE"),
 		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause replay_span", "INSERT"), on("history_loss", "UPDATE(cleared)")),

@@ -22,6 +22,9 @@ const (
 	Faults           = "postroom_faults"
 	BudgetRemaining  = "postroom_shared_budget_remaining_retries"
 	BudgetBurst      = "postroom_shared_budget_burst_retries"
+	Unadopted        = "postroom_unadopted"
+	SetAside         = "postroom_set_aside_messages"
+	LastLoss         = "postroom_last_loss_timestamp_seconds"
 	AlertAge         = "postroom_alert_undelivered_age_seconds"
 )
 
@@ -52,5 +55,8 @@ var All = map[string]Spec{
 	Faults:           {"Problems that stop the flow, as postroom status names them.", nil},
 	BudgetRemaining:  {"Retries that a shared budget allows now.", []string{"budget"}},
 	BudgetBurst:      {"The most retries that a shared budget can save up.", []string{"budget"}},
+	Unadopted:        {"1 while a restored, copied or moved database waits for postroom adopt.", nil},
+	SetAside:         {"Messages that an adoption set aside.", nil},
+	LastLoss:         {"When the database was last found to have lost commits, or 0.", nil},
 	AlertAge:         {"Age of the oldest alert that its receiver has not taken, or 0.", nil},
 }

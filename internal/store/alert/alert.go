@@ -54,6 +54,14 @@ func Add(tx *session.Tx, k Key, refs []string) error {
 		len(refs), pq.StringArray(refs[:min(len(refs), MaxCases)]), maxCauses, MaxCases)
 }
 
+const raiseSQL = `
+INSERT INTO postroom.alert (kind, name, reason, owner, group_id, new_count, new_refs) VALUES ($1, $2, $3, $4, $5, 1, '{}') ON CONFLICT DO NOTHING`
+
+// Raise queues an alert without cases, unless its cause has had one and is not forgotten.
+func Raise(tx *session.Tx, k Key) error {
+	return session.Exec(tx, raiseSQL, k.Kind, k.Name, k.Reason, k.Owner, k.GroupID)
+}
+
 const forgetSQL = `DELETE FROM postroom.alert WHERE id IS NULL AND new_count = 0 AND due_at < now() - make_interval(secs => $1)`
 
 // Forget removes the causes that have had no new case for so long.

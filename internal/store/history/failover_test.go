@@ -6,7 +6,10 @@ import (
 	"os"
 	"testing"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/postroom/postroom/internal/devserver"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/history"
 	"github.com/postroom/postroom/internal/testing/testenv"
@@ -114,4 +117,35 @@ func TestPgUpgradeNeedsNoPerson(t *testing.T) {
 	s.want(t, s.a, false)
 	other := dump.Restore()
 	wantUnadopted(t, other, worker(other), state.Elsewhere)
+}
+
+func TestKeyOrder_AcrossALogicalCutOver(t *testing.T) {
+	pg := testenv.Postgres(t, map[string]string{"wal_level": "logical", "wal_retrieve_retry_interval": "10ms", "max_sync_workers_per_subscription": "3"})
+	blue := testenv.DBAt(t, pg.URL())
+	check(t, worker(blue))
+	const enqueue = `SELECT postroom.enqueue('orders', '', 'k', message_id => $1)`
+	blue.Do(`SELECT setval('postroom.outbox_seq_seq', 900)`)
+	blue.Do(enqueue, "blue")
+	green := blue.Dump("--schema-only").RestoreAt(testenv.Postgres(t, map[string]string{"wal_retrieve_retry_interval": "10ms"}).URL())
+	blue.Do(`CREATE PUBLICATION move FOR ALL TABLES`)
+	testenv.Must(t, devserver.ExecSQL(t.Context(), green.URL, `CREATE SUBSCRIPTION move CONNECTION '`+blue.URL+`' PUBLICATION move`))
+	testenv.Eventually(t, "green has caught up", func() bool {
+		return green.Int(`SELECT count(*) FROM pg_subscription_rel WHERE srsubstate NOT IN ('s', 'r')`) == 0
+	})
+	green.Do(`ALTER SUBSCRIPTION move DISABLE`)
+
+	w := worker(green)
+	wantUnadopted(t, green, w, state.Elsewhere)
+	green.Do(enqueue, "early")
+	green.InTx(func(tx *sqlx.Tx) error {
+		_, err := history.Adopt(t.Context(), pgtx.FromSQLTx(tx), green.Name, history.Adoption{As: state.AsMoved, Why: "a test"})
+		return err
+	})
+	green.Do(enqueue, "late")
+	if s := wantUnadopted(t, green, w, ""); s.Undecided || len(s.Losses) > 0 {
+		t.Errorf("%+v", s)
+	}
+	if got := testenv.One[string](green, `SELECT string_agg(message_id, ' ' ORDER BY seq) FROM postroom.outbox`); got != "blue early late" {
+		t.Errorf("the outbox has %s", got)
+	}
 }

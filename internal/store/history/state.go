@@ -76,13 +76,13 @@ func (s State) Err() error {
 	if s.Unadopted == "" {
 		return nil
 	}
-	return fmt.Errorf("%w: %s (run `%s` to see the choices)", ErrUnadopted, s.Unadopted.Text(), s.Command())
+	return fmt.Errorf("%w: %s (run `%s` to see the choices)", ErrUnadopted, s.Unadopted.Text(), s.Command("adopt"))
 }
 
-// Command is the command that explains an unadopted database and changes nothing.
-func (s State) Command() string {
+// Command returns the command line with these words, for the state's schema.
+func (s State) Command(words string) string {
 	if s.schema == (pgschema.Name{}) {
-		return "postroom adopt"
+		return "postroom " + words
 	}
-	return "postroom adopt --schema " + s.schema.String()
+	return "postroom " + words + " --schema " + s.schema.String()
 }

@@ -155,6 +155,7 @@ INSERT INTO postroom.history_pulse AS p (process, role, name, seen_at, stopped)
 SELECT $1::uuid, $2::text, $3::text, greatest(clock_timestamp(), since), $4::boolean FROM postroom.history WHERE one AND postroom.history_check($5)
 ON CONFLICT (process) DO UPDATE SET seen_at = greatest(excluded.seen_at, p.seen_at + interval '1 microsecond'), stopped = excluded.stopped
 RETURNING seen_at`
+	noteKafkaSQL = `UPDATE postroom.history SET kafka_cluster = $2 WHERE one AND postroom.history_check($1)`
 	// Pulses from before an incarnation stay for as long as their processes may vouch for it.
 	expireSQL = `
 DELETE FROM postroom.history_pulse WHERE process IN (

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"log/slog"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,10 @@ import (
 
 // Every is how often a running process calls [Watcher.Check].
 const Every = 2 * time.Second
+
+// CopyVariable is the environment variable that names a database which processes adopt as a copy by themselves.
+// It is not in the database, where a dump or a clone would carry it along.
+const CopyVariable = "POSTROOM_ADOPT_AS_COPY"
 
 // timeout bounds each transaction.
 const timeout = 15 * time.Second
@@ -44,9 +49,10 @@ type Config struct {
 // A Watcher is one process's view of the history. It remembers the process's last write, with which it vouches for
 // a failover or proves a loss, so it must live as long as the process. It is safe for concurrent use, and starts nothing.
 type Watcher struct {
-	db    pgtx.DB
-	cfg   Config
-	state atomic.Pointer[State]
+	db       pgtx.DB
+	cfg      Config
+	copyName string
+	state    atomic.Pointer[State]
 
 	turn    chan struct{} // a lock on the fields below, held during a transaction
 	memory  rules.Memory
@@ -55,7 +61,7 @@ type Watcher struct {
 
 // NewWatcher returns a Watcher that has not checked yet.
 func NewWatcher(db pgtx.DB, cfg Config) *Watcher {
-	w := &Watcher{db: db, cfg: cfg, turn: make(chan struct{}, 1), memory: rules.Memory{Process: uuid.NewString()}}
+	w := &Watcher{db: db, cfg: cfg, copyName: os.Getenv(CopyVariable), turn: make(chan struct{}, 1), memory: rules.Memory{Process: uuid.NewString()}}
 	w.state.Store(&State{})
 	return w
 }
@@ -116,6 +122,9 @@ func (w *Watcher) look(ctx context.Context, s store, then func(*rules.Database))
 			return d.state(s.schema, ""), err
 		}
 	}
+	if err := w.adoptUnattended(ctx, s); err != nil {
+		return State{}, err
+	}
 	var why state.Unadopted
 	d, err := s.change(ctx, w.memory.Process, func(d *snapshot) (err error) {
 		memory := w.memory
@@ -133,6 +142,30 @@ func (w *Watcher) look(ctx context.Context, s store, then func(*rules.Database))
 		return nil
 	})
 	return d.state(s.schema, why), err
+}
+
+// adoptUnattended adopts a waiting database as a copy, if [CopyVariable] names it.
+func (w *Watcher) adoptUnattended(ctx context.Context, s store) error {
+	if w.copyName == "" {
+		return nil
+	}
+	if err := s.exec(ctx, lockSQL); err != nil {
+		return err
+	}
+	d, err := s.readAll(ctx, w.memory.Process)
+	if err != nil || d.name != w.copyName || d.Unadopted(w.memory) == "" {
+		return err
+	}
+	_, err = Adopt(ctx, s.tx, s.schema, Adoption{As: state.AsCopy, Why: CopyVariable + " names this database"})
+	if err == nil && w.cfg.Logger != nil {
+		w.cfg.Logger.Warn("adopting the database as a copy, and setting the original's pending work aside", "setting", CopyVariable)
+	}
+	return err
+}
+
+// NoteKafka records the cluster that the relay publishes to. It fails if the incarnation has ended.
+func (w *Watcher) NoteKafka(ctx context.Context, incarnation, cluster string) error {
+	return w.transact(ctx, func(ctx context.Context, s store) error { return s.exec(ctx, noteKafkaSQL, incarnation, cluster) })
 }
 
 func (w *Watcher) report(old, found State) {

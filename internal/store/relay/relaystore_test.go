@@ -26,7 +26,7 @@ func begin(t *testing.T, db *testenv.Database) *relaystore.Term {
 	db.Do(`UPDATE postroom.relay_lease SET expires_at = now()`)
 	_, err := relaystore.Beat(t.Context(), db, db.Name, relaystore.Instance{ID: id}, time.Hour)
 	testenv.Must(t, err)
-	term, err := relaystore.Begin(t.Context(), db, db.Name, id, testenv.Patience)
+	term, err := relaystore.Begin(t.Context(), db, db.Name, id, relaystore.Permit{}, testenv.Patience)
 	testenv.Must(t, err)
 	return term
 }

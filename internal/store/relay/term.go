@@ -35,7 +35,7 @@ const (
 // TermEnded reports whether err says that the relay's knowledge of the outbox, or its lease, is void.
 func TermEnded(err error) bool {
 	var e *pq.Error
-	return errors.As(err, &e) && e.Code == "PR001"
+	return errors.As(err, &e) && (e.Code == "PR001" || e.Code == "PR002")
 }
 
 // A Term runs the statements of one term of a relay. Every read and write checks its token, and so that
@@ -54,18 +54,36 @@ type Term struct {
 	Channel string
 }
 
-const beginSQL = `SELECT postroom.relay_begin('%[2]s', %[1]s), 'postroom_' || 'postroom.outbox'::regclass::oid`
+const beginSQL = `SELECT postroom.relay_begin('%[2]s', %[1]s), 'postroom_' || 'postroom.outbox'::regclass::oid WHERE %[3]s`
+
+// A Permit is why a relay may publish. The zero value leaves that to the database's own gate.
+type Permit struct {
+	// Incarnation is the one in which the relay found the database adopted.
+	Incarnation string
+	// OtherKafka means that the database is not adopted, and that its original publishes to another cluster.
+	OtherKafka bool
+}
+
+func (p Permit) condition(schema pgschema.Name) string {
+	switch {
+	case p.Incarnation != "":
+		return schema.SQL("postroom.history_check(") + pq.QuoteLiteral(p.Incarnation) + ")"
+	case p.OtherKafka:
+		return "set_config('postroom_history.other_kafka', 'on', true) = 'on'"
+	}
+	return "true"
+}
 
 // A new term has no held message in memory.
 const forgetTakenSQL = `SELECT postroom.relay_check(%s, true); DELETE FROM postroom.held_taken`
 
 // Begin starts a term for the lease's holder, and ends any other. timeout bounds each of its calls.
-func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID, timeout time.Duration) (*Term, error) {
+func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID, permit Permit, timeout time.Duration) (*Term, error) {
 	t := &Term{
 		schema: schema, token: "'" + uuid.NewString() + "'", timeout: timeout,
 		prefix: fmt.Sprintf("%sSET LOCAL statement_timeout = %d; ", readCommitted, timeout.Milliseconds()),
 	}
-	stmt := t.statement(beginSQL, holder)
+	stmt := t.statement(beginSQL, holder, permit.condition(schema))
 	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.Channel); err != nil {
 		return nil, fmt.Errorf("begin a term: %w", err)
 	}

@@ -37,5 +37,8 @@ func Commands(shared *cli.App) []*cobra.Command {
 		a.resumeCommand(),
 		a.replayCommand(),
 		a.eraseCommand(),
+		a.adoptCommand(),
+		a.asideCommand(),
+		a.failoversCommand(),
 	}
 }

@@ -241,6 +241,32 @@ func (d *Database) Lose(evidence state.Evidence, before time.Time) {
 // MarkClone ends the incarnation, and has the database wait for a person.
 func (d *Database) MarkClone() { d.Clone, d.Incarnation = true, "" }
 
+// An Objection is why an adoption should not be made, or empty.
+type Objection string
+
+// The objections.
+const (
+	AdoptedAlready Objection = "it has been adopted so already"
+	AdoptedSince   Objection = "it has been adopted since you looked; look again"
+	AtWork         Objection = "processes are at work in it, as in an original; stop them, or force the adoption"
+)
+
+// Objects says what speaks against adopting the database so.
+func (d *Database) Objects(as state.Adoption) Objection {
+	// A clone that passed for a failover or an upgrade is at work too, but has only just begun.
+	suspect := (d.Arrival == Failover || d.Arrival == Upgrade) && d.Here.Now.Before(d.Since.Add(KeepPulses))
+	switch {
+	case d.Incarnation == "":
+	case d.Arrival == Arrival(as):
+		return AdoptedAlready
+	case as == state.AsCopy && !suspect && slices.ContainsFunc(d.Pulses, func(p Pulse) bool {
+		return !p.Stopped && !p.SeenAt.Before(d.Since) && p.SeenAt.After(d.Here.Now.Add(-aliveFor))
+	}):
+		return AtWork
+	}
+	return ""
+}
+
 // Adopt takes a person's word for what the database is, and begins the incarnation token.
 func (d *Database) Adopt(as state.Adoption, token string) {
 	// Processes that have worked since the data came back have moved the pulse.

@@ -19,7 +19,7 @@ const maxBacklog = 100_000
 const outboxSQL = `
 SELECT CASE WHEN n > $2 THEN (SELECT seq FROM postroom.outbox ORDER BY seq DESC LIMIT 1) - first + 1 ELSE n END AS backlog, n > $2 AS estimated,
     extract(epoch FROM now() - least(now(), (SELECT enqueued_at FROM postroom.outbox WHERE seq = first)))::float8 AS oldest_age_seconds,
-    (SELECT count(*) FROM (SELECT FROM postroom.scheduled ORDER BY deliver_at LIMIT $1) n) AS scheduled,
+    (SELECT count(*) FROM (SELECT FROM postroom.scheduled WHERE deliver_at < postroom.history_never() ORDER BY deliver_at LIMIT $1) n) AS scheduled,
     extract(epoch FROM now() - least(now(), (SELECT deliver_at FROM postroom.scheduled ORDER BY deliver_at LIMIT 1)))::float8 AS overdue_seconds
 FROM (SELECT count(*) AS n, min(seq) AS first FROM (SELECT seq FROM postroom.outbox ORDER BY seq LIMIT $2::bigint + 1) o) b`
 

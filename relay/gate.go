@@ -1,0 +1,71 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/store/history"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/transport"
+)
+
+// A gate keeps a restored or copied database from publishing to its original's Kafka until it is adopted.
+type gate struct {
+	cfg     Config
+	history *history.Watcher
+	session transport.Session
+	monitor *monitor
+}
+
+// run keeps the pulse, and a standby's readiness true. The lease keeper and the terms report a failing database.
+func (g *gate) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if s, err := g.history.Check(ctx); err == nil {
+			g.judge(ctx, s)
+		}
+		wait.Sleep(ctx, history.Every)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignWithin)
+	defer cancel()
+	_ = g.history.Leave(ctx) // or else it counts as having died
+}
+
+// judge reports whether the relay may publish.
+func (g *gate) judge(ctx context.Context, s history.State) bool {
+	fault := s.Err()
+	if fault != nil && s.KafkaCluster != "" {
+		if cluster, err := g.session.ClusterID(ctx); err == nil && cluster != "" && cluster != s.KafkaCluster {
+			fault = nil
+		}
+	}
+	g.monitor.set(historyPart, fault)
+	return fault == nil
+}
+
+// permit returns why a term may begin. The error matches [history.ErrUnadopted] if none may.
+func (g *gate) permit(ctx context.Context) (relaystore.Permit, error) {
+	s, err := g.history.Check(ctx)
+	if err != nil {
+		return relaystore.Permit{}, fmt.Errorf("check the database's history: %w", err)
+	}
+	if !g.judge(ctx, s) {
+		return relaystore.Permit{}, s.Err()
+	}
+	if s.Unadopted != "" {
+		g.cfg.Logger.Warn("relay: publishing although the database is not adopted, since its original's Kafka is another cluster", "next_step", s.Command("adopt"))
+	}
+	return relaystore.Permit{Incarnation: s.Incarnation, OtherKafka: s.Unadopted != ""}, nil
+}
+
+// noteCluster records where an adopted database publishes, for its future copies to compare.
+func (g *gate) noteCluster(ctx context.Context, p relaystore.Permit) error {
+	if p.OtherKafka {
+		return nil
+	}
+	cluster, err := g.session.ClusterID(ctx)
+	if err != nil || cluster == g.history.State().KafkaCluster {
+		return err
+	}
+	return g.history.NoteKafka(ctx, p.Incarnation, cluster)
+}
