@@ -28,14 +28,19 @@ type SourceConfig struct {
 	// offsets at all, the source reports that and waits.
 	StartFromGroup string
 
+	// InstanceID makes the replica a static member. When it stops, its partitions wait for SessionTimeout, and a
+	// process with the same id takes them over without a rebalance. Give each replica an id that outlasts a restart,
+	// such as a StatefulSet pod's name. If two run with one id, the earlier one's Run returns an error.
+	InstanceID string
 	// SessionTimeout is how long the group waits for a silent member before it moves that member's
-	// partitions. Brokers refuse less than group.min.session.timeout.ms, 6s by default. Zero means 8s.
+	// partitions. Brokers refuse less than group.min.session.timeout.ms, 6s by default. Zero means 8s,
+	// or 45s with an InstanceID.
 	SessionTimeout time.Duration
 	// RefreshInterval is how often to look for new topics and partitions. Heartbeats, which bring word of
 	// a rebalance, go that often or eight times in a session, whichever is more. Zero means 3s.
 	RefreshInterval time.Duration
-	// MaxBufferedBytes bounds the records that are fetched ahead, for all partitions together. At the
-	// bound, only partitions whose worker is waiting are fetched. Zero means 32 MiB.
+	// MaxBufferedBytes bounds the batches that are fetched and not yet unpacked, for all partitions together. Each
+	// broker may add one batch that is larger than its part of that. Zero means 32 MiB.
 	MaxBufferedBytes int
 	// MaxBatchBytes bounds the memory that one batch takes when unpacked. A larger batch is not
 	// skipped: its partition waits, and the fault is reported. Zero means 64 MiB.
@@ -54,6 +59,9 @@ var (
 func (c *Client) Source(cfg SourceConfig) *Source {
 	return &Source{consume.NewSource(c.cluster, c.shared, consume.Config(cfg))}
 }
+
+// Group returns the id of a consumer's group. Only the inbox calls it.
+func (s *Source) Group(consumer string) string { return s.source.Group(consumer) }
 
 // Consume implements [inbox.Source]. Only the inbox calls it.
 func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {

@@ -26,6 +26,7 @@ type Reader struct {
 	Calls   int // of work
 	owned   int
 	Reports []error
+	Rivals  []transport.Rival
 	Group   string
 	log     strings.Builder
 }
@@ -44,7 +45,8 @@ func (s *Site) ReadWith(cfg kafkaio.SourceConfig, work func(*Reader, context.Con
 	}
 	r := &Reader{T: s.T}
 	sub := transport.Subscription{
-		Consumer: s.Group, Topics: topics,
+		Consumer: s.Group, Topics: topics, Party: s.Party,
+		Rivals: func(rivals []transport.Rival) { r.Locked(func() { r.Rivals = rivals }) },
 		Logger: slog.New(slog.NewTextHandler(r, nil)),
 		Report: func(group string, fault error) {
 			s.T.Logf("reported: %v", fault)
@@ -105,6 +107,15 @@ func (r *Reader) Await(what string, cond func() bool) {
 func (r *Reader) AwaitOwned(n int) {
 	r.T.Helper()
 	r.Await(fmt.Sprintf("it owns %d partitions", n), func() bool { return r.owned == n })
+}
+
+// ExpectCalls checks how often a partition has been given to work.
+func (r *Reader) ExpectCalls(want int) {
+	r.T.Helper()
+	var got int
+	if r.Locked(func() { got = r.Calls }); got != want {
+		r.T.Errorf("work was called %d times, want %d", got, want)
+	}
 }
 
 // AwaitFault waits until the present fault has the given text, and returns it.

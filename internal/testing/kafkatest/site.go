@@ -15,6 +15,7 @@ import (
 
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -26,6 +27,8 @@ type Site struct {
 	Witness *kgo.Client
 	Admin   *kadm.Client
 	Group   string
+	// Party is that of the next reader.
+	Party transport.Party
 }
 
 // SharedSite is kfake, or the real Kafka at POSTROOM_BROKERS.

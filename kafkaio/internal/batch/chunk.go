@@ -8,6 +8,12 @@ import (
 // An AbortedTxn is a transaction that a fetch reports as aborted.
 type AbortedTxn struct{ Producer, FirstOffset int64 }
 
+// An Epoch is a leader epoch, and the offset from which the batches have it.
+type Epoch struct {
+	Number int32
+	From   int64
+}
+
 // A Chunk is what one fetch gave for one partition, less the batches decoded so far.
 type Chunk struct {
 	// Cost is the memory that the chunk holds.
@@ -16,6 +22,10 @@ type Chunk struct {
 	Next int64
 	// Unreadable means that the last batch cannot be read. It is left in, for the decoder to report.
 	Unreadable bool
+	// Epochs are those of its batches, in order.
+	Epochs []Epoch
+	// Largest is the size of its largest batch.
+	Largest int
 
 	data []byte
 	// aborted has the transactions that begin in or before data and were aborted, by first offset.
@@ -26,22 +36,26 @@ type Chunk struct {
 
 // NewChunk reads only the batches' headers. It returns nil if data has no whole batch past the offset from.
 func NewChunk(data []byte, aborted []AbortedTxn, from int64) *Chunk {
-	whole, next, unreadable := 0, from, false
+	c, whole := &Chunk{Cost: len(data) + recordCost, Next: from, aborted: aborted}, 0
 	for {
 		b, err := cutBatch(data[whole:])
 		if err != nil {
-			whole, unreadable = len(data), true
+			whole, c.Unreadable = len(data), true
 		}
 		if b == nil {
 			break
 		}
-		whole, next = whole+len(b), max(next, b.next())
+		if n, epoch := len(c.Epochs), max(b.int32(atLeaderEpoch), -1); b.next() > c.Next && (n == 0 || c.Epochs[n-1].Number != epoch) {
+			c.Epochs = append(c.Epochs, Epoch{epoch, max(b.base(), c.Next)})
+		}
+		whole, c.Next, c.Largest = whole+len(b), max(c.Next, b.next()), max(c.Largest, len(b))
 	}
-	if next == from && !unreadable {
+	if c.Next == from && !c.Unreadable {
 		return nil
 	}
 	slices.SortFunc(aborted, func(a, b AbortedTxn) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	return &Chunk{data: data[:whole], Cost: len(data) + recordCost, aborted: aborted, Next: next, Unreadable: unreadable}
+	c.data = data[:whole]
+	return c
 }
 
 // Empty reports whether all batches have been decoded.

@@ -19,7 +19,7 @@ const (
 
 var errTooLarge = errors.New("unpacked, it is larger than SourceConfig.MaxBatchBytes; raise that")
 
-// A Decoder turns one partition's chunks into records, which share the chunks' bytes.
+// A Decoder turns one partition's chunks into records. Those of one batch share their bytes, and none holds the chunk.
 type Decoder struct {
 	Topic     string
 	Partition int
@@ -33,6 +33,9 @@ type Decoder struct {
 	headers []transport.Header // spare room for the next records' headers
 	names   [16]string         // the last record's header names, which the next most likely repeats
 }
+
+// Cost returns the memory that the records hold.
+func (d *Decoder) Cost() int { return d.cost }
 
 // Take hands the records over.
 func (d *Decoder) Take() []transport.Record {
@@ -108,7 +111,7 @@ func (d *Decoder) decodeBatch(b rawBatch) error {
 	if len(all.rest) > 0 {
 		return errBadRecord
 	}
-	d.cost += d.MaxBytes - room
+	d.cost += d.MaxBytes - room + cap(data) - len(data)
 	return nil
 }
 

@@ -26,7 +26,7 @@ var gzipReaders, lz4Readers, zstdReaders sync.Pool
 func decompress(codec int, compressed []byte, limit int) (data []byte, err error) {
 	switch compress.Compression(codec) {
 	case compress.None:
-		return compressed, nil
+		return bytes.Clone(compressed), nil
 	case compress.Snappy:
 		data, err = decompressSnappy(compressed, limit)
 	case compress.Gzip:

@@ -11,6 +11,7 @@ import (
 // Where the fields of a record batch (format 2) lie.
 const (
 	atLength        = 8
+	atLeaderEpoch   = 12
 	atMagic         = 16
 	atChecksum      = 17
 	atAttributes    = 21

@@ -1,88 +1,116 @@
 package consume
 
 import (
-	"bytes"
-	"maps"
+	"cmp"
 	"slices"
-
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/consumer"
+	"strings"
 
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
 
-// distribute gives each partition to the subscriber that has fewest so far, so that many small topics
-// spread as evenly as one large one. wants has each member's topics, and counts each topic's partitions.
-func distribute(wants map[string][]string, counts map[string]int) map[string][]broker.TopicPartition {
-	shares := make(map[string][]broker.TopicPartition, len(wants))
-	subscribers := map[string][]string{}
-	for _, id := range slices.Sorted(maps.Keys(wants)) {
-		shares[id] = nil
-		for _, topic := range wants[id] {
-			subscribers[topic] = append(subscribers[topic], id)
+// distribute returns each member's partitions, given each topic's count.
+//
+//   - A topic goes to the senior party that wants it, and to members that name no party.
+//   - Shares are even over all topics together, and a partition moves only to make them so.
+//   - A partition that is to move goes to nobody while its owner still has it. The owner finishes its work and
+//     joins again, and the next assignment hands the partition on (KIP-429).
+func distribute(members []groupMember, counts map[string]int) map[string][]broker.TopicPartition {
+	members = slices.SortedFunc(slices.Values(members), func(a, b groupMember) int {
+		return cmp.Or(cmp.Compare(b.generation, a.generation), strings.Compare(a.id, b.id))
+	})
+	// From here on, a member is its index.
+	entitled := entitledMembers(members)
+	owner := map[broker.TopicPartition]int{}
+	for i, m := range slices.Backward(members) { // of two claims, that of the later generation stands
+		for _, tp := range m.owned {
+			owner[tp] = i
 		}
 	}
-	for _, topic := range slices.Sorted(maps.Keys(subscribers)) {
+
+	target, load := map[broker.TopicPartition]int{}, make([]int, len(members))
+	give := func(tp broker.TopicPartition, to int) { target[tp], load[to] = to, load[to]+1 }
+	idlest := func(topic string) int {
+		return slices.MinFunc(entitled[topic], func(a, b int) int { return load[a] - load[b] })
+	}
+	var kept, free []broker.TopicPartition
+	for topic := range entitled {
 		for _, tp := range broker.PartitionsOf(topic, counts[topic]) {
-			id := slices.MinFunc(subscribers[topic], func(a, b string) int { return len(shares[a]) - len(shares[b]) })
+			if i, owned := owner[tp]; owned && slices.Contains(entitled[topic], i) {
+				kept = append(kept, tp)
+				give(tp, i)
+			} else {
+				free = append(free, tp)
+			}
+		}
+	}
+	// Both orders spread each topic, since one of them may have most of the traffic.
+	slices.SortFunc(free, broker.TopicPartition.Compare)
+	slices.SortFunc(kept, func(a, b broker.TopicPartition) int { return cmp.Or(cmp.Compare(b.Number, a.Number), a.Compare(b)) })
+	for _, tp := range free {
+		give(tp, idlest(tp.Topic))
+	}
+	all := slices.Concat(free, kept)
+	movable := make([][]broker.TopicPartition, len(members)) // those that need no handover first
+	for _, tp := range all {
+		movable[target[tp]] = append(movable[target[tp]], tp)
+	}
+	// The busiest gives first, or a member could give a partition away and then be given another.
+	for {
+		from, at, least := -1, 0, make(map[string]int, len(entitled))
+		for topic := range entitled {
+			least[topic] = load[idlest(topic)]
+		}
+		for i, partitions := range movable {
+			if from >= 0 && load[i] <= load[from] {
+				continue
+			}
+			if n := slices.IndexFunc(partitions, func(tp broker.TopicPartition) bool { return least[tp.Topic] < load[i]-1 }); n >= 0 {
+				from, at = i, n
+			}
+		}
+		if from < 0 {
+			break
+		}
+		tp := movable[from][at]
+		to := idlest(tp.Topic)
+		movable[from], movable[to] = slices.Delete(movable[from], at, at+1), slices.Insert(movable[to], 0, tp)
+		load[from]--
+		give(tp, to)
+	}
+
+	shares := make(map[string][]broker.TopicPartition, len(members))
+	for _, m := range members {
+		shares[m.id] = nil
+	}
+	slices.SortFunc(all, broker.TopicPartition.Compare)
+	for _, tp := range all {
+		if i, owned := owner[tp]; !owned || i == target[tp] {
+			id := members[target[tp]].id
 			shares[id] = append(shares[id], tp)
 		}
 	}
 	return shares
 }
 
-// Subscriptions and assignments are written in version 0 of the consumer protocol. Later versions
-// only add fields at the end, which the decoders leave unread.
-//
-// They come from the group's other members, and brokers pass them on unchecked. So they are not read with
-// protocol.Unmarshal, which allocates as much as a length says: four wrong bytes would exhaust the memory.
-
-func encodeSubscription(topics []string) ([]byte, error) {
-	return protocol.Marshal(0, consumer.Subscription{Topics: topics})
-}
-
-func decodeSubscription(b []byte) ([]string, error) {
-	r := broker.NewReader(b)
-	r.Int16()
-	var topics []string
-	for range r.Array() {
-		topics = append(topics, r.String())
-	}
-	if r.Err() != nil {
-		return nil, r.Err()
-	}
-	return topics, nil
-}
-
-// setsStartsMark, as an assignment's user data, says that the leader commits every partition's start.
-const setsStartsMark = "postroom:pins"
-
-// encodeAssignment takes partitions sorted by topic.
-func encodeAssignment(partitions []broker.TopicPartition) ([]byte, error) {
-	var topics []consumer.TopicPartition
-	for _, tp := range partitions {
-		if n := len(topics); n == 0 || topics[n-1].Topic != tp.Topic {
-			topics = append(topics, consumer.TopicPartition{Topic: tp.Topic})
-		}
-		t := &topics[len(topics)-1]
-		t.Partitions = append(t.Partitions, tp.Number)
-	}
-	return protocol.Marshal(0, consumer.Assignment{AssignedPartitions: topics, UserData: []byte(setsStartsMark)})
-}
-
-func decodeAssignment(b []byte) (partitions []broker.TopicPartition, leaderSetsStarts bool, err error) {
-	if len(b) == 0 {
-		return nil, false, nil
-	}
-	r := broker.NewReader(b)
-	r.Int16()
-	for range r.Array() {
-		topic := r.String()
-		for range r.Array() {
-			partitions = append(partitions, broker.TopicPartition{Topic: topic, Number: r.Int32()})
+// entitledMembers returns, for each topic, the indexes of the members that may have its partitions.
+func entitledMembers(members []groupMember) map[string][]int {
+	parties := bySeniority(members)
+	entitled, senior := map[string][]int{}, map[string]string{}
+	for _, party := range slices.Backward(parties) {
+		for _, m := range members {
+			if m.party.ID == party.ID {
+				for _, topic := range m.topics {
+					senior[topic] = party.ID
+				}
+			}
 		}
 	}
-	leaderSetsStarts = bytes.Equal(r.Bytes(), []byte(setsStartsMark))
-	slices.SortFunc(partitions, broker.TopicPartition.Compare)
-	return slices.Compact(partitions), leaderSetsStarts, r.Err()
+	for i, m := range members {
+		for _, topic := range m.topics {
+			if m.party.ID == "" || m.party.ID == senior[topic] {
+				entitled[topic] = append(entitled[topic], i)
+			}
+		}
+	}
+	return entitled
 }

@@ -1,13 +1,11 @@
 package consume
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
-
-	"github.com/segmentio/kafka-go"
 
 	"github.com/postroom/postroom/internal/run/health"
 	"github.com/postroom/postroom/internal/transport"
@@ -25,15 +23,17 @@ const (
 const (
 	rankGroup = iota
 	rankBroker
-	rankTopics // from here on, faults are partial
+	rankRival // from here on, faults are partial
+	rankTopics
 	rankStart
 	rankFetch
 	rankDecode
 	rankCommit
+	rankQuota
 )
 
 func part(rank int, name string) health.Part {
-	return health.Part{Name: name, Rank: rank, Partial: rank >= rankTopics}
+	return health.Part{Name: name, Rank: rank, Partial: rank >= rankRival}
 }
 
 // A faultReporter sums up the faults of a source's parts in one error, and reports when that changes.
@@ -60,6 +60,7 @@ func (r *faultReporter) set(p health.Part, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
+	case errors.Is(err, context.Canceled):
 	case err == nil:
 		r.joined = r.joined || p.Rank == rankGroup
 		r.tracker.Set(p, nil)
@@ -74,18 +75,11 @@ func (r *faultReporter) set(p health.Part, err error) {
 	r.reportChange()
 }
 
-// endGeneration forgets the faults of the partitions that the member has given up.
-func (r *faultReporter) endGeneration() {
+// stop ends the reports, since the requests that a shutdown breaks show nothing about the brokers.
+func (r *faultReporter) stop() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ends := func(p health.Part) bool { return p.Rank != rankGroup && p.Rank != rankTopics }
-	for _, f := range r.tracker.Faults() {
-		if ends(f.Part) {
-			r.tracker.Set(f.Part, nil)
-		}
-	}
-	maps.DeleteFunc(r.movingSince, func(p health.Part, _ time.Time) bool { return ends(p) })
-	r.reportChange()
+	r.report = func(error) {}
 }
 
 func (r *faultReporter) reportChange() {
@@ -97,7 +91,7 @@ func (r *faultReporter) reportChange() {
 		return
 	}
 	same := worst == last.part && (text == "") == (last.text == "")
-	mayReword := worst.Rank == rankTopics || time.Since(last.at) > rewordAfter
+	mayReword := worst.Rank == rankRival || worst.Rank == rankTopics || time.Since(last.at) > rewordAfter
 	if !last.at.IsZero() && same && (text == last.text || !mayReword) {
 		return
 	}
@@ -119,18 +113,4 @@ func summarize(faults []health.Fault) (health.Part, error) {
 		err = fmt.Errorf("%w (and %d more faults)", err, others)
 	}
 	return worst.Part, transport.PartialFault{Err: err}
-}
-
-// advise adds the next step to the errors that an operator must fix.
-func advise(err error) error {
-	switch code, _ := errors.AsType[kafka.Error](err); code {
-	case kafka.GroupAuthorizationFailed:
-		return fmt.Errorf("%w (grant Read on the group)", err)
-	case kafka.TopicAuthorizationFailed:
-		return fmt.Errorf("%w (grant Read on the topic)", err)
-	case kafka.InconsistentGroupProtocol:
-		return fmt.Errorf("%w (stop the group's other clients, or give this consumer a group id of its own)", err)
-	default:
-		return err
-	}
 }

@@ -20,7 +20,7 @@ func FuzzFetchResponse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte, version uint8) {
 		var res fetchResponse
-		res.read(broker.NewReader(data), 4+int16(version%8))
+		res.read(broker.NewReader(data), 4+int16(version%8), nil)
 		held := 0
 		for _, got := range res.results {
 			held += 1 + len(got.batches) + len(got.aborted)

@@ -5,16 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol/joingroup"
-	"github.com/segmentio/kafka-go/protocol/leavegroup"
-	"github.com/segmentio/kafka-go/protocol/syncgroup"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
@@ -27,148 +23,197 @@ const (
 	leaveTimeout = time.Second
 )
 
-// A member is one call of Consume: it joins the group, runs a generation, and joins again.
+// A member is one call of Consume.
 //
 // It speaks the classic group protocol itself because kafka.ConsumerGroup stops its heartbeats
 // while partitions drain, takes any broken connection for a rebalance, asks brokers to create
 // missing topics, and cannot be interrupted while it joins.
 type member struct {
-	cfg    *Config
-	group  string
-	topics []string
-	work   func(context.Context, transport.Assigned)
+	cfg *Config
+	// sub has the source's own topics too, sorted.
+	sub  transport.Subscription
+	work func(context.Context, transport.Assigned)
 
 	pool        *broker.Pool
 	coordinator *coordinator
-	decoding    slots
 	log         *slog.Logger
 	faults      *faultReporter
 
-	id      string   // given by the coordinator; changes only between generations
-	awaited sync.Map // the names of topics that were seen to be missing
+	topics    *topicWatch
+	offsets   *offsetFinder
+	starter   *starter
+	committer *committer
+	fetcher   *fetcher
+	held      *holdings
+
+	stopping <-chan struct{}         // closed when Consume is to return
+	fail     context.CancelCauseFunc // makes Consume return a fatal error
+	rejoin   wait.Signal
+
+	mu      sync.Mutex
+	current membership
+	// abandonJoin breaks the latest attempt to join.
+	abandonJoin context.CancelCauseFunc
+	// planned is nil except on the group's leader. It has the partition count that was shared out
+	// for each topic of any member, zero for a missing one. It is replaced, never changed.
+	planned map[string]int
 }
 
-func (m *member) run(ctx context.Context) error {
-	defer m.leave(ctx)
-	for backoff := broker.NewBackoff(); ctx.Err() == nil; {
-		g, err := m.join(ctx)
-		code, _ := errors.AsType[kafka.Error](err)
-		switch {
-		case err == nil:
-			backoff.Reset()
-			m.faults.set(part(rankGroup, ""), nil)
-			g.run(ctx)
-			continue
-		case ctx.Err() != nil:
-			continue
-		case code == kafka.InvalidSessionTimeout:
-			return fmt.Errorf("the brokers refuse a SessionTimeout of %v; keep it between their group.min.session.timeout.ms and group.max.session.timeout.ms: %w",
-				m.cfg.SessionTimeout, err)
-		case code == kafka.InvalidGroupId:
-			return err
-		case code == kafka.UnknownMemberId:
-			m.id = ""
-		case code == kafka.RebalanceInProgress, code == kafka.IllegalGeneration, code == kafka.MemberIDRequired:
-		default:
-			m.coordinator.forget()
-			m.faults.set(part(rankGroup, ""), fmt.Errorf("join group %q: %w", m.group, advise(err)))
-		}
-		backoff.Sleep(ctx)
-	}
-	return nil
+// A membership is how the coordinator knows us.
+type membership struct {
+	id         string
+	generation int32
+	// joining lasts from a request to join until there is an assignment. The generation may be outdated meanwhile.
+	joining bool
+	// placed is false until a join succeeds, and again once the group has moved on without us.
+	placed bool
 }
 
-func (m *member) join(ctx context.Context) (*generation, error) {
-	addr, err := m.coordinator.find(ctx)
-	if err != nil {
-		return nil, err
-	}
-	m.pool.Drop(addr) // the answer may take long, so do not wait for it on a connection that may be dead
-	subscription, err := encodeSubscription(m.topics)
-	if err != nil {
-		return nil, err
-	}
-	req := &joingroup.Request{
-		GroupID:            m.group,
-		SessionTimeoutMS:   broker.Millis(m.cfg.SessionTimeout),
-		RebalanceTimeoutMS: broker.Millis(rebalanceTimeout),
-		ProtocolType:       "consumer",
-		// Other clients offer these by default, so a group can be taken over one member at a time.
-		Protocols: []joingroup.RequestProtocol{{Name: "roundrobin", Metadata: subscription}, {Name: "range", Metadata: subscription}},
-	}
-	var joined *joingroup.Response
-	for range 2 { // the first answer to a new member only gives it an id
-		req.MemberID = m.id
-		if joined, err = askCoordinator[*joingroup.Response](ctx, m.coordinator, rebalanceTimeout+m.pool.Timeout(), req); err != nil {
-			return nil, err
-		}
-		if kafka.Error(joined.ErrorCode) != kafka.MemberIDRequired {
-			break
-		}
-		m.id = joined.MemberID
-	}
-	if err := broker.CodeError(joined.ErrorCode); err != nil {
-		return nil, err
-	}
-	m.id = joined.MemberID
+// A fatal error is one that no further try can mend.
+type fatal struct{ error }
 
-	g := &generation{member: m, number: joined.GenerationID}
-	sync := &syncgroup.Request{
-		GroupID: m.group, GenerationID: g.number, MemberID: m.id,
-		ProtocolType: req.ProtocolType, ProtocolName: joined.ProtocolName,
+func (m *member) run(ctx context.Context, decoding wait.Slots) error {
+	// Heartbeats and commits go on while the workers drain, or the partitions would move too soon.
+	background := newTasks(context.WithoutCancel(ctx))
+	ctx, m.fail = context.WithCancelCause(ctx)
+	defer m.fail(nil)
+	m.stopping, m.rejoin, m.current = ctx.Done(), wait.NewSignal(), membership{generation: -1, joining: true}
+	m.topics = newTopicWatch(m, background)
+	m.offsets = newOffsetFinder(m, background)
+	m.starter = newStarter(m, background)
+	m.committer = newCommitter(m, background)
+	m.fetcher = newFetcher(m, background, decoding)
+	m.held = newHoldings(ctx, m.consume)
+
+	background.start(m.heartbeat)
+	background.start(func(draining context.Context) { m.rebalance(ctx, draining) })
+	background.start(func(context.Context) { m.topics.watch(ctx) })
+	background.start(func(context.Context) { m.audit(ctx) })
+	<-ctx.Done()
+	m.faults.stop()
+	m.held.tasks.stop()
+	background.stop()
+
+	if id := m.current.id; id != "" && m.coordinator.instance == "" { // a static member's partitions wait for its successor
+		m.leave(context.WithoutCancel(ctx), id, "")
 	}
-	if joined.LeaderID == m.id {
-		if sync.Assignments, err = g.assign(ctx, joined.Members); err != nil {
-			return nil, err
-		}
-	}
-	// If the leader dies now, the coordinator takes a session timeout to notice.
-	synced, err := askCoordinator[*syncgroup.Response](ctx, m.coordinator, m.cfg.SessionTimeout+m.pool.Timeout(), sync)
-	if err != nil {
-		return nil, err
-	}
-	if err := broker.CodeError(synced.ErrorCode); err != nil {
-		return nil, err
-	}
-	if g.assigned, g.leaderSetsStarts, err = decodeAssignment(synced.Assignments); err != nil {
-		return nil, fmt.Errorf("read the assignment: %w", err)
-	}
-	return g, nil
+	err, _ := errors.AsType[fatal](context.Cause(ctx))
+	return err.error
 }
 
-func (m *member) leave(ctx context.Context) {
-	if m.id == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+func (m *member) leave(ctx context.Context, id, instance string) {
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	if _, err := askCoordinator[*leavegroup.Response](ctx, m.coordinator, leaveTimeout, &leavegroup.Request{GroupID: m.group, MemberID: m.id}); err != nil {
+	if err := m.coordinator.leave(ctx, id, instance); err != nil {
 		m.log.Warn("could not leave the group; its partitions move after the session timeout", "error", err)
 	}
 }
 
-// checkTopics asks for the metadata of our topics and of more, and reports those of ours that cannot be read.
-func (m *member) checkTopics(ctx context.Context, more []string) (*broker.Metadata, error) {
-	topics := slices.Concat(m.topics, more)
-	slices.Sort(topics)
-	md, err := m.pool.Metadata(ctx, slices.Compact(topics)...)
-	if err != nil {
-		return nil, err
+func (m *member) membership() membership {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.current
+}
+
+func (m *member) update(change func(*membership)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.current)
+}
+
+// heed acts on the answer to a request that was sent as the given member, unless a join has overtaken it.
+// It reports whether our partitions may have gone to others.
+func (m *member) heed(as membership, err error) (lost bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	remedy := broker.RemedyFor(err)
+	switch {
+	case as != m.current || as.joining:
+	case remedy == broker.Yield:
+		m.fail(m.fenced(err))
+		return true
+	case remedy == broker.Rejoin:
+		if lost = expelled(err); lost {
+			m.current.placed = false
+			m.held.revokeExcept(nil)
+		}
+		m.rejoin.Wake()
 	}
-	var missing []string
-	var fault error
-	for _, topic := range m.topics {
-		switch err := md.Topics[topic].Err; {
-		case errors.Is(err, kafka.UnknownTopicOrPartition):
-			missing = append(missing, topic)
-			m.awaited.Store(topic, true)
-		case err != nil && fault == nil:
-			fault = fmt.Errorf("topic %s: %w", topic, advise(err))
+	return lost
+}
+
+// requestRebalance starts one, unless that has happened since the member was as given.
+func (m *member) requestRebalance(as membership) { m.heed(as, kafka.RebalanceInProgress) }
+
+// expelled reports whether err says that the group has moved on without us.
+func expelled(err error) bool {
+	return broker.RemedyFor(err) == broker.Rejoin && !errors.Is(err, kafka.RebalanceInProgress) && !errors.Is(err, kafka.MemberIDRequired)
+}
+
+func (m *member) fenced(err error) fatal {
+	return fatal{fmt.Errorf("another process has joined with the InstanceID %q: %w", m.cfg.InstanceID, broker.Advise(err))}
+}
+
+// heartbeat keeps our place in the group. A broken connection or an absent coordinator does not stop the
+// partitions: the group may well outlast it, and the inbox is safe if two owners overlap.
+func (m *member) heartbeat(ctx context.Context) {
+	session := m.cfg.SessionTimeout
+	every := min(session/8, m.cfg.RefreshInterval)
+	limit := min(max(session/3, time.Second), m.pool.Timeout()) // leaves time to try a new connection
+	backoff := broker.NewBackoff()
+	var join joinWatch
+	var err error
+	for next := every; wait.Sleep(ctx, next); {
+		m.mu.Lock()
+		as, abandon := m.current, m.abandonJoin
+		m.mu.Unlock()
+		// The limit covers a new connection too, but not twice in a row, or a slow login could never finish.
+		overall := limit
+		if errors.Is(err, context.DeadlineExceeded) {
+			overall = 2 * m.pool.Timeout()
+		}
+		bounded, cancel := context.WithTimeout(ctx, overall)
+		err = m.coordinator.heartbeat(bounded, as, limit)
+		cancel()
+		if join.hopeless(as, err, time.Now()) && abandon != nil && m.membership() == as {
+			abandon(fmt.Errorf("no answer came, and a heartbeat failed: %w", err))
+		}
+		if next = every; as.joining {
+			continue
+		}
+		if m.heed(as, err); err == nil || broker.RemedyFor(err) == broker.Rejoin {
+			err = nil
+			backoff.Reset()
+		} else {
+			err, next = fmt.Errorf("heartbeat to group %q: %w", m.coordinator.group, broker.Advise(err)), min(every, backoff.Next())
+		}
+		if m.membership() == as {
+			m.faults.set(part(rankGroup, ""), err)
 		}
 	}
-	if len(missing) > 0 {
-		fault = fmt.Errorf("waiting for topics that do not exist: %s; create them, and they are consumed without a restart", strings.Join(missing, ", "))
+}
+
+// A joinWatch tells a join that waits for other members from one whose answer is lost, by the heartbeats beside it.
+type joinWatch struct {
+	as           membership
+	failingSince time.Time
+}
+
+// lateAnswer is how long an answer to a join may trail the heartbeat that shows that it has been sent.
+const lateAnswer = 2 * time.Second
+
+func (w *joinWatch) hopeless(as membership, heartbeat error, now time.Time) bool {
+	_, answered := errors.AsType[kafka.Error](heartbeat)
+	failing := as.joining && heartbeat != nil && (!answered || as.placed && expelled(heartbeat))
+	if !failing || as != w.as || w.failingSince.IsZero() {
+		if w.as, w.failingSince = as, (time.Time{}); failing {
+			w.failingSince = now
+		}
+		return false
 	}
-	m.faults.set(part(rankTopics, ""), fault)
-	return md, nil
+	if now.Sub(w.failingSince) < lateAnswer {
+		return false
+	}
+	w.failingSince = time.Time{}
+	return true
 }

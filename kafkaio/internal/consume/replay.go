@@ -9,7 +9,6 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/batch"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
@@ -52,7 +51,7 @@ func (s *Source) Bounds(ctx context.Context, topic string, from, to time.Time) (
 		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("kafkaio: find offsets in topic %q: %w", topic, advise(err))
+		return nil, fmt.Errorf("kafkaio: find offsets in topic %q: %w", topic, broker.Advise(err))
 	}
 	return spans, nil
 }
@@ -69,7 +68,7 @@ func (s *Source) Read(ctx context.Context, span transport.Span) (transport.Fetch
 		return err
 	})
 	if err != nil {
-		return transport.Fetched{}, fmt.Errorf("kafkaio: read %s at offset %d: %w", tp, span.From, advise(err))
+		return transport.Fetched{}, fmt.Errorf("kafkaio: read %s at offset %d: %w", tp, span.From, broker.Advise(err))
 	}
 	got.Records = slices.DeleteFunc(got.Records, func(r transport.Record) bool { return r.Offset >= span.To })
 	got.Next = min(got.Next, span.To)
@@ -108,15 +107,16 @@ func (s *Source) read(ctx context.Context, tp broker.TopicPartition, from, to in
 	default:
 		return transport.Fetched{Next: to, End: got.lastStable}, nil
 	}
-	if !s.decoding.acquire(ctx) {
+	if !s.decoding.Take(ctx) {
 		return none, ctx.Err()
 	}
-	defer s.decoding.release()
+	defer s.decoding.Release()
 	d := newDecoder(&s.cfg, tp, from)
 	if err := d.Decode(batches, 4*maxShare); err != nil && d.Next == from {
 		return none, fmt.Errorf("the batch cannot be read: %w", err)
 	}
-	return transport.Fetched{Records: d.Take(), Next: d.Next, End: got.lastStable}, nil
+	bytes := d.Cost()
+	return transport.Fetched{Records: d.Take(), Next: d.Next, End: got.lastStable, Bytes: bytes}, nil
 }
 
 // fetchOne returns what a partition holds now, from an offset on.
@@ -125,21 +125,18 @@ func fetchOne(ctx context.Context, p *broker.Pool, md *broker.Metadata, tp broke
 	if err != nil {
 		return nil, err
 	}
-	req := fetchRequest{maxBytes: maxShare, wants: []fetchWant{{tp, from, maxShare}}}
+	req := fetchRequest{maxBytes: maxShare, wants: []fetchWant{{tp, md.Topics[tp.Topic].ID, md.LeaderEpoch(tp), from, maxShare}}}
 	for {
 		var res fetchResponse
 		if err := fetch(ctx, p, addr, &req, &res); err != nil {
 			return nil, err
 		}
-		if len(res.results) == 1 && (res.throttle <= 0 || len(res.results[0].batches) > 0) {
-			return &res.results[0], res.results[0].err
+		// An answer that a quota emptied says nothing about the partition. The pool waits before the next.
+		if got, ok := res.results[tp]; ok && (res.throttle <= 0 || len(got.batches) > 0) {
+			return &got, got.err
 		}
 		if res.throttle <= 0 {
-			return nil, errors.New("the broker's answer leaves the partition out")
-		}
-		// An answer that a quota emptied says nothing about the partition.
-		if !wait.Sleep(ctx, res.throttle) {
-			return nil, ctx.Err()
+			return nil, errLeftOut
 		}
 	}
 }

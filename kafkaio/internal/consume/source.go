@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
@@ -23,14 +25,15 @@ type Config struct {
 	StartAtTime    time.Time
 	StartFromGroup string
 
+	InstanceID       string
 	SessionTimeout   time.Duration
 	RefreshInterval  time.Duration
 	MaxBufferedBytes int
 	MaxBatchBytes    int
 }
 
-// maxName bounds a group id, in bytes.
-const maxName = 255
+// The bounds of a group id and of an instance id, in bytes.
+const maxName, maxInstanceID = 255, 200
 
 // A Source reads topics as a member of a consumer group, and old records outside it.
 type Source struct {
@@ -39,41 +42,60 @@ type Source struct {
 	// shared is for replays. Each Consume has a pool of its own.
 	shared *broker.Pool
 	// decoding has a slot for each batch that may be decoded at once.
-	decoding slots
+	decoding wait.Slots
+	// instances has the instance id under which each group's consumer last joined.
+	instances sync.Map
 }
 
 // NewSource fills in cfg's defaults. Consume checks it.
 func NewSource(cluster *broker.Config, shared *broker.Pool, cfg Config) *Source {
 	cfg.Topics = slices.Clone(cfg.Topics)
+	if cfg.InstanceID != "" {
+		cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 45*time.Second)
+	}
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 8*time.Second)
 	cfg.RefreshInterval = cmp.Or(cfg.RefreshInterval, 3*time.Second)
 	cfg.MaxBufferedBytes = cmp.Or(cfg.MaxBufferedBytes, 32<<20)
 	cfg.MaxBatchBytes = cmp.Or(cfg.MaxBatchBytes, 64<<20)
-	return &Source{cfg: cfg, cluster: cluster, shared: shared, decoding: make(slots, min(4, runtime.GOMAXPROCS(0)))}
+	return &Source{cfg: cfg, cluster: cluster, shared: shared, decoding: wait.NewSlots(min(4, runtime.GOMAXPROCS(0)))}
 }
+
+// Group returns the id of a consumer's group.
+func (s *Source) Group(consumer string) string { return cmp.Or(s.cfg.Group, consumer) }
 
 // Consume takes part in the group until ctx ends, as inbox.Source describes.
 func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
-	group := cmp.Or(s.cfg.Group, sub.Consumer)
-	topics := slices.Concat(sub.Topics, s.cfg.Topics)
-	slices.Sort(topics)
-	topics = slices.Compact(topics)
-	err := s.cfg.check(group, topics)
+	group := s.Group(sub.Consumer)
+	sub.Topics = slices.Compact(slices.Sorted(slices.Values(slices.Concat(sub.Topics, s.cfg.Topics))))
+	err := s.cfg.check(group, sub.Topics)
 	if err == nil {
-		pool := broker.NewPool(s.cluster)
-		defer pool.Close()
-		m := &member{
-			cfg: &s.cfg, decoding: s.decoding, pool: pool, group: group, topics: topics, work: work,
-			coordinator: &coordinator{pool: pool, group: group},
-			log:         sub.Logger.With("group", group),
-			faults:      newFaultReporter(func(fault error) { sub.Report(group, fault) }),
-		}
-		err = m.run(ctx)
+		err = s.consume(ctx, group, sub, work)
 	}
 	if err != nil {
 		return fmt.Errorf("kafkaio: consume as group %q: %w", group, err)
 	}
 	return nil
+}
+
+func (s *Source) consume(ctx context.Context, group string, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
+	// Fetches keep the plain client id, which quotas may be set for.
+	named := *s.cluster
+	if named.ClientID = clientIDOf(named.ClientID, sub.Party); sub.Party.ID != "" && partyOf(named.ClientID) != sub.Party {
+		return fmt.Errorf("the party %q does not fit in a client id", sub.Party)
+	}
+	m := &member{
+		cfg: &s.cfg, sub: sub, work: work, pool: broker.NewPool(s.cluster),
+		coordinator: &coordinator{pool: broker.NewPool(&named), group: group, instance: instanceOf(s.cfg.InstanceID, sub.Party)},
+		log:         sub.Logger.With("group", group),
+		faults:      newFaultReporter(func(fault error) { sub.Report(group, fault) }),
+	}
+	defer m.pool.Close()
+	defer m.coordinator.pool.Close()
+	// A static member that changes its party is a new one, and the old one would keep the partitions.
+	if last, ok := s.instances.Swap([2]string{group, sub.Consumer}, m.coordinator.instance); ok && last != m.coordinator.instance {
+		m.leave(ctx, "", last.(string))
+	}
+	return m.run(ctx, s.decoding)
 }
 
 func (cfg *Config) check(group string, topics []string) error {
@@ -86,6 +108,8 @@ func (cfg *Config) check(group string, topics []string) error {
 	switch {
 	case group == "" || len(group) > maxName || len(cfg.StartFromGroup) > maxName:
 		return fmt.Errorf("a group id must have 1 to %d bytes", maxName)
+	case cfg.InstanceID != "" && (len(cfg.InstanceID) > maxInstanceID || wire.CheckTopic(cfg.InstanceID) != nil):
+		return fmt.Errorf("an InstanceID must have at most %d letters, digits, dots, dashes and underscores", maxInstanceID)
 	case len(topics) == 0:
 		return errors.New("there are no topics; register a handler that names one, or set SourceConfig.Topics")
 	case starts > 1:
@@ -104,18 +128,3 @@ func (cfg *Config) check(group string, topics []string) error {
 	}
 	return nil
 }
-
-// slots bounds how many goroutines do something at once.
-type slots chan struct{}
-
-// acquire reports false if ctx ended first.
-func (s slots) acquire(ctx context.Context) bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (s slots) release() { <-s }

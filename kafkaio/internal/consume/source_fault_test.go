@@ -147,7 +147,7 @@ func TestSource_CompactedLog(t *testing.T) {
 
 func TestSource_OldestFetchVersions(t *testing.T) {
 	t.Parallel()
-	for _, version := range []int16{4, 5, 7, 9} {
+	for _, version := range []int16{4, 5, 7, 9, 11, 12} {
 		versions := kversion.Stable()
 		versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), version)
 		s, _ := kafkatest.FakeSite(t, kfake.MaxVersions(versions))
@@ -192,6 +192,7 @@ func TestSource_ReadsAheadOnlyUpToTheBuffer(t *testing.T) {
 	release := make(chan struct{})
 	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: 100 << 10}, func(r *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
 		if p.Number() == 0 {
+			p.Begin(transport.Position{Epoch: transport.NoEpoch})
 			select {
 			case <-release:
 			case <-ctx.Done():

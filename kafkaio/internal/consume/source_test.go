@@ -156,7 +156,10 @@ func TestSource_StartIsLoggedAndPinned(t *testing.T) {
 		{kafkaio.SourceConfig{StartAtTime: then.Add(time.Hour)}, `start="time `, 3},
 		{kafkaio.SourceConfig{StartFromGroup: other}, `start="group ` + other, 2},
 	}
-	idle := func(_ *kafkatest.Reader, ctx context.Context, _ transport.Assigned) { <-ctx.Done() }
+	idle := func(_ *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
+		_, _ = p.FirstOffset(ctx)
+		<-ctx.Done()
+	}
 	for i := range cases {
 		c := &cases[i]
 		c.cfg.Group = testenv.Name("own")
@@ -324,34 +327,6 @@ func expectQuickStop(t *testing.T, r *kafkatest.Reader) {
 	}
 }
 
-func TestSource_SharesAGroupWithAnotherClient(t *testing.T) {
-	t.Parallel()
-	for _, oursFirst := range []bool{true, false} { // the first to join leads
-		s := kafkatest.SharedSite(t)
-		topic := s.Topic(4)
-		var r *kafkatest.Reader
-		if oursFirst {
-			r = s.Read(kafkaio.SourceConfig{}, topic)
-			r.AwaitOwned(4)
-		}
-		assigned := make(chan int, 100)
-		other := s.Producer(kgo.ConsumerGroup(s.Group), kgo.ConsumeTopics(topic), kgo.Balancers(kgo.RangeBalancer()),
-			kgo.HeartbeatInterval(50*time.Millisecond), kgo.DisableAutoCommit(), kgo.FetchMaxWait(50*time.Millisecond),
-			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, got map[string][]int32) { assigned <- len(got[topic]) }))
-		if !oursFirst {
-			testenv.Receive(t, "the other client's assignment", assigned)
-			r = s.Read(kafkaio.SourceConfig{}, topic)
-		}
-		for n := 0; n != 2; {
-			n = testenv.Receive(t, "the other client's half", assigned)
-		}
-		r.AwaitOwned(2)
-		other.Close()
-		r.AwaitOwned(4)
-		r.Stop()
-	}
-}
-
 func TestNoStall_ManyPartitionsWithOneStuckAndLargeBatches(t *testing.T) {
 	t.Parallel()
 	const partitions, each = 200, 20
@@ -369,6 +344,7 @@ func TestNoStall_ManyPartitionsWithOneStuckAndLargeBatches(t *testing.T) {
 	s.Send(s.Producer(kgo.ProducerBatchCompression(kgo.NoCompression())), records...)
 	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: 64 << 10, RefreshInterval: time.Second}, func(r *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
 		if p.Number() == 0 {
+			_ = p.Await(ctx)
 			<-ctx.Done() // its queue alone fills the buffer
 			return
 		}
@@ -461,6 +437,7 @@ func TestSource_RefusesSettingsThatCanNeverWork(t *testing.T) {
 		"only one of":                  {Topics: one, StartAtLatest: true, StartFromGroup: "g"},
 		"the group itself":             {Topics: one, StartFromGroup: s.Group},
 		"cannot be negative":           {Topics: one, MaxBufferedBytes: -1},
+		"an InstanceID must":           {Topics: one, InstanceID: "pod 1"},
 		"at least 100ms":               {Topics: one, SessionTimeout: 10},
 		"group.max.session.timeout.ms": {Topics: one, SessionTimeout: 24 * time.Hour},
 	} {
