@@ -148,10 +148,17 @@ func TestLocal_AnotherInput(t *testing.T) {
 
 func TestEffectOnce_LocalWorkCommitsByItself(t *testing.T) {
 	l := newLedger(t, once.LocalSpec[int]{})
-	if _, _, err := l.book(t.Context(), 1, (*sqlx.Tx).Commit); err == nil || !strings.Contains(err.Error(), "ended its transaction") {
+	_, _, err := l.book(t.Context(), 1, (*sqlx.Tx).Commit)
+	if testenv.OnPgx() && err != nil { // where that commit does not go through
+		_, _, err = l.book(t.Context(), 1, nil)
+		testenv.Must(t, err)
+		l.expect(t, 1, "succeeded")
+		return
+	}
+	if err == nil || !strings.Contains(err.Error(), "ended its transaction") {
 		t.Fatalf("got %v", err)
 	}
-	_, _, err := l.book(t.Context(), 1, nil)
+	_, _, err = l.book(t.Context(), 1, nil)
 	if e, ok := errors.AsType[*once.UnresolvedError](err); !ok || !e.NeedsPerson {
 		t.Fatalf("got %v", err)
 	}

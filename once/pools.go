@@ -28,14 +28,17 @@ func (p *pools) checkSchema(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, oncestore.Timeout)
 	defer cancel()
-	return pgtx.Transact(ctx, p.reserved, func(tx pgtx.Tx) error {
-		scan := func(query string, dest ...any) error { return tx.QueryRow(ctx, query).Scan(dest...) }
-		err := p.schema.CheckBy(scan)
-		if err == nil && !p.checked.Swap(true) {
-			pgschema.WarnIfUnfitBy(ctx, scan, p.log)
-		}
+	tx, err := p.reserved.Begin(ctx)
+	if err != nil {
+		p.reserved.DropReadOnly(ctx, err)
 		return err
-	})
+	}
+	defer func() { _ = tx.Rollback() }()
+	scan := func(query string, dest ...any) error { return tx.QueryRow(ctx, query).Scan(dest...) }
+	if err = p.schema.CheckBy(scan); err == nil && !p.checked.Swap(true) {
+		pgschema.WarnIfUnfitBy(ctx, scan, p.log)
+	}
+	return err
 }
 
 // ready checks that a caller can be served on a connection from pool. If the caller holds a connection of

@@ -48,7 +48,7 @@ type setup struct {
 	brokers, direct []string
 	// rate is messages a second, and size the most in a transaction.
 	rate, size int
-	// There is a relay and a consumer for each of forms; see package bank.
+	// There is a relay and a consumer for each of forms, and every second consumer is on pgx; see package bank.
 	forms []string
 	// hasty shortens the lease and the group's session, and rests the writers during a recovery, to keep a test quick.
 	hasty bool
@@ -110,7 +110,7 @@ func newWorld(t *testing.T, s setup) *world {
 	}
 	for i, form := range s.forms {
 		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
-		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", form)))
+		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", form, fmt.Sprint("-pgx=", i%2 == 1))))
 	}
 	w.writers = startWriters(w, seed)
 	testenv.Go(t, w.operate)

@@ -332,6 +332,11 @@ func TestEffectOnce_PanicFreesTheKey(t *testing.T) {
 func TestEffectOnce_HandlerCommitsByItself(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.DB(t), oncehttp.ServerConfig{}, func(_ http.ResponseWriter, _ *http.Request, tx *sqlx.Tx) error { return tx.Commit() })
+	if testenv.OnPgx() { // where that commit does not go through
+		expectProblem(t, s.post("k"), 500, "failed")
+		s.expect(0, 0)
+		return
+	}
 	expectProblem(t, s.post("k"), 500, "outcome_unknown")
 	expectProblem(t, s.post("k"), 500, "outcome_unknown")
 	s.expect(1, 1)

@@ -57,6 +57,11 @@ func (o *Operation[In, Out]) Submit(ctx context.Context, tx pgx.Tx, key once.Key
 	return o.Operation.Submit(ctx, outbox.Pgx(tx), key, input)
 }
 
+// Cancel is [once.Operation.Cancel].
+func (o *Operation[In, Out]) Cancel(ctx context.Context, tx pgx.Tx, key once.Key) (cancelled bool, err error) {
+	return o.Operation.Cancel(ctx, outbox.Pgx(tx), key)
+}
+
 // Confirm is [once.Operation.Confirm].
 func (o *Operation[In, Out]) Confirm(ctx context.Context, tx pgx.Tx, key once.Key, res once.Result[Out]) error {
 	return once.ConfirmOn(ctx, o.Operation, pgxtx.Borrow(tx), key, res)

@@ -10,15 +10,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/inbox/pgxinbox"
 	"github.com/postroom/postroom/integration/faults/posting"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/once/oncehttp"
+	"github.com/postroom/postroom/once/pgxonce"
+	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -33,20 +38,53 @@ const applySQL = `WITH entry AS (
 	RETURNING account, entries)
 INSERT INTO postroom.bank_effect SELECT id, account, entries - later FROM entry JOIN balance USING (account)`
 
-func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
-	store, err := once.New(db, once.Config{Schema: schema, Lease: 3 * time.Second})
+func configs() (once.Config, inbox.Config) {
+	cfg := inbox.Config{Schema: schema, Extract: extractor(), SharedCommit: *form == "shared", Retry: retry.Policy{BaseWait: 100 * time.Millisecond}}
+	if *hasty {
+		cfg.PollInterval = 100 * time.Millisecond
+	}
+	return once.Config{Schema: schema, Lease: 3 * time.Second}, cfg
+}
+
+func consumeOnSQLX(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
+	onceCfg, inboxCfg := configs()
+	store, storeErr := once.New(db, onceCfg)
+	in, err := inbox.New(db, "bank", inboxCfg)
+	if err := errors.Join(storeErr, err); err != nil {
+		return err
+	}
+	return consume(ctx, in, store, kafka, func(tx *sqlx.Tx) outbox.Tx { return tx })
+}
+
+func consumeOnPgx(ctx context.Context, url string, kafka *kafkaio.Client) error {
+	cfg, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return err
 	}
+	cfg.MaxConns, cfg.ConnConfig.ConnectTimeout = 32, 5*time.Second
+	pool, err := pgxpool.NewWithConfig(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	onceCfg, inboxCfg := configs()
+	store, storeErr := pgxonce.New(pool, onceCfg)
+	in, err := pgxinbox.New(pool, "bank", inboxCfg)
+	if err := errors.Join(storeErr, err); err != nil {
+		return err
+	}
+	return consume(ctx, in.Of, store, kafka, func(tx pgx.Tx) outbox.Tx { return outbox.Pgx(tx) })
+}
+
+func consume[Tx any](ctx context.Context, in *inbox.Of[Tx], store *once.Store, kafka *kafkaio.Client, adapt func(Tx) outbox.Tx) error {
 	payout, err := declarePayout(store)
 	if err != nil {
 		return err
 	}
 	apply := strings.ReplaceAll(applySQL, "postroom.", schema+".")
-	many := func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Message) error {
+	many := func(ctx context.Context, tx Tx, batch []inbox.Message) error {
 		var (
-			ids, accounts pq.StringArray
-			deltas        pq.Int64Array
+			ids, accounts []string
+			deltas        []int64
 			failure       error
 		)
 		for _, m := range batch {
@@ -57,13 +95,13 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 			id := m.Header("message_id")
 			ids, accounts, deltas = append(ids, id), append(accounts, p.Account), append(deltas, int64(p.Delta))
 			if p.Payout {
-				if err := payout.Submit(ctx, tx, once.NewKey(id), id); err != nil {
+				if err := payout.Submit(ctx, adapt(tx), once.NewKey(id), id); err != nil {
 					return err
 				}
 			}
 			failure = cmp.Or(failure, scriptedFailure(p, m.Attempt))
 		}
-		if _, err := tx.ExecContext(ctx, apply, ids, accounts, deltas); err != nil {
+		if _, err := adapt(tx).ExecContext(ctx, apply, pgtx.Array(ids), pgtx.Array(accounts), pgtx.Array(deltas)); err != nil {
 			return err
 		}
 		if errors.Is(failure, errPanic) {
@@ -71,18 +109,10 @@ func consume(ctx context.Context, db *sqlx.DB, kafka *kafkaio.Client) error {
 		}
 		return failure
 	}
-	one := func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
+	one := func(ctx context.Context, tx Tx, m inbox.Message) error {
 		return many(ctx, tx, []inbox.Message{m})
 	}
 
-	inboxCfg := inbox.Config{Schema: schema, Extract: extractor(), SharedCommit: *form == "shared", Retry: retry.Policy{BaseWait: 100 * time.Millisecond}}
-	if *hasty {
-		inboxCfg.PollInterval = 100 * time.Millisecond
-	}
-	in, err := inbox.New(db, "bank", inboxCfg)
-	if err != nil {
-		return err
-	}
 	if lasting := (inbox.Route{Topic: *topic, Type: posting.Lasting}); *form == "batch" {
 		in.HandleBatch(lasting, many)
 	} else {

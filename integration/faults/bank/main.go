@@ -24,6 +24,7 @@ var (
 	struckFile  = flag.String("struck", "", "a file to create once the flaw has put the unlucky account's posting at risk")
 	hasty       = flag.Bool("hasty", false, "use short timeouts and intervals")
 	form        = flag.String("form", "single", "single, shared or batch: how many messages a transaction and a handler take")
+	onPgx       = flag.Bool("pgx", false, "consume on a pgx pool")
 	schema      = os.Getenv("POSTROOM_SCHEMA")
 )
 
@@ -49,5 +50,8 @@ func run(ctx context.Context) error {
 	if *role == "relay" {
 		return runCarelessRelay(ctx, connector, kafka)
 	}
-	return consume(ctx, connector.Open(), kafka)
+	if *onPgx {
+		return consumeOnPgx(ctx, os.Getenv("POSTROOM_DATABASE_URL"), kafka)
+	}
+	return consumeOnSQLX(ctx, connector.Open(), kafka)
 }
