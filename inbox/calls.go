@@ -12,6 +12,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -23,18 +24,21 @@ type calls struct {
 	reporter *reporter
 	tx       pgtx.Tx
 	// These are copies, since a handler that is left behind outlives its deliveries.
-	msgs   []Message
-	routes []*route
+	msgs    []Message
+	routes  []*route
+	effects []inboxstore.Effect
+	store   *inboxstore.Replica
 	// at is the message that is running, or decide.NoCulprit for a batch.
 	at atomic.Int64
 	// done tells the observer how the running call ended. It may be nil.
 	done func(error)
 }
 
-func newCalls(reporter *reporter, tx pgtx.Tx, ds []*delivery) *calls {
-	c := &calls{reporter: reporter, tx: tx, msgs: make([]Message, len(ds)), routes: make([]*route, len(ds))}
+func newCalls(reporter *reporter, store *inboxstore.Replica, tx pgtx.Tx, ds []*delivery) *calls {
+	c := &calls{reporter: reporter, store: store, tx: tx,
+		msgs: make([]Message, len(ds)), routes: make([]*route, len(ds)), effects: make([]inboxstore.Effect, len(ds))}
 	for i, d := range ds {
-		c.msgs[i], c.routes[i] = d.Message, d.route
+		c.msgs[i], c.routes[i], c.effects[i] = d.Message, d.route, d.effect()
 	}
 	return c
 }
@@ -112,7 +116,9 @@ func (c *calls) run(ctx context.Context) error {
 		if c.at.Store(int64(i)); n > 1 {
 			c.at.Store(decide.NoCulprit)
 		}
-		ctx := task.With(ctx, causeFor(c.reporter.consumer, call))
+		cause := causeFor(c.reporter.consumer, call)
+		cause.FollowUps = followUpsOf(c.store, c.effects[i:i+n], r.many != nil)
+		ctx := task.With(ctx, cause)
 		ctx, c.done = c.reporter.handling(ctx, call)
 		err := ctx.Err()
 		if err == nil && r.many != nil {

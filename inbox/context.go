@@ -8,10 +8,14 @@ import (
 )
 
 // WithCause returns a context in which m is the cause of the operations that are submitted and the
-// messages that are enqueued, so that erasing or tracing m finds them. A batch handler calls it for
-// each message; an [Event] has its Message. Any other handler's context has its cause already.
+// messages that are enqueued, so that erasing or tracing m finds them, and the messages keep their ids
+// after a restore. A batch handler calls it for each message; an [Event] has its Message. Any other handler's context
+// has its cause already.
 func WithCause(ctx context.Context, m Message) context.Context {
-	return task.WithCause(ctx, causeFor(task.CauseOf(ctx).Consumer, []Message{m}))
+	outer := task.CauseOf(ctx)
+	c := causeFor(outer.Consumer, []Message{m})
+	c.FollowUps, c.Named = outer.FollowUps, m.ID
+	return task.WithCause(ctx, c)
 }
 
 // causeFor credits no one message of several.

@@ -26,6 +26,8 @@ type delivery struct {
 	retention time.Duration
 	// row is nil unless the message was read from the parked table.
 	row *inboxstore.Parked
+	// again is [inboxstore.Effect.Again].
+	again int64
 
 	// parking is set once it is known that the message is to be parked.
 	parking *decide.Parking
@@ -65,7 +67,7 @@ func (d *delivery) mustPark(now time.Time) bool {
 
 func (d *delivery) storeEntry() inboxstore.Entry {
 	return inboxstore.Entry{Claim: d.claim, Record: transport.Record(d.raw), Type: d.Type, TraceID: traceIDOf(&d.raw),
-		Parking: (*inboxstore.Parking)(d.parking)}
+		Parking: (*inboxstore.Parking)(d.parking), Derived: d.derived()}
 }
 
 // A job is the terms on which some messages are handled: those of a partition, the retries, or one call of Process.

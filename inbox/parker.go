@@ -59,8 +59,9 @@ func (p *parker) park(j *job, ds []*delivery) error {
 		case inboxstore.OutcomeParked, inboxstore.OutcomeDead:
 			parking := (*decide.Parking)(o.Parking)
 			result := Result(parking.State())
-			p.held.set(d.entry.Key, result != Dead || p.deadLettersHold)
-			if parking == nil || result == Retrying || result == Dead && parking.Reason != state.DeadTooOld {
+			rerun := result == Dead && d.derived() && parking.Reason == state.DeadConflict
+			p.held.set(d.entry.Key, result != Dead || p.deadLettersHold && !rerun)
+			if parking == nil || result == Retrying || result == Dead && parking.Reason != state.DeadTooOld && !rerun {
 				breaker.failed(d.entry.Key)
 			}
 			if parking != nil && result != Dead {

@@ -116,6 +116,7 @@ func (rp *replayer) replaySpan(ctx context.Context, source transport.Replayer, r
 		}
 	}
 	p.keep = func(d *delivery) bool {
+		d.again = r.AgainAt
 		return (r.Type == nil || d.Type == *r.Type) && (r.KeyHash == nil ||
 			bytes.Equal(inboxstore.KeyHash(d.Key), r.KeyHash) || bytes.Equal(inboxstore.KeyHash(d.raw.Key), r.KeyHash))
 	}

@@ -140,7 +140,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 	if tx == nil {
 		return runResult{}, explain(err)
 	}
-	c := newCalls(r.reporter, tx, ran)
+	c := newCalls(r.reporter, r.store, tx, ran)
 	if c.several() {
 		err = tx.OpenReset(ctx)
 	}

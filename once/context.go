@@ -30,7 +30,7 @@ func WithTask(ctx context.Context, t Task) context.Context {
 	// A batch handler can name its message this way too.
 	named := slices.DeleteFunc(slices.Clone(c.Messages), func(m task.Message) bool { return m.ID != t.Source })
 	if len(named) > 0 {
-		c.Messages, c.Task = named, ""
+		c.Messages, c.Task, c.Named = named, "", t.Source
 	} else {
 		c.Consumer = ""
 	}
@@ -40,9 +40,11 @@ func WithTask(ctx context.Context, t Task) context.Context {
 // causedBy returns a context for the call, lookup, hook or work of r. The operation replaces the cause in ctx,
 // which may be another's: a webhook's, or that of a second caller.
 func causedBy(ctx context.Context, r *row) context.Context {
+	seed := task.Seed(r.Seed)
 	return task.WithCause(ctx, task.Cause{
-		Parent: &task.Operation{Name: r.Name, Key: r.Key, Origin: r.Origin, Untraced: r.Untraced},
-		Source: r.Source, Consumer: r.Consumer, TraceID: r.TraceID, Created: task.CauseOf(ctx).Created, Since: r.ExistedAt,
+		FollowUps: &task.FollowUps{Seed: func(string) task.Seed { return seed }},
+		Parent:    &task.Operation{Name: r.Name, Key: r.Key, Origin: r.Origin, Untraced: r.Untraced},
+		Source:    r.Source, Consumer: r.Consumer, TraceID: r.TraceID, Created: task.CauseOf(ctx).Created, Since: r.ExistedAt,
 	})
 }
 

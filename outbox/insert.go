@@ -26,28 +26,39 @@ const (
 // Every argument is a string, bytes or nil, which all drivers send unchanged.
 const insertOneSQL = `CALL postroom.enqueue_checked($1, $2, $3, $4, $5, $6)`
 
-// A follow-up's statements have one more argument: its cause as the headers hold it. They encrypt that before it is stored.
-const insertOneFollowUpSQL = `CALL postroom.enqueue_checked($1, $2, $3, replace($4, $7, postroom.crypt_cause($7))::json, $5, $6)`
+// A follow-up's statements have one more argument: its cause as the headers hold it. They encrypt that before it is stored,
+// and derive an id from each seed.
+const insertOneFollowUpSQL = `CALL postroom.enqueue_checked($1, (postroom.derived_ids(ARRAY[$2::text]))[1], $3,
+	replace($4, $7, postroom.crypt_cause($7))::json, $5, $6)`
+
+// seedMark starts a seed that stands in place of an id. No id has a control character.
+const seedMark = "\t"
 
 // Keys and payloads travel as one bytea and are cut apart here: drivers differ on NULL in a bytea
 // array, and double its size. A length of NULL gives NULL. Sequence numbers follow the ORDER BY.
-const manyRowsSQL = `m.topic, m.id, NULLIF(m.type, ''),
+const (
+	manyRowsSQL      = manyColumnsSQL + `$2::text[]` + manyArraysSQL
+	manyFollowUpsSQL = manyColumnsSQL + `postroom.derived_ids($2::text[])` + manyArraysSQL
+
+	manyColumnsSQL = `m.topic, m.id, NULLIF(m.type, ''),
 	substring($8::bytea FROM m.start FOR m.key_len),
 	substring($8::bytea FROM m.start + coalesce(m.key_len, 0) FOR m.payload_len)
-FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::int[], $6::int[], $7::int[])
+FROM unnest($1::text[], `
+	manyArraysSQL = `, $3::text[], $4::text[], $5::int[], $6::int[], $7::int[])
 	WITH ORDINALITY AS m (topic, id, type, headers, start, key_len, payload_len, n)`
+)
 
 const insertManySQL = `INSERT INTO postroom.outbox (headers, topic, message_id, type, key, payload)
 SELECT NULLIF(m.headers, '')::json, ` + manyRowsSQL + ` ORDER BY m.n`
 
 const insertManyFollowUpsSQL = `INSERT INTO postroom.outbox (headers, topic, message_id, type, key, payload)
-SELECT replace(NULLIF(m.headers, ''), $9, (SELECT postroom.crypt_cause($9)))::json, ` + manyRowsSQL + ` ORDER BY m.n`
+SELECT replace(NULLIF(m.headers, ''), $9, (SELECT postroom.crypt_cause($9)))::json, ` + manyFollowUpsSQL + ` ORDER BY m.n`
 
 const scheduleSQL = `INSERT INTO postroom.scheduled (deliver_at, headers, topic, message_id, type, key, payload)
 SELECT ($9::timestamptz[])[m.n], NULLIF(m.headers, '')::json, ` + manyRowsSQL + ` ORDER BY m.n`
 
 const scheduleFollowUpsSQL = `INSERT INTO postroom.scheduled (deliver_at, headers, topic, message_id, type, key, payload)
-SELECT ($9::timestamptz[])[m.n], replace(NULLIF(m.headers, ''), $10, (SELECT postroom.crypt_cause($10)))::json, ` + manyRowsSQL + ` ORDER BY m.n`
+SELECT ($9::timestamptz[])[m.n], replace(NULLIF(m.headers, ''), $10, (SELECT postroom.crypt_cause($10)))::json, ` + manyFollowUpsSQL + ` ORDER BY m.n`
 
 // The relay moves a due row by deleting it, so exactly one of the two deletes gets the row.
 const cancelSQL = `DELETE FROM postroom.scheduled WHERE message_id = $1`

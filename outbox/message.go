@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strconv"
@@ -19,8 +20,9 @@ type Message struct {
 	Key []byte
 	// Payload is the record's value, byte for byte. Nil is a tombstone; an empty payload is not.
 	Payload []byte
-	// ID is what consumers deduplicate by: text of at most 255 bytes. Empty means a new UUIDv7.
-	// Give a business key, such as "order.placed:ORD-1042", if the transaction may be run again.
+	// ID is what consumers deduplicate by: text of at most 255 bytes. Empty means a new UUIDv7, which
+	// in a handler, a hook or a local operation is derived from the cause, and so is the same after a restore.
+	// Give a business key, such as "order.placed:ORD-1042", if any other transaction may be run again.
 	ID string
 	// Type picks the consumer's handler.
 	Type string
@@ -144,9 +146,10 @@ func checkHeaders(headers map[string]string) string {
 }
 
 // size counts the id twice, as the record carries it twice.
-func (m *Message) size(id string, headers map[string]string) (total, inHeaders int) {
+func (m *Message) size(headers map[string]string) (total, inHeaders int) {
 	for name, value := range headers {
 		inHeaders += len(name) + len(value) + wire.HeaderOverhead
 	}
-	return len(m.Key) + len(m.Payload) + 2*len(id) + len(m.Type) + inHeaders, inHeaders
+	const uuidLength = 36
+	return len(m.Key) + len(m.Payload) + 2*cmp.Or(len(m.ID), uuidLength) + len(m.Type) + inHeaders, inHeaders
 }

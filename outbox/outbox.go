@@ -95,10 +95,11 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 			maps.Copy(defaults, o.defaults)
 		}
 	}
-	cause := task.CauseOf(ctx).Header()
+	by := task.CauseOf(ctx)
+	cause := by.Header()
 	now, later := make([]row, 0, len(msgs)), []row(nil)
 	for i := range msgs {
-		r, err := o.prepare(i, &msgs[i], defaults, cause)
+		r, err := o.prepare(i, &msgs[i], defaults, &by, cause)
 		if err != nil {
 			return err
 		}
@@ -117,7 +118,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 	return nil
 }
 
-func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, cause string) (row, error) {
+func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, by *task.Cause, cause string) (row, error) {
 	if field, reason := m.checkFields(); reason != "" {
 		return row{}, &InvalidError{index, field, reason}
 	}
@@ -125,15 +126,7 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, caus
 	if reason := checkHeaders(headers); reason != "" {
 		return row{}, &InvalidError{index, "Headers", reason}
 	}
-	id := m.ID
-	if id == "" {
-		u, err := uuid.NewV7()
-		if err != nil {
-			return row{}, fmt.Errorf("outbox: make a message id: %w", err)
-		}
-		id = u.String()
-	}
-	size, inHeaders := m.size(id, headers)
+	size, inHeaders := m.size(headers)
 	if size > o.maxBytes {
 		field := "Payload"
 		if len(m.Key) > max(len(m.Payload), inHeaders) {
@@ -145,14 +138,42 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, caus
 			"makes the message %d bytes (key %d, payload %d, headers %d); the limit is %d",
 			size, len(m.Key), len(m.Payload), inHeaders, o.maxBytes)}
 	}
-	// The cause replaces one that was copied from another message, and never makes a message too large.
-	if extra := len(tag.Header) + len(cause) + wire.HeaderOverhead; cause != "" && size+extra <= o.maxBytes && len(headers) < wire.MaxHeaders {
-		withCause := make(map[string]string, len(headers)+1)
-		maps.Copy(withCause, headers)
-		withCause[tag.Header] = cause
-		headers, size = withCause, size+extra
+	id, derived, err := m.chooseID(by)
+	if err != nil {
+		return row{}, err
+	}
+	if _, copied := headers[wire.Derived]; copied || cause != "" {
+		headers = maps.Collect(maps.All(headers))
+		delete(headers, wire.Derived)
+	}
+	// These replace headers that were copied from another message, and never make a message too large.
+	add := func(name, value string) {
+		if extra := len(name) + len(value) + wire.HeaderOverhead; size+extra <= o.maxBytes && len(headers) < wire.MaxHeaders {
+			headers[name], size = value, size+extra
+		}
+	}
+	if derived {
+		add(wire.Derived, "1")
+	}
+	if cause != "" {
+		add(tag.Header, cause)
 	}
 	return row{Message: m, id: id, headers: headersJSON(headers), size: size}, nil
+}
+
+// chooseID returns the message's id. For a derived one it returns the seed, which the follow-ups' statements replace.
+func (m *Message) chooseID(by *task.Cause) (id string, derived bool, _ error) {
+	if m.ID != "" {
+		return m.ID, false, nil
+	}
+	if seed := by.NextSeed(m.Topic, m.Key, m.Type); seed != "" {
+		return seedMark + string(seed), true, nil
+	}
+	u, err := uuid.NewV7()
+	if err != nil {
+		return "", false, fmt.Errorf("outbox: make a message id: %w", err)
+	}
+	return u.String(), false, nil
 }
 
 // Cancel withdraws the scheduled messages with this id, if tx commits. It returns false

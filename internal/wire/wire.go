@@ -18,6 +18,7 @@ const (
 	Deadline    = "ce_deadline"     // RFC 3339; handlers are not started after it
 	TraceParent = "traceparent"
 	TraceState  = "tracestate"
+	Derived     = "postroom_derived" // "1" if the id was derived from the message's cause, so that a rerun repeats it
 )
 
 // RelayHeaders is the order in which the relay starts a record whose row has no source. A row's own source comes

@@ -431,7 +431,7 @@ BEGIN
         packed text, topic text, partition integer, record_offset bigint, record_time bigint, message_time bigint,
         type text, version integer, digest bigint, fingerprint bigint, upgraded bigint,
         scope integer, replay integer, again boolean, lane uuid,
-        key text, payload text, headers jsonb, only_behind boolean, reason text, attempted boolean, wait interval,
+        key text, payload text, headers jsonb, derived boolean, only_behind boolean, reason text, attempted boolean, wait interval,
         error text, cause text, code text, trace_id text, operation text, operation_key text)
     LOOP
         o_outcome := NULL; o_id := NULL; o_reason := m.reason; v_error := NULL;
@@ -454,7 +454,9 @@ BEGIN
 
         IF v_seen = 'conflict' AND p_conflicts THEN
             o_reason := 'conflict';
-            v_error := 'the message id was seen before with another key, type, payload, source or topic; redrive to apply this one too, or discard it';
+            v_error := CASE WHEN m.derived
+                THEN 'its producer ran again, as after a restore, and sent other content under the same id; discard it, or redrive to apply this one too'
+                ELSE 'the message id was seen before with another key, type, payload, source or topic; redrive to apply this one too, or discard it' END;
         ELSIF v_seen = 'undecided' AND p_conflicts THEN
             v_error := CASE WHEN o_reason IS NULL THEN 'the message id was seen before; the two are compared once both are decoded' END;
         ELSIF v_seen IN ('conflict', 'undecided') OR (v_seen = 'duplicate' AND NOT m.again) THEN
@@ -509,7 +511,8 @@ BEGIN
         VALUES (v_name, postroom.inbox_unpack(v_id), m.topic, m.partition, m.record_offset, postroom.inbox_time(m.record_time), v_time,
             postroom.inbox_text(decode(m.type, 'hex')),
             m.digest, m.scope, m.replay, m.lane, CASE WHEN o_reason IS NULL THEN 'queued' ELSE 'dead' END,
-            o_reason IS NULL OR p_hold, coalesce(o_reason, CASE WHEN v_seen = 'undecided' THEN 'conflict' END),
+            o_reason IS NULL OR (p_hold AND NOT (m.derived AND o_reason = 'conflict')),
+            coalesce(o_reason, CASE WHEN v_seen = 'undecided' THEN 'conflict' END),
             m.attempted::integer, CASE WHEN m.attempted THEN now() END,
             CASE WHEN o_reason IS NULL THEN now() + m.wait END, CASE WHEN o_reason IS NOT NULL THEN now() END,
             p_owner, m.trace_id, m.operation, m.operation_key, coalesce(v_error, m.cause), coalesce(v_error, m.error),

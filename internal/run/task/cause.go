@@ -19,6 +19,10 @@ type Cause struct {
 	Parent *Operation
 	// Task is the application's own name for the work.
 	Task string
+	// FollowUps is nil unless the code's transaction commits once for this cause.
+	FollowUps *FollowUps
+	// Named is the id of the message that the code has named as the cause, or empty.
+	Named string
 
 	// Source and Consumer name the first cause for people. Source is empty if that is not known.
 	Source, Consumer string

@@ -29,7 +29,13 @@ type Entry struct {
 	Type, TraceID string
 	// Parking is nil for a message that is to be parked only if something stands in its way.
 	Parking *Parking
+	// Derived is whether its id was derived from its cause.
+	Derived bool
 }
+
+// isRerun reports whether a dead letter for this reason is only what its producer wrote on running again after a
+// restore. The first copy has had the effect, so this one holds no key.
+func (e *Entry) isRerun(reason state.Reason) bool { return e.Derived && reason == state.DeadConflict }
 
 // An Outcome is what became of an [Entry].
 type Outcome struct {
@@ -71,6 +77,7 @@ type entryJSON struct {
 	Key          []byte       `json:"key"`
 	Payload      []byte       `json:"payload"`
 	Headers      []Header     `json:"headers"`
+	Derived      bool         `json:"derived"`
 	OnlyBehind   bool         `json:"only_behind"`
 	Reason       state.Reason `json:"reason,omitempty"`
 	Attempted    bool         `json:"attempted"`
@@ -127,7 +134,7 @@ func (s step) encodeEntries(replay Replay, entries []Entry) ([]byte, error) {
 			RecordTime: micros(e.Record.Timestamp), MessageTime: micros(e.Time), Type: hexText(e.Type), Version: e.version(),
 			Digest: e.Digest, Fingerprint: int64(e.Fingerprint), Upgraded: e.Upgraded,
 			Scope: e.Scope.scope, Replay: replay.ID, Again: replay.Again, KeyID: e.KeyID,
-			Key: e.Record.Key, Payload: e.Record.Payload, OnlyBehind: e.Parking == nil, TraceID: e.TraceID,
+			Key: e.Record.Key, Payload: e.Record.Payload, OnlyBehind: e.Parking == nil, TraceID: e.TraceID, Derived: e.Derived,
 		}
 		for _, h := range e.Record.Headers {
 			row.Headers = append(row.Headers, Header{Name: []byte(h.Name), Value: h.Value})

@@ -20,19 +20,21 @@ type LeasedReplay struct {
 	KeyHash              []byte
 	// Started is whether its spans have been fixed.
 	Started bool
+	// AgainAt is [Effect.Again] for its messages.
+	AgainAt int64
 }
 
 // Only the oldest runs, since a claim remembers only the last replay that took it.
 const leaseReplaySQL = `UPDATE postroom.replay SET lease = $2, lease_until = now() + 3 * $3::text::interval
 WHERE id = (SELECT min(id) FROM postroom.replay WHERE consumer = $1 AND state IN ('pending', 'running'))
   AND state IN ('pending', 'running') AND (lease IS NULL OR lease = $2 OR lease_until < now())
-RETURNING id, topic, partition, from_time, to_time, from_offset, to_offset, type, key_hash, again, state = 'running'`
+RETURNING id, topic, partition, from_time, to_time, from_offset, to_offset, type, key_hash, again, state = 'running', ` + againSQL
 
 // LeaseReplay leases the consumer's next replay, or renews the lease. It returns nil if there is none to be had.
 func (r *Replica) LeaseReplay(ctx context.Context) (*LeasedReplay, error) {
 	leased, err := transact(ctx, r, func(s step) ([]LeasedReplay, error) {
 		return rows(s, func(row pgtx.Row) (l LeasedReplay, err error) {
-			err = row.Scan(&l.ID, &l.Topic, &l.Partition, &l.FromTime, &l.ToTime, &l.FromOffset, &l.ToOffset, &l.Type, &l.KeyHash, &l.Again, &l.Started)
+			err = row.Scan(&l.ID, &l.Topic, &l.Partition, &l.FromTime, &l.ToTime, &l.FromOffset, &l.ToOffset, &l.Type, &l.KeyHash, &l.Again, &l.Started, &l.AgainAt)
 			return l, err
 		}, leaseReplaySQL, r.cfg.Consumer, r.id, interval(r.cfg.Lease))
 	})

@@ -164,7 +164,7 @@ func (r *Replica) Repark(ctx context.Context, first Reparked, followers ...Repar
 }
 
 func (r *Replica) reparkFirst(s step, m Reparked, p Parking, cause string) (leased bool, err error) {
-	n, err := s.exec(reparkSQL, m.Row.ID, r.id, p.Reason, r.cfg.DeadLettersHold, interval(p.Wait), p.Attempted,
+	n, err := s.exec(reparkSQL, m.Row.ID, r.id, p.Reason, r.cfg.DeadLettersHold && !m.isRerun(p.Reason), interval(p.Wait), p.Attempted,
 		p.Error, cause, p.Operation, p.OperationKey, r.cfg.Owner, m.Conflict)
 	if err != nil || n == 0 {
 		return false, err

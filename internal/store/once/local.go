@@ -76,7 +76,8 @@ func (s *Store) tryKey(ctx context.Context, tx pgtx.Querier, in Intent) (idle st
 const unfinishedSQL = `
 UPDATE postroom.operation SET state = 'unknown', cause = 'committed_early', in_doubt = true,
     attention = 'unknown', attention_at = clock_timestamp(), alerted_at = NULL
-WHERE name = $1 AND key = $2`
+WHERE name = $1 AND key = $2
+RETURNING postroom.operation_seed(name, key, 'succeeded', coalesce(task_created_at, created_at), retention)`
 
 const (
 	beginWorkSQL = `SAVEPOINT postroom_work`
@@ -85,7 +86,7 @@ const (
 )
 
 func (s *Store) runWork(ctx context.Context, tx pgtx.Tx, before pgtx.Snapshot, r *Row, work func(pgtx.Tx, *Row) error) error {
-	if _, err := s.count(ctx, tx, unfinishedSQL, r.Name, r.Key); err != nil {
+	if err := tx.QueryRow(ctx, s.sql(unfinishedSQL), r.Name, r.Key).Scan(&r.Seed); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, beginWorkSQL); err != nil {

@@ -58,6 +58,8 @@ type Row struct {
 	TokenEvents int
 	// HeldUntil, which is not stored, is set if its call was held back: it is when to look again.
 	HeldUntil time.Time
+	// Seed, which is not stored, is set while its hook or its local work runs. The ids of follow-ups are derived from it.
+	Seed string
 	// Events are the history that saving the row will add.
 	Events []Event
 	// err is the first forbidden transition. Save refuses the row, so deciding code need not check each move.
@@ -65,6 +67,7 @@ type Row struct {
 
 	loaded       loaded
 	reportsTaken bool
+	hookTaken    bool
 }
 
 // loaded is what a row held when it was read.
@@ -170,7 +173,7 @@ func (r *Row) TakeReports() []Event {
 func (r *Row) takeHook() bool {
 	run := !r.loaded.final && r.HookDue || r.loaded.hookDue && !r.HookDue
 	if run {
-		r.HookDue, r.NextAt, r.Token = false, time.Time{}, ""
+		r.HookDue, r.NextAt, r.Token, r.hookTaken = false, time.Time{}, "", true
 	}
 	return run
 }

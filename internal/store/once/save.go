@@ -31,6 +31,9 @@ UPDATE postroom.operation SET
     expires_at = CASE WHEN $26 THEN greatest(clock_timestamp(), task_created_at) + retention END
 WHERE name = $1 AND key = $2`
 
+const saveForHookSQL = saveSQL + `
+RETURNING postroom.operation_seed(name, key, state, coalesce(task_created_at, created_at), retention)`
+
 const reportsAppliedSQL = `UPDATE postroom.operation_event SET weighed = true WHERE name = $1 AND key = $2 AND report <> '' AND NOT weighed`
 
 // save writes a row that tx has locked, and its new events.
@@ -67,11 +70,15 @@ func (s *Store) save(ctx context.Context, tx pgtx.Querier, r *Row) error {
 		return err
 	}
 	done := r.State.Final() && r.Attention == "" && !r.HookDue && !r.Reports
-	_, err = tx.ExecContext(ctx, s.sql(saveSQL), r.Name, r.Key,
+	args := []any{r.Name, r.Key,
 		string(r.State), nullBytes(r.Result), r.Response, r.Reference, r.Cause, r.Attempts, r.Sent,
 		r.InDoubt, r.Accepted, r.Token, nullTime(r.NextAt), nullTime(r.QuietAt), nullTime(r.DedupUntil),
 		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
-		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history), nullTime(r.LossAt))
+		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history), nullTime(r.LossAt)}
+	if r.hookTaken {
+		return tx.QueryRow(ctx, s.sql(saveForHookSQL), args...).Scan(&r.Seed)
+	}
+	_, err = tx.ExecContext(ctx, s.sql(saveSQL), args...)
 	return err
 }
 
