@@ -43,8 +43,8 @@ func (b *newBatch) begin(ctx context.Context, handlers time.Duration) (*inboxsto
 	for i, d := range ds {
 		claims[i] = &d.claim
 	}
-	fold := len(b.ds) == 1 && !b.undecoded
-	tx, statuses, err := b.store.BeginClaimed(ctx, inboxstore.Batch{Claims: claims, Replay: b.job.replay, Fold: fold}, handlers)
+	claimed := inboxstore.Batch{Claims: claims, Replay: b.job.replay, Fold: len(b.ds) == 1 && !b.undecoded, Seed: soleSeed(b.store, ds)}
+	tx, statuses, err := b.store.BeginClaimed(ctx, claimed, handlers)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -112,7 +112,7 @@ func (b *parkedBatch) rows() []int64 {
 
 // begin runs no message if a person has changed any, or has paused the consumer.
 func (b *parkedBatch) begin(ctx context.Context, handlers time.Duration) (*inboxstore.HandlerTx, []*delivery, error) {
-	tx, err := b.store.BeginParked(ctx, b.rows(), handlers)
+	tx, err := b.store.BeginParked(ctx, b.rows(), soleSeed(b.store, b.ds), handlers)
 	if tx == nil {
 		return nil, nil, err
 	}

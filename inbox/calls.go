@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/decide"
-	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
@@ -22,19 +21,19 @@ const stuckAfter = time.Second
 // calls are the handlers' part of one transaction.
 type calls struct {
 	reporter *reporter
-	tx       pgtx.Tx
+	store    *inboxstore.Replica
+	tx       *inboxstore.HandlerTx
 	// These are copies, since a handler that is left behind outlives its deliveries.
 	msgs    []Message
 	routes  []*route
 	effects []inboxstore.Effect
-	store   *inboxstore.Replica
 	// at is the message that is running, or decide.NoCulprit for a batch.
 	at atomic.Int64
 	// done tells the observer how the running call ended. It may be nil.
 	done func(error)
 }
 
-func newCalls(reporter *reporter, store *inboxstore.Replica, tx pgtx.Tx, ds []*delivery) *calls {
+func newCalls(reporter *reporter, store *inboxstore.Replica, tx *inboxstore.HandlerTx, ds []*delivery) *calls {
 	c := &calls{reporter: reporter, store: store, tx: tx,
 		msgs: make([]Message, len(ds)), routes: make([]*route, len(ds)), effects: make([]inboxstore.Effect, len(ds))}
 	for i, d := range ds {
@@ -104,7 +103,7 @@ func (c *calls) run(ctx context.Context) error {
 		if i > 0 {
 			c.end(nil)
 			// The role and settings of one call must never reach the next.
-			if f := failureOf(nil, pgtx.Reset(ctx, c.tx)); f != nil {
+			if f := failureOf(nil, c.tx.Reset(ctx, c.seedAt(i))); f != nil {
 				return f.Err // that of the call before
 			}
 		}
@@ -117,7 +116,7 @@ func (c *calls) run(ctx context.Context) error {
 			c.at.Store(decide.NoCulprit)
 		}
 		cause := causeFor(c.reporter.consumer, call)
-		cause.FollowUps = followUpsOf(c.store, c.effects[i:i+n], r.many != nil)
+		cause.FollowUps = c.followUps(i, n)
 		ctx := task.With(ctx, cause)
 		ctx, c.done = c.reporter.handling(ctx, call)
 		err := ctx.Err()

@@ -20,18 +20,34 @@ func (d *delivery) effect() inboxstore.Effect {
 // derived reports whether the message is a follow-up whose id was derived from its cause.
 func (d *delivery) derived() bool { return d.raw.Header(wire.Derived) != "" }
 
-// followUpsOf returns the numbering for one call of a handler. Batches form differently when they run again,
-// so a batch handler's follow-ups get derived ids only under a cause that it names, even in a batch of one.
-func followUpsOf(store *inboxstore.Replica, effects []inboxstore.Effect, batch bool) *task.FollowUps {
-	if !batch {
-		return &task.FollowUps{Seed: func(string) task.Seed { return store.Seed(effects[0]) }}
+// soleSeed returns the seed to set with the claim of ds, which needs it to be known that one handler will run for one message.
+func soleSeed(store *inboxstore.Replica, ds []*delivery) task.Seed {
+	if len(ds) > 1 || ds[0].route.many != nil {
+		return ""
 	}
+	return store.Seed(ds[0].effect())
+}
+
+// seedAt returns the seed of the call that starts at a message, or "" for a batch handler's.
+func (c *calls) seedAt(i int) task.Seed {
+	if c.routes[i].many != nil {
+		return ""
+	}
+	return c.store.Seed(c.effects[i])
+}
+
+// followUps returns the numbering for the call that has n messages from i on. Batches form differently when they run
+// again, so a batch handler's follow-ups get derived ids only under a cause that it names, even in a batch of one.
+func (c *calls) followUps(i, n int) *task.FollowUps {
 	var seeds map[string]task.Seed
 	return &task.FollowUps{Seed: func(named string) task.Seed {
-		if seeds == nil && named != "" {
-			seeds = make(map[string]task.Seed, len(effects))
-			for _, e := range effects {
-				seeds[e.ID] = store.Seed(e)
+		if named == "" || c.routes[i].many == nil {
+			return c.seedAt(i)
+		}
+		if seeds == nil {
+			seeds = make(map[string]task.Seed, n)
+			for _, e := range c.effects[i : i+n] {
+				seeds[e.ID] = c.store.Seed(e)
 			}
 		}
 		return seeds[named]

@@ -112,7 +112,9 @@ func TestEffectOnce_DifferentFollowUpsNeverShareAnID(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	box := w.outbox()
-	enqueue := func(ctx context.Context, tx *sqlx.Tx, _ inbox.Message) error { return box.Enqueue(ctx, tx, follow("k", "same")) }
+	enqueue := func(ctx context.Context, tx *sqlx.Tx, _ inbox.Message) error {
+		return box.Enqueue(ctx, tx, follow("k", "same"))
+	}
 	in := w.inbox(inbox.Config{}, enqueue)
 	w.work(in)
 	other, err := inbox.New(w.DB, "shipping", w.config(inbox.Config{}))
@@ -146,7 +148,9 @@ func TestEffectOnce_FollowUpsWithoutOneCauseAreNotDerived(t *testing.T) {
 	w := newWorld(t, 1)
 	box, in := w.outbox(), w.bare(inbox.Config{})
 	in.HandleBatch(inbox.Route{Topic: topic}, func(ctx context.Context, tx *sqlx.Tx, batch []inbox.Message) error {
-		w.InTx(func(own *sqlx.Tx) error { return box.Enqueue(inbox.WithCause(ctx, batch[0]), own, follow("k", "own transaction")) })
+		w.InTx(func(own *sqlx.Tx) error {
+			return box.Enqueue(inbox.WithCause(ctx, batch[0]), own, follow("k", "own transaction"))
+		})
 		if _, err := tx.ExecContext(ctx, w.SQL(`SELECT postroom.enqueue('invoices', 'unnamed')`)); err != nil {
 			return err
 		}

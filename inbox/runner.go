@@ -141,8 +141,8 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 		return runResult{}, explain(err)
 	}
 	c := newCalls(r.reporter, r.store, tx, ran)
-	if c.several() {
-		err = tx.OpenReset(ctx)
+	if c.several() || tx.Seed == "" && ran[0].route.many == nil { // the others of a shared commit were duplicates
+		err = tx.OpenReset(ctx, c.seedAt(0))
 	}
 	if err == nil && !timer.Stop() {
 		err = errSlowDatabase

@@ -25,7 +25,7 @@ func TestFirstStatementAfterResetIsPreparedForItsTransactionOnly(t *testing.T) {
 		tx.MustExec(db.SQL(`SELECT postroom.inbox_open_reset(60000)`))
 		for i, zone := range []string{"UTC", "Asia/Tokyo", "America/Lima"} {
 			before := requests.Load()
-			testenv.Must(t, pgtx.Reset(t.Context(), tx))
+			testenv.Must(t, pgtx.Reset(t.Context(), tx, ""))
 			tx.MustExec(`SELECT set_config('TimeZone', $1, true)`, zone)
 			if n := requests.Load() - before; i > 0 && n != 2 {
 				t.Errorf("a reset and a statement took %d round trips", n)

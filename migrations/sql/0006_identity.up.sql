@@ -203,14 +203,15 @@ END $$;
 
 -- Seals as inbox_seal does, and opens a cursor that puts the connection's role and settings back when it is run. The inbox
 -- runs it after the handlers, with MOVE, which needs no parsing, no planning and no privilege of the handlers' role.
-CREATE FUNCTION postroom.inbox_seal_v2(p_idle_ms integer) RETURNS text
+-- p_seed, unless empty, is what postroom.enqueue derives the ids of the handler's follow-ups from.
+CREATE FUNCTION postroom.inbox_seal_v2(p_idle_ms integer, p_seed text DEFAULT '') RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_cursor refcursor := 'postroom_session';
     v_saved  text[] := postroom.inbox_session(NULL);
 BEGIN
     OPEN v_cursor NO SCROLL FOR SELECT postroom.inbox_session(v_saved);
-    RETURN postroom.inbox_seal(p_idle_ms);
+    RETURN postroom.inbox_seal(p_idle_ms) || set_config('postroom_outbox.seed', p_seed, true);
 END $$;
 
 -- Puts a transaction back as it was, between two handlers that share it. Deferred triggers run first, as they would at a commit.
@@ -266,7 +267,8 @@ END $$;
 CREATE FUNCTION postroom.inbox_claim_v2(
     p_consumer integer, p_idle_ms integer, p_replay integer, p_again boolean,
     p_ids text[], p_scopes integer[], p_digests bigint[], p_versions integer[], p_times bigint[], p_lanes uuid[],
-    p_fingerprints bigint[], p_upgraded bigint[], p_partitions integer[], p_offsets bigint[], p_incarnation uuid DEFAULT NULL
+    p_fingerprints bigint[], p_upgraded bigint[], p_partitions integer[], p_offsets bigint[],
+    p_seed text DEFAULT '', p_incarnation uuid DEFAULT NULL
 ) RETURNS text[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -280,7 +282,7 @@ DECLARE
     v_result  text[];
 BEGIN
     IF p_idle_ms > 0 THEN
-        v_sealed := postroom.inbox_seal_v2(p_idle_ms);
+        v_sealed := postroom.inbox_seal_v2(p_idle_ms, p_seed);
     END IF;
     WITH won AS (
         INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
@@ -337,11 +339,11 @@ END $$;
 CREATE FUNCTION postroom.inbox_claim_one(
     p_consumer integer, p_idle_ms integer, p_replay integer,
     p_id text, p_scope integer, p_digest bigint, p_version integer, p_time bigint, p_lane uuid,
-    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_incarnation uuid DEFAULT NULL
+    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_seed text, p_incarnation uuid DEFAULT NULL
 ) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    v_sealed text := postroom.inbox_seal_v2(p_idle_ms);
+    v_sealed text := postroom.inbox_seal_v2(p_idle_ms, p_seed);
     v_id     bytea := decode(p_id, 'hex');
     v_time   timestamptz := postroom.inbox_dated(p_time);
     v_won    boolean;

@@ -4,8 +4,9 @@ import "context"
 
 // Reset puts a transaction back as it was when postroom.inbox_open_reset was called in it, between two pieces of users'
 // code that share it. It takes one round trip, and fails as [RestoreByCursor] does, or if the transaction has ended.
-func Reset(ctx context.Context, tx Execer) error {
-	return execWritable(context.WithValue(ctx, resetKey{}, true), tx, `RESET statement_timeout;MOVE 1 IN postroom_reset`)
+// then is empty, or a semicolon and a statement to run afterwards.
+func Reset(ctx context.Context, tx Execer, then string) error {
+	return execWritable(context.WithValue(ctx, resetKey{}, true), tx, `RESET statement_timeout;MOVE 1 IN postroom_reset`+then)
 }
 
 type resetKey struct{}

@@ -136,7 +136,7 @@ func TestReset(t *testing.T) {
 	tx.MustExec(`SET work_mem = '7MB'`)
 	tx.MustExec(db.SQL(`SELECT postroom.inbox_open_reset(60000)`))
 	tx.MustExec(`SET LOCAL work_mem = '9MB'; SET LOCAL app.tenant = 'north'; SET LOCAL ROLE pg_monitor`)
-	testenv.Must(t, pgtx.Reset(t.Context(), tx))
+	testenv.Must(t, pgtx.Reset(t.Context(), tx, ""))
 	var got string
 	testenv.Must(t, tx.Get(&got, `SELECT concat_ws('|', current_setting('work_mem'), current_setting('app.tenant'),
 		current_setting('role'), current_setting('idle_in_transaction_session_timeout'))`))

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/store/history"
 )
 
@@ -62,6 +63,8 @@ type Batch struct {
 	Replay Replay
 	// Fold saves the round trips of BEGIN and COMMIT, where the driver can.
 	Fold bool
+	// Seed is [HandlerTx.Seed].
+	Seed task.Seed
 }
 
 // fence is that under which the batch's numbers were read. They may mean something else in another incarnation.
@@ -79,6 +82,7 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 
 	tx, err := r.begin(ctx, b.Fold, handlers, func(tx *HandlerTx) error {
 		var answer string
+		tx.Seed = b.Seed
 		query, args := r.claimStatement(b, packed, order, tx.idle)
 		if err := tx.QueryRow(ctx, query, args...).Scan(&answer); err != nil {
 			return err
@@ -92,7 +96,7 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 const (
 	claimSQL = `SELECT postroom.inbox_claim_v2($1, $2, $3, $4,
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
-	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[], $15::text::uuid)::text`
+	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[], $15, $16::text::uuid)::text`
 	// The arguments that follow are all numbers and hexadecimal digits.
 	inlineClaimSQL    = `SELECT postroom.inbox_claim_v2`
 	inlineClaimOneSQL = `SELECT postroom.inbox_claim_one`
@@ -135,7 +139,7 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 				args = append(args, string(array(nil, column)))
 			}
 		}
-		return r.store.sql(claimSQL), append(args, b.fence().arg())
+		return r.store.sql(claimSQL), append(args, string(b.Seed), b.fence().arg())
 	}
 	stmt, one := make([]byte, 0, 256+160*len(order)), len(order) == 1 && !b.Replay.Again
 	if one {
@@ -153,6 +157,7 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 			stmt = append(array(append(stmt, ",'"...), column), '\'')
 		}
 	}
+	stmt = append(append(append(stmt, ",'"...), b.Seed...), '\'')
 	if f := b.fence(); f != nil {
 		stmt = append(append(append(stmt, ",'"...), f.token...), '\'')
 	}

@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/task"
 )
 
 // A person's change clears the lease of a first message, and counts as a redrive of any other.
-const lockLeasedSQL = `SELECT count(*), postroom.inbox_seal_v2($4) FROM (
+const lockLeasedSQL = `SELECT count(*), postroom.inbox_seal_v2($4, $6) FROM (
 	SELECT FROM postroom.parked
 	WHERE id = ANY ($1::text::bigint[])
 	  AND CASE WHEN id = ($1::text::bigint[])[1] THEN lease = $2 ELSE state = 'queued' AND redrives = 0 END
@@ -19,11 +20,13 @@ HAVING CASE WHEN $5::text IS NULL THEN true ELSE postroom.history_check($5::text
 
 // BeginParked begins a transaction in which handlers may take so long, and locks a leased message and some followers.
 // It returns nil if any has changed since it was read, or the consumer is paused.
-func (r *Replica) BeginParked(ctx context.Context, ids []int64, handlers time.Duration) (*HandlerTx, error) {
+func (r *Replica) BeginParked(ctx context.Context, ids []int64, seed task.Seed, handlers time.Duration) (*HandlerTx, error) {
 	var locked int
 	f := r.fence.Load()
 	tx, err := r.begin(ctx, false, handlers, func(tx *HandlerTx) error {
-		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle), f.arg()).Scan(&locked, new(string))
+		tx.Seed = seed
+		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle), f.arg(), string(seed)).
+			Scan(&locked, new(string))
 	})
 	if err == nil && locked != len(ids) {
 		_ = tx.Rollback()
@@ -71,7 +74,7 @@ type Skipped struct {
 func (r *Replica) Skip(ctx context.Context, p *Parked, forget bool) (Skipped, error) {
 	ctx, cancel := r.StepContext(ctx)
 	defer cancel()
-	tx, err := r.BeginParked(ctx, []int64{p.ID}, 0)
+	tx, err := r.BeginParked(ctx, []int64{p.ID}, "", 0)
 	if tx == nil {
 		return Skipped{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/task"
 )
 
 // The seal keeps a handler from committing a claim early. The transaction holds a cursor WITH HOLD whose query raises
@@ -29,6 +30,8 @@ import (
 // [Replica.BeginClaimed] and [Replica.BeginParked] return one.
 type HandlerTx struct {
 	pgtx.Tx
+	// Seed, unless empty, was set for the follow-ups that the one handler enqueues from SQL.
+	Seed    task.Seed
 	replica *Replica
 	// idle is how long the transaction may wait for its client before the server ends it.
 	idle time.Duration
@@ -61,10 +64,21 @@ func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<
 
 const openResetSQL = `SELECT postroom.inbox_open_reset`
 
-// OpenReset prepares [pgtx.Reset], which must come between two handlers that share the transaction.
-func (t *HandlerTx) OpenReset(ctx context.Context) error {
-	_, err := t.ExecContext(ctx, fmt.Sprintf("%s(%d)", t.replica.store.sql(openResetSQL), idleMillis(t.idle)))
+// OpenReset prepares [HandlerTx.Reset], which must come between two handlers that share the transaction.
+// It sets the first handler's seed.
+func (t *HandlerTx) OpenReset(ctx context.Context, seed task.Seed) error {
+	_, err := t.ExecContext(ctx, fmt.Sprintf("%s(%d)%s", t.replica.store.sql(openResetSQL), idleMillis(t.idle), setSeedSQL(seed)))
 	return err
+}
+
+// Reset is [pgtx.Reset], and sets the next handler's seed.
+func (t *HandlerTx) Reset(ctx context.Context, seed task.Seed) error {
+	return pgtx.Reset(ctx, t.Tx, setSeedSQL(seed))
+}
+
+// A seed is all hexadecimal digits.
+func setSeedSQL(seed task.Seed) string {
+	return `;SET LOCAL postroom_outbox.seed = '` + string(seed) + `'`
 }
 
 const unsealSQL = `CLOSE postroom_seal`
