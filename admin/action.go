@@ -24,12 +24,12 @@ const (
 	Clear = Action(state.Clear)
 	// Reopen gives fresh attempts to an operation that is known not to have taken effect.
 	Reopen = Action(state.Reopen)
-	// Dismiss takes a finished operation or a gap off the list for people.
+	// Dismiss takes a finished operation, a gap or ignored messages off the list for people.
 	Dismiss = Action(state.Dismiss)
 	// Run makes a conflict's second input an operation of its own, and Refuse leaves it undone.
 	Run    = Action(state.Run)
 	Refuse = Action(state.Refuse)
-	// Apply lets a flood's messages take effect, and Skip takes them for duplicates.
+	// Apply lets a flood's messages, or ignored ones, take effect. Skip takes a flood's for duplicates.
 	Apply = Action(state.Apply)
 	Skip  = Action(state.Skip)
 )

@@ -27,6 +27,8 @@ const (
 	KindFlood = Kind(state.KindFlood)
 	// KindGap is a range of offsets that Kafka removed before a consumer read it. Its state is lost.
 	KindGap = Kind(state.KindGap)
+	// KindIgnored is the messages of one type that a consumer ignored before their handler was deployed. Its state is undecided.
+	KindIgnored = Kind(state.KindIgnored)
 )
 
 // A Case is something that needs a person, or might.

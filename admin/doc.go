@@ -3,7 +3,7 @@
 // It needs only the database; a Kafka client adds lag and checks of topics. It records decisions,
 // and the running relay, consumers and workers carry them out.
 //
-// A [Case] is a parked or held message, an operation, a conflict, a flood or a gap. [Admin.Groups] and
+// A [Case] is a parked or held message, an operation, a conflict, a flood, a gap or ignored messages. [Admin.Groups] and
 // [Admin.Cases] list those that need a person, [Admin.Case] shows one, and [Admin.Act] changes them.
 //
 // # Guarantees

@@ -34,9 +34,10 @@ var (
 	conflicts    = conflictKind{}
 	floods       = floodKind{}
 	gaps         = gapKind{}
+	ignored      = ignoredKind{}
 
 	// kinds is in the order in which cases are listed.
-	kinds = []caseKind{parked, held, formerlyHeld, operations, conflicts, floods, gaps}
+	kinds = []caseKind{parked, held, formerlyHeld, operations, conflicts, floods, gaps, ignored}
 )
 
 func codeOf(k caseKind) state.Kind { return k.All().Kind }

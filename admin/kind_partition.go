@@ -49,8 +49,8 @@ func (gapKind) apply(tx *session.Tx, _ change, rows []cases.Row) (records []audi
 	return records, nil
 }
 
-// partitionKind is what floods and gaps share. They have no content, and Postroom itself words their errors,
-// so those may go into a summary or the audit log.
+// partitionKind is what floods, gaps and ignored messages share. They have no content, and Postroom itself words
+// their errors, so those may go into a summary or the audit log.
 type partitionKind struct{}
 
 func (partitionKind) describe(*session.Tx, cases.Row, *Detail) error { return nil }

@@ -117,7 +117,7 @@ func (m meter) operations(list []OperationStatus) {
 }
 
 func (m meter) totals(r *statusReader) {
-	needing := map[Kind]int64{KindParked: 0, KindOperation: 0, KindConflict: 0, KindFlood: r.floods, KindGap: r.gaps}
+	needing := map[Kind]int64{KindParked: 0, KindOperation: 0, KindConflict: 0, KindFlood: r.floods, KindGap: r.gaps, KindIgnored: r.ignored}
 	for _, c := range r.Consumers {
 		needing[KindParked] += c.DeadLetters
 	}

@@ -52,6 +52,7 @@ func (r *statusReader) diagnose() {
 	r.diagnoseRelay()
 	for _, c := range r.Consumers {
 		r.diagnoseConsumer(c)
+		r.diagnosePositions(c)
 	}
 	for _, o := range r.Operations {
 		r.diagnoseOperation(o)

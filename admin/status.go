@@ -101,6 +101,9 @@ type ConsumerStatus struct {
 	// OverdueSeconds is how long ago the first parked message should have run, or 0.
 	OverdueSeconds float64  `json:"overdue_seconds"`
 	Faults         []string `json:"faults"`
+	// CatchingUp counts the offsets yet to be read of those that there were when a loss was detected.
+	CatchingUp int64         `json:"catching_up"`
+	Ignored    []IgnoredType `json:"ignored"`
 }
 
 // OperationStatus is the operations of one name.
@@ -143,7 +146,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}}}
 	err := a.read(ctx, "read the status", func(tx *session.Tx) error {
 		r.At = tx.Now
-		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readOperations, r.readBudgets)
+		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readPositions, r.readOperations, r.readBudgets)
 	})
 	if err != nil {
 		return Status{}, err
@@ -157,7 +160,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 
 type statusReader struct {
 	Status
-	floods, gaps int64
+	floods, gaps, ignored int64
 }
 
 func (r *statusReader) noteCap(counts ...int64) {

@@ -47,7 +47,7 @@ const (
 // a message meets them, and others come last.
 func timeline(tx *session.Tx, rows []cases.Row, others []cases.Event) ([]Event, error) {
 	var events []cases.Event
-	for _, kind := range []caseKind{conflicts, floods, gaps, held, parked, operations} {
+	for _, kind := range []caseKind{conflicts, floods, gaps, ignored, held, parked, operations} {
 		if own := ofKind(rows, codeOf(kind)); len(own) > 0 {
 			history, err := kind.history(tx, own)
 			if err != nil {

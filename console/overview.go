@@ -82,7 +82,7 @@ func overviewPage(r *request) error {
 }
 
 // inQueue are the checks whose findings the queue shows better.
-var inQueue = []string{"dead_letters", "needs_person", "refused", "gap"}
+var inQueue = []string{"dead_letters", "needs_person", "refused", "gap", "ignored"}
 
 func (v *overviewView) add(s admin.Status) {
 	v.Statuses = append(v.Statuses, s)

@@ -66,7 +66,7 @@ var Actions = []ActionInfo{
 	{Code: Refuse, Label: "Refuse the second input", Done: "Refused",
 		Effect: "The second input never runs. The first stands."},
 	{Code: Apply, Label: "Apply the messages", Done: "Set to be applied", Risky: true,
-		Effect: "The old messages take effect. Any that were applied before are applied again."},
+		Effect: "The messages take effect, after any newer ones that their keys have had. In a flood, any that were applied before are applied again."},
 	{Code: Skip, Label: "Skip the messages", Done: "Set to be skipped", Risky: true,
 		Effect: "The old messages are taken for duplicates. Any that were never applied stay so."},
 

@@ -11,6 +11,7 @@ const (
 	KindConflict  Kind = "conflict"
 	KindFlood     Kind = "flood"
 	KindGap       Kind = "gap"
+	KindIgnored   Kind = "ignored"
 )
 
 // KindInfo describes a [Kind].
@@ -44,6 +45,7 @@ var Kinds = []KindInfo{
 		[]State{Undecided, DecidedApply, DecidedSkip},
 		floodReasons, []Action{Skip, Apply}},
 	{KindGap, "Lost records", "a gap", "gap", "consumer", []State{Lost}, gapReasons, []Action{Dismiss}},
+	{KindIgnored, "Ignored messages", "a type of ignored messages", "ignored type", "consumer", []State{Undecided}, ignoredReasons, []Action{Apply, Dismiss}},
 }
 
 // Info describes k. A kind that only a later release knows gets its code as its label.

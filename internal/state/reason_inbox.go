@@ -49,6 +49,15 @@ var floodReasons = []ReasonInfo{
 			"Skip them if they were applied before, or else apply them. Either also settles the partition's too-old dead letters."},
 }
 
+// LateHandler is why ignored messages need a person.
+const LateHandler Reason = "late_handler"
+
+var ignoredReasons = []ReasonInfo{
+	{Code: LateHandler, Headline: "Its handler came late",
+		Advice: "The consumer ignored these messages before it had a handler for their type. Apply them, which reads them from Kafka again, " +
+			"or dismiss this. They take effect after any newer messages of their keys."},
+}
+
 // GapLost is why a consumer never read some offsets.
 const GapLost Reason = "lost"
 

@@ -35,12 +35,14 @@ BEGIN
 END $$;
 CREATE TRIGGER keep_age BEFORE INSERT ON postroom.parked FOR EACH ROW EXECUTE FUNCTION postroom.inbox_keep_age();
 
--- Audits a start that is not where the consumer stopped. It runs as the schema's owner, so that a consumer can write no other entry.
+-- Audits a start that is not where the consumer stopped. It runs as the schema's owner, so that a consumer needs no right to
+-- the audit log. It writes nothing unless the caller's transaction has stored that start.
 CREATE FUNCTION postroom.inbox_audit_start(p_consumer text, p_topic text, p_partition integer, p_from bigint, p_to bigint, p_why text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO postroom.audit (who, action, kind, name, why, detail)
-    VALUES (session_user, 'reposition', 'consumer', p_consumer, p_why,
-            jsonb_build_object('topic', p_topic, 'partition', p_partition::text, 'from', p_from::text, 'to', p_to::text))
+    SELECT session_user, 'reposition', 'consumer', p_consumer, p_why,
+            jsonb_build_object('topic', p_topic, 'partition', p_partition::text, 'from', p_from::text, 'to', p_to::text)
+    WHERE EXISTS (SELECT FROM postroom.inbox_position WHERE (consumer, topic, partition, next_offset, written_at) = (p_consumer, p_topic, p_partition, p_to, now()))
 $$;
 
 -- The messages of a type that a consumer ignored, for want of a handler. Past 100 types of a topic, new ones share '*'.
@@ -112,15 +114,15 @@ BEGIN
             ('postroom.inbox_gap', 'SELECT', 'SELECT ON postroom.inbox_position, postroom.inbox_ignored, postroom.inbox_route'),
             ('postroom.parked', 'INSERT', 'SELECT, INSERT, UPDATE ON postroom.inbox_position'),
             ('postroom.parked', 'INSERT', 'SELECT, INSERT, UPDATE, DELETE ON postroom.inbox_ignored'),
-            ('postroom.parked', 'INSERT', 'EXECUTE ON FUNCTION postroom.inbox_ignore, postroom.inbox_audit_start'),
             ('postroom.alert', 'INSERT', 'UPDATE (alerted_at) ON postroom.inbox_ignored'),
             ('postroom.replay', 'INSERT', 'UPDATE (alerted_at), DELETE ON postroom.inbox_ignored'),
             ('postroom.replay', 'INSERT', 'INSERT ON postroom.replay_span')) AS n (relative, privilege, rights)
         JOIN pg_class c ON c.oid = n.relative::regclass, aclexplode(c.relacl) a WHERE a.privilege_type = n.privilege
+        UNION SELECT a.grantee::regrole::text, 'EXECUTE ON FUNCTION postroom.inbox_ignore, postroom.inbox_audit_start, postroom.inbox_keep_age'
+        FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_claim'::regproc AND a.grantee <> 0
     LOOP
         EXECUTE 'GRANT ' || g.rights || ' TO ' || g.role;
     END LOOP;
 END $$;
-REVOKE EXECUTE ON FUNCTION postroom.inbox_audit_start FROM PUBLIC;
 
 INSERT INTO postroom.migration (version, oldest_client) VALUES (11, 1);

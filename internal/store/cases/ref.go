@@ -23,6 +23,7 @@ var primaryKeys = map[state.Kind][]string{
 	state.KindOperation: {"name", "id"},
 	state.KindConflict:  {"number"},
 	state.KindFlood:     {"name", "topic", "partition"},
+	state.KindIgnored:   {"number"},
 	state.KindGap:       {"name", "topic", "partition", "record_offset"},
 }
 
@@ -72,7 +73,7 @@ func (r *Ref) Scan(src any) error {
 	return nil
 }
 
-// Number returns the row's id of a parked message, a held message or a conflict.
+// Number returns the row's id of a parked message, a held message, a conflict or ignored messages.
 func (r Ref) Number() int64 { return r.integer("number") }
 
 // Partition returns the partition of a flood or a gap.

@@ -82,12 +82,14 @@ func (r *Replica) Skip(ctx context.Context, p *Parked, forget bool) (Skipped, er
 	if err := tx.Unseal(ctx); err != nil {
 		return Skipped{}, err
 	}
+	if forget {
+		if _, err := r.in(ctx, tx).exec(countSkippedSQL, p.ID); err != nil {
+			return Skipped{}, err
+		}
+	}
 	next, err := tx.Finish(ctx, p, []int64{p.ID})
 	if err == nil && forget {
 		_, err = r.in(ctx, tx).exec(forgetSQL, p.Consumer, p.MessageID)
-	}
-	if err == nil && forget {
-		_, err = r.in(ctx, tx).exec(countSkippedSQL, p.ID)
 	}
 	if err == nil {
 		err = tx.Commit(ctx)

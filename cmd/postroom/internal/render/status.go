@@ -48,6 +48,14 @@ func (p *Page) Status(s admin.Status) {
 	p.table("CONSUMER,STATE,LAG,DEAD LETTERS,BLOCKED KEYS,RETRYING,WAITING,QUEUED", rows)
 
 	rows = nil
+	for _, c := range s.Consumers {
+		for _, t := range c.Ignored {
+			rows = append(rows, []string{c.Name, t.Topic, cmp.Or(t.Type, "(none)"), Number(t.Count)})
+		}
+	}
+	p.table("CONSUMER,TOPIC,IGNORED TYPE,MESSAGES", rows)
+
+	rows = nil
 	for _, o := range s.Operations {
 		rows = append(rows, []string{o.Name, Number(o.Running), Number(o.Unknown), Number(o.NeedsPerson + o.Conflicts),
 			Number(o.Received), Number(o.Processing), Number(o.RetryableFailed)})
