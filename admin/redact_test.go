@@ -18,6 +18,7 @@ var notContent = strings.Fields(`
 	Event.Place Event.Name Event.ID Event.Ref Event.What Event.Summary Event.Who Event.Why Event.TraceID
 	Outcome.Database Outcome.Action Obstacle.Why Replay.Consumer Replay.Topic Replay.Type Replay.State Replay.Fault
 	Story.Database Story.Notes Sighting.ID Sighting.Topic Sighting.Type Sighting.Place Sighting.Name Sighting.State Sighting.Ref
+	AdoptOutcome.As AdoptOutcome.Sequences PendingMessage.Topic PendingMessage.ID PendingMessage.Type
 	Unreached.Kind Unreached.Name Unreached.ID Unreached.Why`)
 
 type redacter interface{ Redact() }

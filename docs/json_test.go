@@ -77,7 +77,7 @@ func TestJSONReferenceMatchesAdmin(t *testing.T) {
 	want := objects{}
 	for _, root := range []any{
 		admin.Status{}, admin.Report{}, admin.CaseList{}, admin.GroupList{}, admin.Detail{}, admin.Story{}, admin.AuditList{},
-		admin.ReplayList{}, admin.ReplayOutcome{}, admin.Erasure{}, admin.Outcome{}, admin.Count{}, admin.Alert{},
+		admin.ReplayList{}, admin.ReplayOutcome{}, admin.Erasure{}, admin.AdoptOutcome{}, admin.AsideList{}, admin.Outcome{}, admin.Count{}, admin.Alert{},
 	} {
 		want.add(reflect.TypeOf(root))
 	}
