@@ -64,6 +64,21 @@ func TestNoBlindRetry_AFormSentTwiceResendsOnce(t *testing.T) {
 	expect(t, db, "1", `SELECT count(*) FROM postroom.audit WHERE action = 'resend'`)
 }
 
+func TestNoBlindRetry_ClearingALossCoversTheNamesChosen(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`INSERT INTO postroom.history_loss (id, detected_at, restore_point, evidence) VALUES (gen_random_uuid(), now(), now(), 'restored')`)
+	db.Do(`INSERT INTO postroom.operation (name, key, state, fingerprint, retention, attention, cause, in_doubt, attention_at, created_at, loss_at)
+		SELECT name, 'k', 'unknown', '', '1 day', 'history_lost', 'history_lost', true, now(), restore_point, detected_at
+		FROM postroom.history_loss, unnest('{charge,mail}'::text[]) name`)
+	s := open(t, console.Config{}, database(t, db, "shop"))
+	s.get("/item?ref=operation:mail@k").want(200, "lost commits").click("Clear the loss").want(200, "happens twice").submit("why", "harmless").want(200, "Cleared")
+	expect(t, db, "{mail}", `SELECT cleared::text FROM postroom.history_loss`)
+	s.get("/list?reason=history_lost").click("Clear the loss").submit("why", "none at the provider").want(200, "Cleared")
+	expect(t, db, "{mail,*}", `SELECT cleared::text FROM postroom.history_loss`)
+	expect(t, db, "received received", `SELECT string_agg(state, ' ') FROM postroom.operation`)
+}
+
 func TestForms(t *testing.T) {
 	t.Parallel()
 	db, shop := filled(t, "shop", 2000)

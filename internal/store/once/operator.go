@@ -145,7 +145,7 @@ func (s *Store) Resolve(ctx context.Context, tx Tx, d Decision, res Resolution) 
 		r.Attention, r.Checks = "", 0
 	} else {
 		r.Move(to, e)
-		r.HookDue = !r.Local && !r.Erased && len(r.Fingerprint) > 0
+		r.HookDue = !r.Local && !r.Erased && (!r.Cancelled || r.Input != nil)
 	}
 	if r.HookDue {
 		r.NextAt = r.Now
