@@ -77,7 +77,7 @@ func (r *request) confirm(status int) error {
 		v.Object, pairs = "consumer "+c.target.Consumer, []string{"consumer", c.target.Consumer}
 	case !c.onCases():
 		v.Object = "topic " + c.target.Topic
-	case preview.Changed == 1 && len(preview.Sample) == 1:
+	case preview.Changed == 1 && len(preview.Sample) == 1 && (c.action != admin.Clear || len(c.filter.Refs) > 0): // its filter says how much is cleared
 		v.Object, v.Single, pairs = "1 case", true, []string{"ref", preview.Sample[0].Ref}
 	default:
 		v.Object = count(preview.Changed, "case")

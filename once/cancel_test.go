@@ -10,8 +10,10 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
+	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -72,6 +74,26 @@ func TestCancel_IsFalseIfACallMayHaveBeenMade(t *testing.T) {
 		t.Fatal("a success was cancelled")
 	}
 	w.is(facts{Requests: 1, Charges: 1, State: "succeeded retryable_failed"})
+}
+
+func TestCancel_WakesAWaitingMessage(t *testing.T) {
+	w := newWorld(t, faults())
+	reserved := w.db.Connector.Open()
+	t.Cleanup(func() { _ = reserved.Close() })
+	p := w.processOn(w.db, once.Config{Reserved: reserved}, spec{Deadline: func(payment) time.Time { return time.Unix(1, 0) }})
+	in := w.consumer("orders", func(ctx context.Context, tx *sqlx.Tx, _ inbox.Message) error {
+		if _, err := p.Do(ctx, key, pay); !errors.Is(err, once.ErrCancelled) {
+			return err
+		}
+		return w.box.Enqueue(ctx, tx, outbox.Message{Topic: "released"})
+	})
+	testenv.Must(t, in.Deliver(t.Context(), outbox.Message{Topic: "orders", ID: "m", Payload: []byte("{}")}))
+	w.becomes(facts{State: "retryable_failed", Person: "limit"})
+	w.until(`SELECT count(*) FROM postroom.parked WHERE state = 'waiting'`)
+	if !p.cancel(t.Context(), key) {
+		t.Fatal("it was not cancelled")
+	}
+	w.becomes(facts{State: "permanent_failed", Messages: "released"})
 }
 
 func TestCancel_RacesWithSubmitDoAndWorkers(t *testing.T) {

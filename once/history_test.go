@@ -11,7 +11,9 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/internal/testing/rig"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
@@ -196,4 +198,58 @@ func TestNoBlindRetry_NothingRunsInARestoredDump(t *testing.T) {
 		t.Errorf("the released build's lease gave %v", err)
 	}
 	w.is(facts{Requests: 2, Charges: 2, State: "succeeded succeeded received"})
+
+	w.adopt()
+	w.rests(facts{Requests: 2, Charges: 2, State: "succeeded succeeded succeeded", Messages: "paid paid paid"})
+}
+
+func (w *world) adopt() {
+	_, err := w.operator().Adopt(w.t.Context(), admin.Adoption{As: admin.AsRestored}, admin.Intent{Why: "a test"})
+	testenv.Must(w.t, err)
+}
+
+// Each message is charged, and the charge's hook submits a fee. The provider does not deduplicate.
+func TestNoBlindRetry_ARestoreUnderARunningConsumer(t *testing.T) {
+	t.Parallel()
+	r := rig.NewIn(t, testenv.OwnDB(t), time.Second)
+	w := worldAt(t, r.Database, faults())
+	var p *process
+	p = w.process(spec{
+		Lookup: w.lookup, Timeout: 2 * time.Second, Allowance: time.Millisecond,
+		OnResult: func(ctx context.Context, tx *sqlx.Tx, o once.Outcome[payment, string]) error {
+			if strings.HasSuffix(string(o.Key), ":fee") {
+				return nil
+			}
+			return p.Submit(ctx, tx, o.Key.Step("fee"), pay)
+		},
+	})
+	in, err := inbox.New(w.db.DB, "billing", inbox.Config{Schema: w.db.Schema, Logger: testenv.Logger(t)})
+	testenv.Must(t, err)
+	in.Handle(inbox.Route{Topic: r.Topic}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
+		return p.Submit(ctx, tx, once.Key(m.ID), pay)
+	})
+	r.StartRelay()
+	r.Consume("billing", in)
+	sent := 0
+	send := func() {
+		for range 10 {
+			sent++
+			r.Send(fmt.Sprint("order", sent), "k", "{}")
+		}
+	}
+	const done = `SELECT (count(*) = $1)::int FROM postroom.operation WHERE state = 'succeeded'`
+
+	send()
+	r.Await(10, "operation")
+	dump := w.db.Dump()
+	p.run()
+	send()
+	w.until(done, 40)
+	dump.RestoreInPlace()
+	send()
+	w.adopt()
+	w.until(done, 60)
+	if f := w.facts(); f.Requests != 60 || f.Charges != 60 || f.Person != "" {
+		t.Fatalf("got %+v", f)
+	}
 }
