@@ -124,7 +124,7 @@ func ExampleInbox_Claim() {
 
 	apply := func(ctx context.Context, tx *sqlx.Tx, record inbox.Record) error {
 		// snippet: claim
-		fresh, err := in.Claim(ctx, tx, record) // for pgx, pass outbox.Pgx(tx)
+		fresh, err := in.Claim(ctx, tx, record)
 		if err != nil || !fresh {
 			return err
 		}

@@ -3,6 +3,7 @@ package inbox_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,15 +52,17 @@ func TestReplay_MissedAndAgain(t *testing.T) {
 	stop()
 	w.act(w.store.Discard, w.awaitParked("dropped", "dead:attempts"))
 
-	w.run(w.inbox(inbox.Config{Retry: quick, Workers: 1}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
-		if !m.Replay {
-			t.Errorf("%s does not know that it is replayed", m.ID)
+	in = w.inbox(inbox.Config{Retry: quick, Workers: 1}, func(ctx context.Context, _ *sqlx.Tx, m inbox.Message) error {
+		if !m.Replay || inbox.Logger(ctx) == slog.Default() {
+			t.Errorf("%s does not know that it is replayed, or has missed the middleware", m.ID)
 		}
 		if m.ID == "b1" && m.Attempt == 1 {
 			return errBoom
 		}
 		return nil
-	}))
+	})
+	in.Use(inbox.Logging(nil))
+	w.run(in)
 	for _, c := range []struct {
 		request inboxstore.ReplayRequest
 		want    []string

@@ -121,7 +121,7 @@ func (r *recorder) Changed(c once.Change) { r.add(fmt.Sprintln(c.To, c.Cause, c.
 func TestObserverAndLog(t *testing.T) {
 	w := newWorld(t, faults())
 	rec := &recorder{}
-	cfg := once.Config{Observer: rec, Logger: slog.New(slog.NewTextHandler(rec, &slog.HandlerOptions{Level: slog.LevelDebug}))}
+	cfg := once.Config{Observer: once.Observers(brokenObserver{}, rec), Logger: slog.New(slog.NewTextHandler(rec, &slog.HandlerOptions{Level: slog.LevelDebug}))}
 	p := w.processOn(w.db, cfg, spec{Call: func(context.Context, request) (result, error) {
 		return result{Response: "secret response"}, errors.New("secret error")
 	}})

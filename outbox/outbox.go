@@ -46,6 +46,7 @@ type Outbox struct {
 	defaults map[string]string
 	observer Observer
 	sql      statements
+	chain    chain
 }
 
 // maxMessageLimit keeps one message, sent as hexadecimal text, well inside PostgreSQL's 1 GB values.
@@ -77,7 +78,14 @@ func New(cfg Config) (*Outbox, error) {
 //
 // If any message is invalid, Enqueue returns an [*InvalidError] having run no SQL. After any
 // other error, roll tx back. Up to 10,000 messages or 8 MiB take one statement.
-func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error) {
+func (o *Outbox) Enqueue(ctx context.Context, tx Tx, msgs ...Message) error {
+	if wrapped := o.chain.outermost.Load(); wrapped != nil && len(msgs) > 0 {
+		return (*wrapped)(ctx, tx, copyForMiddleware(msgs)...)
+	}
+	return o.enqueue(ctx, tx, msgs...)
+}
+
+func (o *Outbox) enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error) {
 	if len(msgs) == 0 {
 		return nil
 	}

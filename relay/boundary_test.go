@@ -37,3 +37,13 @@ func TestBoundary_Observer(t *testing.T) {
 		stop()
 	}
 }
+
+func TestObserversOutlastABrokenOne(t *testing.T) {
+	heard := 0
+	all := relay.Observers(brokenObserver(runtime.Goexit), nil, brokenObserver(func() { heard++ }))
+	all.Published(relay.Published{})
+	all.Held(relay.Held{})
+	if all.StatusChanged(relay.Status{}); heard != 3 {
+		t.Errorf("the last observer heard %d calls of 3", heard)
+	}
+}

@@ -34,6 +34,16 @@ func Example_record() {
 	// Output: 4200 order.placed:ORD-1042
 }
 
+func Example_on() {
+	var in *inbox.Inbox // from inbox.New
+	// snippet: on
+	events.OnOrderPlaced(in, func(ctx context.Context, tx *sqlx.Tx, e *events.OrderPlaced) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO invoice VALUES ($1, $2)`, e.OrderID, e.TotalCents)
+		return err
+	})
+	// snippet: end
+}
+
 func Example_handle() {
 	var in *inbox.Inbox // from inbox.New
 	// snippet: handle
