@@ -42,6 +42,7 @@ package admin
 //   - change.go, as_of.go, plan.go, bulk.go, outcome.go: a change of cases: its intent, its time, its plan,
 //     its batches and its outcome.
 //   - single.go, pause.go, replay.go: a change of one topic, consumer or replay.
+//   - adopt.go, aside.go, history.go: adopting a database, the messages that it sets aside, and the history's status.
 //   - effects*.go: the search along causes, what lacks causes, and what stays unreached.
 //   - erase.go, erase_plan.go, trace.go: erasing and tracing what that search finds.
 //   - status.go, lag.go, problems.go, measure.go, counts.go, audit.go: the status, what is stuck, gauges,

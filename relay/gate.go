@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/postroom/postroom/internal/run/wait"
@@ -43,14 +44,18 @@ func (g *gate) judge(ctx context.Context, s history.State) bool {
 	return fault == nil
 }
 
-// permit returns why a term may begin. The error matches [history.ErrUnadopted] if none may.
-func (g *gate) permit(ctx context.Context) (relaystore.Permit, error) {
+// errClosed means that no term may begin yet, for a reason that is reported already or passes at once.
+var errClosed = errors.New("the gate is closed")
+
+// permit returns why a term may begin under l, or [errClosed].
+func (g *gate) permit(ctx context.Context, l *lease) (relaystore.Permit, error) {
 	s, err := g.history.Check(ctx)
 	if err != nil {
 		return relaystore.Permit{}, fmt.Errorf("check the database's history: %w", err)
 	}
-	if !g.judge(ctx, s) {
-		return relaystore.Permit{}, s.Err()
+	// A lease from before the adoption as a copy has the original's id, under which it would fence the original's relay.
+	if !g.judge(ctx, s) || s.SchemaID != l.outbox {
+		return relaystore.Permit{}, errClosed
 	}
 	if s.Unadopted != "" {
 		g.cfg.Logger.Warn("relay: publishing although the database is not adopted, since its original's Kafka is another cluster", "next_step", s.Command("adopt"))

@@ -132,8 +132,8 @@ func (r *Relay) runTerms(ctx context.Context, l *lease, g *gate, session transpo
 		if ctx.Err() != nil || !l.valid() {
 			return
 		}
-		if errors.Is(err, history.ErrUnadopted) {
-			r.monitor.Load().set(termPart, nil) // the gate has reported it
+		if errors.Is(err, errClosed) {
+			r.monitor.Load().set(termPart, nil)
 		} else if relaystore.TermEnded(err) {
 			r.cfg.Logger.Warn("relay: starting again from the head of the outbox", "reason", err)
 		} else {

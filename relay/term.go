@@ -73,7 +73,7 @@ type termStart struct {
 }
 
 func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, g *gate, session transport.Session, timeout time.Duration) (termStart, error) {
-	permit, err := g.permit(ctx)
+	permit, err := g.permit(ctx, l)
 	if err != nil {
 		return termStart{}, err
 	}

@@ -3,11 +3,9 @@ package testenv
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"net/url"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/postroom/postroom/internal/devserver"
@@ -69,33 +67,21 @@ func (d Dump) RestoreAt(url string) *Database {
 // RestoreInPlace replaces the schema by the dump, with pg_restore --clean. The schema must come from [OwnDB] or [DBAt].
 func (d Dump) RestoreInPlace() {
 	d.of.t.Helper()
-	for try := 1; ; try++ { // it can deadlock with running processes
-		_, err := d.of.run("pg_restore", d.archive, "--single-transaction", "--clean", "--if-exists", "-d", d.of.URL)
-		if err == nil || try == 10 || !strings.Contains(err.Error(), "deadlock") {
-			Must(d.of.t, err)
-			return
-		}
-	}
+	d.of.tool("pg_restore", d.archive, "--single-transaction", "--clean", "--if-exists", "-d", d.of.URL)
 }
 
 func (d *Database) tool(name string, stdin []byte, args ...string) []byte {
 	d.t.Helper()
-	out, err := d.run(name, stdin, args...)
-	Must(d.t, err)
-	return out
-}
-
-func (d *Database) run(name string, stdin []byte, args ...string) ([]byte, error) {
 	bin, err := devserver.PostgresBin(context.Background())
-	if err != nil {
-		return nil, err
-	}
+	Must(d.t, err)
 	var stderr bytes.Buffer
 	cmd := exec.Command(filepath.Join(bin, name), args...)
+	// In a deadlock with a running process, that one gives way.
+	cmd.Env = append(cmd.Environ(), "PGOPTIONS=-c deadlock_timeout=1min")
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", name, err, &stderr)
+		d.t.Fatalf("%s: %v\n%s", name, err, &stderr)
 	}
-	return out, nil
+	return out
 }

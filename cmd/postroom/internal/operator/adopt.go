@@ -63,7 +63,7 @@ Running processes go on by themselves. Repeating an adoption changes nothing.`,
 			if err != nil {
 				return err
 			}
-			err = a.print(c.asJSON, out, func(p *render.Page) { p.Adoption(out) })
+			err = a.print(c.asJSON, out, func(p *render.Page) { p.Adoption(out, render.Flags(a.Database.Only, a.Database.Schema)) })
 			if out.Changed == 0 && out.Skipped[0].Why != string(rules.AdoptedAlready) {
 				err = errors.Join(err, errors.New("the database was not adopted: "+out.Skipped[0].Why))
 			}

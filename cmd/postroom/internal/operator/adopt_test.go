@@ -31,7 +31,7 @@ func TestTheCommandsThatARestoredDatabasePrintsWork(t *testing.T) {
 	sh.Run(2, "--why", preview...)
 	sh.Run(0, "Add --hold", append(preview, "--dry-run")...)
 	out = sh.Run(0, "reminder", append(preview, "--hold", "--dry-run")...)
-	t.Log(out)
+	sh.Run(0, "No such message", printed(out, `postroom (aside.*)`)...)
 	sh.Run(0, "Adopted as restored", append(append(preview, "--hold"), printed(out, `(--seen .*)`)...)...)
 	sh.Run(0, "already", append(preview, "--why", "again")...)
 

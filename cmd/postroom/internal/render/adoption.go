@@ -10,6 +10,11 @@ import (
 	"github.com/postroom/postroom/internal/state"
 )
 
+// Flags returns what a printed command needs to reach a database's schema. database may be empty.
+func Flags(database, schema string) string {
+	return When(database != "", " --database "+Quote(database)) + When(schema != pgschema.Default, " --schema "+schema)
+}
+
 // AdoptionChoices writes whether a database waits, and the command for each answer. only is the --database given, if any.
 func (p *Page) AdoptionChoices(s admin.Status, only string) {
 	h := s.History
@@ -20,8 +25,7 @@ func (p *Page) AdoptionChoices(s admin.Status, only string) {
 	}
 	p.Line("Its last sign of work is from %s. It has %s pending, and %d scheduled.",
 		h.LastPulse.Format(time.RFC3339), Count(s.Outbox.Backlog+s.Outbox.Held, "message"), s.Outbox.Scheduled)
-	name := cmp.Or(p.Database, only)
-	flags := When(name != "", " --database "+Quote(name)) + When(h.Schema != pgschema.Default, " --schema "+h.Schema)
+	flags := Flags(cmp.Or(p.Database, only), h.Schema)
 	for _, as := range state.Adoptions {
 		p.Gap()
 		p.Line("%s", as.Text())
@@ -29,8 +33,8 @@ func (p *Page) AdoptionChoices(s admin.Status, only string) {
 	}
 }
 
-// Adoption writes what an adoption did, or would do.
-func (p *Page) Adoption(out admin.AdoptOutcome) {
+// Adoption writes what an adoption did, or would do. flags are from [Flags].
+func (p *Page) Adoption(out admin.AdoptOutcome, flags string) {
 	switch {
 	case out.Changed == 0:
 		p.ChangeOf("the database", out.Outcome)
@@ -44,12 +48,12 @@ func (p *Page) Adoption(out admin.AdoptOutcome) {
 		p.Line("Commits after %s count as lost.", out.RestorePoint.Format(time.RFC3339))
 	}
 	if len(out.Sequences) > 0 {
-		p.Line("Sequences to move ahead: %s.", strings.Join(out.Sequences, ", "))
+		p.Line("The sequences of these tables %s moved ahead: %s.", cmp.Or(When(out.DryRun, "would be"), "were"), strings.Join(out.Sequences, ", "))
 	}
 	var rows [][]string
 	row := func(what string, found, stopped int64, command string) {
 		if found+stopped > 0 {
-			rows = append(rows, []string{what, Number(found), Number(stopped), When(stopped > 0, command)})
+			rows = append(rows, []string{what, Number(found), Number(stopped), When(stopped > 0, "postroom "+command+flags)})
 		}
 	}
 	const aside, copied = "aside list", "list --reason copied"
@@ -58,7 +62,7 @@ func (p *Page) Adoption(out admin.AdoptOutcome) {
 	row("Parked messages", out.Found.Parked, out.Stopped.Parked, copied)
 	row("Operations", out.Found.Operations, out.Stopped.Operations, copied)
 	row("Replays", out.Found.Replays, out.Stopped.Replays, "replay list")
-	p.table("WORK,FOUND,STOPPED,SHOWN BY THE COMMAND", rows)
+	p.table("WORK,FOUND,STOPPED,LISTED BY", rows)
 	if !out.DryRun {
 		return
 	}
