@@ -15,8 +15,8 @@ import (
 // maxTopicsChecked is how many of the topics that the database knows of are checked.
 const maxTopicsChecked = 1000
 
-const keysMove = "Keys have moved to other partitions, so a key's order holds only if consumers had caught up. " +
-	"Check what was consumed around then. Next time, pause the topic and wait for no lag first."
+const keysMove = "Keys move to other partitions. An inbox's Run keeps their order, if it and the relay are of this release. " +
+	"Check what any other consumer took around then; for those, pause the topic and wait for no lag first."
 
 func (d *doctor) gatherTopics(tx *session.Tx) error {
 	published, err := relayadmin.TopicsInUse(tx, maxTopicsChecked)

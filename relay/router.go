@@ -4,14 +4,17 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/relay/internal/plan"
 )
 
 // A router looks up the topics' partitions and leaders: at once for a new topic, soon after a failure, and at an interval.
 type router struct {
 	logger     *slog.Logger
+	db         termDatabase
 	dispatcher *dispatcher
 	monitor    *monitor
 	// waitingInterval replaces interval while messages wait for a route to change.
@@ -34,6 +37,9 @@ func (r *router) lookUp(ctx context.Context) (interval time.Duration, _ error) {
 	d := r.dispatcher
 	var names []string
 	d.update(func(p *plan.Planner, now time.Time) { names = p.StartLookup(now) })
+	if err := r.readLayouts(ctx, names); err != nil {
+		return 0, err
+	}
 	asked := time.Now()
 	routes, err := d.session.Routes(ctx, names)
 	if ctx.Err() != nil {
@@ -43,20 +49,58 @@ func (r *router) lookUp(ctx context.Context) (interval time.Duration, _ error) {
 		return 0, fmt.Errorf("the publisher gave %d routes for %d topics", len(routes), len(names))
 	}
 	r.monitor.set(brokersPart, err)
-	interval = r.interval
-	var resized []plan.Resize
+	var surveys []plan.Survey
 	d.update(func(p *plan.Planner, now time.Time) {
 		if err != nil {
 			p.Unreachable()
-		} else if resized = p.Routed(names, routes, asked, now); p.AwaitsRoutes() {
+		} else {
+			surveys = p.Routed(names, routes, asked, now)
+		}
+	})
+	var surveying sync.WaitGroup
+	slots := wait.NewSlots(maxSurveys)
+	for i := 0; i < len(surveys) && slots.Take(ctx); i++ {
+		surveying.Go(func() {
+			defer slots.Release()
+			r.survey(ctx, surveys[i])
+		})
+	}
+	surveying.Wait()
+	interval = r.interval
+	d.locked(func(p *plan.Planner, _ *plan.Unread) {
+		if err == nil && p.AwaitsRoutes() {
 			interval = r.waitingInterval
 		}
 	})
-	for _, change := range resized {
-		r.logger.Warn("relay: a topic's partition count changed, so its keys move and may be out of order across the change",
-			"topic", change.Topic, "from", change.From, "to", change.To)
-	}
 	return interval, nil
+}
+
+// readLayouts reads the stored layouts of the topics that are new to the term.
+func (r *router) readLayouts(ctx context.Context, names []string) error {
+	r.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { names = p.MissingLayouts(names) })
+	if len(names) == 0 {
+		return nil
+	}
+	stored, err := r.db.store.Layouts(ctx, r.db.pool, names)
+	if err == nil {
+		r.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { p.SetLayouts(names, stored) })
+	}
+	return err
+}
+
+// Surveys run side by side, so that a broker that hangs delays the next lookup only once.
+const maxSurveys = 16
+
+func (r *router) survey(ctx context.Context, s plan.Survey) {
+	extents, err := r.dispatcher.session.Extents(ctx, s.Topic, s.Partitions)
+	if err == nil && len(extents) != s.Partitions {
+		err = fmt.Errorf("the publisher gave %d extents for %d partitions", len(extents), s.Partitions)
+	}
+	r.dispatcher.update(func(p *plan.Planner, now time.Time) { p.Surveyed(s, extents, err, now) })
+	if err == nil && s.To != s.From {
+		r.logger.Warn("relay: a topic's partition count changed, so its keys move; inboxes keep them in order, and other consumers may not",
+			"topic", s.Topic, "from", s.From, "to", s.To)
+	}
 }
 
 func (r *router) waitUntilDue(ctx context.Context, interval time.Duration) {

@@ -114,7 +114,7 @@ func (r *Relay) newTerm(d *dispatcher, db *sql.DB, start termStart) *term {
 		writer:     &writer{cfg: r.cfg, db: database, dispatcher: d, stats: r.stats, readDelay: delay},
 		maintainer: &maintainer{cfg: r.cfg, db: database, dispatcher: d, interval: r.intervals.maintenance, reloadTopics: max(r.limits.MaxTopics/10, 1)},
 		router: &router{
-			logger: r.cfg.Logger, dispatcher: d, monitor: r.monitor.Load(), interval: r.intervals.routes, waitingInterval: r.limits.RetryHeld,
+			logger: r.cfg.Logger, db: database, dispatcher: d, monitor: r.monitor.Load(), interval: r.intervals.routes, waitingInterval: r.limits.RetryHeld,
 		},
 	}
 }

@@ -69,6 +69,16 @@ func (w *writer) run(ctx context.Context) error {
 }
 
 func (w *writer) commit(ctx context.Context, conn relaystore.Conn, write *plan.Write) error {
+	for _, topic := range write.Merged {
+		if err := w.db.store.MergeQueues(ctx, conn, topic); err != nil {
+			return err
+		}
+	}
+	if len(write.Layouts) > 0 {
+		if err := w.db.store.SaveLayouts(ctx, conn, write.Layouts); err != nil {
+			return err
+		}
+	}
 	sent := write.SentSpans()
 	changes := relaystore.Changes{Sent: sent, SentHeld: write.SentHeldSeqs(), Moves: write.Moves, Owner: w.cfg.Owner, Returned: write.Returned}
 	if w.cfg.SentLog > 0 {

@@ -14,6 +14,7 @@ type Message struct {
 	ID, Type     []byte
 	Headers      []byte
 	Time         time.Time
+	After        string
 }
 
 // A Session carries the calls of one running relay. Calls overlap, with two exceptions: no Send
@@ -23,6 +24,8 @@ type Session interface {
 	// Routes returns a fresh route for each topic. It fails only if the log is out of reach, and
 	// is called with no topics to find that out.
 	Routes(ctx context.Context, topics []string) ([]Route, error)
+	// Extents returns the extents of a topic's first partitions. It fails if any of them has no leader.
+	Extents(ctx context.Context, topic string, partitions int) ([]Extent, error)
 	// ClusterID asks the log for its id, which is empty if it has none. An epoch never outlives its cluster:
 	// BeginEpoch fails if the id has changed since this call, and Send ends the epoch if it changes afterwards.
 	ClusterID(ctx context.Context) (string, error)
@@ -58,9 +61,12 @@ type Route struct {
 	TopicID string
 	// Leaders names each partition's leader, with "" for none.
 	Leaders []string
-	// Partition returns the index in Leaders for a key that is not nil.
-	Partition func(key []byte) int
+	// Partition returns where a key that is not nil goes among count partitions. Calls do not overlap.
+	Partition func(key []byte, count int) int
 }
+
+// An Extent is the first offset that a partition holds, and the one after its last acknowledged record.
+type Extent struct{ Start, End int64 }
 
 // A Batch is the oldest unpublished messages of one partition, in order.
 type Batch struct {

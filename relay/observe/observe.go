@@ -53,6 +53,8 @@ type Message struct {
 	Headers []byte
 	// Time is when the message was enqueued, or fell due, by the database's clock.
 	Time time.Time
+	// After is the header postroom_after, or empty if the key has not moved to another partition.
+	After string
 }
 
 // A Reason is why a message is held. Package relay has the values.

@@ -42,7 +42,7 @@ func (r *Replica) copyDeadLetter(s step, e *Entry, p *Parking) error {
 	}
 	for _, h := range e.Record.Headers {
 		switch h.Name {
-		case "", wire.MessageID, wire.ID, wire.Type, wire.Time, wire.SpecVersion, wire.Version, wire.Deadline:
+		case "", wire.MessageID, wire.ID, wire.Type, wire.Time, wire.SpecVersion, wire.Version, wire.Deadline, wire.AfterHeader:
 		default:
 			name, value := Name(h.Name), text.Storable(string(h.Value), 4*len(h.Value)+4)
 			if err := s.fit(&name, &value); err != nil {

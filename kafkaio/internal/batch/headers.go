@@ -46,6 +46,9 @@ func (e *headerEncoder) encode(m *transport.Message) (int, error) {
 	for i, micros := 5, uint32(m.Time.Nanosecond())/1000; i >= 0; i, micros = i-1, micros/10 {
 		fraction[i] = '0' + byte(micros%10)
 	}
+	if m.After != "" { // last, so that it replaces one that the message copied from another
+		e.encoded, count = appendHeader(e.encoded, wire.AfterHeader, m.After), count+1
+	}
 	return count, nil
 }
 

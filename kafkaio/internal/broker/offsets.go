@@ -52,8 +52,8 @@ const (
 	LogStart Position = -2
 	// StableEnd is where committed records end: before the oldest open transaction.
 	StableEnd Position = -1
-	// logEnd counts open transactions too. It is ours, not a number of the protocol.
-	logEnd Position = -100
+	// LogEnd counts open transactions too. It is ours, not a number of the protocol.
+	LogEnd Position = -100
 )
 
 // OffsetsAt returns the first offset at or after a position. A time after the last record gives StableEnd.
@@ -79,7 +79,7 @@ func (p *Pool) OffsetsAt(ctx context.Context, md *Metadata, partitions []TopicPa
 
 func (p *Pool) listOffsets(ctx context.Context, md *Metadata, partitions []TopicPartition, at Position, into Offsets) error {
 	isolation := kafka.ReadCommitted
-	if at == logEnd {
+	if at == LogEnd {
 		at, isolation = StableEnd, kafka.ReadUncommitted
 	}
 	requests := map[string]*listoffsets.Request{}
@@ -151,6 +151,6 @@ func (p *Pool) Extent(ctx context.Context, md *Metadata, tp TopicPartition) (sta
 	if err != nil {
 		return 0, 0, err
 	}
-	ends, err := p.OffsetsAt(ctx, md, []TopicPartition{tp}, logEnd)
+	ends, err := p.OffsetsAt(ctx, md, []TopicPartition{tp}, LogEnd)
 	return starts[tp], ends[tp], err
 }

@@ -54,9 +54,30 @@ func (r *router) routes(ctx context.Context, topics []string) ([]transport.Route
 		for n, p := range t.Partitions {
 			routes[i].Leaders[n] = p.Leader
 		}
-		routes[i].Partition = partitionFunc(cmp.Or(r.cfg.TopicBalancers[name], r.cfg.Balancer), len(t.Partitions))
+		routes[i].Partition = partitionFunc(cmp.Or(r.cfg.TopicBalancers[name], r.cfg.Balancer))
 	}
 	return routes, nil
+}
+
+func (s *session) Extents(ctx context.Context, topic string, partitions int) ([]transport.Extent, error) {
+	md, err := s.pool.Metadata(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	all := broker.PartitionsOf(topic, partitions)
+	starts, err := s.pool.OffsetsAt(ctx, md, all, broker.LogStart)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := s.pool.OffsetsAt(ctx, md, all, broker.LogEnd)
+	if err != nil {
+		return nil, err
+	}
+	extents := make([]transport.Extent, partitions)
+	for i, tp := range all {
+		extents[i] = transport.Extent{Start: starts[tp], End: ends[tp]}
+	}
+	return extents, nil
 }
 
 // createMissing reports whether it created a topic.
@@ -103,11 +124,13 @@ func (r *router) topicError(topic string, err error) error {
 	return err
 }
 
-// partitionFunc returns the mapping from keys to a topic's count partitions.
-func partitionFunc(balancer kafka.Balancer, count int) func(key []byte) int {
-	numbers := make([]int, count)
-	for i := range numbers {
-		numbers[i] = i
+// partitionFunc returns [transport.Route.Partition].
+func partitionFunc(balancer kafka.Balancer) func(key []byte, count int) int {
+	var numbers []int
+	return func(key []byte, count int) int {
+		for len(numbers) < count {
+			numbers = append(numbers, len(numbers))
+		}
+		return balancer.Balance(kafka.Message{Key: key}, numbers[:count]...)
 	}
-	return func(key []byte) int { return balancer.Balance(kafka.Message{Key: key}, numbers...) }
 }

@@ -9,8 +9,8 @@ import (
 func TestPartitioningAllocatesNothing(t *testing.T) {
 	key := []byte("key")
 	for _, balancer := range []kafka.Balancer{kafka.Murmur2Balancer{}, kafka.CRC32Balancer{}, &kafka.Hash{}} {
-		partition := partitionFunc(balancer, 12)
-		if n := testing.AllocsPerRun(100, func() { partition(key) }); n > 0 {
+		partition := partitionFunc(balancer)
+		if n := testing.AllocsPerRun(100, func() { partition(key, 12) }); n > 0 {
 			t.Errorf("%T: %v allocations for a key", balancer, n)
 		}
 	}

@@ -24,6 +24,7 @@ type modelMessage struct {
 	bad, refused bool
 	// appeared means that the log has it, or that a person discarded it.
 	appeared, read bool
+	discarded      bool
 }
 
 // A model is the database, the log and an operator around a planner. Each step is one random event.
@@ -40,6 +41,9 @@ type model struct {
 	pending  *Write
 	fetch    *Fetch
 	result   *Page
+	surveys  []Survey
+	logs     map[string]*modelLog
+	layouts  map[string]relaydata.Layout
 	// off has the topics that are missing or paused, and the partitions that are down or leaderless.
 	off map[string]bool
 	// slow is an event that hardly happens for now, so that the others overtake it.
@@ -48,7 +52,16 @@ type model struct {
 
 var modelTopics = []string{"a", "b"}
 
-const modelPartitions = 2
+func newModel(t *testing.T, seed uint64) *model {
+	m := &model{
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0),
+		stored: map[int64]*modelMessage{}, off: map[string]bool{}, logs: map[string]*modelLog{}, layouts: map[string]relaydata.Layout{},
+	}
+	for _, topic := range modelTopics {
+		m.logs[topic] = newModelLog(topic, 2)
+	}
+	return m
+}
 
 func (m *model) fatalf(format string, args ...any) {
 	m.t.Helper()
@@ -68,7 +81,7 @@ func (m *model) crash() {
 			newest, queues = seq, append(queues, s.queue)
 		}
 	}
-	m.inFlight, m.pending, m.fetch, m.result = nil, nil, nil, nil
+	m.inFlight, m.pending, m.fetch, m.result, m.surveys = nil, nil, nil, nil, nil
 	m.planner = New(Limits{
 		Window: 10 + int(m.seed%30), UnwrittenRows: 60, PageRows: 1 + int(m.seed%7), PageBytes: 8, ProbeRows: 2,
 		BatchBytes: int(m.seed % 4 * 5), MaxWindow: 45, UnwrittenBytes: 50, MaxTopics: int(m.seed % 3),
@@ -139,7 +152,12 @@ func (m *model) read() {
 }
 
 func (m *model) route() {
+	if len(m.surveys) > 0 {
+		m.survey()
+		return
+	}
 	names := m.planner.StartLookup(m.now)
+	m.planner.SetLayouts(m.planner.MissingLayouts(names), m.layouts)
 	if m.off["cluster"] {
 		m.planner.Unreachable()
 		return
@@ -150,17 +168,21 @@ func (m *model) route() {
 			routes[i].Err = &transport.HoldError{Reason: state.HeldMissingTopic, Err: errors.New("missing")}
 			continue
 		}
-		routes[i] = transport.Route{Leaders: make([]string, modelPartitions), Partition: func(key []byte) int { return int(key[0]) % modelPartitions }}
-		for p := range modelPartitions {
+		log, count := m.logs[name], len(m.logs[name].extents)
+		if l := m.planner.topics[name].layout; m.off["stale "+name] && l.TopicID == log.id && l.Partitions == count {
+			count = max(count-1, 1)
+		}
+		routes[i] = transport.Route{TopicID: log.id, Leaders: make([]string, count), Partition: modelPartition}
+		for p := range count {
 			if !m.off[fmt.Sprint("leaderless ", name, p)] {
-				routes[i].Leaders[p] = fmt.Sprint("broker", p)
+				routes[i].Leaders[p] = fmt.Sprint("broker", p%2)
 			}
 		}
 	}
-	m.planner.Routed(names, routes, m.now, m.now)
+	m.surveys = m.planner.Routed(names, routes, m.now, m.now)
 }
 
-func (m *model) appear(msg *transport.Message) {
+func (m *model) appear(msg *transport.Message, partition int) {
 	seq := msg.Time.Unix()
 	s := m.all[seq]
 	if m.stored[seq] == nil {
@@ -172,6 +194,7 @@ func (m *model) appear(msg *transport.Message) {
 		}
 	}
 	s.appeared = true
+	m.append(msg, partition)
 }
 
 func (m *model) answer() {
@@ -189,6 +212,8 @@ func (m *model) answer() {
 		}
 		n := m.random.IntN(good + 1)
 		switch {
+		case b.Partition >= len(m.logs[b.Topic].extents):
+			b.Err, n = errors.New("no such partition"), 0
 		case m.off["cluster"] || m.off["missing "+b.Topic] || m.off[fmt.Sprint("down ", b.Topic, b.Partition)]:
 			b.Err = errors.New("timed out")
 			n *= m.random.IntN(8) / 7 // it may have been stored
@@ -198,7 +223,7 @@ func (m *model) answer() {
 			b.Sent = n
 		}
 		for _, msg := range b.Messages[:n] {
-			m.appear(msg)
+			m.appear(msg, b.Partition)
 		}
 	}
 	m.planner.Answered(req, m.now)
@@ -207,6 +232,9 @@ func (m *model) answer() {
 // write takes the writer's next step: take work, commit it, read a queue, or hand that over.
 func (m *model) write() {
 	switch {
+	case m.pending != nil && m.mergeOne(m.pending.Merged):
+	case m.pending != nil && m.pending.Layouts != nil:
+		m.saveLayouts()
 	case m.pending != nil:
 		m.commit(m.pending)
 		m.pending = nil
@@ -262,7 +290,7 @@ func (m *model) operate() {
 			case 0:
 				s.bad = false
 			case 1:
-				s.appeared = true
+				s.appeared, s.discarded = true, true
 				delete(m.stored, seq)
 			}
 		}
@@ -270,9 +298,9 @@ func (m *model) operate() {
 }
 
 func (m *model) disturb() {
-	topic, p := modelTopics[m.random.IntN(5)/4], m.random.IntN(modelPartitions)
+	topic, p := modelTopics[m.random.IntN(5)/4], m.random.IntN(3)
 	down := fmt.Sprint("down ", topic, p)
-	what := []string{"cluster", "missing " + topic, "paused " + topic, fmt.Sprint("leaderless ", topic, p), down, down, down}
+	what := []string{"cluster", "missing " + topic, "paused " + topic, "stale " + topic, fmt.Sprint("leaderless ", topic, p), down, down, down}
 	clear(m.off)
 	m.off[what[m.random.IntN(len(what))]] = m.random.IntN(4) > 0
 }
@@ -310,6 +338,8 @@ func (m *model) step(faulty bool) {
 		m.disturb()
 	case n < 90 && m.random.IntN(3) == 0:
 		m.crash()
+	case n < 91 && m.seed%4 > 0:
+		m.changeLog()
 	}
 	m.inFlight = append(m.inFlight, m.planner.Requests(m.now)...)
 	if faulty {
@@ -342,10 +372,7 @@ func TestKeyOrder_PlannerModel(t *testing.T) {
 	t.Parallel()
 	first := testenv.Seed(t)
 	for seed := first; seed < first+modelRuns; seed++ {
-		m := &model{
-			t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0),
-			stored: map[int64]*modelMessage{}, off: map[string]bool{},
-		}
+		m := newModel(t, seed)
 		m.crash()
 		for range 1500 {
 			m.step(true)
@@ -366,7 +393,7 @@ func TestKeyOrder_PlannerModel(t *testing.T) {
 // It must reach the table no later than those of its key that follow.
 func TestKeyOrder_PartitionFailsDuringAFetch(t *testing.T) {
 	t.Parallel()
-	m := &model{t: t, seed: 29, random: rand.New(rand.NewPCG(1, 0)), now: time.Unix(1e9, 0), stored: map[int64]*modelMessage{}}
+	m := newModel(t, 29)
 	arrive := func(key byte) {
 		m.enqueue()
 		*m.all[len(m.all)-1] = modelMessage{topic: "a", key: []byte{key}}

@@ -32,6 +32,9 @@ func (p *Planner) placeAfter(passed relaydata.Level, t *topic, r *Row) {
 	if passed != relaydata.KeyLevel && len(t.keyQueues) > 0 && r.Key != nil && p.waitBehind(t.keyQueues[keySlot(r)], r) {
 		return
 	}
+	if len(t.layout.Growths) > 0 && r.Key != nil {
+		r.After = t.after(r.Key, part.number)
+	}
 	part.rows = append(part.rows, r)
 	if !part.listed {
 		part.listed, part.listedAt, p.ready = true, p.admitted, append(p.ready, part)
@@ -54,10 +57,10 @@ func (p *Planner) waitBehind(q *queue, r *Row) bool {
 
 // partitionFor chooses a row's partition. Rows without a key go to the next healthy partition with each page.
 func (p *Planner) partitionFor(t *topic, r *Row) *partition {
-	if r.Key != nil {
-		return t.partitions[t.route.Partition(r.Key)]
-	}
 	n := len(t.route.Leaders)
+	if r.Key != nil {
+		return t.partitions[t.route.Partition(r.Key, n)]
+	}
 	if t.keyless != nil && t.keylessPage == r.page.number && t.keyless.number < n {
 		return t.keyless
 	}

@@ -10,11 +10,12 @@
 //   - queues.go, fetch.go: queues of held messages, and their release.
 //   - write.go: collects deletes and moves into a transaction.
 //   - topics.go, routes.go: topics in memory, and their partitions and leaders.
+//   - growth.go, after.go: follows a topic's partition count, and marks the records of keys that have moved.
 //   - report.go: what waits, for the heartbeat.
 //   - unread.go, spans.go: the sequence numbers at which a row may still appear.
 //   - throttle.go: the delay between reads.
 //
-// model_test.go runs the planner through seeded crashes, outages, refusals and operators' decisions.
+// model_test.go runs the planner through seeded crashes, outages, refusals, added partitions and operators' decisions.
 package plan
 
 import (
@@ -144,7 +145,7 @@ func (p *Planner) Due(now time.Time) Due {
 	write := release || p.wantsWrite()
 	return Due{
 		Read: p.HasRoom(), Lookup: p.newTopics || p.staleRoutes, Retry: p.staleRoutes, Write: write,
-		WriteNow: write && (release || len(p.write.Moves) > 0 || len(p.write.Sent) >= 2*p.limits.PageRows),
+		WriteNow: write && (release || len(p.write.Moves)+len(p.write.Layouts) > 0 || len(p.write.Sent) >= 2*p.limits.PageRows),
 	}
 }
 

@@ -18,7 +18,7 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 	c.topic("a").usedAt = now
 	c.Routed(c.StartLookup(now), []transport.Route{{
 		Leaders:   slices.Repeat([]string{"broker"}, partitions),
-		Partition: func(key []byte) int { return int(key[0])<<8 | int(key[1]) },
+		Partition: func(key []byte, _ int) int { return int(key[0])<<8 | int(key[1]) },
 	}}, now, now)
 	var (
 		inFlight                  []*Request

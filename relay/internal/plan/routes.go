@@ -44,40 +44,44 @@ func (p *Planner) Unreachable() { p.reachedAt, p.staleRoutes = time.Time{}, true
 
 var errNoPartitions = errors.New("the topic has no partitions yet")
 
-// A Resize is a change in a topic's partition count, which moves keys.
-type Resize struct {
-	Topic    string
-	From, To int
-}
-
-// Routed takes the answer to a lookup that was made at asked.
-func (p *Planner) Routed(names []string, routes []transport.Route, asked, now time.Time) (resized []Resize) {
+// Routed takes the answer to a lookup that was made at asked, and returns the surveys that are to follow it.
+func (p *Planner) Routed(names []string, routes []transport.Route, asked, now time.Time) (surveys []Survey) {
 	reconnected := p.reachedAt.IsZero()
 	p.reachedAt = asked
 	for i, name := range names {
-		t := p.topics[name]
-		was := t.route.Leaders
-		t.setRoute(routes[i], now)
-		if n := len(t.route.Leaders); len(was) > 0 && n > 0 && n != len(was) {
-			resized = append(resized, Resize{name, len(was), n})
+		t, route := p.topics[name], routes[i]
+		if route.Err == nil && len(route.Leaders) == 0 {
+			route.Err = errNoPartitions
 		}
-		for _, part := range t.partitions {
-			newLeader := part.leader() != "" && (part.number >= len(was) || was[part.number] != part.leader())
-			p.reviewFailure(part, reconnected || newLeader, now)
+		var survey *Survey
+		if route.Err == nil {
+			route, survey = p.reviewRoute(t, route, now)
 		}
-		for _, r := range t.unrouted {
-			p.place(t, r)
+		if survey != nil {
+			surveys = append(surveys, *survey)
 		}
-		t.unrouted = nil
+		if t.known || survey == nil || route.Err == nil { // else its first rows wait in memory for the survey
+			p.useRoute(t, route, reconnected, now)
+		}
 	}
-	return resized
+	return surveys
+}
+
+func (p *Planner) useRoute(t *topic, route transport.Route, reconnected bool, now time.Time) {
+	was := t.route.Leaders
+	t.setRoute(route, now)
+	for _, part := range t.partitions {
+		newLeader := part.leader() != "" && (part.number >= len(was) || was[part.number] != part.leader())
+		p.reviewFailure(part, reconnected || newLeader, now)
+	}
+	for _, r := range t.unrouted {
+		p.place(t, r)
+	}
+	t.unrouted = nil
 }
 
 func (t *topic) setRoute(route transport.Route, now time.Time) {
 	t.known = true
-	if route.Err == nil && len(route.Leaders) == 0 {
-		route.Err = errNoPartitions
-	}
 	if route.Err != nil {
 		if t.failure.err == nil {
 			t.failure.since = now

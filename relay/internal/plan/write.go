@@ -10,9 +10,12 @@ import (
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
-// A Write is the changes of one transaction. Writes and fetches run one at a time, in the order in which
+// A Write is the changes that the writer makes next. Writes and fetches run one at a time, in the order in which
 // they were decided. So a key's rows are deleted in order, and a fetch sees all that was decided before it.
 type Write struct {
+	// Merged are the topics whose partition queues join their topic queue. That comes first, then Layouts, and then the rest.
+	Merged  []string
+	Layouts map[string]relaydata.Layout
 	// Sent and SentHeld are acknowledged messages, to delete from the outbox and from held.
 	Sent, SentHeld []relaydata.Receipt
 	Moves          []relaydata.Move
@@ -31,7 +34,7 @@ type destination struct {
 
 // Empty reports whether w changes nothing.
 func (w *Write) Empty() bool {
-	return len(w.Sent)+len(w.SentHeld)+len(w.Moves)+len(w.Returned) == 0
+	return len(w.Sent)+len(w.SentHeld)+len(w.Moves)+len(w.Returned)+len(w.Layouts) == 0
 }
 
 // SentSpans returns the numbers in Sent.
@@ -82,6 +85,16 @@ func (w *Write) refuse(r *Row, q *queue, reason state.Reason, err error) {
 	m.Error = cmp.Or(text.Storable(err.Error(), relaydata.MaxError), "Kafka refused the message")
 	addTo(&m, r)
 	w.Moves = append(w.Moves, m)
+}
+
+// mergeQueues adds a topic to Merged. What was on its way to a partition queue goes to the topic queue too.
+func (w *Write) mergeQueues(topic string) {
+	w.Merged, w.moveIndex = append(w.Merged, topic), nil
+	for i := range w.Moves {
+		if m := &w.Moves[i]; m.Topic == topic && m.Level == relaydata.PartitionLevel {
+			m.Level, m.Slot = relaydata.TopicLevel, 0
+		}
+	}
 }
 
 func addTo(m *relaydata.Move, r *Row) {

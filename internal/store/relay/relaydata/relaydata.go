@@ -65,5 +65,29 @@ type Wait struct {
 	Since     time.Time    `json:"since"`
 }
 
+// A Layout is how a topic's keys are placed. The zero value is that of a topic to which nothing has been published.
+type Layout struct {
+	TopicID    string `json:"topic_id"`
+	Partitions int    `json:"partitions"`
+	// Growths are those before which the topic still has records, the oldest first.
+	Growths []Growth `json:"growths,omitempty"`
+	// Inherited means that only the previous release has stored a count.
+	Inherited bool `json:"-"`
+}
+
+// A Growth is a change of a topic's partition count, which falls only if the topic was made anew.
+// It is an item of topic_size.growths.
+type Growth struct {
+	From int `json:"from"`
+	To   int `json:"to"`
+	// Unseen means that it was found at the start of a term. Keys may then have been placed by any count in between,
+	// by the previous release or in a time that a restore has undone.
+	Unseen bool `json:"unseen"`
+	// Time is when the relay took it up, in Unix milliseconds.
+	Time int64 `json:"time"`
+	// Ends has the end at that time of each old partition, or if Unseen of each partition. It is zero once no record before it is left.
+	Ends []int64 `json:"ends"`
+}
+
 // MaxError bounds the stored text of an error, in bytes.
 const MaxError = 1000

@@ -1,0 +1,69 @@
+package relay_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/internal/wire"
+)
+
+func (w *world) grow(topic string, partitions int) {
+	w.t.Helper()
+	answers, err := kadm.NewClient(testenv.Kafka(w.t, kgo.SeedBrokers(w.brokers...))).UpdatePartitions(w.t.Context(), partitions, topic)
+	testenv.Must(w.t, errors.Join(err, answers.Error()))
+}
+
+// The held messages were given partition 0 of 1. Their keys' later messages must not pass them on the way to the new partitions.
+func TestKeyOrder_TopicGrowsWhileMessagesAreHeld(t *testing.T) {
+	t.Parallel()
+	const keys = 12
+	w := newWorld(t)
+	topic := w.topic(1)
+	var down atomic.Bool
+	w.onSend(func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) error {
+		if !down.Load() {
+			return send(ctx)
+		}
+		for i := range batches {
+			batches[i].Err = errors.New("not enough replicas")
+		}
+		return nil
+	})
+	first := w.start()
+	w.enqueue(series(topic, keys, 0, 1)...)
+	w.untilEmpty()
+	down.Store(true)
+	w.enqueue(series(topic, keys, 1, 3)...)
+	w.until(2*keys, "held WHERE gate = 'partition'")
+	first.stop()
+
+	// Only the previous release's count is stored.
+	w.Do(`UPDATE postroom.topic_size SET placed = NULL, topic_id = NULL`)
+	w.grow(topic, 4)
+	w.enqueue(series(topic, keys, 3, 5)...)
+	down.Store(false)
+	w.start()
+
+	java, next := kgo.StickyKeyPartitioner(nil).ForTopic(topic), map[string]int{}
+	for _, r := range w.read(topic, 5*keys) {
+		key, id := string(r.Key), testenv.Header(r, "message_id")
+		if id == key+"/0" {
+			continue
+		}
+		if next[key]++; id != key+"/"+strconv.Itoa(next[key]) || int(r.Partition) != java.Partition(r, 4) {
+			t.Fatalf("partition %d has %s as its key's message %d", r.Partition, id, next[key])
+		}
+		after, marked := wire.ParseAfter(testenv.Header(r, wire.AfterHeader))
+		if marked != (r.Partition != 0) || marked && (len(after.Ends) != 1 || after.Ends[0] != wire.End{Partition: 0, Offset: keys}) {
+			t.Errorf("%s in partition %d is to come after %v", id, r.Partition, after.Ends)
+		}
+	}
+}
