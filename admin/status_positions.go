@@ -42,8 +42,27 @@ func (r *statusReader) readPositions(tx *session.Tx) error {
 			c.CatchingUp = catchUps[n].Offsets
 		}
 	}
+	if err := r.warnOwnLoops(tx); err != nil {
+		return err
+	}
 	r.ignored, err = ignored.All().Where(cases.Filter{NeedsPerson: true}).Count(tx)
 	r.NeedsPerson += r.ignored
+	return err
+}
+
+// warnOwnLoops names the consumers that do not go back by themselves after a recent loss.
+func (r *statusReader) warnOwnLoops(tx *session.Tx) error {
+	i := slices.IndexFunc(r.History.Losses, func(l Loss) bool { return tx.Now.Sub(l.DetectedAt) < showLossFor })
+	if i < 0 {
+		return nil
+	}
+	names, err := inboxadmin.WithoutPositions(tx)
+	for _, name := range names {
+		r.report("own_offsets", Warning, name,
+			"If it uses Process or Claim, set its offsets back to before "+r.History.Losses[i].RestorePoint.UTC().Format(time.RFC3339)+
+				". If it uses Deliver, have the senders repeat what they sent since then.",
+			"Consumer %s has stored no positions, so it may not read again what the database lost.", name)
+	}
 	return err
 }
 

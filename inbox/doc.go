@@ -23,5 +23,8 @@
 // NoSilence: whatever is stuck shows in the log and in `postroom status`, with its cause.
 //
 // An outage of PostgreSQL or Kafka, a stop and a rebalance cost no attempts and make no dead letters,
-// unless a business deadline passes meanwhile. All of this assumes durable commits, and a failover that loses none.
+// unless a business deadline passes meanwhile.
+//
+// Run keeps its positions in the database. So EffectOnce and KeyOrder also hold after that is restored or fails over,
+// as far as Kafka still has the lost messages. A loop of your own must set its offsets back itself.
 package inbox

@@ -332,4 +332,9 @@ func TestNoSilence_OwnLoopsWaitForAdoption(t *testing.T) {
 	adopt(t, db, admin.AsRestored)
 	testenv.Must(t, testenv.Receive(t, "Process to return", processed))
 	s.awaitOnly(db, []int{0})
+	status, err := newAdmin(t, db).Status(t.Context())
+	testenv.Must(t, err)
+	if !slices.ContainsFunc(status.Problems, func(f admin.Finding) bool { return f.Check == "own_offsets" && f.Name == "billing" }) {
+		t.Errorf("nothing tells the consumer to set its offsets back: %+v", status.Problems)
+	}
 }

@@ -186,11 +186,13 @@ func (r *Replica) Seniority(ctx context.Context, group string) (since, started t
 }
 
 // A position that nobody takes, as when its partition is the previous release's, holds purging up for a day.
+// One that has stopped moving does so for a week.
 const catchingUpSQL = `SELECT EXISTS (SELECT FROM postroom.inbox_position q
 	WHERE q.consumer = $1
 	  AND EXISTS (SELECT FROM postroom.inbox_worker w WHERE w.consumer = $1 AND q.topic = ANY (w.topics) AND w.group_id IN (q.group_id, ''))
 	  AND CASE WHEN q.incarnation = postroom.history_incarnation()
-		THEN q.next_offset < q.old_below AND EXISTS (SELECT FROM postroom.history_loss WHERE detected_at > q.old_since)
+		THEN q.next_offset < q.old_below AND q.written_at > now() - interval '7 days'
+			AND EXISTS (SELECT FROM postroom.history_loss WHERE detected_at > q.old_since)
 		ELSE (SELECT since FROM postroom.history) > now() - interval '1 day' END)`
 
 // CatchingUp reports whether some partition is reading again what a loss took, or has yet to find out whether it must.

@@ -16,3 +16,12 @@ GROUP BY consumer`
 
 // CatchUps returns the consumers that are catching up.
 func CatchUps(tx *session.Tx) ([]CatchUp, error) { return session.All[CatchUp](tx, catchUpsSQL) }
+
+const withoutPositionsSQL = `SELECT name FROM postroom.consumer c
+WHERE EXISTS (SELECT FROM postroom.inbox_scope WHERE consumer_id = c.id AND topic <> '')
+  AND NOT EXISTS (SELECT FROM postroom.inbox_position WHERE consumer = c.name)`
+
+// WithoutPositions returns the consumers that have had messages, and have stored no position.
+func WithoutPositions(tx *session.Tx) ([]string, error) {
+	return session.All[string](tx, withoutPositionsSQL)
+}
