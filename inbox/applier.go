@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -14,15 +13,31 @@ import (
 // An applier takes messages to their outcome: applied, a duplicate or parked.
 // New messages enter at settle, and parked ones at apply.
 type applier struct {
-	cfg      *Config
-	store    *inboxstore.Replica
-	faults   *faults
-	reporter *reporter
-	breakers *breakers
-	held     *heldKeys
-	runner   *runner
-	parker   *parker
-	crashes  *crashDetector
+	cfg        *Config
+	store      *inboxstore.Replica
+	faults     *faults
+	reporter   *reporter
+	dispatcher *dispatcher
+	leftBehind *leftBehind
+	held       *heldKeys
+	runner     *runner
+	parker     *parker
+	crashes    *crashDetector
+}
+
+// work does what the turn of j is for, with new messages. Those that it leaves unfinished need another turn.
+func (a *applier) work(j *job) error {
+	ds := j.turn.Messages
+	if j.turn.Work == schedule.Run {
+		return a.settle(j, ds)
+	}
+	for _, d := range ds {
+		if d.entry.Park && d.parking == nil {
+			d.parking = &decide.Parking{Error: "it was moved aside, since its backlog kept other messages from being fetched"}
+		}
+	}
+	// Those whose keys prove to be free are left unfinished.
+	return a.faults.keepTrying(j, func() error { return a.parker.park(j, schedule.Unfinished(ds)) })
 }
 
 // settle returns nil once each of ds is done. They are new messages of one partition, in order.
@@ -49,6 +64,13 @@ func (a *applier) settleInOrder(j *job, ds []*delivery) error {
 			return err
 		}
 		for _, part := range result.parts {
+			// Invariant NoStall: halving a batch that hangs would keep all of it waiting for one timeout after another.
+			if result.timedOut || a.dispatcher.isTripped(part[0]) {
+				for _, d := range j.turn.Messages {
+					d.entry.Single = true
+				}
+				return errTurnOver
+			}
 			if err := a.settleInOrder(j, part); err != nil {
 				return err
 			}
@@ -57,33 +79,18 @@ func (a *applier) settleInOrder(j *job, ds []*delivery) error {
 	return nil
 }
 
-// parkBehind parks new messages behind their keys. Those whose keys prove to be free are left unfinished.
-func (a *applier) parkBehind(j *job, ds []*delivery) error {
-	return a.faults.keepTrying(j, func() error { return a.parker.park(j, schedule.Unfinished(ds)) })
-}
-
 // nextTransaction returns the messages of ds that run together next, or none if each key's first must be parked.
 func (a *applier) nextTransaction(ds []*delivery) []*delivery {
 	now := time.Now()
-	run := schedule.NextTransaction(ds, func(d *delivery) bool {
+	return schedule.NextTransaction(ds, func(d *delivery) bool {
+		if d.parking == nil && a.leftBehind.has(d.ID) {
+			d.parking = &decide.Parking{Error: "an earlier run of its handler has yet to return"}
+		}
 		return d.mustPark(now) || d.obstructed || a.held.has(d.entry.Key)
 	}, (*delivery).isCopyOf)
-	if len(run) == 0 {
-		return nil
-	}
-	// Invariant NoStall: after a fault of the deployment, one key's first message runs in place of the batch until
-	// its handler has applied something. Otherwise nothing would show that one message is to blame.
-	if d := run[rand.IntN(len(run))]; d.appliedAtFault != nil && d.route.applied.Load() <= *d.appliedAtFault {
-		first := slices.IndexFunc(run, func(e *delivery) bool { return e.entry.Key == d.entry.Key })
-		return run[first : first+1]
-	}
-	return run
 }
 
 func (a *applier) applyNew(j *job, ds []*delivery) (applyResult, error) {
-	if err := a.breakers.of(ds[0].Topic).pass(j); err != nil {
-		return applyResult{}, err
-	}
 	if err := completeClaims(j.stop, a.store, ds); err != nil {
 		return applyResult{}, err
 	}
@@ -95,6 +102,8 @@ func (a *applier) applyNew(j *job, ds []*delivery) (applyResult, error) {
 type applyResult struct {
 	// parts are smaller batches to try in its place, in order.
 	parts [][]*delivery
+	// timedOut means that it was split because it ran past its timeout.
+	timedOut bool
 	// leaked means that its messages must not run again unasked.
 	leaked bool
 }
@@ -103,23 +112,17 @@ type applyResult struct {
 // a parking for the caller to store, or has yet to run. An error is no fault of the messages, and costs them nothing.
 func (a *applier) apply(j *job, ds []*delivery, b batch) (result applyResult, err error) {
 	run, err := a.runner.run(j, ds[0], b)
-	switch left := schedule.Unfinished(ds); {
-	case isDeploymentFault(err) && b.mayBeToBlame(left):
-		// Invariant NoStall: it waits in the database, still at no cost, and not in the way of other keys.
-		if len(left) > 1 {
-			result.parts = decide.Split(left, decide.NoCulprit)
-		} else {
-			left[0].parking = &decide.Parking{Error: err.Error()}
-		}
+	switch {
 	case err != nil || len(run.ran) == 0:
 		return result, err
 	case run.failure == nil && ds[0].row != nil && ds[0].row.Undecided: // its handler only compared it
 		a.reporter.settledAll(j, run.ran, Duplicate)
 	case run.failure == nil:
 		a.reporter.settledAll(j, run.ran, Applied)
-		a.breakers.of(ds[0].Topic).succeeded(len(run.ran))
 	case run.step == decide.SplitBatch:
-		result.parts = decide.Split(run.ran, run.failure.Culprit)
+		result.parts, result.timedOut = decide.Split(run.ran, run.failure.Culprit), run.failure.Code == decide.CodeTimeout
+	case run.step == decide.WaitForDeployment:
+		return result, a.stall(j, run.ran[0], run.failure)
 	default:
 		result.leaked = run.failure.Leaked
 		for _, d := range run.ran {
@@ -133,13 +136,29 @@ func (a *applier) apply(j *job, ds []*delivery, b batch) (result applyResult, er
 	return result, nil
 }
 
+// stall gives a parking to a message whose handler met a fault of the deployment, and shows that until its next run.
+func (a *applier) stall(j *job, d *delivery, f *decide.Failure) error {
+	found := deploymentFault(f, d)
+	if !j.parksStalls {
+		return found
+	}
+	stalls := 0
+	if d.row != nil {
+		stalls = d.row.Stalls
+	}
+	d.parking = decide.Stall(stalls, f, decisionMoment(a.cfg))
+	a.faults.showFor(found, d.parking.Wait+8*a.cfg.PollInterval)
+	return nil
+}
+
 // handedOver is the stored error of a message that was parked for another replica.
 const handedOver = "another replica has the handler for its type"
 
 // settleUnhandled deals with the new messages that this replica has no handler for: each is ignored or gets a parking.
+// So does one whose version only another replica knows.
 // It asks the database after they were fetched, so it misses no replica that was running by then.
 func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
-	if !slices.ContainsFunc(ds, func(d *delivery) bool { return d.route == nil }) {
+	if !slices.ContainsFunc(ds, func(d *delivery) bool { return d.route == nil || d.tooNew }) {
 		return nil
 	}
 	var elsewhere []string
@@ -150,6 +169,9 @@ func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
 		return err
 	}
 	for _, d := range ds {
+		if d.tooNew && d.parking == nil && d.routeKey().versionKnownBy(elsewhere, d.Version) {
+			d.parking = &decide.Parking{Error: "another replica knows its version"}
+		}
 		if d.route != nil {
 			continue
 		}

@@ -18,8 +18,6 @@ type batch interface {
 	// needsFinish reports whether finish must come between the handlers and the commit.
 	needsFinish() bool
 	finish(ctx context.Context, tx *inboxstore.HandlerTx) error
-	// mayBeToBlame reports whether a fault of the deployment that ds met may be the doing of one of them.
-	mayBeToBlame(ds []*delivery) bool
 }
 
 // A newBatch takes its messages by claiming their ids.
@@ -74,19 +72,6 @@ func (b *newBatch) needsFinish() bool { return b.undecoded }
 
 func (b *newBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) error {
 	return storeContents(ctx, b.store, tx, schedule.Unfinished(b.ds), nil)
-}
-
-// mayBeToBlame says yes if a handler of ds has applied another message since they first met the fault.
-// The fault is then not every message's: it is a row that a policy forbids, say.
-func (b *newBatch) mayBeToBlame(ds []*delivery) (yes bool) {
-	for _, d := range ds {
-		applied := d.route.applied.Load()
-		if d.appliedAtFault == nil {
-			d.appliedAtFault = &applied
-		}
-		yes = yes || applied > *d.appliedAtFault
-	}
-	return yes
 }
 
 // A parkedBatch is a leased message and some behind it. It takes them by locking their rows.
@@ -146,6 +131,3 @@ func (b *parkedBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) (err
 	}
 	return err
 }
-
-// mayBeToBlame says no for one message, since that already waits in the database.
-func (b *parkedBatch) mayBeToBlame(ds []*delivery) bool { return len(ds) > 1 }

@@ -81,9 +81,12 @@ func (r *runner) supervise(ctx context.Context, abort func(), c *calls, timeout 
 		case err := <-result:
 			f = c.end(err)
 		case <-time.After(stuckAfter):
-			r.log.Error("a handler ignores its context and was left running; its transaction is rolled back",
-				"message_id", c.msgs[max(c.at.Load(), 0)].ID)
-			r.faults.leaveBehind(func() { c.end(<-result) })
+			running, route := c.msgs, c.routes[0]
+			if at := c.at.Load(); at != decide.NoCulprit {
+				running, route = c.msgs[at:at+1], c.routes[at]
+			}
+			r.log.Error("a handler ignores its context and was left running; its transaction is rolled back", "message_id", running[0].ID)
+			r.leftBehind.add(route, running, func() { c.end(<-result) })
 		}
 	}
 	if f != nil && f.Waiting() != nil {

@@ -175,7 +175,7 @@ func (d *delivery) compareInstead(store *inboxstore.Replica) {
 	}
 	row, claim, decoder := d.row.ID, d.claim, d.route.decoder
 	d.noDeadline = true // a duplicate has no deadline
-	d.route = &route{Route: d.route.Route, one: func(ctx context.Context, tx pgtx.Tx, m Message) error {
+	d.route = &route{Route: d.route.Route, id: d.route.id, one: func(ctx context.Context, tx pgtx.Tx, m Message) error {
 		c := claim
 		if sums := decodingOf(&m); sums != nil {
 			// An event that is not valid can still be compared.

@@ -39,14 +39,22 @@ type delivery struct {
 	allowed bool
 	// noDeadline lifts its deadlines, as a redrive does.
 	noDeadline bool
-	// appliedAtFault is its route's count of applied messages when it first met a fault of the deployment, or nil.
-	appliedAtFault *int64
+	// tooNew is set if its handler here does not know its version.
+	tooNew bool
+
+	// A message comes from a partition, or else its goroutine waits to be granted a turn.
+	partition *partition
+	granted   chan *turn
+	// turn is the last one in which it came first. The dispatcher's lock guards it.
+	turn *turn
 }
 
 // Entry implements schedule.Message.
 func (d *delivery) Entry() *schedule.Entry { return &d.entry }
 
 func (d *delivery) routeKey() routeKey { return routeKey{d.Topic, d.Type} }
+
+func (d *delivery) flow() schedule.Flow { return schedule.Flow{Topic: d.Topic, Route: d.entry.Route} }
 
 // history is what package decide needs to know of d, which must have a route. A redrive starts afresh.
 func (d *delivery) history() decide.Message {
@@ -76,6 +84,10 @@ type job struct {
 	stop, work context.Context //nolint:containedctx // a job is a lifetime
 	// failFast returns a fault as an error, instead of waiting for it to pass.
 	failFast bool
+	// parksStalls parks a message whose handler meets a fault of the deployment, instead of returning that.
+	parksStalls bool
+	// turn is set while a worker has the messages.
+	turn *turn
 	// watch says when to look out for crashes. Nil is never.
 	watch  *crashWatch
 	replay inboxstore.Replay

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postroom/postroom/inbox/internal/schedule"
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/pg/sqlstate"
@@ -76,6 +77,8 @@ type engine struct {
 	faults *faults
 	terms  *terms
 
+	dispatcher *dispatcher
+	leftBehind *leftBehind
 	reader     *reader
 	applier    *applier
 	partitions *partitions
@@ -94,29 +97,31 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 		cfg, log = c.cfg, c.log
 		store    = inboxstore.NewReplica(db, c.settings)
 		counts   = stats.New(c.settings.Schema, stats.Consumer)
-		faults   = &faults{tracker: health.Tracker{Logger: log}, store: store, poll: cfg.PollInterval}
+		faults   = &faults{tracker: health.Tracker{Logger: log}, store: store, poll: cfg.PollInterval, lapsing: map[string]*lapse{}}
 		reporter = &reporter{consumer: c.name, observer: cfg.Observer, guard: guard.NewObserver(log), stats: counts, log: log}
 		reader   = &reader{consumer: c.name, routes: c.routes, extract: cfg.Extract, retention: cfg.Retention}
-		breakers = &breakers{threshold: cfg.BreakerKeys, faults: faults}
 		held     = new(heldKeys)
 		due      = dueSignal{wait.NewSignal(), cfg.PollInterval}
 		crashes  = &crashDetector{store: store, faults: faults, log: log, limit: cfg.MaxCrashes}
 	)
+	dispatcher := newDispatcher(cfg, c.routes, faults, held)
+	leftBehind := &leftBehind{dispatcher: dispatcher, faults: faults, alone: map[string]int{}, inBatch: map[string]int{}}
 	terms := &terms{store: store, faults: faults, log: log, forget: held.forget, turn: wait.NewSlots(1),
 		watcher: history.NewWatcher(db, history.Config{Schema: c.settings.Schema, Role: history.Consumer, Name: c.name, Logger: log})}
 	positions := &positions{consumer: c.name, log: log, store: store, faults: faults, reporter: reporter, terms: terms, writer: newPositionWriter(store, cfg)}
 	runner := &runner{store: store, faults: faults, reporter: reporter, log: log, databaseTimeout: cfg.DatabaseTimeout,
-		newSlots: wait.NewSlots(cfg.Workers), retrySlots: wait.NewSlots(cfg.Workers), aloneSlot: wait.NewSlots(1)}
-	parker := &parker{store: store, reporter: reporter, breakers: breakers, held: held, due: due,
-		slots: wait.NewSlots(cfg.Workers), deadLettersHold: !cfg.GoOnPastDeadLetters}
-	applier := &applier{cfg: cfg, store: store, faults: faults, reporter: reporter, breakers: breakers, held: held,
-		runner: runner, parker: parker, crashes: crashes}
+		leftBehind: leftBehind, slots: wait.NewSlots(schedule.MaxRunning(cfg.Workers)), aloneSlot: wait.NewSlots(1)}
+	parker := &parker{store: store, reporter: reporter, dispatcher: dispatcher, leftBehind: leftBehind, held: held, due: due,
+		deadLettersHold: !cfg.GoOnPastDeadLetters}
+	applier := &applier{cfg: cfg, store: store, faults: faults, reporter: reporter, dispatcher: dispatcher, leftBehind: leftBehind,
+		held: held, runner: runner, parker: parker, crashes: crashes}
 	partitions := &partitions{consumer: c.name, cfg: cfg, log: log, store: store, faults: faults, reporter: reporter,
-		reader: reader, applier: applier, held: held, positions: positions, assigned: map[*partition]struct{}{}}
+		reader: reader, applier: applier, dispatcher: dispatcher, positions: positions, assigned: map[*partition]struct{}{}}
 	return &engine{
-		consumer: c, db: db, store: store, stats: counts, faults: faults, terms: terms, reader: reader, applier: applier, partitions: partitions,
+		consumer: c, db: db, store: store, stats: counts, faults: faults, terms: terms,
+		dispatcher: dispatcher, leftBehind: leftBehind, reader: reader, applier: applier, partitions: partitions,
 		retrier: &retrier{cfg: cfg, log: log, routes: c.routes, store: store, faults: faults, reporter: reporter, reader: reader,
-			applier: applier, parker: parker, crashes: crashes, held: held, due: due, terms: terms, leased: map[int64]struct{}{}},
+			applier: applier, parker: parker, crashes: crashes, held: held, due: due, terms: terms, dispatcher: dispatcher, leftBehind: leftBehind},
 		replayer: &replayer{log: log, store: store, partitions: partitions, renewEvery: min(4*cfg.PollInterval, time.Second)},
 		heartbeat: &heartbeat{cfg: cfg, log: log, routes: c.routes, store: store, faults: faults, reporter: reporter,
 			partitions: partitions, poolStats: c.poolStats},
@@ -154,10 +159,14 @@ func (e *engine) run(ctx context.Context, source Source) error {
 
 // runTerm runs the loops that work on messages, until ctx ends.
 func (e *engine) runTerm(ctx context.Context, source Source) error {
+	defer e.faults.clear("")
+	defer e.dispatcher.closeBreakers()
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	replaySource, canReplay := source.(transport.Replayer)
+	e.partitions.scout = &scout{source: replaySource, reading: wait.NewSlots(1)}
 	every := func(polls time.Duration, what string, step func(context.Context) error) {
 		loops.Go(func() { e.faults.every(ctx, polls*e.cfg.PollInterval, what, step) })
 	}
@@ -165,7 +174,7 @@ func (e *engine) runTerm(ctx context.Context, source Source) error {
 		loops.Go(func() { e.retrier.run(ctx) })
 		every(4, "looking for resolved operations", e.retrier.wakeResolved)
 	}
-	if replaySource, ok := source.(transport.Replayer); ok {
+	if canReplay {
 		every(4, "a replay", func(ctx context.Context) error { return e.replayer.runNext(ctx, replaySource) })
 	}
 	every(40, "purging", e.purger.purge)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,19 +42,15 @@ func faultOf(err error) *fault {
 
 const handlerPart = "a handler"
 
-// deploymentFault describes a failure of ds that a person must fix. It keeps the server's words for a missing
+// deploymentFault describes a failure of d that a person must fix. It keeps the server's words for a missing
 // table or privilege, which name objects and not data.
-func deploymentFault(f *decide.Failure, ds []*delivery) *fault {
-	cause := publicCause(retry.Classify(f.Err, ds[max(f.Culprit, 0)].route.Retry.Classifiers...).Code, f.Err.Error(), ds...)
+func deploymentFault(f *decide.Failure, d *delivery) *fault {
+	cause := publicCause(retry.Classify(f.Err, d.route.Retry.Classifiers...).Code, f.Err.Error(), d)
 	if server, ok := errors.AsType[sqlstate.Error](f.Err); ok && (sqlstate.Unmigrated(f.Err) || server.SQLState() == "42501") {
 		cause = server.Error()
 	}
-	return &fault{part: handlerPart, text: "a handler cannot work until the deployment is fixed, as by a migration or a grant: " + cause}
-}
-
-func isDeploymentFault(err error) bool {
-	f, ok := errors.AsType[*fault](err)
-	return ok && f.part == handlerPart
+	return &fault{part: handlerPart, text: "a handler cannot work until the deployment is fixed, as by a migration or a grant: " + cause +
+		"; `postroom list --state retrying` has its messages, so discard any whose own data is the cause"}
 }
 
 // faults records what keeps the consumer from working, for the log, the heartbeat and the probes, and waits for it to pass.
@@ -63,8 +60,15 @@ type faults struct {
 	poll    time.Duration
 	// outages goes up whenever the heartbeat fails.
 	outages atomic.Int64
-	// stuck counts handlers that are still running although they were cancelled.
-	stuck atomic.Int64
+
+	mu sync.Mutex
+	// lapsing has a timer for each fault that ends by itself.
+	lapsing map[string]*lapse
+}
+
+type lapse struct {
+	timer *time.Timer
+	at    time.Time
 }
 
 // setDatabase records a fault that fails /readyz, or with nil its end.
@@ -80,6 +84,33 @@ func (fs *faults) setSource(err error) {
 // hold shows f until every goroutine that waits for it has called end.
 func (fs *faults) hold(f *fault) (end func()) {
 	return fs.tracker.Hold(health.Part{Name: f.part, Partial: true}, f)
+}
+
+// showFor shows f for at least d, unless it is cleared.
+func (fs *faults) showFor(f *fault, d time.Duration) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	fs.tracker.Set(health.Part{Name: f.part, Partial: true}, f)
+	at := time.Now().Add(d)
+	if l := fs.lapsing[f.part]; l == nil {
+		fs.lapsing[f.part] = &lapse{time.AfterFunc(d, func() { fs.clear(f.part) }), at}
+	} else if at.After(l.at) {
+		l.at = at
+		l.timer.Reset(d)
+	}
+}
+
+// clear ends a fault that showFor began, or with "" all of them.
+func (fs *faults) clear(part string) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for name, l := range fs.lapsing {
+		if part == "" || part == name {
+			l.timer.Stop()
+			delete(fs.lapsing, name)
+			fs.tracker.Set(health.Part{Name: name, Partial: true}, nil)
+		}
+	}
 }
 
 // describe joins the present faults. Without partial ones, they are those that fail /readyz.
@@ -100,8 +131,8 @@ func (fs *faults) keepTrying(j *job, step func() error) error {
 	defer func() { endFault() }()
 	for tries := 1; j.stop.Err() == nil; tries++ {
 		err := step()
-		if err == nil {
-			return nil
+		if err == nil || j.turn != nil && endsTurn(err) {
+			return err
 		}
 		if j.stop.Err() != nil || tries < decide.MaxContention && retry.SQL(err).Class == retry.ClassContention {
 			continue
@@ -124,6 +155,14 @@ func (fs *faults) keepTrying(j *job, step func() error) error {
 	return j.stop.Err()
 }
 
+// outlast shows a fault until it has passed or ctx ends.
+func (fs *faults) outlast(ctx context.Context, f error) {
+	_ = fs.keepTrying(&job{stop: ctx}, func() (err error) {
+		err, f = f, nil
+		return err
+	})
+}
+
 // every calls step now and then at intervals. Its error is a fault until it succeeds.
 func (fs *faults) every(ctx context.Context, interval time.Duration, what string, step func(context.Context) error) {
 	part := health.Part{Name: what, Partial: true}
@@ -134,23 +173,4 @@ func (fs *faults) every(ctx context.Context, interval time.Duration, what string
 			fs.tracker.Set(part, fmt.Errorf("%s fails: %w", what, err))
 		}
 	}
-}
-
-// leaveBehind counts a handler as stuck until returned does.
-func (fs *faults) leaveBehind(returned func()) {
-	fs.stuck.Add(1)
-	go func() {
-		defer fs.stuck.Add(-1)
-		returned()
-	}()
-}
-
-// maxStuck is how many handlers may ignore their cancellation before no more are started.
-const maxStuck = 100
-
-func (fs *faults) live() error {
-	if n := fs.stuck.Load(); n >= maxStuck {
-		return fmt.Errorf("%d handlers ignore their contexts and have not returned; restart the process", n)
-	}
-	return nil
 }

@@ -94,7 +94,9 @@ func (in *Of[Tx]) Work(ctx context.Context) error { return in.engine.wrap(in.eng
 // /readyz fails unless [Of.Run] or [Of.Work] is running and reaches the database and the brokers.
 // /healthz fails only when a restart would help: when 100 handlers have outlived their timeouts.
 // A dead letter or a pause fails neither.
-func (in *Of[Tx]) Probes() http.Handler { return probe.Handler(in.engine.faults.live, in.engine.ready) }
+func (in *Of[Tx]) Probes() http.Handler {
+	return probe.Handler(in.engine.leftBehind.live, in.engine.ready)
+}
 
 // ErrNoWorker means that no replica of the consumer is in [Of.Run] or [Of.Work],
 // so that a parked message would never be retried.

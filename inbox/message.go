@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/postroom/postroom/event"
@@ -38,6 +39,28 @@ func sizeOf(r *Record) int {
 		n += 40 + len(h.Name) + len(h.Value)
 	}
 	return n
+}
+
+// detach gives a record memory of its own, and returns its size. Otherwise one that waits would keep its whole fetch alive.
+func detach(r *Record) int {
+	n := len(r.Key) + len(r.Payload)
+	for _, h := range r.Headers {
+		n += len(h.Value)
+	}
+	own := make([]byte, 0, n)
+	move := func(b *[]byte) {
+		if from := len(own); *b != nil {
+			own = append(own, *b...)
+			*b = own[from:len(own):len(own)]
+		}
+	}
+	move(&r.Key)
+	move(&r.Payload)
+	r.Headers = slices.Clone(r.Headers)
+	for i := range r.Headers {
+		move(&r.Headers[i].Value)
+	}
+	return sizeOf(r)
 }
 
 // traceIDOf returns the trace id in a W3C traceparent header, or "".

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/postroom/postroom/inbox/internal/decide"
 	"github.com/postroom/postroom/inbox/internal/schedule"
-	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/retry"
@@ -19,10 +17,10 @@ import (
 type parker struct {
 	store           *inboxstore.Replica
 	reporter        *reporter
-	breakers        *breakers
+	dispatcher      *dispatcher
+	leftBehind      *leftBehind
 	held            *heldKeys
 	due             dueSignal
-	slots           wait.Slots
 	deadLettersHold bool
 }
 
@@ -30,12 +28,6 @@ type parker struct {
 func (p *parker) park(j *job, ds []*delivery) error {
 	if len(ds) == 0 {
 		return nil
-	}
-	breaker := p.breakers.of(ds[0].Topic)
-	if !slices.ContainsFunc(ds, func(d *delivery) bool { return d.parking.Ran() }) {
-		if err := breaker.pass(j); err != nil {
-			return err
-		}
 	}
 	outcomes, err := p.storeNew(j, ds)
 	if err != nil {
@@ -61,9 +53,7 @@ func (p *parker) park(j *job, ds []*delivery) error {
 			result := Result(parking.State())
 			rerun := result == Dead && d.derived() && parking.Reason == state.DeadConflict
 			p.held.set(d.entry.Key, result != Dead || p.deadLettersHold && !rerun)
-			if parking == nil || result == Retrying || result == Dead && parking.Reason != state.DeadTooOld && !rerun {
-				breaker.failed(d.entry.Key)
-			}
+			p.countFailure(d, parking)
 			if parking != nil && result != Dead {
 				p.due.wakeAfter(parking.Wait)
 			}
@@ -74,19 +64,28 @@ func (p *parker) park(j *job, ds []*delivery) error {
 	return err
 }
 
+// countFailure tells the breaker of a message that was parked after its first run. One that could not
+// be read, like one that never ran, says nothing about its handler.
+func (p *parker) countFailure(d *delivery, parking *decide.Parking) {
+	if parking != nil && (parking.Attempted || parking.Stalled) && parking.Reason != state.DeadUndecodable {
+		p.dispatcher.failed(d, parking.Stalled)
+	}
+}
+
+// entry keeps a message with this replica for as long as a run of it lives here.
+func (p *parker) entry(d *delivery) inboxstore.Entry {
+	e := d.storeEntry()
+	e.Keep = p.leftBehind.has(d.ID)
+	return e
+}
+
 func (p *parker) storeNew(j *job, ds []*delivery) ([]inboxstore.Outcome, error) {
 	if err := completeClaims(j.stop, p.store, ds); err != nil {
 		return nil, err
 	}
 	entries := make([]inboxstore.Entry, len(ds))
 	for i, d := range ds {
-		entries[i] = d.storeEntry()
-	}
-	// Invariant NoStall: others that wait for locks may have all the slots, so this one waits only so long.
-	limited, cancel := context.WithTimeout(j.work, time.Second)
-	defer cancel()
-	if p.slots.Take(limited) {
-		defer p.slots.Release()
+		entries[i] = p.entry(d)
 	}
 	return p.store.Park(j.work, j.replay, entries)
 }
@@ -106,11 +105,16 @@ func (p *parker) repark(j *job, ds ...*delivery) error {
 	all := make([]inboxstore.Reparked, len(ds))
 	for i, d := range ds {
 		d.parking.Attempted = d.parking.Attempted && i == 0
-		all[i] = inboxstore.Reparked{Row: d.row, Entry: d.storeEntry(), Conflict: d.conflict}
+		all[i] = inboxstore.Reparked{Row: d.row, Entry: p.entry(d), Conflict: d.conflict}
 	}
 	changed, err := p.store.Repark(j.work, all[0], all[1:]...)
 	for _, d := range ds {
 		if slices.Contains(changed, d.row.ID) {
+			if neverRan(d.row) {
+				p.countFailure(d, d.parking)
+			} else if d.parking.Stalled {
+				p.dispatcher.stillStalled(d)
+			}
 			p.due.wakeAfter(d.parking.Wait)
 			p.reporter.settled(j, d, Result(d.parking.State()), d.parking)
 		}

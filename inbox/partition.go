@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,7 +14,7 @@ import (
 	"github.com/postroom/postroom/internal/transport"
 )
 
-// A partition fetches one partition's records, hands them to workers and commits their offsets.
+// A partition fetches one partition's records, queues them with the dispatcher and commits their offsets.
 // Its keys run in parallel, and each key in order.
 type partition struct {
 	all    *partitions
@@ -27,13 +28,15 @@ type partition struct {
 
 	// next is the queue's first offset that is not done, and end is the partition's end.
 	next, end atomic.Int64
-	room      wait.Signal // woken when messages are done
 	moved     wait.Signal // woken when next has moved
 	running   sync.WaitGroup
+	// queue is guarded by the dispatcher's lock, and room gets the bytes that it may fetch.
+	queue *schedule.Partition[*delivery]
+	room  chan int
 
-	mu      sync.Mutex
-	queue   *schedule.Partition[*delivery]
-	workers [2]int // by schedule.Work
+	// These belong to fetch. fetched is the offset after the last fetch, or -1.
+	fetched int64
+	ahead   lookahead
 }
 
 const (
@@ -41,18 +44,16 @@ const (
 	parkPause = 20 * time.Millisecond
 	// commitPause is the least time between two commits of a partition's offset.
 	commitPause = 500 * time.Millisecond
-	// fetchBytes is how much is asked of the source at a time.
-	fetchBytes = 256 << 10
 )
 
 // newPartition returns a partition that will run until ctx ends.
 func (ps *partitions) newPartition(ctx context.Context, source transport.Partition) *partition {
 	p := &partition{
 		all: ps, source: source, log: ps.log.With("topic", source.Topic(), "partition", source.Number()),
-		job:  job{stop: ctx, watch: newPartitionWatch(ps.cfg)},
-		room: wait.NewSignal(), moved: wait.NewSignal(), queue: schedule.NewPartition[*delivery](ps.held.has),
+		job:  job{stop: ctx, parksStalls: true, watch: newPartitionWatch(ps.cfg)},
+		room: make(chan int, 1), moved: wait.NewSignal(), fetched: -1,
 	}
-	p.next.Store(p.queue.Next())
+	p.next.Store(-1)
 	return p
 }
 
@@ -62,6 +63,7 @@ func (p *partition) run() {
 	work, cancel := wait.Grace(ctx, cfg.DrainTimeout)
 	defer cancel()
 	p.job.work = work
+	p.all.dispatcher.open(p)
 	p.running.Go(p.fetch)
 
 	committed := int64(-1)
@@ -87,7 +89,7 @@ func (p *partition) run() {
 		}
 		failing = err != nil
 	}
-	p.running.Wait()
+	p.all.dispatcher.close(p)
 	last, cancel := wait.Grace(ctx, lastStepTime)
 	defer cancel()
 	if err := commit(last); err != nil {
@@ -105,9 +107,8 @@ func (p *partition) report(progress Progress) {
 
 // fetch queues records for as long as there is room.
 func (p *partition) fetch() {
-	ctx := p.job.stop
-	for p.awaitRoom() {
-		got, err := p.source.Fetch(ctx, fetchBytes)
+	for ctx := p.job.stop; ctx.Err() == nil; {
+		got, err := p.fetchInRoom()
 		if err != nil {
 			if wait.Sleep(ctx, p.all.cfg.PollInterval) {
 				p.log.Warn("could not fetch; trying again", "error", err)
@@ -117,13 +118,7 @@ func (p *partition) fetch() {
 		if got.Lost > 0 && p.keep == nil && p.recordGap(got) != nil {
 			return
 		}
-		ds := p.all.reader.readAll(got.Records)
-		if p.keep != nil {
-			ds = slices.DeleteFunc(ds, func(d *delivery) bool { return !p.keep(d) })
-			for _, d := range ds {
-				d.Replay = true
-			}
-		}
+		ds := p.read(got.Records)
 		if p.all.applier.settleUnhandled(&p.job, ds) != nil {
 			return
 		}
@@ -131,26 +126,63 @@ func (p *partition) fetch() {
 			p.cursor.fetched(ds)
 		}
 		p.end.Store(got.End)
-		p.mu.Lock()
-		p.queue.Add(schedule.Unfinished(ds), got.Next)
-		p.queueChanged()
-		p.mu.Unlock()
+		ds = schedule.Unfinished(ds)
+		for _, d := range ds {
+			d.partition, d.entry.Park = p, d.parking != nil
+		}
+		p.fetched = got.Next
+		p.all.dispatcher.add(p, ds, got.Next)
 		p.report(Progress{Lost: got.Lost})
 	}
 }
 
-// awaitRoom returns false if the partition stops first.
-func (p *partition) awaitRoom() bool {
-	for ctx := p.job.stop; ctx.Err() == nil; p.room.Wait(ctx, 0) {
-		sharers := p.all.count()
-		p.mu.Lock()
-		room := p.queue.HasRoom(p.all.cfg.MaxBufferedBytes, sharers)
-		p.mu.Unlock()
-		if room {
-			return true
+// fetchInRoom has records unpacked only once there is memory for them. It asks the source for none while there is not.
+func (p *partition) fetchInRoom() (got transport.Fetched, err error) {
+	if _, err := p.awaitRoom(false); err != nil {
+		return got, err
+	}
+	if err := p.source.Await(p.job.stop); err != nil {
+		return got, err
+	}
+	limit, err := p.awaitRoom(true)
+	if err != nil {
+		return got, err
+	}
+	got, err = p.source.Fetch(p.job.stop, limit)
+	got.Records = slices.Clone(got.Records)
+	bytes := 0
+	for i := range got.Records {
+		bytes += detach((*Record)(&got.Records[i]))
+	}
+	p.all.dispatcher.fetched(p, bytes)
+	return got, err
+}
+
+// awaitRoom returns how many bytes may be fetched. Meanwhile it looks for a backlog to move aside.
+func (p *partition) awaitRoom(reserve bool) (int, error) {
+	x := p.all.dispatcher
+	x.want(p, reserve)
+	for {
+		select {
+		case limit := <-p.room:
+			return limit, nil
+		case <-time.After(p.makeRoom()):
+		case <-p.job.stop.Done():
+			x.withdraw(p, reserve)
+			return 0, p.job.stop.Err()
 		}
 	}
-	return false
+}
+
+func (p *partition) read(records []transport.Record) []*delivery {
+	ds := p.all.reader.readAll(records)
+	if p.keep != nil {
+		ds = slices.DeleteFunc(ds, func(d *delivery) bool { return !p.keep(d) })
+		for _, d := range ds {
+			d.Replay = true
+		}
+	}
+	return ds
 }
 
 func (p *partition) recordGap(got transport.Fetched) error {
@@ -164,41 +196,17 @@ func (p *partition) recordGap(got transport.Fetched) error {
 	})
 }
 
-// queueChanged passes the offset on, and starts workers for the keys that wait. The caller holds mu.
-func (p *partition) queueChanged() {
-	if next := p.queue.Next(); p.next.Swap(next) != next {
-		p.moved.Wake()
+// work takes one turn. It returns a fault that keeps the whole partition waiting, or nil.
+func (p *partition) work(t *turn) error {
+	j := p.job
+	j.turn = t
+	err := p.all.applier.work(&j)
+	if ds := t.Messages; err == nil && t.Work == schedule.Park && len(ds) < schedule.ParkBatch && len(schedule.Unfinished(ds)) == 0 &&
+		p.all.dispatcher.mayGather(p) {
+		wait.Sleep(j.stop, min(parkPause, p.all.cfg.PollInterval))
 	}
-	if p.job.stop.Err() == nil {
-		p.startWorkers(schedule.Run, p.all.cfg.Workers)
-		p.startWorkers(schedule.Park, 1)
+	if errors.Is(err, errTurnOver) {
+		return nil
 	}
-}
-
-func (p *partition) startWorkers(w schedule.Work, most int) {
-	for range min(p.queue.Waiting(w), most-p.workers[w]) {
-		p.workers[w]++
-		p.running.Go(func() { p.work(w) })
-	}
-}
-
-// work takes batches until no key waits. A batch fails only when the partition stops,
-// and what is not done then holds the offset back.
-func (p *partition) work(w schedule.Work) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for p.queue.Waiting(w) > 0 && p.job.stop.Err() == nil {
-		batch := p.queue.Take(w)
-		p.mu.Unlock()
-		if ds := batch.Messages; w == schedule.Run {
-			_ = p.all.applier.settle(&p.job, ds)
-		} else if p.all.applier.parkBehind(&p.job, ds) == nil && len(ds) < schedule.ParkBatch && len(schedule.Unfinished(ds)) == 0 {
-			wait.Sleep(p.job.stop, min(parkPause, p.all.cfg.PollInterval))
-		}
-		p.mu.Lock()
-		p.queue.Return(batch)
-		p.queueChanged()
-		p.room.Wake()
-	}
-	p.workers[w]--
+	return err
 }

@@ -12,16 +12,19 @@ import (
 
 // partitions runs a source, and a [partition] for each one that the source assigns.
 type partitions struct {
-	consumer  string
-	cfg       *Config
-	log       *slog.Logger
-	store     *inboxstore.Replica
-	faults    *faults
-	reporter  *reporter
-	reader    *reader
-	applier   *applier
-	held      *heldKeys
-	positions *positions
+	consumer   string
+	cfg        *Config
+	log        *slog.Logger
+	store      *inboxstore.Replica
+	faults     *faults
+	reporter   *reporter
+	reader     *reader
+	applier    *applier
+	dispatcher *dispatcher
+	positions  *positions
+
+	// scout reads ahead of full partitions. It is set before any of them runs.
+	scout *scout
 
 	mu       sync.Mutex
 	assigned map[*partition]struct{}
@@ -49,12 +52,6 @@ func (ps *partitions) consume(ctx context.Context, source *cursor) {
 	ps.mu.Lock()
 	delete(ps.assigned, p)
 	ps.mu.Unlock()
-}
-
-func (ps *partitions) count() int {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	return len(ps.assigned)
 }
 
 func (ps *partitions) progress() (all []inboxstore.Position) {

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/postroom/postroom/inbox/internal/schedule"
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/history"
@@ -34,7 +36,7 @@ func (e *engine) process(ctx context.Context, r Record) error {
 	if !ok {
 		watch, _ = e.watches.LoadOrStore(position{r.Topic, r.Partition}, newPartitionWatch(e.cfg))
 	}
-	j := &job{stop: ctx, work: ctx, watch: watch.(*crashWatch)}
+	j := &job{stop: ctx, work: ctx, parksStalls: true, watch: watch.(*crashWatch)}
 	if err := e.requireWorker(j); err != nil {
 		return err
 	}
@@ -77,7 +79,19 @@ func (e *engine) settleOne(j *job, d *delivery) error {
 	if err := e.applier.settleUnhandled(j, ds); err != nil {
 		return err
 	}
-	return e.applier.settle(j, ds)
+	for !d.entry.Done {
+		d.entry.Park = d.parking != nil
+		var err error // only the faults that end a turn are waited out here
+		if stopped := e.faults.keepTrying(j, func() error {
+			if err = e.dispatcher.do(j, schedule.Run, d, e.applier.work); err != nil && endsTurn(err) {
+				return err
+			}
+			return nil
+		}); stopped != nil || err != nil {
+			return cmp.Or(stopped, err)
+		}
+	}
+	return nil
 }
 
 // recordOf writes m as the relay would.

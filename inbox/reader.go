@@ -97,7 +97,8 @@ func (rd *reader) complete(d *delivery, err error) {
 	}
 	d.entry, d.retention = schedule.Entry{ID: d.ID, Key: d.claim.KeyID, Offset: r.Offset, Bytes: sizeOf(r)}, rd.retention
 	if d.route = rd.routes.find(d.routeKey()); d.route != nil {
-		d.entry.Group, d.retention = d.route.group, d.route.Retention
+		d.entry.Route, d.entry.Group, d.retention = d.route.id, d.route.group, d.route.Retention
+		d.tooNew = d.route.version > 0 && d.Version > d.route.version && d.Payload != nil
 	}
 	d.fingerprint(!rd.routes.empty())
 }

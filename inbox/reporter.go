@@ -67,7 +67,7 @@ func (r *reporter) settledAll(j *job, ds []*delivery, result Result) {
 }
 
 func (r *reporter) count(j *job, d *delivery, result Result, p *decide.Parking) Outcome {
-	d.entry.Done = true
+	d.entry.Done, d.entry.Applied = true, result == Applied
 	o := Outcome{Consumer: r.consumer, Topic: d.Topic, MessageID: d.ID, Result: result, Time: d.Time, Replay: d.Replay}
 	if d.route != nil {
 		o.Type, o.Budget = d.route.Type, d.route.Retry.Budget

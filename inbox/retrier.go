@@ -3,9 +3,7 @@ package inbox
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
-	"sync"
+	"math/rand/v2"
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/decide"
@@ -16,7 +14,7 @@ import (
 	"github.com/postroom/postroom/internal/wire/notes"
 )
 
-// A retrier leases the parked messages that fall due, and gives them to the applier.
+// A retrier gives the parked messages that fall due to the applier. leases.go finds them.
 type retrier struct {
 	cfg      *Config
 	log      *slog.Logger
@@ -32,11 +30,8 @@ type retrier struct {
 	due      dueSignal
 	terms    *terms
 
-	goroutines sync.WaitGroup
-	mu         sync.Mutex
-	// leased are the rows that workers have, which must not be taken a second time.
-	leased  map[int64]struct{}
-	workers int
+	dispatcher *dispatcher
+	leftBehind *leftBehind
 }
 
 // A dueSignal wakes the retrier between its polls.
@@ -52,33 +47,6 @@ func (s dueSignal) wakeAfter(d time.Duration) {
 	}
 }
 
-// run starts a worker for each key that falls due, until ctx ends.
-func (r *retrier) run(ctx context.Context) {
-	work, cancel := wait.Grace(ctx, r.cfg.DrainTimeout)
-	defer cancel()
-	defer r.goroutines.Wait()
-	j := &job{stop: ctx, work: work, failFast: true}
-	for ok := true; ok; ok = r.due.Wait(ctx, r.cfg.PollInterval) {
-		_ = r.faults.keepTrying(&job{stop: ctx}, func() error { return r.startDue(j) }) // it fails only when ctx ends
-	}
-}
-
-func (r *retrier) startDue(j *job) error {
-	// The lock is held through the commit, so that no worker gets a lease of which this has not heard.
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.workers == r.cfg.Workers {
-		return nil
-	}
-	due, err := r.store.LeaseDue(j.stop, r.routes.names, slices.Collect(maps.Keys(r.leased)), r.cfg.Workers-r.workers)
-	for i := range due {
-		r.leased[due[i].ID] = struct{}{}
-		r.workers++
-		r.goroutines.Go(func() { r.workKey(j, &due[i]) })
-	}
-	return err
-}
-
 func (r *retrier) wakeResolved(ctx context.Context) error {
 	n, err := r.store.WakeResolved(ctx)
 	if n > 0 {
@@ -87,62 +55,51 @@ func (r *retrier) wakeResolved(ctx context.Context) error {
 	return err
 }
 
-// maxChain is how many transactions a worker gives one key before it lets other due keys go first.
-const maxChain = 50
-
-// workKey runs a leased message, and those behind it for as long as they succeed.
-func (r *retrier) workKey(j *job, row *inboxstore.Parked) {
-	for n := 0; row != nil; n++ {
-		var (
-			next *inboxstore.Parked
-			err  error
-		)
-		if n == maxChain || j.stop.Err() != nil {
-			r.release(j, row, 0)
-		} else if next, err = r.retry(j, row); err != nil {
-			r.releaseAfterFault(j, row, err)
-		}
-		row = r.moveOn(row, next)
-	}
-	r.due.Wake()
-}
-
-// moveOn notes that a worker has left a row for next. It returns nil if the worker is to end.
-func (r *retrier) moveOn(left, next *inboxstore.Parked) *inboxstore.Parked {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.leased, left.ID)
-	if next != nil {
-		if _, taken := r.leased[next.ID]; !taken { // else its lease ran out already, and another worker has it
-			r.leased[next.ID] = struct{}{}
-			return next
-		}
-	}
-	r.workers--
-	return nil
-}
-
 func (r *retrier) release(j *job, row *inboxstore.Parked, after time.Duration) {
 	cleanUp(j.stop, r.log, func(ctx context.Context) error { return r.store.Release(ctx, row.ID, after) })
 }
 
-// releaseAfterFault costs no attempt. The fault shows until the message has had another chance, and the worker is free meanwhile.
+// releaseAfterFault costs no attempt. The fault shows until the message has had another chance.
 func (r *retrier) releaseAfterFault(j *job, row *inboxstore.Parked, err error) {
 	var pause time.Duration
 	if j.stop.Err() == nil {
 		pause = 4 * r.cfg.PollInterval
-		endFault := r.faults.hold(faultOf(err))
-		r.goroutines.Go(func() {
-			defer endFault()
-			wait.Sleep(j.stop, 2*pause)
-		})
+		r.faults.showFor(faultOf(err), 2*pause)
 	}
 	r.release(j, row, pause)
 }
 
-// retry runs a leased message, if nothing speaks against that. It returns the key's next message if it has leased that too.
+func neverRan(p *inboxstore.Parked) bool {
+	return p.Attempts == 0 && p.Redrives == 0 && p.Stalls == 0 && p.Operation == "" && !p.Undecided
+}
+
+// retry runs a leased message in its turn. It returns the key's next message if it has leased that too.
 func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked, err error) {
-	d := r.read(row)
+	d, work := r.read(row), schedule.Retry
+	if neverRan(row) {
+		work = schedule.Resume
+	}
+	err = r.dispatcher.do(j, work, d, func(j *job) (err error) {
+		next, err = r.attempt(j, d)
+		return err
+	})
+	if d.entry.Applied && row.Stalls > 0 {
+		r.faults.clear(handlerPart)
+	}
+	return next, err
+}
+
+// attempt runs d, if nothing speaks against that.
+func (r *retrier) attempt(j *job, d *delivery) (next *inboxstore.Parked, err error) {
+	row := d.row
+	if r.leftBehind.has(d.ID) {
+		return nil, r.store.Keep(j.stop, row.ID, 8*r.cfg.PollInterval)
+	}
+	if d.parking == nil && d.tooNew {
+		if handed, err := r.handOver(j, d); handed || err != nil {
+			return nil, err
+		}
+	}
 	if d.parking == nil && row.Undecided {
 		d.compareInstead(r.store)
 	}
@@ -162,7 +119,7 @@ func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked
 	if d.parking != nil {
 		return nil, r.parker.repark(j, d)
 	}
-	if row.Attempts > row.Forgiven && row.Operation == "" {
+	if row.Attempts > row.Forgiven && row.Operation == "" && row.Stalls == 0 {
 		if refill, paid := d.route.Retry.Budget.Withdraw(j.stop); !paid {
 			return nil, r.postpone(j, d, refill)
 		}
@@ -172,6 +129,16 @@ func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked
 		return nil, err
 	}
 	return r.applyFirst(j, ds)
+}
+
+// handOver leaves d to a replica that knows its version, if there is one. The wait varies, so that the other gets there first.
+func (r *retrier) handOver(j *job, d *delivery) (bool, error) {
+	elsewhere, err := r.store.Routes(j.stop)
+	if err != nil || !d.routeKey().versionKnownBy(elsewhere, d.Version) {
+		return false, err
+	}
+	r.release(j, d.row, r.cfg.PollInterval+rand.N(2*r.cfg.PollInterval))
+	return true, nil
 }
 
 func (r *retrier) read(row *inboxstore.Parked) *delivery {
@@ -195,16 +162,14 @@ func (r *retrier) postpone(j *job, d *delivery, refill time.Duration) error {
 // a busy key of a batch handler would be parked faster than it drains.
 func (r *retrier) withFollowers(j *job, first *delivery) ([]*delivery, error) {
 	ds, group := []*delivery{first}, first.entry.Group
-	neverRan := func(p *inboxstore.Parked) bool {
-		return p.Attempts == 0 && p.Redrives == 0 && p.Operation == "" && !p.Undecided
-	}
-	if !neverRan(first.row) || first.row.Abandoned || !group.Shared() {
+	if !neverRan(first.row) || first.row.Abandoned || !group.Shared() || r.leftBehind.suspects(first.ID) {
 		return ds, nil
 	}
 	rows, err := r.store.Followers(j.stop, first.row, group.Size-1, schedule.MaxBatchBytes)
 	for i := range rows {
 		d := r.read(&rows[i])
-		if d.row.State != state.Queued || !neverRan(d.row) || !group.Admits(d.entry.Group) || d.mustPark(time.Now()) {
+		if d.row.State != state.Queued || !neverRan(d.row) || !group.Admits(d.entry.Group) || d.tooNew || r.leftBehind.suspects(d.ID) ||
+			d.mustPark(time.Now()) {
 			break
 		}
 		ds = append(ds, d)
@@ -231,6 +196,10 @@ func (r *retrier) applyFirst(j *job, ds []*delivery) (next *inboxstore.Parked, e
 			return nil, r.faults.keepTrying(&job{stop: j.work}, func() error { return r.parker.repark(j, ds...) })
 		case first.parking != nil:
 			return nil, r.parker.repark(j, first)
+		case r.leftBehind.has(first.ID):
+			return nil, r.store.Keep(j.stop, first.row.ID, 0)
+		case result.timedOut && r.leftBehind.suspects(first.ID):
+			ds = ds[:1]
 		case len(result.parts) > 0:
 			ds = result.parts[0]
 		case len(ds) > 1: // a person changed one of them, or paused the consumer

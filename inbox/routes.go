@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,9 +35,25 @@ func (k routeKey) handledBy(names []string) bool {
 	return false
 }
 
+// versionMark joins a typed route's name to the newest version that it knows. No type contains it.
+const versionMark = "\tv"
+
+// versionKnownBy reports whether one of the named routes is a typed handler that can read a version.
+func (k routeKey) versionKnownBy(names []string, version int) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		name, known, _ := strings.Cut(name, versionMark)
+		n, err := strconv.Atoi(known)
+		return err == nil && n >= version && k.handledBy([]string{name})
+	})
+}
+
 // A route has one of the two kinds of handler, once the routes are frozen.
 type route struct {
 	Route
+	// id numbers it from 1.
+	id int
+	// version is the newest that a typed handler knows, or zero.
+	version int
 	// batch is whether its messages share transactions.
 	batch bool
 	// bind sets one or many. It waits for the freeze, as middleware may be added until then.
@@ -78,8 +96,11 @@ func (rs *routes) add(r *route) {
 	case rs.byKey[key] != nil:
 		err = errors.New("there already is one")
 	default:
-		r.group = rs.groupFor(r)
+		r.id, r.group = len(rs.byKey)+1, rs.groupFor(r)
 		rs.byKey[key], rs.names = r, append(rs.names, key.String())
+		if r.version > 1 {
+			rs.names = append(rs.names, key.String()+versionMark+strconv.Itoa(r.version))
+		}
 		if r.Topic != "" && !slices.Contains(rs.topics, r.Topic) {
 			rs.topics = append(rs.topics, r.Topic)
 			slices.Sort(rs.topics)
@@ -175,4 +196,24 @@ func (rs *routes) applied() (n int64) {
 		n += r.applied.Load()
 	}
 	return n
+}
+
+// fitting counts the routes that may get a topic's messages.
+func (rs *routes) fitting(topic string) (n int) {
+	for key := range rs.byKey {
+		if key.topic == "" || key.topic == topic {
+			n++
+		}
+	}
+	return n
+}
+
+// describe names a flow for people.
+func (rs *routes) describe(f schedule.Flow) string {
+	for _, r := range rs.byKey {
+		if r.id == f.Route && r.Type != "" {
+			return "topic " + f.Topic + " and type " + r.Type
+		}
+	}
+	return "topic " + f.Topic
 }

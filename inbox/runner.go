@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -24,8 +25,9 @@ type runner struct {
 	reporter        *reporter
 	log             *slog.Logger
 	databaseTimeout time.Duration
-	// Retries have slots of their own, so that keys that fail slowly take none from the healthy ones.
-	newSlots, retrySlots wait.Slots
+	leftBehind      *leftBehind
+	// slots has one for each handler that the scheduler can start.
+	slots wait.Slots
 	// aloneSlot is taken by whoever is about to take all the others.
 	aloneSlot wait.Slots
 }
@@ -34,7 +36,7 @@ type runner struct {
 type runResult struct {
 	// ran are the messages whose handlers were to run. With none, nothing happened.
 	ran []*delivery
-	// failure is nil if the transaction committed. Otherwise step says whether to split the batch or to park it.
+	// failure is nil if the transaction committed. Otherwise step says whether to split the batch, or how to park it.
 	failure *decide.Failure
 	step    decide.Step
 }
@@ -49,18 +51,16 @@ func (r *runner) run(j *job, first *delivery, b batch) (runResult, error) {
 		if f == nil {
 			return result, err
 		}
-		if err := j.work.Err(); err != nil && !f.Leaked {
+		if err := cmp.Or(j.work.Err(), j.turn.err()); err != nil && !f.Leaked {
 			return runResult{}, err
 		}
 		result.step = repeats.Next(f, decide.Run{Messages: len(result.ran), Outage: r.faults.outages.Load() != outages,
 			Classifiers: result.ran[max(f.Culprit, 0)].route.Retry.Classifiers})
 		switch result.step {
-		case decide.ParkMessages, decide.SplitBatch:
+		case decide.ParkMessages, decide.SplitBatch, decide.WaitForDeployment:
 			return result, nil
 		case decide.WaitForDatabase:
 			return runResult{}, fmt.Errorf("the database was out of reach: %w", f.Err)
-		case decide.WaitForDeployment:
-			return runResult{}, deploymentFault(f, result.ran)
 		case decide.Reconnect:
 			if !backoff.Sleep(j.stop) {
 				return runResult{}, j.stop.Err()
@@ -71,20 +71,13 @@ func (r *runner) run(j *job, first *delivery, b batch) (runResult, error) {
 }
 
 func (r *runner) transactInSlot(j *job, first *delivery, b batch) (runResult, error) {
-	if err := r.faults.live(); err != nil {
-		return runResult{}, &fault{part: "stuck handlers", text: err.Error()}
-	}
 	if first.entry.Alone {
 		return r.transactAlone(j, first, b)
 	}
-	slots := r.newSlots
-	if first.row != nil {
-		slots = r.retrySlots
-	}
-	if !slots.Take(j.stop) {
+	if !r.slots.Take(j.stop) {
 		return runResult{}, j.stop.Err()
 	}
-	defer slots.Release()
+	defer r.slots.Release()
 	return r.transact(j, first.route.Timeout, b)
 }
 
@@ -103,7 +96,7 @@ func (r *runner) transactAlone(j *job, suspect *delivery, b batch) (runResult, e
 	}
 	_ = tx.Rollback()
 
-	for _, slots := range []wait.Slots{r.aloneSlot, r.retrySlots, r.newSlots} {
+	for _, slots := range []wait.Slots{r.aloneSlot, r.slots} {
 		for range cap(slots) {
 			if !slots.Take(j.stop) {
 				return runResult{}, j.stop.Err()
@@ -127,6 +120,7 @@ var errSlowDatabase = errors.New("no answer within Config.DatabaseTimeout")
 func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, error) {
 	ctx, cancel := context.WithCancelCause(j.work)
 	defer cancel(nil) // which also rolls back under a handler that was left behind
+	j.turn.abort.Store(&cancel)
 	timer := time.AfterFunc(r.databaseTimeout, func() { cancel(errSlowDatabase) })
 	defer timer.Stop()
 	explain := func(err error) error {
@@ -158,7 +152,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 	}
 	timer.Reset(r.databaseTimeout)
 	if handlers != nil {
-		return runResult{ran: ran, failure: r.rollBack(ctx, tx, handlers, explain(tx.Unseal(ctx)))}, nil
+		return runResult{ran: ran, failure: r.rollBack(ctx, tx, c.routes[max(handlers.Culprit, 0)], handlers, explain(tx.Unseal(ctx)))}, nil
 	}
 
 	defer func() { _ = tx.Rollback() }()
@@ -174,7 +168,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 }
 
 // rollBack ends a transaction whose handlers failed, and returns its failure. unsealed is the error of unsealing it.
-func (r *runner) rollBack(ctx context.Context, tx *inboxstore.HandlerTx, handlers *decide.Failure, unsealed error) *decide.Failure {
+func (r *runner) rollBack(ctx context.Context, tx *inboxstore.HandlerTx, of *route, handlers *decide.Failure, unsealed error) *decide.Failure {
 	f := failureOf(handlers, unsealed)
 	if handlers.Code != decide.CodePanic {
 		_ = tx.Rollback()
@@ -190,7 +184,7 @@ func (r *runner) rollBack(ctx context.Context, tx *inboxstore.HandlerTx, handler
 		return f
 	case <-time.After(2 * stuckAfter):
 		r.log.Error("a handler panicked inside database/sql, which keeps its connection")
-		r.faults.leaveBehind(func() { <-result })
+		r.leftBehind.add(of, nil, func() { <-result })
 		return &decide.Failure{Err: retry.Permanent(handlers.Err), Code: handlers.Code, Culprit: handlers.Culprit, Leaked: f.Leaked}
 	}
 }

@@ -43,12 +43,13 @@ func (s stepper) Retry(ctx context.Context) (outcomes []Outcome, err error) {
 		return nil, s.wrap(err)
 	}
 	j := &job{stop: ctx, work: ctx, failFast: true, settled: func(o Outcome) { outcomes = append(outcomes, o) }}
-	for seen := []int64(nil); ; {
-		due, err := s.store.LeaseDue(ctx, s.routes.names, seen, 1)
-		if err != nil || len(due) == 0 {
+	var seen []int64
+	for {
+		row, err := s.leaseNext(ctx, seen)
+		if err != nil || row == nil {
 			return outcomes, s.wrap(err)
 		}
-		for row := &due[0]; row != nil; {
+		for row != nil {
 			seen = append(seen, row.ID)
 			next, err := s.retrier.retry(j, row)
 			if err != nil {
@@ -58,4 +59,16 @@ func (s stepper) Retry(ctx context.Context) (outcomes []Outcome, err error) {
 			row = next
 		}
 	}
+}
+
+// leaseNext returns nil if nothing is due but what has been seen.
+func (s stepper) leaseNext(ctx context.Context, seen []int64) (*inboxstore.Parked, error) {
+	scopes, err := s.store.DueScopes(ctx, nil, inboxstore.Forever)
+	for i := 0; err == nil && i < len(scopes); i++ {
+		var due []inboxstore.Parked
+		if due, err = s.store.LeaseDue(ctx, scopes[i], s.routes.names, seen, 1); len(due) > 0 {
+			return &due[0], nil
+		}
+	}
+	return nil, err
 }

@@ -405,6 +405,15 @@ BEGIN
     RETURN v_result;
 END $$;
 
+-- Whether a parked message holds a lane. It looks from the end, since an open snapshot keeps an index entry
+-- for each message that has left the start.
+CREATE FUNCTION postroom.inbox_is_held(p_lane uuid) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    PERFORM FROM postroom.parked WHERE lane >= p_lane AND lane <= p_lane AND holds ORDER BY lane DESC, id DESC LIMIT 1;
+    RETURN FOUND;
+END $$;
+
 -- Parks messages, in order, with their claims. One with only_behind is parked only if its key is held,
 -- or if it proves to be a conflict, undecided or too old. Each gets an outcome:
 --   parked, dead   stored under o_id, and for a dead letter with o_reason
@@ -419,6 +428,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     v_name     text := (SELECT name FROM postroom.consumer WHERE id = p_consumer);
     v_stopped  uuid[] := '{}';
+    v_free     uuid[];
     v_id       bytea;
     v_time     timestamptz;
     v_seen     text;
@@ -428,6 +438,8 @@ DECLARE
 BEGIN
     PERFORM postroom.inbox_lock(l.lane, v_name, l.topic)
     FROM (SELECT DISTINCT lane, topic FROM jsonb_to_recordset(p_messages) AS x (lane uuid, topic text) ORDER BY lane) l;
+    v_free := ARRAY(SELECT lane FROM (SELECT DISTINCT lane FROM jsonb_to_recordset(p_messages) AS x (lane uuid)) l
+                    WHERE NOT postroom.inbox_is_held(lane));
 
     FOR m IN SELECT * FROM jsonb_to_recordset(p_messages) AS x (
         packed text, topic text, partition integer, record_offset bigint, record_time bigint, message_time bigint,
@@ -481,8 +493,8 @@ BEGIN
             END IF;
         END IF;
 
-        IF o_outcome IS NULL AND o_reason IS NULL AND v_seen <> 'undecided' AND m.only_behind AND NOT EXISTS (
-            SELECT FROM postroom.parked WHERE lane = m.lane AND holds) THEN
+        IF o_outcome IS NULL AND o_reason IS NULL AND v_seen <> 'undecided' AND m.only_behind
+            AND m.lane = ANY (v_free) AND NOT postroom.inbox_is_held(m.lane) THEN
             o_outcome := CASE WHEN v_decision = 'apply' THEN 'allowed' ELSE 'free' END;
         ELSIF o_outcome IS NULL AND v_seen = 'duplicate' THEN
             IF NOT postroom.inbox_retake_v2(p_consumer, v_id, m.scope, m.digest, m.fingerprint, m.replay) THEN
@@ -527,7 +539,7 @@ BEGIN
         RETURN NEXT;
     END LOOP;
 
-    PERFORM postroom.inbox_advance(l.lane) FROM (SELECT DISTINCT lane FROM jsonb_to_recordset(p_messages) AS x (lane uuid)) l;
+    PERFORM postroom.inbox_advance(lane) FROM unnest(v_free) lane; -- the others' first messages are as they were
 END $$;
 
 -- Whoever may claim gets the new tables, and whoever was granted the old functions gets the new.
@@ -546,7 +558,8 @@ BEGIN
     LOOP
         EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_text, postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference,
             postroom.inbox_seal_v2, postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_one,
-            postroom.inbox_session, postroom.inbox_reset, postroom.inbox_open_reset, postroom.inbox_claim_bare_v2, postroom.inbox_park_v2 TO ' || v_role;
+            postroom.inbox_session, postroom.inbox_reset, postroom.inbox_open_reset, postroom.inbox_claim_bare_v2,
+            postroom.inbox_is_held, postroom.inbox_park_v2 TO ' || v_role;
     END LOOP;
 END $$;
 

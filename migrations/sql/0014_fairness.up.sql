@@ -1,1 +1,98 @@
+-- How often in a row the message has met a fault of the deployment, which costs no attempt. It backs off by this.
+ALTER TABLE postroom.parked ADD stalls integer NOT NULL DEFAULT 0;
+
+-- Finds each handler's due messages without reading another's. Building it reads the table under a lock,
+-- so a large table goes without.
+DO $$
+BEGIN
+    IF pg_relation_size('postroom.parked') < 32 << 20 THEN
+        CREATE INDEX parked_due_scope ON postroom.parked (scope_id, consumer, due_at) WHERE state IN ('retrying', 'waiting');
+    END IF;
+END $$;
+
+-- While a snapshot is open, indexes keep an entry for each message that has left a key. So nothing that runs for
+-- every message may look through a key from its start, as this index's check did. The key's lock keeps one message due.
+DROP INDEX postroom.parked_first;
+
+-- reopened means that a dead letter which did not hold the key was redriven, so the key's first message may be
+-- before the one that is due. That is not known of the keys that are already there.
+ALTER TABLE postroom.inbox_key ADD reopened boolean NOT NULL DEFAULT true;
+ALTER TABLE postroom.inbox_key ALTER reopened SET DEFAULT false;
+
+CREATE FUNCTION postroom.inbox_reopen() RETURNS trigger
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE postroom.inbox_key SET reopened = true WHERE lane = NEW.lane AND NOT reopened;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER reopen AFTER UPDATE OF holds ON postroom.parked FOR EACH ROW
+    WHEN (NEW.holds AND NOT OLD.holds) EXECUTE FUNCTION postroom.inbox_reopen();
+
+-- Puts a locked lane right after a change: frees the key if nothing holds it, or else makes its first message due,
+-- unless that is a dead letter. It returns the message that it made due, if any.
+-- p_from is the message that was due until this change, or 0.
+CREATE FUNCTION postroom.inbox_advance_from(p_lane uuid, p_from bigint) RETURNS bigint
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    v_reopened boolean := (SELECT reopened FROM postroom.inbox_key WHERE lane = p_lane) IS NOT FALSE;
+    v_from     bigint := CASE WHEN v_reopened THEN 0 ELSE p_from END;
+    v_first    record;
+BEGIN
+    -- Asking for (lane, id) order keeps the planner from walking the primary key.
+    SELECT id, state, lane INTO v_first FROM postroom.parked
+    WHERE lane >= p_lane AND lane <= p_lane AND id >= v_from AND holds ORDER BY lane, id LIMIT 1;
+    IF NOT FOUND AND v_from > 0 THEN
+        RETURN postroom.inbox_advance_from(p_lane, 0);
+    ELSIF NOT FOUND THEN
+        DELETE FROM postroom.inbox_key WHERE lane = p_lane;
+        RETURN NULL;
+    ELSIF v_first.state <> 'queued' THEN
+        RETURN NULL;
+    ELSIF v_reopened THEN
+        PERFORM FROM postroom.parked WHERE lane >= p_lane AND lane <= p_lane AND holds AND state || '' IN ('retrying', 'waiting') LIMIT 1;
+        IF FOUND THEN
+            RETURN NULL;
+        END IF;
+        UPDATE postroom.inbox_key SET reopened = false WHERE lane = p_lane;
+    END IF;
+    UPDATE postroom.parked
+    SET state = CASE WHEN operation IS NULL THEN 'retrying' ELSE 'waiting' END, due_at = greatest(due_at, now())
+    WHERE id = v_first.id;
+    RETURN v_first.id;
+END $$;
+
+CREATE OR REPLACE FUNCTION postroom.inbox_advance(p_lane uuid) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN postroom.inbox_advance_from(p_lane, 0);
+END $$;
+
+-- Closes the first messages of a lane for the worker that ran them. If the next is due at once, it is
+-- leased to the same worker and returned.
+CREATE OR REPLACE FUNCTION postroom.inbox_finish(
+    p_lane uuid, p_consumer text, p_topic text, p_ids bigint[], p_state text, p_lease bigint, p_for interval
+) RETURNS SETOF postroom.parked
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    v_next bigint;
+BEGIN
+    PERFORM postroom.inbox_lock(p_lane, p_consumer, p_topic);
+    PERFORM postroom.inbox_close(p_ids, p_state);
+    v_next := postroom.inbox_advance_from(p_lane, p_ids[1]);
+    IF v_next IS NOT NULL THEN
+        RETURN QUERY UPDATE postroom.parked SET lease = p_lease, due_at = clock_timestamp() + p_for
+        WHERE id = v_next AND due_at <= now() RETURNING *;
+    END IF;
+END $$;
+
+DO $$
+DECLARE
+    grantee regrole;
+BEGIN
+    FOR grantee IN SELECT a.grantee FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_advance'::regproc AND a.grantee <> 0
+    LOOP
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_advance_from, postroom.inbox_reopen TO ' || grantee::text;
+    END LOOP;
+END $$;
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (14, 1);

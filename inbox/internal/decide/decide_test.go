@@ -74,7 +74,8 @@ func TestRepeats(t *testing.T) {
 		"a lost connection":          {Failure{Err: errBoom, Lost: true}, one, []Step{Reconnect, Reconnect, Reconnect, Reconnect, ParkMessages}},
 		"a timeout":                  {Failure{Err: errBoom, Code: CodeTimeout}, one, []Step{ParkMessages}},
 		"a timeout in an outage":     {Failure{Err: errBoom, Code: CodeTimeout}, Run{Messages: 1, Outage: true}, []Step{WaitForDatabase}},
-		"a missing table":            {Failure{Err: errNoTable}, many, []Step{WaitForDeployment}},
+		"a missing table":            {Failure{Err: errNoTable}, one, []Step{WaitForDeployment}},
+		"a missing table in a batch": {Failure{Err: errNoTable}, many, []Step{SplitBatch}},
 		"undecodable, whatever else": {Failure{Err: errors.Join(errNoTable, outbox.ErrUndecodable)}, one, []Step{ParkMessages}},
 	} {
 		var r Repeats
@@ -135,27 +136,12 @@ func TestParkings(t *testing.T) {
 	}
 }
 
-func TestBreaker(t *testing.T) {
-	b, never := Breaker{Threshold: 3}, Breaker{Threshold: -1}
-	for range maxStreak - 4 {
-		b.Failed([16]byte{0})
-	}
-	if b.Failed([16]byte{1}); b.Open() {
-		t.Fatal("two keys opened it")
-	}
-	b.Failed([16]byte{2})
-	if first, second, third := b.Admit(now), b.Admit(now), b.Admit(now.Add(minProbeGap)); first != 0 || second != minProbeGap || third != 0 {
-		t.Errorf("the probes wait %v, %v and %v", first, second, third)
-	}
-	if b.Succeeded(1); b.Open() {
-		t.Error("a success left it open")
-	}
-	for range maxStreak {
-		b.Failed([16]byte{0})
-		never.Failed([16]byte{0})
-	}
-	if !b.Open() || never.Open() {
-		t.Errorf("after a long streak, open is %v and %v", b.Open(), never.Open())
+func TestStall_BacksOffUpToABound(t *testing.T) {
+	f, at := &Failure{Err: errors.New("no such table")}, Moment{Poll: 250 * time.Millisecond}
+	for stalls, want := range map[int]time.Duration{0: time.Second, 2: 2250 * time.Millisecond, 9: maxStallWait, 1 << 30: maxStallWait} {
+		if p := Stall(stalls, f, at); p.Wait != want || p.Attempted || p.Reason != "" {
+			t.Errorf("after %d stalls: %+v, want a wait of %v", stalls, p, want)
+		}
 	}
 }
 

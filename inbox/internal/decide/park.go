@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
@@ -17,7 +18,9 @@ type Parking struct {
 	Reason state.Reason
 	Wait   time.Duration
 	// Attempted counts an attempt, and adds it to the history.
-	Attempted   bool
+	Attempted bool
+	// Stalled means that its handler met a fault of the deployment, which costs no attempt.
+	Stalled     bool
 	Error, Code string
 	// Operation and OperationKey name what the message waits for, if anything.
 	Operation, OperationKey string
@@ -32,7 +35,7 @@ func (p *Parking) State() state.State {
 		return state.Dead
 	case p.Operation != "":
 		return state.Waiting
-	case p.Attempted:
+	case p.Attempted, p.Stalled:
 		return state.Retrying
 	}
 	return state.Queued
@@ -97,6 +100,17 @@ func Park(m Message, f *Failure, at Moment) *Parking {
 	decision := policy.Next(attempt)
 	p.Code, p.Wait, p.Reason = cmp.Or(p.Code, decision.Verdict.Code), decision.Wait, reasonFor(decision.Stop)
 	return p
+}
+
+// maxStallWait bounds how long a message waits after its deployment has been fixed.
+const maxStallWait = 30 * time.Second
+
+// Stall says what follows a fault of the deployment, for a message that has met so many in a row before.
+// Such an error can also come from the message's own data, so the message backs off, and never gives up.
+func Stall(stalls int, f *Failure, at Moment) *Parking {
+	first := float64(4 * at.Poll)
+	wait := min(first*math.Pow(1.5, float64(min(stalls, 50))), max(float64(maxStallWait), first))
+	return &Parking{Stalled: true, Error: f.Err.Error(), Wait: time.Duration(wait * (1 - at.Jitter/2))}
 }
 
 func reasonFor(stop retry.Stop) state.Reason {

@@ -22,7 +22,7 @@ const (
 	Reconnect
 	// WaitForDatabase pauses the messages, because the database was out of reach.
 	WaitForDatabase
-	// WaitForDeployment pauses the messages until a person fixes the deployment, as by a migration or a grant.
+	// WaitForDeployment parks the message as [Stall] says, until a person fixes it or the deployment.
 	WaitForDeployment
 )
 
@@ -69,6 +69,9 @@ func (r *Repeats) Next(f *Failure, run Run) Step {
 	}
 	switch retry.Classify(f.Err, run.Classifiers...).Class {
 	case retry.ClassOutage:
+		if run.Messages > 1 {
+			return SplitBatch
+		}
 		return WaitForDeployment
 	case retry.ClassContention:
 		// A batch is split instead, since the same rows would collide again.

@@ -1,5 +1,12 @@
-// Package schedule decides which fetched message may run next, and which offset may be committed.
-// It does no I/O, reads no clock and takes no locks: the caller does all three.
+// Package schedule decides which message of a consumer may run next, which partition may fetch, and which offset may
+// be committed. It does no I/O, reads no clock and takes no locks: the caller does all three.
+//
+// Invariant NoStall rests on four rules, each with its file:
+//
+//	workers.go   routes, topics, partitions and keys take turns, and a slow run leaves its worker's place to another
+//	breaker.go   a handler that keeps failing gets only probes, and slows no other
+//	memory.go    topics and partitions have shares of one budget
+//	aside.go     a backlog that keeps healthy messages from being fetched moves into the database
 package schedule
 
 // A KeyID stands for one key of one topic. A message without a key has one to itself.
@@ -18,22 +25,35 @@ func (g Group) Shared() bool { return g != Group{} }
 // Admits reports whether a message of other may join a transaction of g.
 func (g Group) Admits(other Group) bool { return g.Shared() && g == other }
 
-// An Entry is what the scheduler knows of a message. Whoever has taken the message may change Alone and Done.
+// NoRoute is the route of a message that has no handler here.
+const NoRoute = 0
+
+// An Entry is what the scheduler knows of a message. Whoever has the message in a [Turn] may change the booleans.
 type Entry struct {
 	ID     string
 	Key    KeyID
 	Offset int64
 	// Bytes is about what the message takes in memory.
 	Bytes int
+	// Route numbers its handler.
+	Route int
 	Group Group
-	// Alone keeps the message out of its group's transactions.
-	Alone bool
-	// Done means that its offset may be committed.
-	Done bool
+	// Waits, if set, says whether something outside keeps the message from being run or parked.
+	// Once it has said yes, it is asked again only by [Scheduler.Recheck].
+	Waits func() bool
+
+	// Park means that it is to be parked without running. The scheduler sets it to move a key aside.
+	Park bool
+	// Single gives the message a turn to itself, and Alone a transaction.
+	Single, Alone bool
+	// Done means that its offset may be committed, and Applied that its handler succeeded.
+	Done, Applied bool
 
 	fetch *fetch
 	index int // in fetch
 }
+
+func (e *Entry) waits() bool { return e.Waits != nil && e.Waits() }
 
 // A Message is the caller's own type of message.
 type Message interface{ Entry() *Entry }

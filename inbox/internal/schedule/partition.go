@@ -1,167 +1,155 @@
 package schedule
 
-import "container/heap"
-
-const (
-	// MaxBatchBytes ends a batch early, to bound what one statement carries.
-	MaxBatchBytes = 8 << 20
-	// ParkBatch is the most messages that one transaction parks.
-	ParkBatch = 200
-	// MaxTracked stops fetching when so many messages have followed one that is not done.
-	MaxTracked = 200_000
+import (
+	"slices"
+	"time"
 )
 
-// Work is what a worker does with the messages that it takes.
-type Work int
-
-const (
-	// Run is for keys that nothing is known to hold.
-	Run Work = iota
-	// Park is for keys that a parked message holds.
-	Park
-)
-
-// A Partition is the unfinished messages of one partition, in a queue for each key.
-//
-// Invariant KeyOrder: one worker at a time has a key, and it gets that key's oldest messages.
+// A Partition is the unfinished messages of one partition or replay, by key.
 type Partition[M Message] struct {
-	held    func(KeyID) bool
-	keys    map[KeyID]*keyQueue[M]
-	waiting [2]keyHeap[M] // by Work; a key is in one of these unless a worker has it
+	topic   *topic[M]
+	keys    map[KeyID]*key[M]
+	queues  map[queueID]*queue[M]
 	offsets offsets
-	bytes   int
+	// blocked are the keys whose first messages wait for something outside.
+	blocked []*key[M]
+	// suspended counts the reasons for which it gets no turns.
+	suspended int
+	// parking is set during its Park turn. It has one at a time, so that its messages gather.
+	parking bool
+
+	// bytes is what it holds. Of that, blockedBytes is in blocked, and fetchedBytes has yet to be added.
+	bytes, blockedBytes, fetchedBytes int
+	// reserves is whether the room that it wants is for a fetch right now.
+	reserves bool
+	// fetched is the offset after the last fetch, and ahead has samples of what was seen beyond it.
+	fetched int64
+	ahead   map[sampleID]sample
+	// A backlog kept it from fetching from crowdedSince to crowdedAt, and one last moved aside for it at movedAt.
+	crowdedSince, crowdedAt, movedAt time.Time
 }
 
-type keyQueue[M Message] struct {
-	id   KeyID
-	msgs []M
+func newPartition[M Message](t *topic[M]) *Partition[M] {
+	return &Partition[M]{topic: t, keys: map[KeyID]*key[M]{}, queues: map[queueID]*queue[M]{}, offsets: offsets{next: -1},
+		ahead: map[sampleID]sample{}}
 }
-
-// NewPartition returns an empty partition. It asks held about a key each time that the key begins to wait.
-func NewPartition[M Message](held func(KeyID) bool) *Partition[M] {
-	return &Partition[M]{held: held, keys: map[KeyID]*keyQueue[M]{}, offsets: offsets{next: -1}}
-}
-
-// Add queues the unfinished messages of a fetch, in order of offset. next is the offset after the fetch.
-func (p *Partition[M]) Add(msgs []M, next int64) {
-	f := p.offsets.add(len(msgs), next)
-	for i, m := range msgs {
-		e := m.Entry()
-		e.fetch, e.index, f.offsets[i] = f, i, e.Offset
-		p.bytes += e.Bytes
-		if q := p.keys[e.Key]; q != nil {
-			q.msgs = append(q.msgs, m)
-			continue
-		}
-		q := &keyQueue[M]{id: e.Key, msgs: []M{m}}
-		p.keys[q.id] = q
-		p.wait(q)
-	}
-	p.offsets.advance()
-}
-
-func (p *Partition[M]) wait(q *keyQueue[M]) {
-	w := Run
-	if p.held(q.id) {
-		w = Park
-	}
-	heap.Push(&p.waiting[w], q)
-}
-
-// Waiting returns how many keys wait for a worker.
-func (p *Partition[M]) Waiting(w Work) int { return len(p.waiting[w]) }
 
 // Next returns the first offset that is not done, or -1 before the first fetch.
 func (p *Partition[M]) Next() int64 { return p.offsets.next }
 
-// HasRoom reports whether the partition may fetch, when so many partitions have equal shares of maxBytes.
-func (p *Partition[M]) HasRoom(maxBytes, partitions int) bool {
-	return p.bytes < max(maxBytes/max(partitions, 1), 1) && p.offsets.tracked < MaxTracked
-}
+// Suspend gives p no more turns until [Partition.Resume] has been called as often.
+func (p *Partition[M]) Suspend() { p.suspended++ }
 
-// A Batch is the messages that one worker has taken, in order within each key.
-type Batch[M Message] struct {
-	Messages []M
-	heads    []head[M]
-}
+// Resume undoes a [Partition.Suspend].
+func (p *Partition[M]) Resume() { p.suspended-- }
 
-// A head is the first n messages of a key.
-type head[M Message] struct {
-	*keyQueue[M]
-	n int
-}
-
-// Take returns the oldest message that waits, and as many more as may share its transaction.
-// Some key must be waiting. The keys stay with the caller until [Partition.Return].
-func (p *Partition[M]) Take(w Work) (b Batch[M]) {
-	waiting := &p.waiting[w]
-	group := (*waiting)[0].msgs[0].Entry().Group
-	size := max(group.Size, 1)
-	if w == Park {
-		size = ParkBatch
+// Open adds an empty partition, of a topic that so many routes fit.
+func (s *Scheduler[M]) Open(topic string, routes int) *Partition[M] {
+	t := s.topic(topic)
+	t.routes = routes
+	if len(t.partitions) == 0 {
+		s.fetchedTopics++
 	}
-	var (
-		skipped []*keyQueue[M]
-		bytes   int
-	)
-	full := func() bool { return len(b.Messages) == size || bytes >= MaxBatchBytes }
-	for len(*waiting) > 0 && !full() && len(skipped) < size {
-		h := head[M]{keyQueue: heap.Pop(waiting).(*keyQueue[M])}
-		for _, m := range h.msgs {
-			e := m.Entry()
-			if len(b.Messages) > 0 && (full() || w == Run && !group.Admits(e.Group)) {
-				break
-			}
-			b.Messages, bytes = append(b.Messages, m), bytes+e.Bytes
-			h.n++
-		}
-		if h.n > 0 {
-			b.heads = append(b.heads, h)
-		} else {
-			skipped = append(skipped, h.keyQueue)
+	p := newPartition(t)
+	t.partitions, s.partitions = append(t.partitions, p), append(s.partitions, p)
+	return p
+}
+
+// Close forgets a partition and its messages. Its turns and its fetch must have finished.
+func (s *Scheduler[M]) Close(p *Partition[M]) {
+	for _, k := range p.keys {
+		if k.queue != nil {
+			s.dequeue(k)
 		}
 	}
-	for _, q := range skipped {
-		heap.Push(waiting, q)
+	s.charge(p, -p.bytes, -p.blockedBytes)
+	t := p.topic
+	t.partitions, s.partitions = without(t.partitions, p), without(s.partitions, p)
+	if len(t.partitions) == 0 {
+		s.fetchedTopics--
 	}
-	return b
 }
 
-// Return takes back a batch's keys. The messages that are not done stay first in their queues.
-func (p *Partition[M]) Return(b Batch[M]) {
-	for _, h := range b.heads {
-		start := h.n
-		for i := h.n - 1; i >= 0; i-- {
-			if e := h.msgs[i].Entry(); e.Done {
-				e.fetch.done[e.index] = true
-				p.bytes -= e.Bytes
-			} else {
-				start--
-				h.msgs[start] = h.msgs[i]
-			}
+// Add queues the unfinished messages of a fetch, in order of offset. next is the offset after the fetch.
+func (s *Scheduler[M]) Add(p *Partition[M], msgs []M, next int64, now time.Time) {
+	s.charge(p, -p.fetchedBytes, 0)
+	p.fetchedBytes, p.fetched = 0, next
+	f := p.offsets.add(len(msgs), next)
+	for i, m := range msgs {
+		e := m.Entry()
+		e.fetch, e.index, f.offsets[i] = f, i, e.Offset
+		k := p.keys[e.Key]
+		if k == nil {
+			k = &key[M]{id: e.Key, partition: p}
+			p.keys[k.id] = k
 		}
-		clear(h.msgs[:start])
-		if h.msgs = h.msgs[start:]; len(h.msgs) == 0 {
-			delete(p.keys, h.id)
-		} else {
-			p.wait(h.keyQueue)
+		k.msgs = append(k.msgs, m)
+		if s.resize(k, e.Bytes); len(k.msgs) == 1 {
+			s.wait(k, now)
 		}
 	}
 	p.offsets.advance()
 }
 
-// A keyHeap gives the key with the oldest message first, so that the finished prefix keeps moving.
-type keyHeap[M Message] []*keyQueue[M]
-
-func (h keyHeap[M]) Len() int { return len(h) }
-func (h keyHeap[M]) Less(i, j int) bool {
-	return h[i].msgs[0].Entry().Offset < h[j].msgs[0].Entry().Offset
+// resize accounts for messages that a key has gained or lost.
+func (s *Scheduler[M]) resize(k *key[M], bytes int) {
+	k.bytes += bytes
+	if k.queue != nil {
+		k.queue.bytes += bytes
+	}
+	if k.blocked {
+		s.charge(k.partition, bytes, bytes)
+	} else {
+		s.charge(k.partition, bytes, 0)
+	}
 }
-func (h keyHeap[M]) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *keyHeap[M]) Push(q any)   { *h = append(*h, q.(*keyQueue[M])) }
-func (h *keyHeap[M]) Pop() any {
-	last := len(*h) - 1
-	q := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return q
+
+// wait puts a key where its first message belongs.
+func (s *Scheduler[M]) wait(k *key[M], now time.Time) {
+	e, p := k.first(), k.partition
+	e.Park, k.aside = e.Park || k.aside, false
+	switch {
+	case e.waits():
+		k.blocked, p.blocked = true, append(p.blocked, k)
+		s.charge(p, 0, k.bytes)
+	case e.Park: // no handler's breaker has a say in this
+		s.enqueue(k, NoRoute, Park, now)
+	case s.held(k.id):
+		s.enqueue(k, e.Route, Park, now)
+	default:
+		s.enqueue(k, e.Route, Run, now)
+	}
+}
+
+// Recheck lets the keys go on whose messages have stopped waiting for something outside.
+func (s *Scheduler[M]) Recheck(now time.Time) {
+	for _, p := range s.partitions {
+		blocked := p.blocked
+		p.blocked = nil
+		s.charge(p, 0, -p.blockedBytes)
+		for _, k := range blocked {
+			k.blocked = false
+			s.wait(k, now)
+		}
+	}
+}
+
+// giveBack takes back a key from a turn that had its first n messages. Those that are not done stay first.
+func (s *Scheduler[M]) giveBack(k *key[M], n int, now time.Time) {
+	start := n
+	for _, m := range slices.Backward(k.msgs[:n]) {
+		if e := m.Entry(); e.Done {
+			e.fetch.done[e.index] = true
+			s.resize(k, -e.Bytes)
+		} else {
+			start--
+			k.msgs[start] = m
+		}
+	}
+	clear(k.msgs[:start])
+	if k.msgs = k.msgs[start:]; len(k.msgs) == 0 {
+		delete(k.partition.keys, k.id)
+	} else {
+		s.wait(k, now)
+	}
 }

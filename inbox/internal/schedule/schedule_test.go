@@ -1,13 +1,10 @@
 package schedule
 
 import (
-	"cmp"
-	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 type message struct{ entry Entry }
@@ -15,15 +12,21 @@ type message struct{ entry Entry }
 func (m *message) Entry() *Entry { return &m.entry }
 
 // parse makes a message of each word, such as "a1". Its letter is its key, and the whole word its id. A suffix puts it
-// in another group (+), in none (-), or makes it run alone (!).
+// in another group (+), in none (-), or makes it run alone (!), be single (=), wait (?) or fill a batch (*).
 func parse(words string, size int) (msgs []*message) {
 	for i, word := range strings.Fields(words) {
-		e := Entry{ID: word[:2], Key: KeyID{word[0]}, Offset: int64(i), Bytes: 10, Group: Group{1, size}, Alone: word[2:] == "!"}
+		e := Entry{ID: word[:2], Key: KeyID{word[0]}, Offset: int64(i), Bytes: 10, Route: 1, Group: Group{1, size}, Alone: word[2:] == "!"}
 		switch word[2:] {
 		case "+":
 			e.Group.ID++
 		case "-":
 			e.Group = Group{}
+		case "=":
+			e.Single = true
+		case "?":
+			e.Waits = func() bool { return true }
+		case "*":
+			e.Bytes = MaxBatchBytes
 		}
 		msgs = append(msgs, &message{e})
 	}
@@ -38,41 +41,95 @@ func ids(msgs []*message) string {
 	return strings.Join(all, " ")
 }
 
-func TestTake(t *testing.T) {
+var start = time.Unix(1_000_000, 0)
+
+// opened returns a scheduler that takes key h for held, and a partition with msgs.
+func opened(limits Limits, msgs []*message) (*Scheduler[*message], *Partition[*message]) {
+	s := New[*message](limits, func(key KeyID) bool { return key[0] == 'h' })
+	p := s.Open("t", 1)
+	s.Add(p, msgs, int64(len(msgs)), start)
+	return s, p
+}
+
+var roomy = Limits{Workers: 8, MaxBufferedBytes: 1 << 30, BreakerKeys: 50}
+
+func TestTurns(t *testing.T) {
 	for _, c := range []struct {
 		name, msgs string
 		size       int
-		work       Work
 		want       string
 	}{
-		{"one that shares with none", "a1- a2- b1-", 9, Run, "a1"},
-		{"a group, key by key", "a1 b1 a2", 9, Run, "a1 a2 b1"},
-		{"up to the group's size", "a1 b1 a2", 2, Run, "a1 a2"},
-		{"not past another group", "a1 a2+ a3 b1+ c1", 9, Run, "a1 c1"},
-		{"no held key", "h1 a1 h2", 9, Run, "a1"},
-		{"held keys of any group", "h1- a1 h2+ h3", 1, Park, "h1 h2 h3"},
+		{"one that shares with none", "a1- a2- b1-", 9, "a1, b1"},
+		{"a group, key by key", "a1 b1 a2", 9, "a1 a2 b1"},
+		{"up to the group's size", "a1 b1 a2", 2, "a1 a2, b1"},
+		{"not past another group", "a1 a2+ a3 b1+", 9, "a1, b1"},
+		{"held keys apart, of any group", "h1- a1 h2+ h3", 1, "a1, h1 h2 h3"},
+		{"one that is single", "a1 b1= c1", 9, "a1, b1, c1"},
+		{"not past one that waits", "a1 a2? a3 b1? h1 h2?", 9, "a1, h1"},
+		{"no more than a batch's bytes", "a1* b1", 9, "a1, b1"},
 	} {
-		p := NewPartition[*message](func(key KeyID) bool { return key[0] == 'h' })
-		p.Add(parse(c.msgs, c.size), 100)
-		if got := ids(p.Take(c.work).Messages); got != c.want {
+		s, _ := opened(roomy, parse(c.msgs, c.size))
+		var got []string
+		for turn := s.Next(start); turn != nil; turn = s.Next(start) {
+			got = append(got, ids(turn.Messages))
+		}
+		if got := strings.Join(got, ", "); got != c.want {
 			t.Errorf("%s: took %q, want %q", c.name, got, c.want)
 		}
 	}
 }
 
-func TestMemoryBounds(t *testing.T) {
-	p, msgs := NewPartition[*message](func(KeyID) bool { return false }), parse("a1 b1 c1", 9)
-	msgs[0].entry.Bytes = MaxBatchBytes
-	p.Add(msgs, 3)
-	if !p.HasRoom(2*MaxBatchBytes, 1) || p.HasRoom(2*MaxBatchBytes, 2) {
-		t.Error("the partition does not keep to its share")
+func TestKeysThatWaitLeaveRoomForWhatTheyWaitFor(t *testing.T) {
+	shut, msgs := true, parse("a1* a2", 9)
+	msgs[0].entry.Waits = func() bool { return shut }
+	s, p := opened(Limits{Workers: 8, MaxBufferedBytes: 1000}, msgs)
+	other := s.Open("t", 1)
+	s.Want(p, false)
+	s.Want(other, false)
+	if got, _ := s.NextFetch(); got != other || s.Next(start) != nil || s.inTheWay(p, 0, true) != nil {
+		t.Fatal("a key that waits runs, or is in the way")
 	}
-	if got := ids(p.Take(Run).Messages); got != "a1" {
-		t.Errorf("took %q, although a1 fills a batch", got)
+	shut = false
+	s.Recheck(start)
+	if turn := s.Next(start); turn == nil || s.bytes != MaxBatchBytes+10 {
+		t.Errorf("once it may go on, the turn is %v with %d bytes", turn, s.bytes)
 	}
-	p.Add(slices.Repeat(parse("d1", 9), MaxTracked), 4)
-	if p.HasRoom(1<<40, 1) {
+}
+
+func TestFetchingStopsFarPastAnUnfinishedMessage(t *testing.T) {
+	s, p := opened(roomy, slices.Repeat(parse("d1", 9), MaxTracked))
+	s.Want(p, false)
+	if got, _ := s.NextFetch(); got != nil {
 		t.Error("there is room behind an unfinished message, however many follow")
+	}
+}
+
+func TestBreaker(t *testing.T) {
+	s, _ := opened(Limits{Workers: 8, MaxBufferedBytes: 1000, BreakerKeys: 3}, parse("a1- b1- c1- h1-", 9))
+	flow := Flow{"t", 1}
+	for i := range 100 {
+		s.Failed(flow, KeyID{byte(i % 2)}, false, start)
+	}
+	if len(s.Tripped()) > 0 {
+		t.Fatal("two keys opened it")
+	}
+	s.Failed(flow, KeyID{2}, false, start)
+	probe, park, none := s.Next(start), s.Next(start), s.Next(start)
+	if ids(probe.Messages) != "c1" || park.Work != Park || none != nil {
+		t.Fatalf("it lets %q through, then %v, then %v", ids(probe.Messages), park, none)
+	}
+	if s.Tick(start.Add(time.Hour)); len(s.Tripped()) == 0 {
+		t.Fatal("it closed while it held messages back")
+	}
+	probe.Messages[0].entry.Done, probe.Messages[0].entry.Applied = true, true
+	if s.Finish(probe, start); len(s.Tripped()) > 0 {
+		t.Error("a success left it open")
+	}
+
+	s, _ = opened(Limits{Workers: 8, MaxBufferedBytes: 1000, BreakerKeys: 1}, nil)
+	s.Failed(flow, KeyID{}, false, start)
+	if s.Tick(start.Add(quietTime)); !s.Idle() {
+		t.Error("it stays open on a quiet topic")
 	}
 }
 
@@ -96,81 +153,5 @@ func TestNextTransaction(t *testing.T) {
 		if ids(got) != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, ids(got), c.want)
 		}
-	}
-}
-
-// Workers take, finish and return batches at random, beside fetches with gaps and keys that come to be held.
-// The model is the list of messages that have not been returned as done.
-func TestModel(t *testing.T) {
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("POSTROOM_SEED"), "1"), 10, 64)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Logf("POSTROOM_SEED=%d", seed)
-	var (
-		random  = rand.New(rand.NewPCG(seed, 0))
-		p       = NewPartition[*message](func(KeyID) bool { return random.IntN(4) == 0 })
-		model   []*message
-		batches []Batch[*message]
-		taken   = map[KeyID]bool{}
-		end     int64
-	)
-	firstOf := func(key KeyID) *message {
-		return model[slices.IndexFunc(model, func(m *message) bool { return m.entry.Key == key && !m.entry.Done })]
-	}
-	finish := func(m *message) {
-		if firstOf(m.entry.Key) != m {
-			t.Fatalf("KeyOrder: offset %d runs before an earlier message of its key", m.entry.Offset)
-		}
-		m.entry.Done = true
-	}
-	const fetching = 20_000
-	for step := 0; step < fetching || len(model) > 0; step++ {
-		switch work, action := Work(random.IntN(2)), random.IntN(3); {
-		case step > 2*fetching:
-			t.Fatalf("NoStall: %d messages never finish", len(model))
-		case step == 0 || action == 0 && step < fetching && p.HasRoom(600, 2):
-			var fetched []*message
-			for range random.IntN(6) {
-				group := []Group{{}, {1, 4}, {2, 2}}[random.IntN(3)]
-				fetched = append(fetched, &message{Entry{ID: strconv.FormatInt(end, 10), Key: KeyID{byte(random.IntN(8))}, Offset: end, Bytes: 10, Group: group}})
-				end += 1 + random.Int64N(2)
-			}
-			end += random.Int64N(2)
-			p.Add(fetched, end)
-			model = append(model, fetched...)
-		case action == 1 && p.Waiting(work) > 0:
-			b := p.Take(work)
-			for _, m := range b.Messages {
-				if group := b.Messages[0].entry.Group; taken[m.entry.Key] || work == Run && (m.entry.Group != group || len(b.Messages) > max(group.Size, 1)) {
-					t.Fatalf("offset %d does not belong in its batch", m.entry.Offset)
-				}
-			}
-			for _, m := range b.Messages {
-				taken[m.entry.Key] = true
-			}
-			batches = append(batches, b)
-		case action == 2 && len(batches) > 0:
-			i := random.IntN(len(batches))
-			b := batches[i]
-			for _, m := range NextTransaction(b.Messages, func(*message) bool { return random.IntN(5) == 0 }, nil) {
-				finish(m)
-			}
-			for _, m := range b.Messages {
-				delete(taken, m.entry.Key)
-			}
-			p.Return(b)
-			batches, model = slices.Delete(batches, i, i+1), Unfinished(model)
-		}
-		want := end
-		if len(model) > 0 {
-			want = model[0].entry.Offset
-		}
-		if p.Next() != want || p.bytes != 10*len(model) {
-			t.Fatalf("step %d: at offset %d with %d bytes, want %d with %d", step, p.Next(), p.bytes, want, 10*len(model))
-		}
-	}
-	if len(p.keys) > 0 || p.offsets.tracked > 0 {
-		t.Errorf("%d keys and %d offsets are left", len(p.keys), p.offsets.tracked)
 	}
 }

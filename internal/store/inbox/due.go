@@ -7,6 +7,46 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
+// A DueScope is a topic and type of which some message is due.
+type DueScope struct {
+	ID          int64
+	Topic, Type string
+	// From is when the first fell due, in microseconds since 1970.
+	From int64
+}
+
+// The table's statistics are often from when it was empty, and then invite reading all that is due to find the first.
+const dueSettingsSQL = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
+SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off`
+
+const dueScopesSQL = `SELECT s.id, s.topic, s.type, (extract(epoch FROM d.due_at) * 1000000)::bigint
+FROM postroom.consumer c JOIN postroom.inbox_scope s ON s.consumer_id = c.id
+LEFT JOIN unnest($2::text::bigint[], $3::text::bigint[]) known (id, micros) ON known.id = s.id, LATERAL (
+	SELECT p.due_at FROM postroom.parked p
+	WHERE p.scope_id = s.id AND p.consumer = $1 AND p.state IN ('retrying', 'waiting') AND p.due_at <= now()
+	  AND p.due_at >= coalesce(postroom.inbox_time(known.micros), now() - NULLIF($4::text, '')::interval, '-infinity')
+	ORDER BY p.due_at LIMIT 1) d
+WHERE c.name = $1 AND c.paused_at IS NULL ORDER BY d.due_at`
+
+// DueScopes returns the scopes with messages that are due, the longest due first. It looks back so far, which may be
+// [Forever], or in the scopes of an earlier result to where that left off. Further back, an open snapshot keeps
+// an index entry for each message that has been due.
+func (r *Replica) DueScopes(ctx context.Context, earlier []DueScope, back time.Duration) ([]DueScope, error) {
+	ids, from := make([]int64, len(earlier)), make([]int64, len(earlier))
+	for i, s := range earlier {
+		ids[i], from[i] = s.ID, s.From
+	}
+	return transact(ctx, r, func(s step) ([]DueScope, error) {
+		if _, err := s.tx.ExecContext(s.ctx, dueSettingsSQL); err != nil {
+			return nil, err
+		}
+		return rows(s, func(row pgtx.Row) (d DueScope, err error) {
+			err = row.Scan(&d.ID, &d.Topic, &d.Type, &d.From)
+			return d, err
+		}, dueScopesSQL, r.cfg.Consumer, pgtx.Array(ids), pgtx.Array(from), interval(back))
+	})
+}
+
 // A lease passes to another process only once its holder's heartbeat has stopped too. So a handler that
 // outlasts the lease can still record its failure, and a dead process's retries are taken up in seconds.
 // A message that only other replicas can handle is left to them, unless this one has yet to give back its lease.
@@ -14,7 +54,8 @@ const leaseDueSQL = `UPDATE postroom.parked p SET lease = $2, due_at = now() + $
 FROM (
 	SELECT d.id, coalesce(d.lease <> $2, false) AS abandoned
 	FROM postroom.parked d, LATERAL (SELECT ARRAY[d.topic || '/' || d.type, d.topic || '/', '/' || d.type, '/']) AS r (routes)
-	WHERE d.consumer = $1 AND d.state IN ('retrying', 'waiting') AND d.due_at <= now() AND d.id <> ALL ($5::text::bigint[])
+	WHERE d.scope_id = $7 AND d.consumer = $1 AND d.state IN ('retrying', 'waiting')
+	  AND d.due_at BETWEEN postroom.inbox_time($8) AND now() AND d.id <> ALL ($5::text::bigint[])
 	  AND NOT EXISTS (SELECT FROM postroom.consumer WHERE name = $1 AND paused_at IS NOT NULL)
 	  AND (d.lease IS NULL OR d.lease = $2 OR NOT EXISTS (
 		SELECT FROM postroom.inbox_worker w WHERE w.id = d.lease AND w.seen_at > now() - 3 * $3::text::interval))
@@ -24,13 +65,16 @@ FROM (
 ) due WHERE p.id = due.id
 RETURNING due.abandoned, ` + parkedColumns
 
-// LeaseDue leases up to n messages that are due, other than those that the replica is running. routes are its own.
-func (r *Replica) LeaseDue(ctx context.Context, routes []string, running []int64, n int) ([]Parked, error) {
+// LeaseDue leases up to n due messages of a scope, other than those that the replica is running. routes are its own.
+func (r *Replica) LeaseDue(ctx context.Context, scope DueScope, routes []string, running []int64, n int) ([]Parked, error) {
 	return transact(ctx, r, func(s step) ([]Parked, error) {
+		if _, err := s.tx.ExecContext(s.ctx, dueSettingsSQL); err != nil {
+			return nil, err
+		}
 		return rows(s, func(row pgtx.Row) (p Parked, err error) {
 			err = row.Scan(append([]any{&p.Abandoned}, p.columns()...)...)
 			return p, err
-		}, leaseDueSQL, r.cfg.Consumer, r.id, interval(r.cfg.Lease), pgtx.Array(routes), pgtx.Array(running), n)
+		}, leaseDueSQL, r.cfg.Consumer, r.id, interval(r.cfg.Lease), pgtx.Array(routes), pgtx.Array(running), n, scope.ID, scope.From)
 	})
 }
 
@@ -51,6 +95,22 @@ const releaseSQL = `UPDATE postroom.parked SET lease = NULL, due_at = now() + $3
 // Release gives a leased message back, to be due after wait.
 func (r *Replica) Release(ctx context.Context, id int64, wait time.Duration) error {
 	return r.exec(ctx, releaseSQL, id, r.id, interval(wait))
+}
+
+const keepSQL = `UPDATE postroom.parked SET due_at = now() + $3::text::interval WHERE id = $1 AND lease = $2`
+
+// Keep puts a leased message off by wait. No other replica takes it while this one lives.
+func (r *Replica) Keep(ctx context.Context, id int64, wait time.Duration) error {
+	return r.exec(ctx, keepSQL, id, r.id, interval(wait))
+}
+
+const wakeStalledSQL = `UPDATE postroom.parked SET due_at = now() WHERE id IN (
+	SELECT id FROM postroom.parked WHERE consumer = $1 AND state = 'retrying' AND due_at > now() AND stalls > 0 AND lease IS NULL
+	LIMIT 1000 FOR UPDATE SKIP LOCKED)`
+
+// WakeStalled makes due the messages that wait for the deployment to be fixed.
+func (r *Replica) WakeStalled(ctx context.Context) error {
+	return r.exec(ctx, wakeStalledSQL, r.cfg.Consumer)
 }
 
 const wakeResolvedSQL = `UPDATE postroom.parked SET due_at = now() WHERE id IN (

@@ -16,7 +16,7 @@ import (
 type Parking struct {
 	Reason                  state.Reason
 	Wait                    time.Duration
-	Attempted               bool
+	Attempted, Stalled      bool
 	Error, Code             string
 	Operation, OperationKey string
 }
@@ -31,6 +31,8 @@ type Entry struct {
 	Parking *Parking
 	// Derived is whether its id was derived from its cause.
 	Derived bool
+	// Keep leases it to this replica, so that no other runs it.
+	Keep bool
 }
 
 // isRerun reports whether a dead letter for this reason is only what its producer wrote on running again after a
@@ -42,6 +44,7 @@ type Outcome struct {
 	Kind OutcomeKind
 	// Parking is the entry's own, or else has the reason for which the database made it a dead letter.
 	Parking *Parking
+	row     int64
 }
 
 // An OutcomeKind is one of the words that postroom.inbox_park_v2 describes.
@@ -90,7 +93,10 @@ type entryJSON struct {
 	OperationKey string       `json:"operation_key,omitempty"`
 }
 
-const parkSQL = `SELECT o_outcome, coalesce(o_reason, '') FROM postroom.inbox_park_v2($1, $2, $3, $4, $5, $6::text::jsonb)`
+const (
+	parkSQL       = `SELECT o_outcome, coalesce(o_reason, ''), coalesce(o_id, 0) FROM postroom.inbox_park_v2($1, $2, $3, $4, $5, $6::text::jsonb)`
+	noteParkedSQL = `UPDATE postroom.parked SET stalls = $2::boolean::integer, lease = CASE WHEN $3 THEN $4::bigint END WHERE id = $1`
+)
 
 // Park parks one or more entries with their claims, in order, and returns an outcome for each.
 func (r *Replica) Park(ctx context.Context, replay Replay, entries []Entry) ([]Outcome, error) {
@@ -101,7 +107,7 @@ func (r *Replica) Park(ctx context.Context, replay Replay, entries []Entry) ([]O
 		}
 		outcomes, err := rows(s, func(row pgtx.Row) (o Outcome, err error) {
 			o.Parking = new(Parking)
-			err = row.Scan(&o.Kind, &o.Parking.Reason)
+			err = row.Scan(&o.Kind, &o.Parking.Reason, &o.row)
 			return o, err
 		}, parkSQL, entries[0].Scope.consumer, r.cfg.Owner, r.cfg.DeadLettersHold, !r.cfg.IgnoreConflicts, r.cfg.TooOldLimit, string(encoded))
 		if err == nil {
@@ -111,6 +117,8 @@ func (r *Replica) Park(ctx context.Context, replay Replay, entries []Entry) ([]O
 			o := &outcomes[i]
 			if o.Parking = withReason(entries[i].Parking, o.Parking.Reason); o.Kind == OutcomeDead {
 				err = r.copyDeadLetter(s, &entries[i], o.Parking)
+			} else if stalled := o.Parking != nil && o.Parking.Stalled; o.Kind == OutcomeParked && (stalled || entries[i].Keep) {
+				_, err = s.exec(noteParkedSQL, o.row, stalled, entries[i].Keep, r.id)
 			}
 		}
 		return outcomes, err

@@ -31,6 +31,8 @@ type Parked struct {
 	Attempts  int
 	Forgiven  int
 	Redrives  int
+	// Stalls is how often in a row it has met a fault of the deployment.
+	Stalls int
 	// Failing is how long ago it first failed since its last redrive, by the database's clock.
 	Failing   time.Duration
 	Operation string
@@ -51,7 +53,7 @@ type Parked struct {
 }
 
 const parkedColumns = `p.id, p.consumer, p.message_id, p.topic, p.partition, p.record_offset, p.record_time, p.replay_id,
-	p.lane::text, p.state, coalesce(p.reason, ''), p.attempts, p.forgiven, p.redrives,
+	p.lane::text, p.state, coalesce(p.reason, ''), p.attempts, p.forgiven, p.redrives, p.stalls,
 	coalesce(extract(epoch FROM clock_timestamp() - p.first_failed_at) * 1e9, 0)::bigint,
 	coalesce(p.operation, ''), p.last_error, p.key, p.headers::text, p.payload,
 	coalesce(p.fingerprint << 24 = 0, false), coalesce(p.old_since, p.parked_at), p.undecided,
@@ -60,7 +62,7 @@ const parkedColumns = `p.id, p.consumer, p.message_id, p.topic, p.partition, p.r
 
 func (p *Parked) columns() []any {
 	return []any{&p.ID, &p.Consumer, &p.MessageID, &p.Topic, &p.Partition, &p.Offset, &p.Timestamp, &p.Replay,
-		&p.KeyID, &p.State, &p.Reason, &p.Attempts, &p.Forgiven, &p.Redrives, &p.Failing,
+		&p.KeyID, &p.State, &p.Reason, &p.Attempts, &p.Forgiven, &p.Redrives, &p.Stalls, &p.Failing,
 		&p.Operation, &p.LastError, &p.Key, &p.Headers, &p.Payload, &p.Undecoded, &p.Since, &p.Undecided, &p.Again, &p.Corrected}
 }
 

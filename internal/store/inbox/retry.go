@@ -108,7 +108,8 @@ type Reparked struct {
 	Conflict Fingerprint
 }
 
-const reparkSQL = `UPDATE postroom.parked SET lease = NULL,
+const reparkSQL = `UPDATE postroom.parked SET lease = CASE WHEN $13 AND $3 = '' THEN lease END,
+	stalls = CASE WHEN $14 THEN stalls + 1 ELSE 0 END,
 	state = CASE WHEN $3 <> '' THEN 'dead' WHEN $9 <> '' THEN 'waiting' ELSE 'retrying' END,
 	holds = $3 = '' OR $4,
 	reason = coalesce(NULLIF($3, ''), reason),
@@ -131,7 +132,7 @@ WHERE id = ANY ($1::text::bigint[]) AND state = 'queued' RETURNING id`
 
 const (
 	lockKeySQL    = `SELECT postroom.inbox_lock($1::text::uuid, $2, $3)`
-	advanceKeySQL = `SELECT postroom.inbox_advance($1::text::uuid)`
+	advanceKeySQL = `SELECT postroom.inbox_advance_from($1::text::uuid, $2)`
 )
 
 // Repark records why a leased message was not applied. Any followers shared its transaction, and become dead letters
@@ -170,7 +171,7 @@ func (r *Replica) Repark(ctx context.Context, first Reparked, followers ...Repar
 
 func (r *Replica) reparkFirst(s step, m Reparked, p Parking, cause string) (leased bool, err error) {
 	n, err := s.exec(reparkSQL, m.Row.ID, r.id, p.Reason, r.cfg.DeadLettersHold && !m.isRerun(p.Reason), interval(p.Wait), p.Attempted,
-		p.Error, cause, p.Operation, p.OperationKey, r.cfg.Owner, m.Conflict)
+		p.Error, cause, p.Operation, p.OperationKey, r.cfg.Owner, m.Conflict, m.Keep, p.Stalled)
 	if err != nil || n == 0 {
 		return false, err
 	}
@@ -185,6 +186,6 @@ func (r *Replica) reparkFirst(s step, m Reparked, p Parking, cause string) (leas
 	if _, err := s.exec(lockKeySQL, m.Row.KeyID.String(), m.Row.Consumer, m.Row.Topic); err != nil {
 		return false, err
 	}
-	_, err = s.exec(advanceKeySQL, m.Row.KeyID.String())
+	_, err = s.exec(advanceKeySQL, m.Row.KeyID.String(), m.Row.ID)
 	return err == nil, err
 }
