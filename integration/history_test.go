@@ -3,6 +3,7 @@ package integration_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/admin"
@@ -246,22 +248,32 @@ func TestEffectOnce_TopicMadeAnewUnderARunningConsumer(t *testing.T) {
 
 func TestEffectOnce_LostTailAfterStartFromGroup(t *testing.T) {
 	t.Parallel()
-	site, _ := kafkatest.FakeSite(t)
+	disk, older := t.TempDir(), t.TempDir()
+	site, cluster := kafkatest.FakeSite(t, kfake.DataDir(disk))
 	s, db := newStream(t, site, 1), withEffects(testenv.DB(t))
+	restartOn := func(dir string) {
+		s.Site, cluster = kafkatest.FakeSite(t, kfake.DataDir(dir))
+		s.Group = s.source.Group
+	}
 	s.send(20)
 	s.source.StartFromGroup = "old"
 	s.SetOffset("old", s.topic, 0, 20)
-	stop := s.consume(db, "billing")
-	s.send(10)
-	s.awaitCommits(30)
-	stop()
+	s.send(5)
+	cluster.Close()
+	testenv.Must(t, os.CopyFS(older, os.DirFS(disk)))
 
-	// The in-process Kafka cannot lose records, so the position moves to where it would be had there been 20 more.
-	db.Do(`UPDATE postroom.inbox_position SET next_offset = 50`)
+	restartOn(disk)
+	stop := s.consume(db, "billing")
+	s.send(15)
+	s.awaitCommits(40)
+	stop()
+	cluster.Close()
+
+	restartOn(older)
 	s.send(5)
 	s.consume(db, "billing")
 	s.await(db, 20)
-	s.awaitCommits(35)
+	s.awaitCommits(30)
 }
 
 func TestEffectOnce_StrangersInTheGroup(t *testing.T) {
