@@ -58,10 +58,10 @@ type Message struct {
 	// Replay is whether an operator asked for the message to be read again. It may have been applied before.
 	Replay bool
 
-	slot
+	slot //nolint:unused // the inbox reaches it through package notes
 }
 
-type slot = notes.Slot
+type slot = notes.Slot //nolint:unused // likewise
 
 // An Event is a message with its payload decoded, validated and upgraded to T.
 // The Message is as it was sent, so its Version may be an older one.

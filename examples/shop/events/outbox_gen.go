@@ -129,7 +129,7 @@ type ShopInvoicesHandlerOf[Tx any] interface {
 }
 
 // RegisterShopInvoicesHandler registers each method of handler.
-func RegisterShopInvoicesHandler[Tx any](in event.Inbox[Tx], handler ShopInvoicesHandlerOf[Tx], cfg ...event.Config) {
+func RegisterShopInvoicesHandler[Tx any, H ShopInvoicesHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleInvoiceSettled(in, handler.HandleInvoiceSettled, cfg...)
 }
 
@@ -146,7 +146,7 @@ type ShopOrdersHandlerOf[Tx any] interface {
 }
 
 // RegisterShopOrdersHandler registers each method of handler.
-func RegisterShopOrdersHandler[Tx any](in event.Inbox[Tx], handler ShopOrdersHandlerOf[Tx], cfg ...event.Config) {
+func RegisterShopOrdersHandler[Tx any, H ShopOrdersHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleOrderPlaced(in, handler.HandleOrderPlaced, cfg...)
 }
 

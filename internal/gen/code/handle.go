@@ -47,8 +47,9 @@ func (w *writer) signature(last jen.Code) *jen.Statement {
 	return jen.Params(w.ctxParam(), w.v("tx").Add(w.v("Tx")), last).Error()
 }
 
-func (w *writer) registration(name string, handler jen.Code) *jen.Statement {
-	return w.Func().Id(name).Types(w.v("Tx").Add(w.anyType())).Params(w.v("in").Add(event("Inbox")).Types(w.v("Tx")), w.v("handler").Add(handler), w.v("cfg").Op("...").Add(event("Config")))
+func (w *writer) registration(name string, handler jen.Code, more ...jen.Code) *jen.Statement {
+	types := append([]jen.Code{w.v("Tx").Add(w.anyType())}, more...)
+	return w.Func().Id(name).Types(types...).Params(w.v("in").Add(event("Inbox")).Types(w.v("Tx")), w.v("handler").Add(handler), w.v("cfg").Op("...").Add(event("Config")))
 }
 
 func (w *writer) writeHandle(e *model.Event, name, runtime string, last jen.Code) {
@@ -68,7 +69,8 @@ func (w *writer) writeTopic(topic string, events []*model.Event) {
 		}
 	})
 	w.doc(fmt.Sprintf("%s registers each method of %s.", n.register, w.local("handler")))
-	w.registration(n.register, jen.Id(n.handlerOf).Types(w.v("Tx"))).BlockFunc(func(g *jen.Group) {
+	// As a constraint, the interface makes the compiler name the method that is missing.
+	w.registration(n.register, w.v("H"), w.v("H").Id(n.handlerOf).Types(w.v("Tx"))).BlockFunc(func(g *jen.Group) {
 		for _, e := range events {
 			g.Id(w.events[e].handle).Call(w.v("in"), w.v("handler").Dot(w.events[e].handle), w.v("cfg").Op("..."))
 		}

@@ -201,7 +201,7 @@ func (t *lent) Query(ctx context.Context, query string, args ...any) (pgx.Rows, 
 }
 
 func (t *lent) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
-	rows, _ := t.Query(ctx, query, args...) //nolint:sqlclosecheck // Scan closes them, and returns their error
+	rows, _ := t.Query(ctx, query, args...) // Scan closes them, and returns their error
 	return lentRow{rows}
 }
 

@@ -71,7 +71,7 @@ func (r *lentRows) Conn() *pgx.Conn { return r.loan.conn() }
 type lentRow struct{ rows pgx.Rows }
 
 func (r lentRow) Scan(dest ...any) error {
-	var err error = pgx.ErrNoRows
+	err := pgx.ErrNoRows
 	if r.rows.Next() {
 		err = r.rows.Scan(dest...)
 	}
@@ -106,7 +106,7 @@ func (b *lentBatch) Query() (pgx.Rows, error) {
 }
 
 func (b *lentBatch) QueryRow() pgx.Row {
-	rows, _ := b.Query() //nolint:sqlclosecheck // Scan closes them, and returns their error
+	rows, _ := b.Query() // Scan closes them, and returns their error
 	return lentRow{rows}
 }
 

@@ -125,7 +125,7 @@ func (t *tx) Query(ctx context.Context, query string, args ...any) (pgtx.Rows, e
 }
 
 func (t *tx) QueryRow(ctx context.Context, query string, args ...any) pgtx.Row {
-	rows, err := t.Query(ctx, query, args...) //nolint:sqlclosecheck // they are in memory
+	rows, err := t.Query(ctx, query, args...)
 	return firstRow{rows, err}
 }
 
@@ -230,7 +230,7 @@ func (b borrowed) Query(ctx context.Context, query string, args ...any) (pgtx.Ro
 }
 
 func (b borrowed) QueryRow(ctx context.Context, query string, args ...any) pgtx.Row {
-	rows, err := b.Query(ctx, query, args...) //nolint:sqlclosecheck // they are in memory
+	rows, err := b.Query(ctx, query, args...)
 	return firstRow{rows, err}
 }
 

@@ -114,7 +114,7 @@ func (c bridgeConn) ExecContext(ctx context.Context, query string, args []driver
 }
 
 func (c bridgeConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	rows, err := c.lent.Query(ctx, query, append([]any{pgx.QueryExecModeExec}, plain(args)...)...) //nolint:sqlclosecheck // database/sql closes them
+	rows, err := c.lent.Query(ctx, query, append([]any{pgx.QueryExecModeExec}, plain(args)...)...)
 	return bridgeRows{rows}, err
 }
 

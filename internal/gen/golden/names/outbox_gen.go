@@ -316,7 +316,7 @@ type X2faHandlerOf[Tx any] interface {
 }
 
 // Register2faHandler registers each method of handler.
-func Register2faHandler[Tx any](in eventGen.Inbox[Tx], handler X2faHandlerOf[Tx], cfg ...eventGen.Config) {
+func Register2faHandler[Tx any, H X2faHandlerOf[Tx]](in eventGen.Inbox[Tx], handler H, cfg ...eventGen.Config) {
 	HandleWithCodec(in, handler.HandleWithCodec, cfg...)
 }
 
@@ -331,7 +331,7 @@ type UnderscoreHandlerOf[Tx any] interface {
 }
 
 // RegisterUnderscoreHandler registers each method of handler.
-func RegisterUnderscoreHandler[Tx any](in eventGen.Inbox[Tx], handler UnderscoreHandlerOf[Tx], cfg ...eventGen.Config) {
+func RegisterUnderscoreHandler[Tx any, H UnderscoreHandlerOf[Tx]](in eventGen.Inbox[Tx], handler H, cfg ...eventGen.Config) {
 	HandleMessages(in, handler.HandleMessages, cfg...)
 }
 
@@ -356,7 +356,7 @@ type ThingsHandlerGenOf[Tx any] interface {
 }
 
 // RegisterThingsHandler registers each method of handler.
-func RegisterThingsHandler[Tx any](in eventGen.Inbox[Tx], handler ThingsHandlerGenOf[Tx], cfg ...eventGen.Config) {
+func RegisterThingsHandler[Tx any, H ThingsHandlerGenOf[Tx]](in eventGen.Inbox[Tx], handler H, cfg ...eventGen.Config) {
 	HandleX注文(in, handler.HandleX注文, cfg...)
 	HandleCtx(in, handler.HandleCtx, cfg...)
 	HandleOrderGen(in, handler.HandleOrderGen, cfg...)

@@ -129,7 +129,7 @@ type OrdersHandlerOf[Tx any] interface {
 }
 
 // RegisterOrdersHandler registers each method of handler.
-func RegisterOrdersHandler[Tx any](in event.Inbox[Tx], handler OrdersHandlerOf[Tx], cfg ...event.Config) {
+func RegisterOrdersHandler[Tx any, H OrdersHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleOrderPaid(in, handler.HandleOrderPaid, cfg...)
 }
 
@@ -146,7 +146,7 @@ type TimingsHandlerOf[Tx any] interface {
 }
 
 // RegisterTimingsHandler registers each method of handler.
-func RegisterTimingsHandler[Tx any](in event.Inbox[Tx], handler TimingsHandlerOf[Tx], cfg ...event.Config) {
+func RegisterTimingsHandler[Tx any, H TimingsHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleWaited(in, handler.HandleWaited, cfg...)
 }
 

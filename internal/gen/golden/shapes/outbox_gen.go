@@ -285,7 +285,7 @@ type ShapesHandlerOf[Tx any] interface {
 }
 
 // RegisterShapesHandler registers each method of handler.
-func RegisterShapesHandler[Tx any](in event.Inbox[Tx], handler ShapesHandlerOf[Tx], cfg ...event.Config) {
+func RegisterShapesHandler[Tx any, H ShapesHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleEmbedding(in, handler.HandleEmbedding, cfg...)
 	HandleGenericAlias(in, handler.HandleGenericAlias, cfg...)
 	HandleGenericDefined(in, handler.HandleGenericDefined, cfg...)

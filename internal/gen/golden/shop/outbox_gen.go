@@ -245,7 +245,7 @@ type ClicksHandlerOf[Tx any] interface {
 }
 
 // RegisterClicksHandler registers each method of handler.
-func RegisterClicksHandler[Tx any](in event.Inbox[Tx], handler ClicksHandlerOf[Tx], cfg ...event.Config) {
+func RegisterClicksHandler[Tx any, H ClicksHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandlePageViewed(in, handler.HandlePageViewed, cfg...)
 }
 
@@ -266,7 +266,7 @@ type OrdersHandlerOf[Tx any] interface {
 }
 
 // RegisterOrdersHandler registers each method of handler.
-func RegisterOrdersHandler[Tx any](in event.Inbox[Tx], handler OrdersHandlerOf[Tx], cfg ...event.Config) {
+func RegisterOrdersHandler[Tx any, H OrdersHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleOrderPlaced(in, handler.HandleOrderPlaced, cfg...)
 	HandleOrderShipped(in, handler.HandleOrderShipped, cfg...)
 }
@@ -290,7 +290,7 @@ type PaymentsHandlerOf[Tx any] interface {
 }
 
 // RegisterPaymentsHandler registers each method of handler.
-func RegisterPaymentsHandler[Tx any](in event.Inbox[Tx], handler PaymentsHandlerOf[Tx], cfg ...event.Config) {
+func RegisterPaymentsHandler[Tx any, H PaymentsHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandlePaymentRequested(in, handler.HandlePaymentRequested, cfg...)
 	HandleRefundSent(in, handler.HandleRefundSent, cfg...)
 }

@@ -178,7 +178,7 @@ type CustomersHandlerOf[Tx any] interface {
 }
 
 // RegisterCustomersHandler registers each method of handler.
-func RegisterCustomersHandler[Tx any](in event.Inbox[Tx], handler CustomersHandlerOf[Tx], cfg ...event.Config) {
+func RegisterCustomersHandler[Tx any, H CustomersHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
 	HandleCustomerJoined(in, handler.HandleCustomerJoined, cfg...)
 }
 
