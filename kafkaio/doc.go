@@ -12,11 +12,11 @@
 //     its work has drained. A member that is cut off from its group can overlap with its successor;
 //     the inbox makes that safe.
 //   - NoStall: a missing topic, a refused partition or a slow worker delays only itself.
-//   - NoSilence: an outage, a missing topic, a batch that cannot be read and offsets lost to
-//     retention are all reported. No record is skipped while Kafka still holds it.
+//   - NoSilence: an outage, a quota, a missing topic, a stranger in the group, a batch that cannot be read
+//     and offsets lost to retention are all reported. No record is skipped while Kafka still holds it.
 //
-// The last has a limit. If a topic is deleted and made anew, or loses records in an unclean
-// election, and grows past the consumer's offset before the consumer looks, it goes on from that offset.
+// A topic that is made anew is told from the old one by its id, and a partition that loses records by its
+// leader epochs. Brokers that have neither show such a change only by an offset that is past the end.
 package kafkaio
 
 // This package checks settings, and uses internal/produce and internal/consume. Those two use internal/broker and

@@ -19,8 +19,10 @@ const consumerGroupDescribe protocol.ApiKey = 69
 // A coordinator sends requests to the broker that is in charge of a group. It has connections of its own,
 // so that nothing that happens to a fetch delays a heartbeat.
 type coordinator struct {
-	pool  *broker.Pool
-	group string
+	pool *broker.Pool
+	// finder is the member's other pool, which knows the cluster's brokers and which of them to believe.
+	finder *broker.Pool
+	group  string
 	// instance is empty unless the member is static.
 	instance string
 	addr     atomic.Pointer[string]
@@ -30,7 +32,7 @@ func (c *coordinator) find(ctx context.Context) (string, error) {
 	if addr := c.addr.Load(); addr != nil {
 		return *addr, nil
 	}
-	addr, err := c.pool.Coordinator(ctx, kafka.CoordinatorKeyTypeConsumer, c.group)
+	addr, err := c.finder.Coordinator(ctx, kafka.CoordinatorKeyTypeConsumer, c.group)
 	if err == nil {
 		c.addr.Store(&addr)
 	}

@@ -83,9 +83,10 @@ func (s *Source) consume(ctx context.Context, group string, sub transport.Subscr
 	if named.ClientID = clientIDOf(named.ClientID, sub.Party); sub.Party.ID != "" && partyOf(named.ClientID) != sub.Party {
 		return fmt.Errorf("the party %q does not fit in a client id", sub.Party)
 	}
+	pool := broker.NewPool(s.cluster)
 	m := &member{
-		cfg: &s.cfg, sub: sub, work: work, pool: broker.NewPool(s.cluster),
-		coordinator: &coordinator{pool: broker.NewPool(&named), group: group, instance: instanceOf(s.cfg.InstanceID, sub.Party)},
+		cfg: &s.cfg, sub: sub, work: work, pool: pool,
+		coordinator: &coordinator{pool: broker.NewPool(&named), finder: pool, group: group, instance: instanceOf(s.cfg.InstanceID, sub.Party)},
 		log:         sub.Logger.With("group", group),
 		faults:      newFaultReporter(func(fault error) { sub.Report(group, fault) }),
 	}

@@ -115,6 +115,20 @@ func TestKeyOrder_LeadersAndCoordinatorMove(t *testing.T) {
 	r.Expect(values...)
 }
 
+func TestNoStall_CoordinatorIsFoundWithoutTheConfiguredBroker(t *testing.T) {
+	t.Parallel()
+	s, fake := kafkatest.FakeSite(t, kfake.NumBrokers(2))
+	topic := s.Topic(1)
+	given := fake.CoordinatorFor(s.Group)
+	s.Client = kafkatest.ClientOf(t, kafkaio.Config{Brokers: s.Brokers[given : given+1]})
+	r := s.Read(kafkaio.SourceConfig{}, topic)
+	s.AwaitOffset(topic, 0, 0)
+	testenv.Must(t, fake.RemoveNode(given))
+	s.Put(topic, 0, "a")
+	s.AwaitOffset(topic, 0, 1)
+	r.AwaitHealthy()
+}
+
 func TestSource_NeverCreatesATopic(t *testing.T) {
 	t.Parallel()
 	s, fake := kafkatest.FakeSite(t, kfake.AllowAutoTopicCreation())
