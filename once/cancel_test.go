@@ -39,8 +39,10 @@ func TestCancel_BeforeTheCall(t *testing.T) {
 			if order == "after Submit" {
 				p.submit(key, pay)
 			}
-			if !p.cancel(t.Context(), key) || !p.cancel(t.Context(), key) {
-				t.Fatal("it was not cancelled")
+			for range 2 {
+				if !p.cancel(t.Context(), key) {
+					t.Fatal("it was not cancelled")
+				}
 			}
 			if order == "before Submit" {
 				p.submit(key, pay)
