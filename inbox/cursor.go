@@ -32,6 +32,9 @@ type cursor struct {
 	known      int64
 	yieldUntil time.Time
 
+	// barriers, by their headers, belong to the goroutine that fetches.
+	barriers map[string]*barrier
+
 	mu      sync.Mutex
 	ignored map[string]inboxstore.Tally // by type, since the last write
 }
@@ -87,6 +90,15 @@ func (c *cursor) Commit(ctx context.Context, next int64) error {
 	return err
 }
 
+func (c *cursor) stopped() bool {
+	select {
+	case <-c.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
 func (c *cursor) commitStored(ctx context.Context) error {
 	if time.Now().Before(c.yieldUntil) {
 		return nil
@@ -101,11 +113,7 @@ func (c *cursor) store(ctx context.Context, urgent bool) error {
 	ignored := slices.Collect(maps.Values(c.ignored))
 	clear(c.ignored)
 	c.mu.Unlock()
-	select {
-	case <-c.stopping:
-		urgent = true
-	default:
-	}
+	urgent = urgent || c.stopped()
 	c.stored.Serial++
 	s := c.stored
 	err := c.all.writer.write(ctx, urgent, inboxstore.PositionWrite{PositionKey: c.key, Lease: c.lease,

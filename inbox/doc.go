@@ -11,8 +11,8 @@
 // may run more than once, so call other systems through package once.
 //
 // KeyOrder: the messages of one topic and key take effect in the order of their partition, through
-// retries, redrives and rebalances. It does not cover messages without a key, a consumer that goes on
-// past dead letters, a replay, or a change of the topic's partition count.
+// retries, redrives and rebalances, and under [Inbox.Run] also when a relay moves the key to an added partition.
+// It does not cover messages without a key, a consumer that goes on past dead letters, or a replay.
 //
 // NoStall: a failing message delays only its key. The exceptions are deliberate: a topic on which nearly
 // everything fails is slowed, and a fault of the deployment, such as a missing table, is waited out.

@@ -415,6 +415,13 @@ func (p *memPartition) Describe(context.Context) (log transport.Log, _ error) {
 	return log, nil
 }
 
+func (p *memPartition) DescribeOther(ctx context.Context, number int) (transport.Log, error) {
+	if number >= len(p.log.records) {
+		return transport.Log{Group: "group"}, nil
+	}
+	return (&memPartition{log: p.log, number: number}).Describe(ctx)
+}
+
 func (p *memPartition) FirstOffset(context.Context) (transport.Start, error) {
 	return transport.Start{}, nil
 }

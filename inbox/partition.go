@@ -124,6 +124,7 @@ func (p *partition) fetch() {
 		}
 		if p.cursor != nil {
 			p.cursor.fetched(ds)
+			p.all.moved.hold(p.cursor, ds)
 		}
 		p.end.Store(got.End)
 		ds = schedule.Unfinished(ds)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
 )
@@ -25,6 +26,8 @@ type partitions struct {
 
 	// scout reads ahead of full partitions. It is set before any of them runs.
 	scout *scout
+	// moved is set by run.
+	moved *movedKeys
 
 	mu       sync.Mutex
 	assigned map[*partition]struct{}
@@ -33,6 +36,9 @@ type partitions struct {
 // run consumes until ctx ends.
 func (ps *partitions) run(ctx context.Context, source Source, topics []string) error {
 	ps.faults.setSource(nil)
+	ps.moved = &movedKeys{positions: ps.positions, faults: ps.faults, opened: ps.dispatcher.recheck,
+		poll: min(ps.cfg.PollInterval, commitPause/2), added: wait.NewSignal()}
+	defer ps.moved.start(ctx, source)()
 	return ps.positions.consume(ctx, source, transport.Subscription{Consumer: ps.consumer, Topics: slices.Clone(topics), Logger: ps.log,
 		Report: func(group string, fault error) {
 			ps.reporter.group.Store(&group)

@@ -11,8 +11,8 @@
 //
 // KeyOrder: for one topic and key, if A was enqueued before B in one transaction, or A committed
 // before B was enqueued, A first appears in Kafka before B. This holds through retries, holding,
-// redrive and takeover. It does not cover messages without a key, a scheduled message before it
-// falls due, or a change of the topic's partition count.
+// redrive and takeover. It does not cover messages without a key, or a scheduled message before it
+// falls due. When added partitions move a key, its records say where the earlier ones are, and an inbox waits for those.
 //
 // NoStall: a long transaction, a refused message, a missing topic or a partition without a leader
 // delays only its own key, partition or topic. Their messages move to the table held and go on from

@@ -16,6 +16,9 @@ type Assigned interface {
 
 	// Describe tells what Kafka knows of the partition.
 	Describe(ctx context.Context) (Log, error)
+	// DescribeOther is Describe for another partition of the topic, whoever has it. It makes one attempt.
+	// One that does not exist is empty.
+	DescribeOther(ctx context.Context, partition int) (Log, error)
 	// FirstOffset returns where the source's settings start a consumer that has never read the partition.
 	// It may commit that, as a [Log.Chosen], on partitions of the topic that have no commit.
 	FirstOffset(ctx context.Context) (Start, error)

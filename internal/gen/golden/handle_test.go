@@ -199,6 +199,10 @@ func (p *onePartition) Describe(context.Context) (transport.Log, error) {
 func (*onePartition) FirstOffset(context.Context) (transport.Start, error) {
 	return transport.Start{}, nil
 }
+func (*onePartition) DescribeOther(context.Context, int) (transport.Log, error) {
+	return transport.Log{}, nil
+}
+
 func (*onePartition) OffsetAt(context.Context, time.Time) (int64, error) { return 0, nil }
 func (*onePartition) Validate(_ context.Context, at transport.Position) (int64, error) {
 	return at.Next, nil

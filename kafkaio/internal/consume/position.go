@@ -57,18 +57,40 @@ func (p *partition) persist(ctx context.Context, what string, try func(*broker.M
 	}
 }
 
-func (p *partition) Describe(ctx context.Context) (transport.Log, error) {
-	log := transport.Log{Group: p.m.coordinator.group, ClusterID: p.of.cluster, TopicID: p.of.topic.String()}
-	err := p.persist(ctx, "look up the offsets", func(md *broker.Metadata) error {
-		commits, err := p.m.offsets.committed(ctx)
-		if err != nil {
-			return err
-		}
-		c, chosen := commitOn(commits, p.tp, p.of)
-		log.Commit, log.Chosen, log.Partitions = c, chosen != nil, len(md.Topics[p.tp.Topic].Partitions)
-		log.Start, log.End, err = p.m.offsets.extent(ctx, md, p.tp)
+func (p *partition) Describe(ctx context.Context) (log transport.Log, err error) {
+	err = p.persist(ctx, "look up the offsets", func(md *broker.Metadata) (err error) {
+		log, err = p.describe(ctx, md, p.tp)
 		return err
 	})
+	return log, err
+}
+
+func (p *partition) DescribeOther(ctx context.Context, partition int) (transport.Log, error) {
+	md, err := p.m.topics.lookUp(ctx)
+	if err != nil {
+		return transport.Log{}, err
+	}
+	if err := md.Topics[p.tp.Topic].Err; err != nil {
+		return transport.Log{}, err
+	}
+	if p.of.differs(identify(md, p.tp.Topic)) {
+		return transport.Log{}, transport.ErrLogChanged
+	}
+	return p.describe(ctx, md, broker.TopicPartition{Topic: p.tp.Topic, Number: int32(partition)})
+}
+
+func (p *partition) describe(ctx context.Context, md *broker.Metadata, tp broker.TopicPartition) (transport.Log, error) {
+	log := transport.Log{Group: p.m.coordinator.group, ClusterID: p.of.cluster, TopicID: p.of.topic.String(), Partitions: len(md.Topics[tp.Topic].Partitions)}
+	if tp != p.tp && int(tp.Number) >= log.Partitions {
+		return log, nil
+	}
+	commits, err := p.m.offsets.committed(ctx)
+	if err != nil {
+		return log, err
+	}
+	c, chosen := commitOn(commits, tp, p.of)
+	log.Commit, log.Chosen = c, chosen != nil
+	log.Start, log.End, err = p.m.offsets.extent(ctx, md, tp)
 	return log, err
 }
 
