@@ -121,7 +121,7 @@ func (d *doctor) checkProcesses() {
 				"Relay %s hears no notifications, as behind a transaction pooler, so it polls. Every guarantee holds.", relay.Name)
 		}
 		if !relay.Fenced && relay.Fault == "" && slices.ContainsFunc(r.Topics, func(t TopicStatus) bool { return t.Partitions > 0 }) {
-			d.add("fencing", Warning, relay.Name, "Let the relay's Kafka user Write and Describe its transactional id, which is in the relay's log.",
+			d.add("fencing", Warning, relay.Name, "The relay's log says why. If it is a permission, let its Kafka user Write and Describe the transactional id that the log names.",
 				"Relay %s is not fenced: after a takeover, a frozen predecessor's late copy can land last on a compacted topic.", relay.Name)
 		}
 	}

@@ -104,6 +104,8 @@ func (r *statusReader) diagnoseRelay() {
 		switch {
 		case t.Paused:
 			r.report("paused", Warning, t.Name, fmt.Sprintf("Run `postroom resume topic %s`.", t.Name), "Topic %s is paused, with %s held.", t.Name, plural(t.Held, "message"))
+		case state.Reason(t.Reason) == state.HeldQuota:
+			r.report("topic", Warning, t.Name, state.KindHeld.Reason(state.HeldQuota).Advice, "A quota slows the relay on topic %s: %s", t.Name, t.Error)
 		case t.relayWaits():
 			r.report("topic", Fault, t.Name, state.KindHeld.Reason(state.Reason(t.Reason)).Advice,
 				"The relay waits for topic %s (%s), with %s held: %s", t.Name, t.Reason, plural(t.Held, "message"), t.Error)

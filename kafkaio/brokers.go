@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/segmentio/kafka-go/protocol/metadata"
-
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
 
@@ -34,8 +32,7 @@ func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
 	var asking sync.WaitGroup
 	for i, id := range slices.Sorted(maps.Keys(md.Brokers)) {
 		asking.Go(func() {
-			_, err := broker.Ask[*metadata.Response](ctx, p, md.Brokers[id], &metadata.Request{TopicNames: []string{}})
-			brokers[i] = Broker{ID: int(id), Addr: md.Brokers[id], Err: err}
+			brokers[i] = Broker{ID: int(id), Addr: md.Brokers[id], Err: p.Ping(ctx, md.Brokers[id])}
 		})
 	}
 	asking.Wait()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -23,6 +24,9 @@ type PublisherConfig struct {
 	Source string
 	// Compression is none, gzip, snappy, lz4 or zstd. Empty means none.
 	Compression string
+	// MaxRequestBytes is the brokers' limit on one request, such as Event Hubs' 1,046,528. A message that does not fit
+	// is held as too large. Zero means that the publisher finds a limit out when a broker keeps closing the connection.
+	MaxRequestBytes int
 	// Partitioner is how keys map to partitions. Empty means [JavaPartitioner].
 	Partitioner Partitioner
 	// TopicPartitioners overrides Partitioner by topic.
@@ -54,11 +58,14 @@ func (cfg PublisherConfig) check() (*produce.Config, error) {
 	if len(cfg.Source) > wire.MaxName || !utf8.ValidString(cfg.Source) || strings.ContainsFunc(cfg.Source, unicode.IsControl) {
 		return nil, fmt.Errorf("the source must be at most %d bytes of UTF-8 without control characters", wire.MaxName)
 	}
+	if n := cfg.MaxRequestBytes; n != 0 && (n < produce.MinRequestBytes || n > math.MaxInt32) {
+		return nil, fmt.Errorf("the maximum request size is %d bytes; use %d to %d, or zero for none", n, produce.MinRequestBytes, math.MaxInt32)
+	}
 	balancer, err := cfg.Partitioner.balancer()
 	if err != nil {
 		return nil, err
 	}
-	checked := &produce.Config{Source: cfg.Source, Codec: codec, Balancer: balancer, TopicBalancers: map[string]kafka.Balancer{}}
+	checked := &produce.Config{Source: cfg.Source, Codec: codec, MaxRequestBytes: cfg.MaxRequestBytes, Balancer: balancer, TopicBalancers: map[string]kafka.Balancer{}}
 	for topic, p := range cfg.TopicPartitioners {
 		if checked.TopicBalancers[topic], err = cmp.Or(p, cfg.Partitioner).balancer(); err != nil {
 			return nil, fmt.Errorf("topic %q: %w", topic, err)

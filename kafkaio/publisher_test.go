@@ -65,6 +65,7 @@ func TestPublisherRefusesBadSettings(t *testing.T) {
 		"lz4 or zstd":   {Compression: "brotli"},
 		"or sarama":     {Partitioner: "crc"},
 		`topic "t"`:     {TopicPartitioners: map[string]kafkaio.Partitioner{"t": "crc"}},
+		"request size":  {MaxRequestBytes: 1000},
 		"source":        {Source: "a\nb"},
 		"-2 partitions": {CreateTopics: &kafkaio.TopicSpec{Partitions: -2}},
 	} {

@@ -48,7 +48,7 @@ func (h *heartbeat) instance() relaystore.Instance {
 	if t != nil {
 		now := time.Now()
 		t.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { in.Partitions, in.Waiting = p.Report(now) })
-		in.Fenced, in.Notifications = t.fenced, t.listener.status()
+		in.Fenced, in.Notifications = t.fencer.fenced.Load(), t.listener.status()
 		if in.Fault == "" { // a fault explains all the waits
 			h.logWaits(in.Waiting, now)
 		}

@@ -24,8 +24,7 @@ type term struct {
 	writer     *writer
 	router     *router
 	maintainer *maintainer
-	// fenced means that the brokers will refuse the outbox's earlier producers.
-	fenced bool
+	fencer     *fencer
 }
 
 var errDrained = errors.New("drained")
@@ -88,10 +87,6 @@ func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, g *gate, se
 	if err != nil {
 		return termStart{}, fmt.Errorf("become the outbox's producer: %w", err)
 	}
-	if !fenced {
-		r.cfg.Logger.Warn("relay: the brokers will not refuse this relay's predecessors, so after a takeover a stale copy may land last; " +
-			"allow it the transactional ids that start with postroom-")
-	}
 	queues, more, err := store.Queues(ctx, db, r.limits.MaxTopics)
 	if err != nil {
 		return termStart{}, err
@@ -109,7 +104,7 @@ func (r *Relay) newTerm(d *dispatcher, db *sql.DB, start termStart) *term {
 	database, delay := termDatabase{connector: r.connector, pool: db, store: start.store}, new(readDelay)
 	l := &listener{cfg: r.cfg, db: database, notified: wait.NewSignal()}
 	return &term{
-		dispatcher: d, listener: l, fenced: start.fenced,
+		dispatcher: d, listener: l, fencer: newFencer(r.cfg.Logger, d, start.fenced),
 		reader:     &reader{cfg: r.cfg, limits: r.limits, intervals: r.intervals, db: database, dispatcher: d, listener: l, delay: delay},
 		writer:     &writer{cfg: r.cfg, db: database, dispatcher: d, stats: r.stats, readDelay: delay},
 		maintainer: &maintainer{cfg: r.cfg, db: database, dispatcher: d, interval: r.intervals.maintenance, reloadTopics: max(r.limits.MaxTopics/10, 1)},
@@ -131,6 +126,7 @@ func (t *term) run(stop context.Context, retryTick time.Duration) {
 		})
 	}
 	loops.Go(func() { t.listener.run(d.ctx) })
+	loops.Go(func() { t.fencer.run(d.ctx) })
 	loops.Go(func() { d.runRetries(retryTick) })
 	if err := t.reader.run(d.ctx, stop); err != nil {
 		d.fail(err)

@@ -167,6 +167,19 @@ func (c *cluster) faults(w *world) []fault {
 			n.Freeze()
 			return n.Thaw
 		}},
+		fault{"a broker cut off from the controllers", "Kafka", 20 * time.Second, func() func() {
+			n := pick()
+			n.CutOff()
+			return n.Reconnect
+		}},
+		fault{"produce and fetch quotas", "Kafka", 5 * time.Second, func() func() {
+			c.awaitInSync(w)
+			setQuota := func(rate int) {
+				testenv.Eventually(w.t, "the quota is set", func() bool { return c.SetQuota(context.Background(), "postroom", rate, rate) == nil })
+			}
+			setQuota(50 * w.rate) // about a third of each broker's traffic
+			return func() { setQuota(0) }
+		}},
 		fault{"leaders moved", "Kafka", time.Second, func() func() {
 			c.moveLeaders(w)
 			return func() {}

@@ -8,6 +8,7 @@ const (
 	HeldMissingTopic Reason = "missing_topic"
 	HeldForbidden    Reason = "forbidden"
 	HeldUnavailable  Reason = "unavailable"
+	HeldQuota        Reason = "quota" // only a topic waits for this; its messages stay in the outbox
 	HeldPaused       Reason = "paused"
 	HeldFlood        Reason = "flood"
 	HeldRestored     Reason = "restored"
@@ -28,6 +29,8 @@ var holdReasons = []ReasonInfo{
 		Advice: "Give the relay's Kafka user the Write and Describe permissions on the topic."},
 	{Code: HeldUnavailable, Passes: true, Headline: "Its partition takes no writes",
 		Advice: "Check the topic's leaders and in-sync replicas; the relay resumes by itself."},
+	{Code: HeldQuota, Passes: true, Headline: "Kafka's quota slows the relay",
+		Advice: "Raise the quota of the relay's Kafka user or client id, or compress; until then its messages leave at the quota's rate."},
 	{Code: HeldPaused, Passes: true, Headline: "Its topic is paused",
 		Advice: "Resume the topic; its messages then follow by themselves, in order."},
 	{Code: HeldFlood, Passes: true, Headline: "Too many of its topic's messages are refused",

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
@@ -32,6 +33,8 @@ type Session interface {
 	// BeginEpoch makes this session the producer of the outbox with this id, and forgets earlier sends.
 	// It reports whether the log will refuse the outbox's earlier producers.
 	BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error)
+	// Fence tries again to have the log refuse earlier producers, after BeginEpoch could not. It returns why it cannot.
+	Fence(ctx context.Context) error
 	// Send makes one attempt to append batches that share a leader, and sets their results.
 	// An error means that the epoch has ended; the relay checks its lease and begins another.
 	Send(ctx context.Context, leader string, batches []Batch) error
@@ -82,6 +85,16 @@ type Batch struct {
 	// Err is set if nothing was acknowledged. A [*HoldError] with [state.HeldTooLarge] or [state.HeldInvalid]
 	// refuses the first message for good. After any other error the relay tries again.
 	Err error
+}
+
+// A QuotaError is the result of a batch that was not sent, because its broker has asked this client to wait.
+type QuotaError struct {
+	Broker string
+	Wait   time.Duration
+}
+
+func (e *QuotaError) Error() string {
+	return fmt.Sprintf("this client is over its quota on broker %s, which has it wait %v", e.Broker, e.Wait.Round(time.Millisecond))
 }
 
 // A HoldError is a publisher's error with a known reason. Any other error counts as [state.HeldUnavailable].

@@ -73,7 +73,7 @@ func (k *Kafka) Leader(ctx context.Context, topic string, partition int32) (*Kaf
 
 // ElectUnclean makes a partition lose acknowledged records: those that write has acknowledged, while only the leader
 // is in sync. The partition needs two replicas among three nodes, and min.insync.replicas=1. It freezes
-// first the follower and then the leader, for some 8 seconds each, and returns when the follower leads.
+// first the follower and then the leader, and returns when the follower leads, which can take a minute.
 func (k *Kafka) ElectUnclean(ctx context.Context, topic string, partition int32, write func()) error {
 	p, err := k.Nodes[0].awaitPartition(ctx, topic, partition, func(p kadm.PartitionDetail) bool { return len(p.ISR) == len(p.Replicas) })
 	if err != nil {

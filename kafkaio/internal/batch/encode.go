@@ -47,11 +47,17 @@ type Encoded struct {
 	start, end       int
 }
 
+// Size is the bytes that the batch takes in a request.
+func (b Encoded) Size() int { return b.end - b.start }
+
 // Size is the bytes of all batches so far.
 func (e *Encoder) Size() int { return len(e.out) }
 
 // Bytes returns a batch, after its length, as a produce request holds it.
 func (e *Encoder) Bytes(b Encoded) []byte { return e.out[b.start:b.end] }
+
+// Discard takes back b, which must be the last batch.
+func (e *Encoder) Discard(b Encoded) { e.out = e.out[:b.start] }
 
 // Reset forgets the batches. It keeps their memory, unless a very large message made that grow.
 func (e *Encoder) Reset() {
@@ -79,7 +85,7 @@ func (e *Encoder) Encode(msgs []*transport.Message, limit int, producer Producer
 		}
 		// Attributes and the timestamp's delta take a byte each.
 		size := 2 + varintSize(b.Count) + sizedLen(m.Key) + sizedLen(m.Payload) + varintSize(count) + len(e.headers.encoded)
-		if err != nil || b.Count > 0 && len(e.out)-b.start+size > limit {
+		if err != nil || b.Count > 0 && len(e.out)-b.start+varintSize(size)+size > limit {
 			break
 		}
 		if need := len(e.out) + size + binary.MaxVarintLen64; need > cap(e.out) { // append would copy five times as much

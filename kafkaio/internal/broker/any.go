@@ -35,8 +35,9 @@ func firstAnswer[R any](ctx context.Context, p *Pool, addrs []string, ask func(c
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	answers := make(chan answer, len(addrs))
+	answers := make(chan answer, len(addrs)+1)
 	failed := answer{err: errors.New("no broker is left to ask")}
+	begun, kept := time.Now(), len(addrs) > 0 && p.hasIdle(addrs[0])
 	for asked, heard := 0, 0; heard < len(addrs); {
 		var hedge <-chan time.Time
 		if asked < len(addrs) {
@@ -52,6 +53,9 @@ func firstAnswer[R any](ctx context.Context, p *Pool, addrs []string, ask func(c
 		}
 		select {
 		case <-hedge:
+			if p.DropQuietSince(begun); kept { // the connection may be at fault, and not the broker
+				addrs, kept = append(slices.Clip(addrs), addrs[0]), false
+			}
 		case a := <-answers:
 			if a.err == nil {
 				return a.res, nil

@@ -89,7 +89,7 @@ var Codes = map[kafka.Error]Code{
 	kafka.IllegalSASLState:         {Reconfigure, person, of(handshake, authenticate), "check that the listener uses SASL"},
 	kafka.SASLAuthenticationFailed: {Reconfigure, person, of(authenticate), "check the credentials"},
 	kafka.TopicAuthorizationFailed: {Reconfigure, person, of(produce, fetch, listOffsets, epochEnd, commit, committed, describe, configs, create),
-		"grant Read on the topic to consume, or Write to publish"},
+		"grant Read on the topic to consume, Write to publish, or Create to create it"},
 	kafka.GroupAuthorizationFailed: {Reconfigure, person, of(find, join, syncGroup, heartbeat, leave, commit, committed), "grant Read on the group"},
 	kafka.ClusterAuthorizationFailed: {Reconfigure, person, of(produce, initID, create),
 		"grant Write on a topic; before Kafka 2.8 also IdempotentWrite on the cluster; with MSK's IAM kafka-cluster:WriteDataIdempotently"},

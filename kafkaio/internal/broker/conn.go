@@ -55,6 +55,7 @@ type conn struct {
 	expires time.Time
 	// mutedUntil is when the broker reads from this connection again, after a throttled answer.
 	mutedUntil time.Time
+	heardAt    time.Time
 	idle       *time.Timer
 }
 

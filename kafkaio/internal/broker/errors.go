@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -25,13 +24,12 @@ func Moving(err error) bool {
 	return remedy == Await || remedy == FindLeader || remedy == FindCoordinator || errors.Is(err, kafka.RebalanceInProgress)
 }
 
-// RetryWhileMoving repeats do, for at most the pool's timeout, while its error is [Moving] or one of also.
-func (p *Pool) RetryWhileMoving(ctx context.Context, do func() error, also ...kafka.Error) error {
+// RetryWhileMoving repeats do, for at most the pool's timeout, while its error is [Moving].
+func (p *Pool) RetryWhileMoving(ctx context.Context, do func() error) error {
 	deadline := time.Now().Add(p.cfg.Timeout)
 	for backoff := NewBackoff(); ; {
 		err := do()
-		code, _ := errors.AsType[kafka.Error](err)
-		if !Moving(err) && !slices.Contains(also, code) || time.Now().After(deadline) || !backoff.Sleep(ctx) {
+		if !Moving(err) || time.Now().After(deadline) || !backoff.Sleep(ctx) {
 			return err
 		}
 	}

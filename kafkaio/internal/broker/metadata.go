@@ -89,7 +89,7 @@ func (p *Pool) Metadata(ctx context.Context, topics ...string) (*Metadata, error
 		return nil, err
 	}
 	// An address that the cluster does not name may be another name of any broker, so it does not count.
-	others, heard := v.addrs(), 0
+	others, heard := shuffled(v.addrs()), 0
 	if slices.Contains(others, v.from) {
 		heard++
 	}
@@ -98,7 +98,7 @@ func (p *Pool) Metadata(ctx context.Context, topics ...string) (*Metadata, error
 	defer cancel()
 	for from := v.from; heard < wanted; heard++ {
 		others = slices.DeleteFunc(others, func(addr string) bool { return addr == from || p.isSilent(addr) })
-		other, err := firstAnswer(brief, p, shuffled(others), ask)
+		other, err := firstAnswer(brief, p, others, ask)
 		if err != nil {
 			break
 		}
@@ -117,6 +117,11 @@ func (p *Pool) Metadata(ctx context.Context, topics ...string) (*Metadata, error
 		p.last = ""
 	}
 	return v.Metadata, nil
+}
+
+// Ping asks one broker the smallest question that needs a login.
+func (p *Pool) Ping(ctx context.Context, addr string) error {
+	return p.AskRaw(ctx, addr, metadataRequest(nil, &Metadata{}))
 }
 
 func metadataRequest(topics []string, into *Metadata) RawRequest {

@@ -72,6 +72,7 @@ func (p *Pool) use(ctx context.Context, addr string, key protocol.ApiKey, limit 
 			cn.close()
 			return err
 		}
+		asked := time.Now()
 		bounded, cancel := context.WithTimeout(ctx, limit)
 		err := cn.within(bounded, func() error { return exchange(cn) })
 		cancel()
@@ -84,6 +85,9 @@ func (p *Pool) use(ctx context.Context, addr string, key protocol.ApiKey, limit 
 		cn = nil
 		if !errors.Is(err, context.Canceled) {
 			p.Drop(addr) // the broker's other connections are most likely broken too
+		}
+		if timedOut(err) {
+			p.DropQuietSince(asked)
 		}
 		if fresh || !repeatable || ctx.Err() != nil || timedOut(err) {
 			return fmt.Errorf("broker %s: %w", addr, err)
@@ -118,7 +122,7 @@ func (p *Pool) keep(addr string, cn *conn) {
 		cn.close()
 		return
 	}
-	p.idle[addr] = append(p.idle[addr], cn)
+	p.idle[addr], cn.heardAt = append(p.idle[addr], cn), time.Now()
 	if cn.idle != nil {
 		cn.idle.Reset(idleFor)
 		return
@@ -138,6 +142,29 @@ func (p *Pool) Drop(addr string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.dropLocked(addr)
+}
+
+// DropQuietSince closes the idle connections, to any broker, that have carried no answer since a time. What silences
+// one connection often silences them all, and finding that out one by one would cost a timeout each.
+func (p *Pool) DropQuietSince(since time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for addr, conns := range p.idle {
+		p.idle[addr] = slices.DeleteFunc(conns, func(cn *conn) bool {
+			quiet := !cn.heardAt.After(since)
+			if quiet {
+				cn.idle.Stop()
+				cn.close()
+			}
+			return quiet
+		})
+	}
+}
+
+func (p *Pool) hasIdle(addr string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.idle[addr]) > 0
 }
 
 func (p *Pool) dropLocked(addr string) {

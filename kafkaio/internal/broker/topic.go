@@ -58,7 +58,7 @@ func (p *Pool) createTopic(ctx context.Context, req *createtopics.Request) error
 	}
 	for _, t := range res.Topics {
 		if code := kafka.Error(t.ErrorCode); code != 0 && code != kafka.TopicAlreadyExists {
-			return fmt.Errorf("the broker said %q: %w", t.ErrorMessage, code)
+			return fmt.Errorf("the broker said %q: %w", t.ErrorMessage, Advise(code))
 		}
 	}
 	return nil

@@ -16,7 +16,6 @@ var libraryVersions = map[protocol.ApiKey]Versions{
 	protocol.ApiVersions:      {0, 0},
 	protocol.SaslHandshake:    {1, 1},
 	protocol.SaslAuthenticate: {0, 1},
-	protocol.Metadata:         {4, 8},
 	protocol.FindCoordinator:  {0, 2},
 	protocol.InitProducerId:   {0, 4},
 	protocol.ListOffsets:      {1, 5},

@@ -7,44 +7,56 @@ import (
 	"math"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol/produce"
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/batch"
+	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
 
+// corruptTries is how often a broker that has no code for an invalid record may call a batch corrupt.
+const corruptTries = 3
+
 // handleAnswer takes a broker's answer for one batch. It returns an error if the epoch has ended.
-func (s *session) handleAnswer(a attempt, answer *produce.ResponsePartition, enc *batch.Encoder) error {
-	st, code := a.state, kafka.Error(answer.ErrorCode)
-	switch code { //nolint:exhaustive // every other code leaves open whether the batch is stored
-	case 0:
-		a.Sent, a.Offset = a.encoded.Count, answer.BaseOffset
-		st.unacked, st.sequence = nil, int32((int64(st.sequence)+int64(a.encoded.Count))&math.MaxInt32)
+func (s *session) handleAnswer(a attempt, got answer, enc *batch.Encoder) error {
+	st, code := a.state, kafka.Error(got.ErrorCode)
+	st.hangUps = hangUps{}
+	if code == 0 {
+		a.Sent, a.Offset = a.encoded.Count, got.BaseOffset
+		st.unacked, st.corrupt, st.sequence = nil, 0, int32((int64(st.sequence)+int64(a.encoded.Count))&math.MaxInt32)
 		if a.encoded.Count < len(a.Messages) {
 			st.limit = min(st.limit+st.limit/8+64, batch.MaxBytes)
 		}
-	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge:
-		a.refused(state.HeldTooLarge, fmt.Errorf("the broker refuses a message of %d bytes; raise the topic's max.message.bytes and redrive it: %s",
-			a.encoded.PlainSize, describe(answer)))
-	case kafka.InvalidRecord, kafka.InvalidMessage:
-		// Before Kafka 2.4 an invalid record was reported as corrupt, and some brokers still do so.
-		a.refused(state.HeldInvalid, fmt.Errorf("the broker refuses the message: %s", describe(answer)))
-	case kafka.OutOfOrderSequenceNumber, kafka.DuplicateSequenceNumber, kafka.UnknownProducerId:
-		// The partition has lost track of this producer, as after a truncation or a long silence.
+		return nil
+	}
+	remedy, err := broker.RemedyFor(code), got.describe()
+	if code == kafka.InvalidMessage {
+		// Damage passes. But before Kafka 2.4 an invalid record had this code too, and some brokers name such a record.
+		if st.corrupt++; len(got.RecordErrors) > 0 || got.version < 8 && st.corrupt >= corruptTries {
+			remedy = broker.DropRecord
+		}
+	}
+	switch {
+	case remedy == broker.Shrink:
+		a.refused(state.HeldTooLarge, fmt.Errorf("the broker refuses a message of %d bytes: %w", a.encoded.PlainSize, err))
+	case remedy == broker.DropRecord:
+		a.refused(state.HeldInvalid, fmt.Errorf("the broker refuses the message: %w", err))
+	case remedy == broker.NewEpoch: // as after a truncation or a long silence
 		st.abandonSequence()
-		a.Err = errors.New(describe(answer))
-	case kafka.InvalidProducerEpoch, kafka.ProducerFenced:
+		a.Err = err
+	case remedy == broker.Yield:
 		a.unknown(errSuperseded, enc)
 		return errSuperseded
-	case kafka.InvalidTransactionState, kafka.InvalidProducerIDMapping, kafka.TransactionalIDAuthorizationFailed:
-		if a.unknown(errors.New(describe(answer)), enc); s.producer.giveUpFencing() {
-			return fmt.Errorf("the broker takes no plain batch from a transactional id, so fencing is given up: %w", a.Err)
+	case remedy == broker.NoTransactionalID:
+		if a.unknown(err, enc); s.producer.giveUpFencing(err) {
+			return fmt.Errorf("the broker takes no plain batch from a transactional id, so fencing is given up: %w", err)
 		}
-	case kafka.TopicAuthorizationFailed, kafka.InvalidTopic:
+	case code == kafka.TopicAuthorizationFailed, code == kafka.InvalidTopic:
 		a.unknown(s.router.topicError(a.Topic, code), enc)
+	case code == kafka.ClusterAuthorizationFailed:
+		a.unknown(&transport.HoldError{Reason: state.HeldForbidden, Err: err}, enc)
 	default:
-		a.unknown(errors.New(describe(answer)), enc)
+		a.unknown(err, enc)
 	}
 	return nil
 }
@@ -67,17 +79,21 @@ func (a *attempt) refused(reason state.Reason, err error) {
 func (a *attempt) unknown(err error, enc *batch.Encoder) {
 	a.Err = err
 	if a.state.unacked == nil {
-		a.state.unacked = &unacknowledged{a.encoded.Count, a.timestamp, sha256.Sum256(enc.Bytes(a.encoded))}
+		a.state.unacked = &unacknowledged{a.encoded.Count, a.encoded.Size(), a.timestamp, sha256.Sum256(enc.Bytes(a.encoded))}
 	}
 }
 
-func describe(answer *produce.ResponsePartition) string {
-	text := fmt.Sprintf("%s (error %d)", kafka.Error(answer.ErrorCode).Title(), answer.ErrorCode)
-	if len(answer.RecordErrors) > 0 && answer.RecordErrors[0].BatchIndexErrorMessage != "" {
-		return text + ": " + answer.RecordErrors[0].BatchIndexErrorMessage
+// describe leaves out kafka-go's long description of the code.
+func (a answer) describe() error {
+	code := kafka.Error(a.ErrorCode)
+	text := fmt.Sprintf("%s (error %d)", code.Title(), a.ErrorCode)
+	if len(a.RecordErrors) > 0 && a.RecordErrors[0].BatchIndexErrorMessage != "" {
+		text += ": " + a.RecordErrors[0].BatchIndexErrorMessage
+	} else if a.ErrorMessage != "" {
+		text += ": " + a.ErrorMessage
 	}
-	if answer.ErrorMessage != "" {
-		return text + ": " + answer.ErrorMessage
+	if advice := broker.Codes[code].Advice; advice != "" {
+		text += "; " + advice
 	}
-	return text
+	return errors.New(text)
 }

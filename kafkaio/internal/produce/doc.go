@@ -17,5 +17,6 @@
 //   - routes.go: finds leaders, and creates missing topics if that is configured.
 //   - producer.go: gets and renews the producer's epoch.
 //   - sequence.go: each partition's sequence number and unacknowledged batch.
+//   - size.go: keeps requests within the size that is configured, or that a broker turns out to take.
 //   - send.go, request.go, answer.go: prepares a request, sends it, and acts on the answer.
 package produce

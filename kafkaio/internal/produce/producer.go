@@ -35,33 +35,37 @@ type producer struct {
 	takenAt  time.Time
 	// cluster gave out the id. In another, the same id may be another producer's.
 	cluster string
-	// txnID is empty for plain idempotence.
-	txnID string
-	// unfenceable means that a broker refused a batch for coming from a transactional id.
-	unfenceable bool
+	// txnID is the outbox's transactional id, and fenced is whether the current epoch is under it.
+	txnID  string
+	fenced bool
+	// unfenceable, unless nil, is how a broker refused a batch for coming from a transactional id.
+	unfenceable error
 }
 
 // renewAfter is well inside the seven days after which Kafka forgets an idle transactional id.
 const renewAfter = 12 * time.Hour
 
-// errSuperseded ends the session's epoch for good.
-var errSuperseded = errors.New("another producer has taken this outbox's transactional id (a relay that took over, or one on a copy of the database)")
-
-var errClusterChanged = errors.New("the configured brokers have become another Kafka cluster")
+// These end the session's epoch for good.
+var (
+	errSuperseded     = errors.New("another producer has taken this outbox's transactional id (a relay that took over, or one on a copy of the database)")
+	errIDLost         = errors.New("the cluster has forgotten or forbidden this outbox's transactional id")
+	errClusterChanged = errors.New("the configured brokers have become another Kafka cluster")
+)
 
 func (p *producer) inItsCluster() bool { return p.pool.ClusterID() == p.cluster }
 
 // begin takes a first epoch, under the outbox's transactional id if the cluster allows that.
-func (p *producer) begin(ctx context.Context, outbox string) (fenced bool, _ error) {
-	txnID := "postroom-" + outbox
-	if p.unfenceable {
-		txnID = ""
-	}
-	got, err := p.initProducer(ctx, txnID, noProducer)
-	// An answer with an error code comes from a cluster that forbids the id or cannot keep it.
-	if _, answered := errors.AsType[kafka.Error](err); answered && txnID != "" {
-		txnID = ""
+func (p *producer) begin(ctx context.Context, outbox string) (bool, error) {
+	txnID, got, fenced := "postroom-"+outbox, epoch{}, p.unfenceable == nil
+	var err error
+	if fenced {
 		got, err = p.initProducer(ctx, txnID, noProducer)
+		// An answer with an error code comes from a cluster that forbids the id, or cannot keep it for now.
+		_, answered := errors.AsType[kafka.Error](err)
+		fenced = !answered
+	}
+	if !fenced {
+		got, err = p.initProducer(ctx, "", noProducer)
 	}
 	if err != nil {
 		return false, err
@@ -69,36 +73,63 @@ func (p *producer) begin(ctx context.Context, outbox string) (fenced bool, _ err
 	got.serial = 1
 	p.mu.Lock() // Routes may overlap
 	defer p.mu.Unlock()
-	p.current, p.takenAt, p.txnID, p.cluster = got, time.Now(), txnID, p.pool.ClusterID()
-	return txnID != "", nil
+	p.current, p.takenAt, p.txnID, p.fenced, p.cluster = got, time.Now(), txnID, fenced, p.pool.ClusterID()
+	return fenced, nil
+}
+
+// fence makes one try at the transactional id that begin had to do without. Each partition then moves to the new
+// producer id with its next batch, and repeats an unacknowledged one under the old.
+func (p *producer) fence(ctx context.Context) error {
+	p.mu.Lock()
+	refusal, fenced := p.unfenceable, p.fenced
+	p.mu.Unlock()
+	if refusal != nil {
+		return fmt.Errorf("a broker refused a batch from the transactional id %s, which this process will not use again: %w", p.txnID, refusal)
+	}
+	if fenced {
+		return nil
+	}
+	next, err := p.askForEpoch(ctx, p.txnID, noProducer)
+	if err != nil {
+		return fmt.Errorf("take the transactional id %s: %w", p.txnID, broker.Advise(err))
+	}
+	p.renewing.Lock()
+	defer p.renewing.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next.serial = p.current.serial + 1
+	p.current, p.takenAt, p.fenced = next, time.Now(), true
+	return nil
 }
 
 // initProducer takes a new epoch. Given the last one, the coordinator refuses a producer that
 // has been replaced, so a stale relay cannot take the id back.
-func (p *producer) initProducer(ctx context.Context, txnID string, last batch.Producer) (epoch, error) {
-	req := &initproducerid.Request{TransactionalID: txnID, TransactionTimeoutMs: 10_000, ProducerID: last.ID, ProducerEpoch: last.Epoch}
-	var res *initproducerid.Response
+func (p *producer) initProducer(ctx context.Context, txnID string, last batch.Producer) (got epoch, _ error) {
 	err := p.pool.RetryWhileMoving(ctx, func() (err error) {
-		if res, err = p.askForEpoch(ctx, req); err != nil {
-			return err
-		}
-		return broker.CodeError(res.ErrorCode)
-	}, kafka.ConcurrentTransactions)
+		got, err = p.askForEpoch(ctx, txnID, last)
+		return err
+	})
 	if err != nil {
-		return epoch{}, fmt.Errorf("get a producer id: %w", err)
+		return epoch{}, fmt.Errorf("get a producer id: %w", broker.Advise(err))
 	}
-	return epoch{Producer: batch.Producer{ID: res.ProducerID, Epoch: res.ProducerEpoch}}, nil
+	return got, nil
 }
 
-func (p *producer) askForEpoch(ctx context.Context, req *initproducerid.Request) (*initproducerid.Response, error) {
-	if req.TransactionalID == "" {
-		return broker.AskAny[*initproducerid.Response](ctx, p.pool, req)
+func (p *producer) askForEpoch(ctx context.Context, txnID string, last batch.Producer) (_ epoch, err error) {
+	req := &initproducerid.Request{TransactionalID: txnID, TransactionTimeoutMs: 10_000, ProducerID: last.ID, ProducerEpoch: last.Epoch}
+	var (
+		res  *initproducerid.Response
+		addr string
+	)
+	if txnID == "" {
+		res, err = broker.AskAny[*initproducerid.Response](ctx, p.pool, req)
+	} else if addr, err = p.pool.Coordinator(ctx, kafka.CoordinatorKeyTypeTransaction, txnID); err == nil {
+		res, err = broker.Ask[*initproducerid.Response](ctx, p.pool, addr, req)
 	}
-	addr, err := p.pool.Coordinator(ctx, kafka.CoordinatorKeyTypeTransaction, req.TransactionalID)
 	if err != nil {
-		return nil, err
+		return epoch{}, err
 	}
-	return broker.Ask[*initproducerid.Response](ctx, p.pool, addr, req)
+	return epoch{Producer: batch.Producer{ID: res.ProducerID, Epoch: res.ProducerEpoch}}, broker.CodeError(res.ErrorCode)
 }
 
 func (p *producer) epoch() (current epoch, old bool) {
@@ -123,7 +154,7 @@ func (p *producer) epochAfter(ctx context.Context, used epoch) (epoch, error) {
 		err  error
 	)
 	switch {
-	case p.txnID != "":
+	case p.fenced:
 		next, err = p.initProducer(ctx, p.txnID, last.Producer)
 	case last.Epoch < math.MaxInt16-1:
 		// The id is this session's alone. Keeping it has the broker refuse a batch that was given up.
@@ -131,8 +162,11 @@ func (p *producer) epochAfter(ctx context.Context, used epoch) (epoch, error) {
 	default:
 		next, err = p.initProducer(ctx, "", noProducer)
 	}
-	if superseded(err) || errors.Is(err, kafka.TransactionalIDAuthorizationFailed) || errors.Is(err, kafka.InvalidProducerIDMapping) {
+	switch broker.RemedyFor(err) { //nolint:exhaustive // the others may pass within the epoch
+	case broker.Yield:
 		return epoch{}, fmt.Errorf("%w: %w", errSuperseded, err)
+	case broker.NoTransactionalID:
+		return epoch{}, fmt.Errorf("%w: %w", errIDLost, err)
 	}
 	if err != nil {
 		return epoch{}, err
@@ -144,14 +178,12 @@ func (p *producer) epochAfter(ctx context.Context, used epoch) (epoch, error) {
 	return next, nil
 }
 
-func superseded(err error) bool {
-	return errors.Is(err, kafka.InvalidProducerEpoch) || errors.Is(err, kafka.ProducerFenced)
-}
-
-// giveUpFencing has the next begin use no transactional id, and reports whether the last one did.
-func (p *producer) giveUpFencing() bool {
+// giveUpFencing has later epochs use no transactional id, and reports whether this one does.
+func (p *producer) giveUpFencing(refusal error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unfenceable = true
-	return p.txnID != ""
+	if p.fenced {
+		p.unfenceable = refusal
+	}
+	return p.fenced
 }

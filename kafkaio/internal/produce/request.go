@@ -13,9 +13,21 @@ import (
 // The produce request is written and read here, because kafka-go copies every batch into buffers of
 // its own and reflects on every partition. Versions 3 to 8 are spoken.
 
+// requestHeader is the bytes of a request without its client id and batches.
+const requestHeader = 26
+
+// batchHeader is the most bytes that a request spends on naming a batch's topic and partition.
+func batchHeader(topic string) int { return 10 + len(topic) }
+
+// An answer is a broker's result for one partition.
+type answer struct {
+	*produce.ResponsePartition
+	version int16
+}
+
 // sendRequest sends attempts, whose topics must be adjacent, once. It returns a whole answer or none.
-func sendRequest(ctx context.Context, pool *broker.Pool, addr string, attempts []attempt, enc *batch.Encoder, valid func() bool) (map[broker.TopicPartition]*produce.ResponsePartition, error) {
-	var topics []produce.ResponseTopic
+func sendRequest(ctx context.Context, pool *broker.Pool, addr string, attempts []attempt, enc *batch.Encoder, valid func() bool) (map[broker.TopicPartition]answer, error) {
+	answers := make(map[broker.TopicPartition]answer, len(attempts))
 	err := pool.AskRaw(ctx, addr, broker.RawRequest{
 		Key: protocol.Produce, MinVersion: 3, MaxVersion: 8, Valid: valid,
 		Write: func(w *broker.Writer, _ int16) {
@@ -28,16 +40,16 @@ func sendRequest(ctx context.Context, pool *broker.Pool, addr string, attempts [
 				w.Borrow(enc.Bytes(a.encoded))
 			})
 		},
-		Read: func(r *broker.Reader, version int16) { topics = readResponse(r, version) },
+		Read: func(r *broker.Reader, version int16) {
+			for _, t := range readResponse(r, version) {
+				for i, p := range t.Partitions {
+					answers[broker.TopicPartition{Topic: t.Topic, Number: p.Partition}] = answer{&t.Partitions[i], version}
+				}
+			}
+		},
 	})
 	if err != nil {
 		return nil, err
-	}
-	answers := make(map[broker.TopicPartition]*produce.ResponsePartition, len(attempts))
-	for _, t := range topics {
-		for i, p := range t.Partitions {
-			answers[broker.TopicPartition{Topic: t.Topic, Number: p.Partition}] = &t.Partitions[i]
-		}
 	}
 	return answers, nil
 }

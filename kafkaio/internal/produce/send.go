@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/segmentio/kafka-go/protocol"
+
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/batch"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
@@ -33,6 +35,13 @@ func (s *session) Send(ctx context.Context, leader string, batches []transport.B
 	if s.states.states == nil {
 		return errors.New("kafkaio: Send needs BeginEpoch first")
 	}
+	if left := s.pool.Throttled(leader, protocol.Produce); left > 0 {
+		err := &transport.QuotaError{Broker: leader, Wait: left}
+		for i := range batches {
+			batches[i].Sent, batches[i].Offset, batches[i].Err = 0, -1, err
+		}
+		return nil
+	}
 	enc := s.takeEncoder()
 	defer s.keepEncoder(enc)
 	attempts, err := s.prepare(ctx, enc, batches)
@@ -47,11 +56,14 @@ func (s *session) Send(ctx context.Context, leader string, batches []transport.B
 		err, lost = errClusterChanged, errClusterChanged
 	}
 	for _, a := range attempts {
-		if answer := answers[partitionOf(a.Batch)]; answer != nil {
-			lost = cmp.Or(lost, s.handleAnswer(a, answer, enc))
+		if got, ok := answers[partitionOf(a.Batch)]; ok {
+			lost = cmp.Or(lost, s.handleAnswer(a, got, enc))
 		} else {
 			a.unknown(cmp.Or(err, errLeftOut), enc)
 		}
+	}
+	if errors.Is(err, broker.ErrHungUp) {
+		s.suspectSize(ctx, leader, attempts)
 	}
 	return lost
 }
@@ -93,49 +105,56 @@ func (s *session) prepare(ctx context.Context, enc *batch.Encoder, batches []tra
 	all := s.attemptsInOrder(batches)
 	var renewal error
 	attempts, now := all[:0], time.Now()
+	left := s.sizes.limit(now) - s.sizes.header
 	for _, a := range all {
-		st := a.state
-		if enc.Size() >= batch.MaxRequestBytes {
+		st, room, first := a.state, left-batchHeader(a.Topic), len(attempts) == 0
+		if d := st.unacked; enc.Size() >= batch.MaxRequestBytes || !first && (room <= 0 || d != nil && d.size > room) {
 			break
 		}
-		st.sentAt = now
-		if a.repeat(enc, now) {
-			attempts = append(attempts, a)
-			continue
-		}
-		if current, _ := s.producer.epoch(); st.needsEpoch || st.epoch != current {
-			if renewal == nil {
-				current, renewal = s.producer.epochAfter(ctx, st.epoch)
+		if !a.repeat(enc, room, now) {
+			if current, _ := s.producer.epoch(); st.needsEpoch || st.epoch != current {
+				if renewal == nil {
+					current, renewal = s.producer.epochAfter(ctx, st.epoch)
+				}
+				if errors.Is(renewal, errSuperseded) || errors.Is(renewal, errIDLost) {
+					return nil, renewal
+				}
+				if a.Err = renewal; a.Err != nil {
+					continue
+				}
+				st.epoch, st.sequence, st.needsEpoch = current, 0, false
 			}
-			if errors.Is(renewal, errSuperseded) {
-				return nil, renewal
-			}
-			if a.Err = renewal; a.Err != nil {
+			a.timestamp = now
+			if a.encoded, a.Err = enc.Encode(a.Messages, min(st.limit, room), st.epoch.Producer, st.sequence, now); a.Err != nil {
 				continue
 			}
-			st.epoch, st.sequence, st.needsEpoch = current, 0, false
 		}
-		a.timestamp = now
-		if a.encoded, a.Err = enc.Encode(a.Messages, st.limit, st.epoch.Producer, st.sequence, now); a.Err == nil {
-			attempts = append(attempts, a)
+		// Only a batch of one message can be over its room. It waits until it comes first, and then goes alone.
+		if a.Err = s.sizes.refuse(a); a.Err != nil || !first && a.encoded.Size() > room {
+			if enc.Discard(a.encoded); a.Err == nil {
+				break
+			}
+			continue
 		}
+		st.sentAt, left, attempts = now, room-a.encoded.Size(), append(attempts, a)
 	}
 	return attempts, nil
 }
 
-// repeat encodes the unacknowledged batch again, if the messages still give the same bytes.
-// If they do not, that batch is given up, and its epoch with it.
-func (a *attempt) repeat(enc *batch.Encoder, now time.Time) bool {
+// repeat encodes the unacknowledged batch again, if it fits and the messages still give the same bytes.
+// Otherwise that batch is given up, and its epoch with it.
+func (a *attempt) repeat(enc *batch.Encoder, room int, now time.Time) bool {
 	st, d := a.state, a.state.unacked
 	if d == nil {
 		return false
 	}
-	if len(a.Messages) >= d.count && now.Sub(d.timestamp) < repeatFor {
+	if len(a.Messages) >= d.count && (d.size <= room || d.count == 1) && now.Sub(d.timestamp) < repeatFor {
 		b, err := enc.Encode(a.Messages[:d.count], math.MaxInt, st.epoch.Producer, st.sequence, d.timestamp)
 		if err == nil && sha256.Sum256(enc.Bytes(b)) == d.sum {
 			a.encoded, a.timestamp = b, d.timestamp
 			return true
 		}
+		enc.Discard(b)
 	}
 	st.abandonSequence()
 	return false

@@ -28,16 +28,19 @@ type partitionState struct {
 	// unacked is the last batch, if it may have been stored.
 	unacked *unacknowledged
 	// limit is the bytes for the next batch. It halves on a refusal, and grows back.
-	limit  int
-	sentAt time.Time
+	limit int
+	// corrupt counts the answers in a row that called a batch corrupt.
+	corrupt int
+	hangUps hangUps
+	sentAt  time.Time
 	// usedAt is guarded by the table's mu.
 	usedAt time.Time
 }
 
 type unacknowledged struct {
-	count     int
-	timestamp time.Time
-	sum       [sha256.Size]byte
+	count, size int
+	timestamp   time.Time
+	sum         [sha256.Size]byte
 }
 
 // abandonSequence gives up the unacknowledged batch, and with it the epoch on this partition.

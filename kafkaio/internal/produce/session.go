@@ -1,7 +1,9 @@
 package produce
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +20,8 @@ type Config struct {
 	// Source is the CloudEvents source of messages that have none.
 	Source string
 	Codec  compress.Compression
+	// MaxRequestBytes is zero for no limit.
+	MaxRequestBytes int
 	// Balancer maps keys to partitions, except on the topics in TopicBalancers.
 	Balancer       kafka.Balancer
 	TopicBalancers map[string]kafka.Balancer
@@ -38,6 +42,7 @@ func (p *Publisher) Open() transport.Session {
 		cfg: &p.Config, pool: pool,
 		router:   router{cfg: &p.Config, pool: pool, creations: map[string]creation{}},
 		producer: producer{pool: pool},
+		sizes:    requestSizes{max: cmp.Or(p.Config.MaxRequestBytes, math.MaxInt32), header: requestHeader + len(p.Cluster.ClientID)},
 		encoders: make(chan *batch.Encoder, 4),
 	}
 }
@@ -48,6 +53,7 @@ type session struct {
 	router   router
 	producer producer
 	states   stateTable
+	sizes    requestSizes
 	// cluster is the id that ClusterID last gave.
 	cluster atomic.Pointer[string]
 	// encoders are idle. A sync.Pool would lose their buffers to the collector many times a second.
@@ -71,6 +77,7 @@ func (s *session) ClusterID(ctx context.Context) (string, error) {
 }
 
 func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error) {
+	s.pool.DropQuietSince(time.Now()) // whatever ended the last epoch may have silenced them
 	if fenced, err = s.producer.begin(ctx, outbox); err != nil {
 		return false, err
 	}
@@ -80,6 +87,8 @@ func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, e
 	}
 	return fenced, nil
 }
+
+func (s *session) Fence(ctx context.Context) error { return s.producer.fence(ctx) }
 
 func (s *session) takeEncoder() *batch.Encoder {
 	select {

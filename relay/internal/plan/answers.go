@@ -33,9 +33,12 @@ func (p *Planner) Answered(req *Request, now time.Time) {
 	for i, part := range req.partitions {
 		b := &req.Batches[i]
 		part.inFlight, part.batch = false, dropFirst(part.batch, len(part.batch))
+		quota, overQuota := errors.AsType[*transport.QuotaError](b.Err)
 		switch reason := reasonOf(b.Err); {
 		case b.Err == nil:
 			p.acknowledged(part, b.Sent, b.Offset)
+		case overQuota:
+			p.waitForQuota(part, quota, now)
 		case reason == state.HeldTooLarge || reason == state.HeldInvalid:
 			p.refused(part, reason, b.Err)
 		default:
@@ -111,6 +114,26 @@ func (p *Planner) failed(part *partition, err error, start, now time.Time) {
 	p.holdIfStuck(part, now)
 }
 
+// waitForQuota delays a partition. That is no failure, so its rows are not held, and reading stops when memory is full.
+func (p *Planner) waitForQuota(part *partition, err *transport.QuotaError, now time.Time) {
+	t := part.topic
+	if !p.overQuota(t, now) {
+		t.quota.since = now
+	}
+	part.retryAt = now.Add(err.Wait)
+	if t.quota.reason, t.quota.err = state.HeldQuota, err; part.retryAt.After(t.quotaUntil) {
+		t.quotaUntil = part.retryAt
+	}
+	if part.retryAt.After(p.quotaUntil) {
+		p.quotaUntil = part.retryAt
+	}
+}
+
+// overQuota outlasts a wait by a little, so that a run of short waits is reported as one.
+func (p *Planner) overQuota(t *topic, now time.Time) bool {
+	return now.Before(t.quotaUntil.Add(2 * p.limits.HoldAfter))
+}
+
 // holdIfStuck holds all the rows of a failing partition, if they may be delaying others.
 // While the whole cluster is out of reach nothing could be sent anyway, so the rows stay in the outbox.
 func (p *Planner) holdIfStuck(part *partition, now time.Time) {
@@ -137,5 +160,5 @@ func (p *Planner) holdIfStuck(part *partition, now time.Time) {
 
 // Failing reports whether rows in memory wait to be tried again.
 func (p *Planner) Failing() bool {
-	return slices.ContainsFunc(p.ready, func(part *partition) bool { return part.failure.err != nil && len(part.rows) > 0 })
+	return slices.ContainsFunc(p.ready, func(part *partition) bool { return !part.retryAt.IsZero() && len(part.rows) > 0 })
 }

@@ -105,6 +105,8 @@ type Planner struct {
 	// newTopics means that a topic awaits its first route, and staleRoutes that a route may have changed.
 	newTopics, staleRoutes bool
 	draining               bool
+	// quotaUntil is when the last wait for a quota ends.
+	quotaUntil time.Time
 }
 
 // Held is what the table held has when a term begins.
@@ -133,7 +135,7 @@ type Due struct {
 	Read bool
 	// Lookup means that a route is missing or may have changed.
 	Lookup bool
-	// Retry means that something has failed, so the planner needs to be told the time until [Planner.Failing] is false.
+	// Retry means that something has failed or waits for a quota, so the planner needs to be told the time until [Planner.Failing] is false.
 	Retry bool
 	// Write means that [Planner.TakeWrite] has work, and WriteNow that the work should not wait for more.
 	Write, WriteNow bool
@@ -144,7 +146,7 @@ func (p *Planner) Due(now time.Time) Due {
 	release := p.fetch == nil && p.nextQueue(now) != nil
 	write := release || p.wantsWrite()
 	return Due{
-		Read: p.HasRoom(), Lookup: p.newTopics || p.staleRoutes, Retry: p.staleRoutes, Write: write,
+		Read: p.HasRoom(), Lookup: p.newTopics || p.staleRoutes, Retry: p.staleRoutes || now.Before(p.quotaUntil), Write: write,
 		WriteNow: write && (release || len(p.write.Moves)+len(p.write.Layouts) > 0 || len(p.write.Sent) >= 2*p.limits.PageRows),
 	}
 }

@@ -43,6 +43,10 @@ func (p *Planner) Report(now time.Time) (partitions map[string]int, waits []rela
 				add(t, part.number, part.failure)
 			}
 		}
+		// A failure says more, and readers take a topic's first wait.
+		if failing := len(waits) > 0 && waits[len(waits)-1].Topic == name; !failing && p.overQuota(t, now) {
+			add(t, -1, t.quota)
+		}
 	}
 	return partitions, waits
 }

@@ -100,10 +100,9 @@ func (p *Planner) reviewFailure(part *partition, changed bool, now time.Time) {
 	t := part.topic
 	gone := part.number >= len(t.route.Leaders) && t.failure.err == nil
 	switch {
-	case part.failure.err == nil:
 	case changed, len(part.rows) == 0 && (gone || part.queue() == nil):
 		part.clearFailure()
-	default:
+	case !now.Before(t.quotaUntil): // until then it cannot show that it has recovered
 		p.holdIfStuck(part, now)
 	}
 }

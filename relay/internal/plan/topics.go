@@ -41,6 +41,9 @@ type topic struct {
 	// keyless is the partition for the rows without a key of the page numbered keylessPage.
 	keyless     *partition
 	keylessPage int
+	// quota is the last wait for a quota, which ends at quotaUntil.
+	quota      failure
+	quotaUntil time.Time
 }
 
 // topic finds or makes a topic.

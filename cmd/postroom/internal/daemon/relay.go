@@ -38,6 +38,7 @@ func (f *relayFlags) register(flags *pflag.FlagSet) {
 	own.DurationVar(&f.relay.SentLog, "sent-log", 0, "how long to keep the id, partition and offset of what was published (default no log)")
 	own.StringVar(&f.publisher.Source, "source", "/postroom", "CloudEvents `source` of messages that have none")
 	own.StringVar(&f.publisher.Compression, "compression", "none", "`codec`: none, gzip, snappy, lz4 or zstd")
+	own.IntVar(&f.publisher.MaxRequestBytes, "max-request-bytes", 0, "the brokers' limit on one request, in `bytes` (default found by trial)")
 	own.StringSliceVar(&f.partitioners, "partitioner", nil, "java (default), librdkafka or sarama; or `topic=name` for one topic")
 	own.BoolVar(&f.createTopics, "create-topics", false, "create missing topics; otherwise their messages wait")
 	own.IntVar(&f.newTopic.Partitions, "topic-partitions", 0, "partitions of a created topic (default the cluster's)")
