@@ -116,9 +116,9 @@ func (r *statusReader) diagnoseRelay() {
 	}
 }
 
-// relayWaits reports whether the relay holds the topic's messages for a reason other than a pause.
+// relayWaits reports whether the relay holds the topic's messages for a reason other than a pause. A quota only slows them.
 func (t TopicStatus) relayWaits() bool {
-	return !t.Paused && t.Reason != "" && state.Reason(t.Reason) != state.HeldPaused
+	return !t.Paused && t.Reason != "" && state.Reason(t.Reason) != state.HeldPaused && state.Reason(t.Reason) != state.HeldQuota
 }
 
 func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {

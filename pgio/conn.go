@@ -30,6 +30,8 @@ type conn struct {
 	reused reusedStmts
 	// expires is zero unless the session began read-only.
 	expires time.Time
+	// idleSince is when it last went back to its pool.
+	idleSince time.Time
 }
 
 // readOnlyLife is how long a pool keeps a session that began read-only.
@@ -122,10 +124,13 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 
 // IsValid also covers a socket that failed just after a server error, which lib/pq
 // overlooks, leaving a connection in the pool that refuses every query.
-func (c *conn) IsValid() bool { return !c.unusable() && c.pqConn.IsValid() }
+func (c *conn) IsValid() bool {
+	c.idleSince = time.Now()
+	return !c.unusable() && c.pqConn.IsValid()
+}
 
 func (c *conn) ResetSession(ctx context.Context) error {
-	if c.unusable() {
+	if silenced := c.socket.silenced.Load(); c.unusable() || silenced != nil && c.idleSince.Before(*silenced) {
 		return driver.ErrBadConn
 	}
 	return c.pqConn.ResetSession(ctx)

@@ -2,7 +2,8 @@
 //
 // lib/pq alone waits for ever on a socket that has gone silent, even after its context ends.
 // On a connection from this package a call returns within two seconds of the end of its context,
-// and a broken connection never goes back into the pool. One that was opened read-only is replaced
+// and a broken connection never goes back into the pool. When one goes silent, those that have been
+// idle since then are replaced too. One that was opened read-only is replaced
 // every second, so the pool can write as soon as the database can. Use it for the pools that you
 // give to the inbox and to once.
 //
@@ -43,6 +44,8 @@ type Connector struct {
 	url  string
 	name string
 	cfg  Config
+
+	silenced *silence
 }
 
 // Open returns a pool of at most 32 connections. It does not connect yet.
@@ -65,7 +68,7 @@ func NewConnector(url string, cfg Config) (*Connector, error) {
 		return nil, fmt.Errorf("pgio: database URL: %w", err)
 	}
 	name := net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))) + "/" + cmp.Or(known.Database, known.User)
-	return &Connector{url: url, name: name, cfg: cfg}, nil
+	return &Connector{url: url, name: name, cfg: cfg, silenced: new(silence)}, nil
 }
 
 // String names the first host and the database, for logs.
@@ -97,7 +100,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pgio: database URL: %w", err)
 	}
-	d := &dialer{ctx: ctx, silence: c.cfg.SilenceTimeout}
+	d := &dialer{ctx: ctx, silence: c.cfg.SilenceTimeout, silenced: c.silenced}
 	inner.Dialer(d)
 	made, err := inner.Connect(ctx)
 	if err != nil {

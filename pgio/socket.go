@@ -21,10 +21,20 @@ const (
 	cancelCloseDelay = 30 * time.Second
 )
 
+// A silence is just after the server last fell silent on a call, or nil. What silences one
+// connection often silences them all, and finding that out one by one would cost a timeout each. So a pool drops
+// those that have heard nothing since.
+type silence = atomic.Pointer[time.Time]
+
+// suspectAfter is how long a call must have heard nothing to cast doubt on other connections.
+const suspectAfter = 3 * tick
+
 // A dialer makes the sockets of one connection: first the attempts to connect, then cancellations.
 type dialer struct {
 	ctx     context.Context
 	silence time.Duration
+	// silenced is shared by a connector's connections. It is nil for a listener.
+	silenced *silence
 	// single refuses every dial after the connection's own. A listener cancels nothing, but reconnects.
 	single bool
 
@@ -61,7 +71,7 @@ func (d *dialer) DialContext(ctx context.Context, network, address string) (net.
 	if d.done {
 		return cancelSocket{raw}, raw.SetDeadline(time.Now().Add(cancelTimeout))
 	}
-	s := &socket{Conn: raw, silence: d.silence}
+	s := &socket{Conn: raw, silence: d.silence, silenced: d.silenced}
 	s.serve(d.ctx)
 	d.last = s
 	return s, nil
@@ -94,7 +104,8 @@ func (c cancelSocket) Close() error {
 // A socket gives up on a read or write when the call that it serves is over, or has heard nothing for too long.
 type socket struct {
 	net.Conn
-	silence time.Duration
+	silence  time.Duration
+	silenced *silence
 
 	call     atomic.Pointer[context.Context]
 	deadline atomic.Pointer[time.Time] // the one that lib/pq set, for connecting
@@ -153,6 +164,9 @@ func (w *watch) again(n int, err error) bool {
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) && w.mayWait() {
 		return true
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) && w.quiet >= suspectAfter && w.silenced != nil {
+		w.silenced.Store(new(time.Now().Add(tick - w.quiet)))
 	}
 	w.broken.Store(true)
 	_ = w.Close()

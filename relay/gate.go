@@ -22,7 +22,10 @@ type gate struct {
 // run keeps the pulse, and a standby's readiness true. The lease keeper and the terms report a failing database.
 func (g *gate) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		if s, err := g.history.Check(ctx); err == nil {
+		// A term cannot begin during a check, so a silent one must not outlast the lease keeper's.
+		bounded, cancel := context.WithTimeout(ctx, g.cfg.renewTimeout())
+		s, err := g.history.Check(bounded)
+		if cancel(); err == nil {
 			g.judge(ctx, s)
 		}
 		wait.Sleep(ctx, history.Every)

@@ -88,7 +88,7 @@ func (k *leaseKeeper) sleep(ctx context.Context, d time.Duration) {
 		return
 	}
 	for end := time.Now().Add(d); wait.Sleep(ctx, min(vacancyPoll, d)) && time.Now().Before(end); {
-		bounded, cancel := context.WithTimeout(ctx, k.timeout())
+		bounded, cancel := context.WithTimeout(ctx, k.cfg.renewTimeout())
 		vacant, err := relaystore.Vacant(bounded, k.db, k.schema)
 		cancel()
 		if vacant || err != nil {
@@ -97,13 +97,14 @@ func (k *leaseKeeper) sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-func (k *leaseKeeper) timeout() time.Duration {
-	return min(max(k.cfg.Lease, time.Second), 30*time.Second)
+// renewTimeout bounds a call that keeps the lease.
+func (c Config) renewTimeout() time.Duration {
+	return min(max(c.Lease, time.Second), 30*time.Second)
 }
 
 // renew writes the heartbeat, and with it takes or renews the lease if it can.
 func (k *leaseKeeper) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, k.timeout())
+	ctx, cancel := context.WithTimeout(ctx, k.cfg.renewTimeout())
 	defer cancel()
 	if time.Since(k.schemaCheckedAt) > time.Minute {
 		if err := k.schema.Check(ctx, k.db); err != nil {

@@ -140,7 +140,8 @@ func (r *Relay) runTerms(ctx context.Context, l *lease, g *gate, session transpo
 			r.monitor.Load().set(termPart, err)
 		}
 		lasted := time.Since(start)
-		if errors.Is(err, context.DeadlineExceeded) && lasted < 2*timeout {
+		// A silent server must not raise the limit, or the next silence would take longer to notice.
+		if errors.Is(err, relaystore.ErrTooSlow) && lasted < 2*timeout {
 			timeout = min(2*timeout, 10*time.Minute) // the first read may have many dead rows to pass
 		} else {
 			timeout = r.intervals.statement

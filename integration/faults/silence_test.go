@@ -36,9 +36,9 @@ func TestRecovery_KafkaAndTheOutboxSilentTogether(t *testing.T) {
 	t.Cleanup(kafka.Close)
 	source := newServer(t, "the outbox's database")
 	w := newWorld(t, setup{source: source.db, sink: testenv.DB(t), brokers: kafka.ListenAddrs(), direct: kafka.ListenAddrs(),
-		rate: 50, size: 4, forms: []string{"single", "shared"}})
+		forms: []string{"single", "shared"}})
 	for range 3 {
-		w.awaitTraffic()
+		time.Sleep(time.Second) // the processes open their usual connections; nothing waits on it
 		for _, p := range append(proxies, source.proxy) {
 			p.Swallow()
 		}

@@ -3,8 +3,10 @@ package relaystore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -138,10 +140,19 @@ func (t *Term) exec(ctx context.Context, db Conn, stmt string) error {
 	return timedOut(ctx, err)
 }
 
-// timedOut makes every form of a timeout match context.DeadlineExceeded.
+// ErrTooSlow means that a call ran out of time on a working connection, so that it may succeed with more time.
+var ErrTooSlow = errors.New("the database is too slow")
+
+// timedOut makes every form of a timeout match context.DeadlineExceeded, and tells slowness from silence.
 func timedOut(ctx context.Context, err error) error {
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && !errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: %w", ctx.Err(), err)
+	if err == nil || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return err
 	}
-	return err
+	if !errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%w: %w", ctx.Err(), err)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, driver.ErrBadConn) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrTooSlow, err)
 }

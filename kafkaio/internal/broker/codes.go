@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
@@ -58,19 +59,21 @@ const (
 	commit, committed, find               = protocol.OffsetCommit, protocol.OffsetFetch, protocol.FindCoordinator
 	describe, configs, create             = protocol.Metadata, protocol.DescribeConfigs, protocol.CreateTopics
 	initID, handshake, authenticate       = protocol.InitProducerId, protocol.SaslHandshake, protocol.SaslAuthenticate
+	// The second is ConsumerGroupDescribe, which kafka-go lacks.
+	members, newMembers protocol.ApiKey = protocol.DescribeGroups, 69
 
 	retryable, unknown, permanent, person = retry.ClassRetryable, retry.ClassUnknown, retry.ClassPermanent, retry.ClassNeedsPerson
 
-	// transactionAbortable is later than kafka-go's list.
-	transactionAbortable kafka.Error = 120
+	// These are later than kafka-go's list.
+	unreleasedInstanceID, transactionAbortable kafka.Error = 111, 120
 )
 
 func of(requests ...protocol.ApiKey) []protocol.ApiKey { return requests }
 
 var (
 	ofLeaders      = of(produce, fetch, listOffsets, epochEnd)
-	ofCoordinators = of(find, join, syncGroup, heartbeat, leave, commit, committed, initID)
-	ofAll          = of(produce, fetch, listOffsets, epochEnd, find, join, syncGroup, heartbeat, leave, commit, committed, initID, describe, configs, create)
+	ofCoordinators = of(find, join, syncGroup, heartbeat, leave, commit, committed, members, newMembers, initID)
+	ofAll          = slices.Concat(ofLeaders, ofCoordinators, of(describe, configs, create))
 )
 
 // Codes has the error codes of every request that we send, in the versions that we send. Its sources are Errors.java,
@@ -90,7 +93,7 @@ var Codes = map[kafka.Error]Code{
 	kafka.SASLAuthenticationFailed: {Reconfigure, person, of(authenticate), "check the credentials"},
 	kafka.TopicAuthorizationFailed: {Reconfigure, person, of(produce, fetch, listOffsets, epochEnd, commit, committed, describe, configs, create),
 		"grant Read on the topic to consume, Write to publish, or Create to create it"},
-	kafka.GroupAuthorizationFailed: {Reconfigure, person, of(find, join, syncGroup, heartbeat, leave, commit, committed), "grant Read on the group"},
+	kafka.GroupAuthorizationFailed: {Reconfigure, person, of(find, join, syncGroup, heartbeat, leave, commit, committed, members, newMembers), "grant Read on the group"},
 	kafka.ClusterAuthorizationFailed: {Reconfigure, person, of(produce, initID, create),
 		"grant Write on a topic; before Kafka 2.8 also IdempotentWrite on the cluster; with MSK's IAM kafka-cluster:WriteDataIdempotently"},
 	kafka.TransactionalIDAuthorizationFailed: {NoTransactionalID, person, of(produce, find, initID), "grant Write on the transactional ids that start with postroom-"},
@@ -104,7 +107,7 @@ var Codes = map[kafka.Error]Code{
 	kafka.ListenerNotFound:        {FindLeader, retryable, of(describe), "give every broker this listener"},
 	kafka.FencedLeaderEpoch:       {FindLeader, retryable, of(fetch, listOffsets, epochEnd), ""},
 	kafka.UnknownLeaderEpoch:      {FindLeader, retryable, of(fetch, listOffsets, epochEnd), ""},
-	kafka.UnknownTopicID:          {FindLeader, retryable, of(fetch), ""},
+	kafka.UnknownTopicID:          {FindLeader, retryable, of(fetch, commit), ""},
 	kafka.InconsistentTopicID:     {FindLeader, retryable, of(fetch), ""},
 	kafka.OffsetNotAvailable:      {FindLeader, retryable, of(fetch, listOffsets), ""},
 	kafka.InvalidTopic:            {Reconfigure, permanent, of(produce, describe, configs, create), "the topic is internal, or its name is not allowed"},
@@ -146,11 +149,12 @@ var Codes = map[kafka.Error]Code{
 	kafka.IllegalGeneration:            {Rejoin, unknown, of(syncGroup, heartbeat, commit), ""},
 	kafka.UnknownMemberId:              {Rejoin, unknown, of(join, syncGroup, heartbeat, leave, commit), ""},
 	kafka.MemberIDRequired:             {Rejoin, retryable, of(join), ""},
-	kafka.GroupIdNotFound:              {Rejoin, unknown, of(commit, committed), ""},
+	kafka.GroupIdNotFound:              {Rejoin, unknown, of(commit, committed, newMembers), ""},
 	kafka.FencedInstanceID:             {Yield, person, of(join, syncGroup, heartbeat, leave, commit), "give each replica an instance id of its own"},
+	unreleasedInstanceID:               {Retry, retryable, of(join), "a member of the new group protocol still has this instance id"},
 	kafka.InconsistentGroupProtocol: {Reconfigure, person, of(join, syncGroup),
 		"stop the group's other clients, or give this consumer a group id of its own"},
-	kafka.InvalidGroupId:          {Reconfigure, permanent, of(join, syncGroup, heartbeat, leave, commit, committed), "choose another group id"},
+	kafka.InvalidGroupId:          {Reconfigure, permanent, of(join, syncGroup, heartbeat, leave, commit, committed, members, newMembers), "choose another group id"},
 	kafka.InvalidSessionTimeout:   {Reconfigure, permanent, of(join), "keep it between group.min.session.timeout.ms and group.max.session.timeout.ms"},
 	kafka.GroupMaxSizeReached:     {Reconfigure, person, of(join), "run fewer replicas, or raise group.max.size"},
 	kafka.OffsetMetadataTooLarge:  {Reconfigure, permanent, of(commit), "raise the brokers' offset.metadata.max.bytes"},

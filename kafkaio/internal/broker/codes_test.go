@@ -24,6 +24,8 @@ var documented = map[protocol.ApiKey][]kafka.Error{
 	heartbeat:   {15, 16, 22, 25, 27, 30, 82},
 	leave:       {14, 15, 16, 25, 30, 82},
 	commit:      {3, 7, 12, 14, 15, 16, 22, 25, 27, 28, 29, 30, 69, 82},
+	members:     {14, 15, 16, 30},
+	newMembers:  {14, 15, 16, 24, 30, 42, 69},
 	committed:   {3, 14, 15, 16, 29, 30, 88},
 }
 

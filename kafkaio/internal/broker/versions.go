@@ -19,15 +19,11 @@ var libraryVersions = map[protocol.ApiKey]Versions{
 	protocol.FindCoordinator:  {0, 2},
 	protocol.InitProducerId:   {0, 4},
 	protocol.ListOffsets:      {1, 5},
-	protocol.OffsetCommit:     {2, 7},
 	protocol.OffsetFetch:      {2, 5},
 	protocol.JoinGroup:        {1, 7},
 	protocol.SyncGroup:        {0, 5},
 	protocol.CreateTopics:     {0, 5},
 	protocol.DescribeConfigs:  {0, 3},
-	// kafka-go has the fields of these answers in the wrong order from version 1, which hides their errors.
-	protocol.Heartbeat:  {0, 0},
-	protocol.LeaveGroup: {0, 0},
 }
 
 // version returns the highest version of a request that both sides speak.
