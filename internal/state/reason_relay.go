@@ -16,7 +16,7 @@ const (
 
 var holdReasons = []ReasonInfo{
 	{Code: HeldTooLarge, Headline: "Too large for Kafka",
-		Advice: "Kafka refused the message as too large. Raise the topic's max.message.bytes and redrive it, correct its payload, or discard it."},
+		Advice: "Kafka refused the message as too large. Raise the topic's max.message.bytes, or the limit that the error names, and redrive it, correct its payload, or discard it."},
 	{Code: HeldInvalid, Headline: "Kafka found it invalid",
 		Advice: "Kafka refused the message as invalid, as a compacted topic does one without a key. Fix the topic and redrive it, or discard it."},
 	{Code: HeldRestored, Headline: "Held after a restore",
