@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
@@ -541,7 +542,7 @@ func TestTimeout_IsAFailedAttempt(t *testing.T) {
 	w.want(3, `SELECT count(*) FROM postroom.parked p JOIN postroom.parked_attempt a ON a.parked_id = p.id
 		WHERE reason = 'attempts' AND code = 'timeout' AND error LIKE '%timeout of 200ms%'`)
 	close(leave)
-	if err := testenv.Receive(t, "the deaf handler", late); !errors.Is(err, sql.ErrTxDone) {
+	if err := testenv.Receive(t, "the deaf handler", late); !errors.Is(err, sql.ErrTxDone) && !errors.Is(err, pgx.ErrTxClosed) {
 		t.Errorf("a write after the timeout gave %v", err)
 	}
 	w.wantEffects()

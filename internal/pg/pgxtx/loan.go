@@ -71,13 +71,13 @@ var errBusy = errors.New("the transaction is in use by another call; it is not s
 func (l *loan) use(ctx context.Context, fn func() error) error {
 	t := l.tx
 	if l.closed() {
-		return pgx.ErrTxClosed
+		return l.closedError()
 	} else if !t.tryTurn() {
 		return errBusy
 	}
 	defer t.turn.Release()
 	if l.closed() {
-		return pgx.ErrTxClosed
+		return l.closedError()
 	}
 	err := fn()
 	if !t.conn.PgConn().IsBusy() {
@@ -90,6 +90,14 @@ func (l *loan) use(ctx context.Context, fn func() error) error {
 }
 
 func (l *loan) closed() bool { return l.over.Load() || l.tx.ended.Load() || l.tx.ctx.Err() != nil }
+
+// closedError also says if the transaction's time ran out.
+func (l *loan) closedError() error {
+	if l.tx.ctx.Err() != nil && !l.over.Load() {
+		return fmt.Errorf("%w: %w", pgx.ErrTxClosed, context.Cause(l.tx.ctx))
+	}
+	return pgx.ErrTxClosed
+}
 
 // opened must be called within use. If something is open already, this was refused.
 func (l *loan) opened(closeIt func()) {
