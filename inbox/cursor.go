@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -118,10 +119,10 @@ func (c *cursor) store(ctx context.Context, urgent bool) error {
 	s := c.stored
 	err := c.all.writer.write(ctx, urgent, inboxstore.PositionWrite{PositionKey: c.key, Lease: c.lease,
 		Next: s.Next, Epoch: s.Epoch, InStep: s.InStep, Serial: s.Serial, Known: c.known, Ignored: ignored})
-	switch err { //nolint:errorlint // it is not wrapped
-	case nil:
+	switch {
+	case err == nil:
 		c.known = s.Serial
-	case errPositionTaken:
+	case errors.Is(err, errPositionTaken):
 		c.giveUp() // if the partition is still ours, it begins again
 	default:
 		c.count(ignored...)

@@ -41,7 +41,7 @@ func (ps *positions) consume(ctx context.Context, source Source, sub transport.S
 		standing.Since, standing.Started, err = ps.store.Seniority(ctx, inboxstore.Name(group))
 		return err
 	}) != nil {
-		return nil //nolint:nilerr // it fails only when ctx ends
+		return nil // it fails only when ctx ends
 	}
 	sub.Party = standing.Party()
 	sub.Rivals = func(rivals []transport.Rival) {
