@@ -51,7 +51,7 @@ func TestPartitionersAgreeWithOtherClients(t *testing.T) {
 					key[j] = byte(random.Uint32())
 				}
 				n := len(route.Leaders)
-				if got, want := route.Partition(key), c.theirs.ForTopic(topics[i]).Partition(&kgo.Record{Key: key}, n); got != want {
+				if got, want := route.Partition(key, n), c.theirs.ForTopic(topics[i]).Partition(&kgo.Record{Key: key}, n); got != want {
 					t.Fatalf("%q puts %x in partition %d of %d, want %d", c.cfg.Partitioner, key, got, n, want)
 				}
 			}
