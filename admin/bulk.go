@@ -15,7 +15,7 @@ const (
 	// A batch holds its locks until it commits, and consumers wait for those.
 	batchSize = 200
 	// listSize is how many refs are read at once. Finding a key's cases costs a pass over all of them.
-	listSize = 100 * batchSize
+	listSize = 1000 * batchSize
 
 	changedMeanwhile = "it changed while this ran, or a handler was running it"
 	// publishing is why the relay's store passes over a held message.

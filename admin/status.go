@@ -215,6 +215,9 @@ func (r *statusReader) readConsumers(tx *session.Tx) error {
 		r.NeedsPerson += c.DeadLetters
 		blocked += c.BlockedKeys
 		r.noteCap(c.DeadLetters, c.Retrying, c.Waiting, c.Queued, blocked)
+		if err := r.reportBusyKeys(tx, c); err != nil {
+			return err
+		}
 	}
 	replays, err := inboxadmin.UnfinishedReplays(tx)
 	if r.Replays = convert(replays, replayOf); err != nil {

@@ -55,6 +55,11 @@ func Few(kind state.Kind, stmt string, args ...any) Selection {
 	return Selection{Kind: kind, stmt: stmt, conditions: []string{"true"}, args: args, few: true}
 }
 
+// FewOf is [Few] with the condition apart from a table's statement, so that [Selection.Among] does not use its index.
+func FewOf(kind state.Kind, stmt, condition string, args ...any) Selection {
+	return Selection{Kind: kind, stmt: stmt, conditions: []string{condition}, args: args, few: true}
+}
+
 // Where narrows q. It adds conditions only for what is set, so that the planner sees which index serves them.
 func (q Selection) Where(f Filter) Selection {
 	q.few = q.few || len(f.Refs) > 0 || f.ID != "" || f.IDs != nil || f.Key != nil || f.Reference != "" || f.Source != ""

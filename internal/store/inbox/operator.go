@@ -28,14 +28,16 @@ type Change struct {
 	Busy []int64
 }
 
+// These find their rows by id. Their conditions fit no partial index, which old statistics would have them read whole.
 const (
+	byIDSQL     = `SET LOCAL enable_seqscan = off; SET LOCAL jit = off`
 	lockKeysSQL = `SELECT lane::text FROM (
-	SELECT DISTINCT lane, consumer, topic FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL ORDER BY lane) l
+	SELECT DISTINCT lane, consumer, topic FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state NOT IN ('applied', 'discarded') ORDER BY lane) l
 WHERE postroom.inbox_lock(lane, consumer, topic) IS NOT NULL`
 	// A retry has its row and then wants its key, so waiting for its row here would be a deadlock. It never has a dead letter.
-	lockDeadSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state = 'dead' ORDER BY id FOR UPDATE`
-	lockRowsSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL ORDER BY id FOR UPDATE SKIP LOCKED`
-	busySQL     = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND closed_at IS NULL
+	lockDeadSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state || '' = 'dead' ORDER BY id FOR UPDATE`
+	lockRowsSQL = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state NOT IN ('applied', 'discarded') ORDER BY id FOR UPDATE SKIP LOCKED`
+	busySQL     = `SELECT id FROM postroom.parked WHERE id = ANY ($1::bigint[]) AND state NOT IN ('applied', 'discarded')
 EXCEPT SELECT unnest($2::bigint[]) ORDER BY 1`
 	advanceKeysSQL = `SELECT postroom.inbox_advance(lane) FROM unnest($1::text[]::uuid[]) lane`
 )
@@ -47,6 +49,9 @@ func (s *Store) WithParkedLocked(ctx context.Context, tx *sqlx.Tx, ids []int64, 
 }
 
 func (s *Store) withParkedLocked(ctx context.Context, tx pgtx.Querier, ids []int64, change func(locked, busy []int64) error) error {
+	if _, err := s.exec(ctx, tx, byIDSQL); err != nil {
+		return err
+	}
 	keys, err := list[string](ctx, s, tx, lockKeysSQL, pgtx.Array(ids))
 	if err != nil {
 		return err

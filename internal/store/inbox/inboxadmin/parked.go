@@ -46,11 +46,10 @@ func (Parked) MarkAlerted(tx *session.Tx, limit int) ([]cases.Alerted, error) {
 	return session.All[cases.Alerted](tx, markParkedSQL, limit)
 }
 
-const erasableSQL = parkedSQL + `
-WHERE erased_at IS NULL AND (($3::bytea IS NOT NULL AND sha256(key) = sha256($3) OR $2 <> '' AND message_id = $2) AND ($1 = '' OR topic = $1)
-    OR cardinality($5::text[]) > 0 AND message_id = ANY ($5) AND (topic, message_id) IN (SELECT * FROM unnest($4::text[], $5)))`
+const erasableSQL = `NOT erased AND (($3::bytea IS NOT NULL AND sha256(key) = sha256($3) OR $2 <> '' AND id = $2) AND ($1 = '' OR topic = $1)
+    OR cardinality($5::text[]) > 0 AND id = ANY ($5) AND (topic, id) IN (SELECT * FROM unnest($4::text[], $5)))`
 
 // Erasable selects the parked messages of s that are not erased.
 func Erasable(s cases.Messages) cases.Selection {
-	return cases.Few(state.KindParked, erasableSQL, s.Args()...)
+	return cases.FewOf(state.KindParked, parkedSQL, erasableSQL, s.Args()...)
 }
