@@ -1,8 +1,10 @@
 package relay_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -19,6 +21,38 @@ func (w *world) grow(topic string, partitions int) {
 	w.t.Helper()
 	answers, err := kadm.NewClient(testenv.Kafka(w.t, kgo.SeedBrokers(w.brokers...))).UpdatePartitions(w.t.Context(), partitions, topic)
 	testenv.Must(w.t, errors.Join(err, answers.Error()))
+}
+
+// A backup has the count 1. The topic then had 4 partitions, and has 8 when the backup is restored.
+func TestKeyOrder_RestoreForgetsAGrowth(t *testing.T) {
+	t.Parallel()
+	const keys = 24
+	w := newWorld(t)
+	topic := w.topic(1)
+	publish := func(n int) {
+		r := w.start()
+		w.enqueue(series(topic, keys, n, n+1)...)
+		w.untilEmpty()
+		r.stop()
+	}
+	publish(0)
+	w.grow(topic, 4)
+	publish(1)
+	w.grow(topic, 8)
+	w.Do(`UPDATE postroom.topic_size SET partitions = 1, placed = 1, growths = NULL, incarnation = gen_random_uuid()`)
+	publish(2)
+
+	records := w.read(topic, 3*keys)
+	for _, r := range records {
+		after, _ := wire.ParseAfter(testenv.Header(r, wire.AfterHeader))
+		for _, earlier := range records {
+			id, earlierID := testenv.Header(r, "message_id"), testenv.Header(earlier, "message_id")
+			named := slices.ContainsFunc(after.Ends, func(e wire.End) bool { return e.Partition == int(earlier.Partition) && e.Offset > earlier.Offset })
+			if bytes.Equal(earlier.Key, r.Key) && earlierID < id && earlier.Partition != r.Partition && !named {
+				t.Errorf("%s is to come after %v, but %s is in partition %d at %d", id, after.Ends, earlierID, earlier.Partition, earlier.Offset)
+			}
+		}
+	}
 }
 
 // The held messages were given partition 0 of 1. Their keys' later messages must not pass them on the way to the new partitions.

@@ -25,5 +25,5 @@ END $$;
 DROP TRIGGER renew_id_secret ON postroom.relay_lease;
 DROP FUNCTION postroom.renew_id_secret, postroom.derived_ids, postroom.operation_seed, postroom.enqueue_follow_up;
 ALTER TABLE postroom.cause_secret DROP id_secret;
-ALTER TABLE postroom.topic_size DROP topic_id, DROP placed, DROP growths;
+ALTER TABLE postroom.topic_size DROP topic_id, DROP placed, DROP growths, DROP incarnation;
 DELETE FROM postroom.migration WHERE version = 13;

@@ -112,7 +112,8 @@ BEGIN
 END $$;
 
 -- How the relay last placed a topic's keys: the topic's id in Kafka, the partition count, and each growth whose earlier
--- records are still in the log, as relaydata.Growth. They are NULL until this release has published to the topic.
-ALTER TABLE postroom.topic_size ADD topic_id text, ADD placed integer, ADD growths jsonb;
+-- records are still in the log, as relaydata.Growth; and the database's incarnation at the time.
+-- They are NULL until this release has published to the topic.
+ALTER TABLE postroom.topic_size ADD topic_id text, ADD placed integer, ADD growths jsonb, ADD incarnation uuid;
 
 INSERT INTO postroom.migration (version, oldest_client) VALUES (13, 1);

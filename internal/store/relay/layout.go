@@ -13,7 +13,8 @@ import (
 )
 
 // The previous release stores only partitions, from its heartbeat.
-const layoutsSQL = `SELECT topic, coalesce(topic_id, ''), coalesce(placed, partitions), placed IS NULL, coalesce(growths, '[]')
+const layoutsSQL = `SELECT topic, coalesce(topic_id, ''), coalesce(placed, partitions),
+	(placed = partitions AND incarnation = (SELECT postroom.history_incarnation())) IS NOT TRUE, coalesce(growths, '[]')
 FROM postroom.topic_size WHERE topic = ANY (%s::text[])`
 
 // Layouts returns the stored layouts of those topics that have one.
@@ -25,7 +26,7 @@ func (t *Term) Layouts(ctx context.Context, db Conn, topics []string) (map[strin
 			l       relaydata.Layout
 			growths []byte
 		)
-		if err := rows.Scan(&topic, &l.TopicID, &l.Partitions, &l.Inherited, &growths); err != nil {
+		if err := rows.Scan(&topic, &l.TopicID, &l.Partitions, &l.Unconfirmed, &growths); err != nil {
 			return err
 		}
 		err := json.Unmarshal(growths, &l.Growths)
@@ -40,10 +41,12 @@ func (t *Term) Layouts(ctx context.Context, db Conn, topics []string) (map[strin
 
 // Rows are locked in order of topic, as the heartbeat's trigger does.
 const saveLayoutsSQL = noFsync + `SELECT postroom.relay_check(%s, true);
-INSERT INTO postroom.topic_size (topic, partitions, placed, topic_id, growths)
-SELECT key, (value->>'partitions')::integer, (value->>'partitions')::integer, value->>'topic_id', value->'growths'
+INSERT INTO postroom.topic_size (topic, partitions, placed, topic_id, growths, incarnation)
+SELECT key, (value->>'partitions')::integer, (value->>'partitions')::integer, value->>'topic_id', value->'growths',
+	(SELECT postroom.history_incarnation())
 FROM jsonb_each(%s) ORDER BY key
-ON CONFLICT (topic) DO UPDATE SET placed = excluded.placed, topic_id = excluded.topic_id, growths = excluded.growths`
+ON CONFLICT (topic) DO UPDATE
+SET placed = excluded.placed, topic_id = excluded.topic_id, growths = excluded.growths, incarnation = excluded.incarnation`
 
 // SaveLayouts stores topics' layouts.
 func (t *Term) SaveLayouts(ctx context.Context, db Conn, layouts map[string]relaydata.Layout) error {

@@ -65,7 +65,7 @@ func (p *Planner) reviewRoute(t *topic, route transport.Route, now time.Time) (t
 	switch {
 	case was == 0, n == was && remade:
 		p.setLayout(t, relaydata.Layout{TopicID: route.TopicID, Partitions: n})
-	case n == was && (t.layout.Inherited || t.layout.TopicID == "" && route.TopicID != ""):
+	case n == was && (t.layout.Unconfirmed || t.layout.TopicID == "" && route.TopicID != ""):
 		p.setLayout(t, relaydata.Layout{TopicID: route.TopicID, Partitions: n, Growths: t.layout.Growths})
 	case n == was:
 	case n < was && !remade:
@@ -79,12 +79,12 @@ func (p *Planner) reviewRoute(t *topic, route transport.Route, now time.Time) (t
 	default:
 		// A topic that was made anew may have been sent messages by the old count, so it is surveyed too.
 		s := &Survey{Topic: t.name, Partitions: n, From: was, To: n, route: route, remade: remade}
-		if t.layoutSeen {
+		if !t.layout.Unconfirmed {
 			s.Partitions = min(was, n)
 		}
 		return transport.Route{Err: cmp.Or(t.failure.err, errResizing)}, s
 	}
-	if t.layoutSeen = true; len(t.layout.Growths) == 0 || now.Sub(t.surveyedAt) < surveyEvery {
+	if len(t.layout.Growths) == 0 || now.Sub(t.surveyedAt) < surveyEvery {
 		return route, nil
 	}
 	return route, &Survey{Topic: t.name, Partitions: n, From: n, To: n}
@@ -103,7 +103,7 @@ func (p *Planner) Surveyed(s Survey, extents []transport.Extent, err error, now 
 		p.staleRoutes = true
 		p.useRoute(t, transport.Route{Err: fmt.Errorf("the topic's partition count has changed, and the old partitions' ends are not known yet: %w", err)}, false, now)
 	default:
-		g, earlier := relaydata.Growth{From: s.From, To: s.To, Unseen: !t.layoutSeen, Time: now.UnixMilli()}, slices.Clip(t.layout.Growths)
+		g, earlier := relaydata.Growth{From: s.From, To: s.To, Unseen: t.layout.Unconfirmed, Time: now.UnixMilli()}, slices.Clip(t.layout.Growths)
 		for _, e := range extents {
 			g.Ends = append(g.Ends, e.End)
 		}
@@ -112,7 +112,6 @@ func (p *Planner) Surveyed(s Survey, extents []transport.Extent, err error, now 
 		}
 		p.unplace(t)
 		p.setLayout(t, relaydata.Layout{TopicID: s.route.TopicID, Partitions: s.To, Growths: stillInLog(append(earlier, g), extents)})
-		t.layoutSeen = true
 		p.useRoute(t, s.route, true, now)
 	}
 }

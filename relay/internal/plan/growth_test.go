@@ -100,6 +100,7 @@ func (m *model) changeLog() {
 		m.crash()
 	case n > 6 && log.backup == nil && m.layouts[topic].TopicID == log.id:
 		log.backup = new(m.layouts[topic])
+		log.backup.Unconfirmed = true
 	}
 }
 

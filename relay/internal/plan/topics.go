@@ -27,11 +27,11 @@ type topic struct {
 	// partitions has each partition that the topic has had in this term.
 	partitions []*partition
 
-	// layout is as stored, or as the next write will store it. layoutSeen means that a route has fitted it in this term.
-	layout                 relaydata.Layout
-	layoutRead, layoutSeen bool
-	surveyedAt             time.Time
-	afterHeaders           map[string]string
+	// layout is as stored, or as the next write will store it.
+	layout       relaydata.Layout
+	layoutRead   bool
+	surveyedAt   time.Time
+	afterHeaders map[string]string
 
 	queue           *queue
 	partitionQueues map[int64]*queue

@@ -71,8 +71,9 @@ type Layout struct {
 	Partitions int    `json:"partitions"`
 	// Growths are those before which the topic still has records, the oldest first.
 	Growths []Growth `json:"growths,omitempty"`
-	// Inherited means that only the previous release has stored a count.
-	Inherited bool `json:"-"`
+	// Unconfirmed means that keys may since have been placed by a later count: the previous release has seen another,
+	// or the database has restarted, which may have been a restore.
+	Unconfirmed bool `json:"-"`
 }
 
 // A Growth is a change of a topic's partition count, which falls only if the topic was made anew.
@@ -80,8 +81,7 @@ type Layout struct {
 type Growth struct {
 	From int `json:"from"`
 	To   int `json:"to"`
-	// Unseen means that it was found at the start of a term. Keys may then have been placed by any count in between,
-	// by the previous release or in a time that a restore has undone.
+	// Unseen means that the layout before it was unconfirmed, so any count in between may have been used.
 	Unseen bool `json:"unseen"`
 	// Time is when the relay took it up, in Unix milliseconds.
 	Time int64 `json:"time"`
