@@ -32,15 +32,16 @@ type Config struct {
 	// It cannot be shorter than the retry window. Zero means 14 days; see also [Forever].
 	Retention time.Duration
 
-	// Workers is how many transactions of new messages run at once. As many retries may run beside them. Zero means 8.
+	// Workers is how many transactions of new messages run at once. As many retries may run beside them.
+	// One that takes over 2s stops counting, up to twice as many in all, or three times for other handlers. Zero means 8.
 	Workers int
 	// SharedCommit runs the handlers of up to BatchSize messages in one transaction, within one Timeout.
 	// If one fails, the others are run again without it.
 	SharedCommit bool
 	// BatchSize is the most messages in a shared commit or a call of a batch handler. Zero means 100.
 	BatchSize int
-	// MaxBufferedBytes bounds the fetched records that wait for a worker. Each partition stops
-	// fetching when it has its share, which its last fetch may overstep. Zero means 32 MiB.
+	// MaxBufferedBytes bounds the fetched records of all partitions together. Three fetches may each overstep it
+	// by one of Kafka's batches. Zero means 32 MiB.
 	MaxBufferedBytes int
 
 	// GoOnPastDeadLetters lets a key's later messages run when one has become a dead letter.
@@ -55,8 +56,8 @@ type Config struct {
 	// TooOldLimit is how many dead letters of a partition may be older than what the inbox remembers.
 	// One more pauses the partition for a person's decision. Zero means 100.
 	TooOldLimit int
-	// BreakerKeys is how many keys of a topic must fail, with under one success in ten, for the
-	// topic to slow to a probe a second. Zero means 50; a negative number, never.
+	// BreakerKeys is how many keys of a handler and topic must fail, with under one success in ten, for
+	// those messages to slow to a probe a second. Zero means 50; a negative number, never.
 	BreakerKeys int
 	// MaxCrashes is how often the process may die while a message runs alone, before that message
 	// is a dead letter. It takes up to two more deaths to single the message out. Zero means 3.

@@ -14,8 +14,8 @@
 // retries, redrives and rebalances, and under [Inbox.Run] also when a relay moves the key to an added partition.
 // It does not cover messages without a key, a consumer that goes on past dead letters, or a replay.
 //
-// NoStall: a failing message delays only its key. The exceptions are deliberate: a topic on which nearly
-// everything fails is slowed, and a fault of the deployment, such as a missing table, is waited out.
+// NoStall: a failing or hot key delays only itself, and a handler that fails, hangs or is slow delays no other
+// for more than a few seconds. A handler on which nearly everything fails is slowed on purpose.
 //
 // NoSilentExpiry: a message that is no newer than one whose id has been purged is held for a person,
 // not applied a second time. It goes by the message's own time, so it cannot cover a copy with a later one.

@@ -3,7 +3,9 @@ package kafkaio_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,8 +15,51 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/kafkatest"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/retry"
 )
+
+// The hanging handler's topic comes first, and the hot key's messages are more than the buffer holds.
+func TestNoStall_BesideATopicThatHangsAndBehindAHotKey(t *testing.T) {
+	t.Parallel()
+	s, db := kafkatest.SharedSite(t), testenv.DB(t)
+	hanging, busy := s.Topic(1), s.Topic(1)
+	send := func(topic, name string, n, keys int) {
+		var records []*kgo.Record
+		for i := range n {
+			records = append(records, &kgo.Record{Topic: topic, Key: fmt.Append(nil, name, i%keys), Value: make([]byte, 20_000),
+				Headers: []kgo.RecordHeader{{Key: "message_id", Value: fmt.Append(nil, name, i)}}})
+		}
+		s.Send(s.Witness, records...)
+	}
+	in, err := inbox.New(db.DB, busy, inbox.Config{Schema: db.Schema, Logger: testenv.Logger(t), Timeout: time.Hour,
+		MaxBufferedBytes: 1 << 20, DrainTimeout: time.Millisecond})
+	testenv.Must(t, err)
+	var hung, applied atomic.Int64
+	in.Handle(inbox.Route{Topic: hanging}, func(ctx context.Context, _ *sqlx.Tx, _ inbox.Message) error {
+		hung.Add(1)
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	in.Handle(inbox.Route{Topic: busy}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
+		if string(m.Key) == "hot0" {
+			time.Sleep(500 * time.Millisecond)
+		} else {
+			applied.Add(1)
+		}
+		return nil
+	})
+	send(hanging, "hangs", 100, 100)
+	source := s.Client.Source(kafkaio.SourceConfig{})
+	testenv.Go(t, func(ctx context.Context) error { return in.Run(ctx, source) })
+	testenv.Eventually(t, "every worker to hang", func() bool { return hung.Load() >= 8 })
+	send(busy, "hot", 300, 1)
+	send(busy, "good", 20, 20)
+	testenv.Eventually(t, "the healthy keys", func() bool { return applied.Load() == 20 })
+	if n := db.Int(`SELECT count(*) FROM postroom.parked WHERE topic = $1`, hanging); n > 0 {
+		t.Errorf("%d messages were parked that were in nobody's way", n)
+	}
+}
 
 func TestEffectOnce_ProcessAroundAPlainReader(t *testing.T) {
 	t.Parallel()
