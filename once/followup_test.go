@@ -2,6 +2,7 @@ package once_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -48,6 +49,24 @@ func TestEffectOnce_AHooksFollowUpsKeepTheirIDs(t *testing.T) {
 	w.until(`SELECT count(*) FROM postroom.outbox`)
 	if again := loseAll(t, w.db, 2); !slices.Equal(again, first[4:]) {
 		t.Errorf("the rerun gave the ids %q, want those of the success, %q", again, first[4:])
+	}
+}
+
+// A webhook's handler that confirms an operation may find its hook done when it runs again.
+func TestEffectOnce_AHookLeavesItsCallersFollowUpsAlone(t *testing.T) {
+	w := newWorld(t, provider.Config{})
+	p := w.process(spec{})
+	p.submit(key, pay)
+	handle := func() (ids [2]string) {
+		w.db.InTx(func(tx *sqlx.Tx) error {
+			tx.MustExec(`SELECT set_config('postroom_outbox.seed', repeat('0', 44), true)`)
+			return errors.Join(tx.Get(&ids[0], w.db.SQL(enqueueBySQL)),
+				p.Confirm(t.Context(), tx, key, result{Reference: "ch_1"}), tx.Get(&ids[1], w.db.SQL(enqueueBySQL)))
+		})
+		return ids
+	}
+	if first, again := handle(), handle(); first != again || first[0] == first[1] {
+		t.Errorf("the handler's ids were %q, and then %q", first, again)
 	}
 }
 

@@ -56,13 +56,13 @@ func Borrow(ctx context.Context, tx Execer, schema pgschema.Name, table string, 
 
 // RestoreLocal is [RestoreByCursor] for a transaction that is someone else's, whose settings in s may be local ones.
 // They come back for the rest of the transaction. One that had its default gets that for the session too,
-// in case it was changed without LOCAL.
-func (s Session) RestoreLocal(ctx context.Context, tx Execer) error {
+// in case it was changed without LOCAL. then is as for [Reset].
+func (s Session) RestoreLocal(ctx context.Context, tx Execer, then string) error {
 	// A tight statement_timeout is lifted first, and remembered so that it still counts as changed.
 	_, err := tx.ExecContext(ctx, `SELECT pg_catalog.set_config('postroom_borrowed.timeout', pg_catalog.current_setting('statement_timeout'), true),
     pg_catalog.set_config('statement_timeout', '0', true);
 SELECT CASE WHEN pg_catalog.set_config(n, NULL, true) = v THEN pg_catalog.set_config(n, NULL, false) ELSE pg_catalog.set_config(n, v, true) END
 FROM (SELECT pg_catalog.unnest(`+sessionNames+`) n, pg_catalog.unnest(`+literal(string(s))+`::pg_catalog.text[]) v) saved
-WHERE pg_catalog.current_setting(n, true) <> v OR n = 'statement_timeout' AND pg_catalog.current_setting('postroom_borrowed.timeout') <> v`)
+WHERE pg_catalog.current_setting(n, true) <> v OR n = 'statement_timeout' AND pg_catalog.current_setting('postroom_borrowed.timeout') <> v`+then)
 	return err
 }

@@ -13,3 +13,6 @@ type resetKey struct{}
 
 // IsReset tells a driver that the statement with this context is a [Reset].
 func IsReset(ctx context.Context) bool { return ctx.Value(resetKey{}) != nil }
+
+// ThenSet returns a statement for [Reset] to run afterwards, which changes a setting for the rest of the transaction.
+func ThenSet(name, value string) string { return ";SET LOCAL " + name + " = " + literal(value) }

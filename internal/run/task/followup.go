@@ -14,6 +14,9 @@ import (
 // Content could be tried against the hash, so it leaves the database only as postroom.derived_ids keys it.
 type Seed string
 
+// SeedSetting is the setting of a transaction from which postroom.enqueue takes the seed.
+const SeedSetting = "postroom_outbox.seed"
+
 const timeDigits = 12
 
 // NewSeed returns the seed of an effect that parts tell from all others.

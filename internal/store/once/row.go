@@ -68,6 +68,8 @@ type Row struct {
 	loaded       loaded
 	reportsTaken bool
 	hookTaken    bool
+	// outerSeed is that of the handler or hook in whose transaction the row's hook runs.
+	outerSeed string
 }
 
 // loaded is what a row held when it was read.

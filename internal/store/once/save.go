@@ -32,7 +32,8 @@ UPDATE postroom.operation SET
 WHERE name = $1 AND key = $2`
 
 const saveForHookSQL = saveSQL + `
-RETURNING postroom.operation_seed(name, key, state, coalesce(task_created_at, created_at), retention)`
+RETURNING coalesce(current_setting('postroom_outbox.seed', true), ''),
+    postroom.operation_seed(name, key, state, coalesce(task_created_at, created_at), retention)`
 
 const reportsAppliedSQL = `UPDATE postroom.operation_event SET weighed = true WHERE name = $1 AND key = $2 AND report <> '' AND NOT weighed`
 
@@ -76,7 +77,7 @@ func (s *Store) save(ctx context.Context, tx pgtx.Querier, r *Row) error {
 		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
 		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history), nullTime(r.LossAt)}
 	if r.hookTaken {
-		return tx.QueryRow(ctx, s.sql(saveForHookSQL), args...).Scan(&r.Seed)
+		return tx.QueryRow(ctx, s.sql(saveForHookSQL), args...).Scan(&r.outerSeed, &r.Seed)
 	}
 	_, err = tx.ExecContext(ctx, s.sql(saveSQL), args...)
 	return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/task"
 )
 
 // An Update changes one row under its lock.
@@ -63,7 +64,7 @@ func (s *Store) UpdateIn(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error
 			if err != nil {
 				return err
 			}
-			return cmp.Or(hook(ctx, tx, r), session.RestoreLocal(ctx, tx))
+			return cmp.Or(hook(ctx, tx, r), session.RestoreLocal(ctx, tx, pgtx.ThenSet(task.SeedSetting, r.outerSeed)))
 		}
 	}
 	return s.update(ctx, tx, u)
