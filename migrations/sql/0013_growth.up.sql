@@ -107,7 +107,7 @@ BEGIN
     FOR v_role IN SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
         FROM pg_proc p, aclexplode(coalesce(p.proacl, acldefault('f', p.proowner))) a WHERE p.oid = 'postroom.enqueue_any'::regproc
     LOOP
-        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.derived_ids, postroom.operation_seed, postroom.enqueue_follow_up TO ' || v_role;
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.derived_ids, postroom.operation_seed, postroom.enqueue_follow_up, postroom.renew_id_secret TO ' || v_role;
     END LOOP;
 END $$;
 

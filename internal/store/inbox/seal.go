@@ -76,10 +76,7 @@ func (t *HandlerTx) Reset(ctx context.Context, seed task.Seed) error {
 	return pgtx.Reset(ctx, t.Tx, setSeedSQL(seed))
 }
 
-// A seed is all hexadecimal digits.
-func setSeedSQL(seed task.Seed) string {
-	return `;SET LOCAL postroom_outbox.seed = '` + string(seed) + `'`
-}
+func setSeedSQL(seed task.Seed) string { return pgtx.ThenSet(task.SeedSetting, string(seed)) }
 
 const unsealSQL = `CLOSE postroom_seal`
 
