@@ -24,11 +24,22 @@ func TestRealKafka_ClusterFaults(t *testing.T) {
 	k := faultyKafka{startKafka(t, stack.KafkaConfig{Nodes: 3, Settings: map[string]string{
 		"quota.window.num":         "2", // so that a quota bites at once
 		"socket.request.max.bytes": "1046528",
+		// So that a KIP-848 member hears of its partitions at once.
+		"group.consumer.min.session.timeout.ms":    "1000",
+		"group.consumer.min.heartbeat.interval.ms": "300",
+		"group.consumer.heartbeat.interval.ms":     "300",
 	}})}
+	t.Run("consumer under a quota", k.testConsumerQuota)
+	t.Run("consumer of a topic that is made anew", k.testConsumerRemadeTopic)
+	t.Run("consumer that is static, beside franz-go", k.testConsumerStatic)
+	t.Run("consumer beside Java", k.testConsumerBesideJava)
+	t.Run("consumer beside a KIP-848 member", k.testConsumerBesideKIP848)
 	t.Run("relay under a quota", k.testRelayQuota)
 	t.Run("relay over the request size", k.testRelayRequestSize)
 	t.Run("relay with a leader that is cut off", k.testRelayCutOff)
 	t.Run("relay across an unclean election", k.testRelayUnclean)
+	t.Run("consumer with a broker that is cut off", k.testConsumerCutOff)
+	t.Run("consumer across an unclean election", k.testConsumerUnclean)
 }
 
 // A publishing is a relay and a topic of one partition.
