@@ -36,7 +36,7 @@ func TestRecovery_KafkaAndTheOutboxSilentTogether(t *testing.T) {
 	t.Cleanup(kafka.Close)
 	source := newServer(t, "the outbox's database")
 	w := newWorld(t, setup{source: source.db, sink: testenv.DB(t), brokers: kafka.ListenAddrs(), direct: kafka.ListenAddrs(),
-		forms: []string{"single", "shared"}})
+		rate: 50, size: 4, forms: []string{"single", "shared"}})
 	for range 3 {
 		time.Sleep(time.Second) // the processes open their usual connections; nothing waits on it
 		for _, p := range append(proxies, source.proxy) {

@@ -115,7 +115,7 @@ func (ws *writers) transfer(ctx context.Context, rng *rand.Rand) {
 // dawdle keeps a transaction that has enqueued open, for two minutes at a time or until the run ends.
 func (ws *writers) dawdle(ctx context.Context) {
 	for wait.Sleep(ctx, 100*time.Millisecond) {
-		_, _ = ws.post([]posting.Posting{{Account: fmt.Sprint("slow-", ws.next.Load()), Delta: 1}}, time.Hour, func() bool {
+		_, _ = ws.post([]posting.Posting{{Account: fmt.Sprint("slow-", ws.next.Load()), Delta: 1}}, 30*time.Second, func() bool {
 			wait.Sleep(ctx, 2*time.Minute)
 			return true
 		})
@@ -133,6 +133,7 @@ func (ws *writers) mustPost(batch ...posting.Posting) (ids []string) {
 }
 
 // post writes postings to distinct accounts and enqueues them, and commits if decide says so.
+// timeout bounds the calls before decide, and again those after it.
 func (ws *writers) post(batch []posting.Posting, timeout time.Duration, decide func() bool) (ids []string, err error) {
 	for range batch {
 		ids = append(ids, fmt.Sprint("entry-", ws.next.Add(1)))
@@ -145,15 +146,22 @@ func (ws *writers) post(batch []posting.Posting, timeout time.Duration, decide f
 			ws.told[id] = outcome
 		}
 	}()
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	limit := time.AfterFunc(timeout, cancel)
+	defer limit.Stop()
 	tx, err := ws.w.source.BeginTxx(ctx, nil)
 	if err != nil {
 		return ids, err
 	}
 	defer tx.Rollback()
-	if err := ws.write(ctx, tx, ids, batch); err != nil || !decide() {
+	if err := ws.write(ctx, tx, ids, batch); err != nil {
 		return ids, err
+	}
+	limit.Stop()
+	commit := decide()
+	if limit.Reset(timeout); !commit {
+		return ids, nil
 	}
 	before := ws.exposure.Load()
 	switch err = tx.Commit(); {
