@@ -39,5 +39,6 @@ package relay
 //   - decoder.go: turns the store's pages into the planner's.
 //   - writer.go: the loop that deletes and holds messages, and fetches held ones.
 //   - router.go: the loop that looks up partitions and leaders.
+//   - fencer.go: the loop that asks for fencing, if the term began without it.
 //   - listener.go: the loop that receives notifications.
 //   - maintainer.go: the loop for scheduled messages, operators' decisions and expired rows.
