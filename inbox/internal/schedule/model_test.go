@@ -117,8 +117,14 @@ func TestModel_NoStall_BesideAnyMix(t *testing.T) {
 	random := seeded(t)
 	for range 30 {
 		var culprits []*culprit
-		for route := range 2 + random.IntN(2) {
-			culprits = append(culprits, randomCulprit(random, 2+route))
+		for hanging, n := 0, 2+random.IntN(2); len(culprits) < n; {
+			c := randomCulprit(random, 2+len(culprits))
+			if c.takes >= SlowAfter {
+				hanging++
+			}
+			if c.takes < SlowAfter || hanging <= 2 { // a third can take the last worker
+				culprits = append(culprits, c)
+			}
 		}
 		if took := race(t, random, 200, 50, culprits...); took > 10*time.Second {
 			t.Errorf("NoStall: beside %v, 200 healthy messages took %v", culprits, took)

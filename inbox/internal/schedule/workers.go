@@ -90,10 +90,12 @@ func (s *Scheduler[M]) hasWorker(f *flow[M], w Work) bool {
 		return true
 	case total >= MaxRunning(workers)-workers/8:
 		return false
-	case f.running == 0: // a handler that hangs on many topics must not take a turn for each
-		return f.route.slow == 0 && f.route.running <= f.route.streak
 	case f.slow > 0:
 		return s.load.slow+f.running < workers
+	case f.route.slow > 0: // a handler that hangs on some topics gets little for its others, which may be next
+		return total < 2*workers+max(workers/4, 1) && f.running <= f.streak
+	case f.running == 0:
+		return f.route.running <= f.route.streak
 	}
 	return f.running <= f.streak
 }
