@@ -157,6 +157,7 @@ linters:
             - github.com/postroom/postroom/internal/state$
             - github.com/postroom/postroom/internal/store/relay/relaydata$
             - github.com/postroom/postroom/internal/transport$
+            - github.com/postroom/postroom/internal/wire$
             - github.com/postroom/postroom/internal/wire/text$
   exclusions:
     generated: disable

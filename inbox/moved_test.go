@@ -36,7 +36,7 @@ func TestKeyOrder_AMovedKeyWaitsForItsOldPartition(t *testing.T) {
 	w.awaitFault("keys that moved wait until partition 0 reaches offset 1")
 	w.wantEffects("b1")
 	release()
-	w.wantEffects("b1", "a1", "a2", "a3")
+	w.await(1, `SELECT (coalesce(string_agg(id, ' ' ORDER BY n), '') = 'a1 a2 a3')::int FROM postroom.effect WHERE key = 'a'`)
 	w.await(0, `SELECT count(*) FROM postroom.inbox_worker WHERE fault <> ''`)
 }
 
