@@ -2,6 +2,7 @@ package pgxinbox_test
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -188,6 +189,8 @@ func TestNoStall_WhatAHandlerLeavesOpen(t *testing.T) {
 			tx.SendBatch(ctx, &batch)
 		case "panicking copy":
 			_, err = tx.CopyFrom(ctx, pgx.Identifier{w.Schema, "effect"}, []string{"id"}, pgx.CopyFromFunc(func() ([]any, error) { panic("in a source") }))
+		case "panicking value":
+			_, err = tx.CopyFrom(ctx, pgx.Identifier{w.Schema, "effect"}, []string{"id"}, pgx.CopyFromRows([][]any{{"fine"}, {panickingValue{}}}))
 		}
 		return err
 	})
@@ -200,11 +203,15 @@ func TestNoStall_WhatAHandlerLeavesOpen(t *testing.T) {
 	if err := w.write(t.Context(), keptTx, "late"); !errors.Is(err, pgx.ErrTxClosed) || keptRows.Next() || keptRows.Err() == nil || keptTx.Conn() != nil {
 		t.Errorf("after the handler: %v and %v", err, keptRows.Err())
 	}
-	for _, id := range []string{"failing rows", "panicking batch", "panicking copy"} {
+	for _, id := range []string{"failing rows", "panicking batch", "panicking copy", "panicking value"} {
 		w.deliver(id, inbox.Retrying)
 	}
 	w.wantEffects("batch", "row", "rows", "savepoint")
 }
+
+type panickingValue struct{}
+
+func (panickingValue) Value() (driver.Value, error) { panic("in a value") }
 
 func TestNoStall_HandlerOutlivesItsTimeout(t *testing.T) {
 	w := newWorld(t, inbox.Config{Timeout: time.Second}, func(cfg *pgxpool.Config) { cfg.MaxConns = 1 })

@@ -9,8 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/postroom/postroom/internal/run/guard"
 )
 
 // A loan is one call of users' code with a transaction.
@@ -228,6 +226,9 @@ func (t *lent) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 func (t *lent) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (n int64, err error) {
 	guarded := &guardedSource{source: source}
 	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
+		if err = guarded.describe(ctx, conn, table, columns); err != nil {
+			return err
+		}
 		n, err = conn.CopyFrom(ctx, table, columns, guarded)
 		return err
 	})
@@ -236,27 +237,6 @@ func (t *lent) CopyFrom(ctx context.Context, table pgx.Identifier, columns []str
 	}
 	return n, err
 }
-
-// A guardedSource keeps a panic from the goroutine in which pgx reads it.
-type guardedSource struct {
-	source pgx.CopyFromSource
-	values []any
-	err    error
-}
-
-func (s *guardedSource) Next() (more bool) {
-	s.err = guard.Call("the source of CopyFrom", func() (err error) {
-		if more = s.source.Next(); !more {
-			return s.source.Err()
-		}
-		s.values, err = s.source.Values()
-		return err
-	})
-	return more && s.err == nil
-}
-
-func (s *guardedSource) Values() ([]any, error) { return s.values, nil }
-func (s *guardedSource) Err() error             { return s.err }
 
 func (t *lent) Conn() *pgx.Conn { return t.loan.conn() }
 
