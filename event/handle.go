@@ -1,6 +1,6 @@
-// Package event is what generated handlers need of an inbox. Programs know its types by their names in package inbox.
+// Package event is what generated code, kafkaio and telemetry need of an inbox. Programs know its types by their names in package inbox.
 //
-// It stands apart so that a generated package links neither the inbox nor a database driver.
+// It stands apart so that a service that only publishes links no inbox.
 package event
 
 import (

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/consume"
 )
@@ -50,10 +49,7 @@ type SourceConfig struct {
 // A Source reads topics as a member of a consumer group. Give it to the inbox's Run.
 type Source struct{ source *consume.Source }
 
-var (
-	_ inbox.Source       = (*Source)(nil)
-	_ transport.Replayer = (*Source)(nil)
-)
+var _ transport.Replayer = (*Source)(nil)
 
 // Source returns a source and starts nothing. Consume returns the error if cfg is not valid.
 func (c *Client) Source(cfg SourceConfig) *Source {
@@ -63,7 +59,7 @@ func (c *Client) Source(cfg SourceConfig) *Source {
 // Group returns the id of a consumer's group. Only the inbox calls it.
 func (s *Source) Group(consumer string) string { return s.source.Group(consumer) }
 
-// Consume implements [inbox.Source]. Only the inbox calls it.
+// Consume implements inbox.Source. Only the inbox calls it.
 func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	return s.source.Consume(ctx, sub, work)
 }

@@ -11,7 +11,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/wire"
 )
@@ -51,7 +51,7 @@ func newInboxMetrics(m *metrics, shared *workMetrics) *inboxMetrics {
 
 // Inbox returns the observer for inbox.Config. Name the consumers, so that their series start at zero:
 // Prometheus sees no increase in a series whose first sample is already 1.
-func (t *Telemetry) Inbox(consumers ...string) inbox.Observer {
+func (t *Telemetry) Inbox(consumers ...string) event.Observer {
 	for _, name := range consumers {
 		t.inbox.consumers.of(name)
 	}
@@ -60,7 +60,7 @@ func (t *Telemetry) Inbox(consumers ...string) inbox.Observer {
 
 type inboxObserver struct{ t *Telemetry }
 
-func (o inboxObserver) Handle(ctx context.Context, call inbox.Call) (context.Context, func(error)) {
+func (o inboxObserver) Handle(ctx context.Context, call event.Call) (context.Context, func(error)) {
 	c, start := o.t.inbox.consumers.of(call.Consumer), time.Now()
 	if o.t.tracer == nil || len(call.Messages) == 0 {
 		return ctx, func(error) { c.took(start) }
@@ -75,14 +75,14 @@ func (o inboxObserver) Handle(ctx context.Context, call inbox.Call) (context.Con
 // maxLinks is what the OpenTelemetry SDK keeps by default.
 const maxLinks = 128
 
-func messageOrigin(m *inbox.Message) trace.SpanContext {
+func messageOrigin(m *event.Message) trace.SpanContext {
 	return extract(m.Header(wire.TraceParent), m.Header(wire.TraceState))
 }
 
-func (o inboxObserver) start(ctx context.Context, call inbox.Call) (context.Context, trace.Span) {
+func (o inboxObserver) start(ctx context.Context, call event.Call) (context.Context, trace.Span) {
 	m := &call.Messages[0]
 	topic := m.Topic
-	if slices.ContainsFunc(call.Messages[1:], func(next inbox.Message) bool { return next.Topic != topic }) {
+	if slices.ContainsFunc(call.Messages[1:], func(next event.Message) bool { return next.Topic != topic }) {
 		topic = ""
 	}
 	name, attrs := messaging("process", topic)
@@ -114,36 +114,36 @@ func (o inboxObserver) start(ctx context.Context, call inbox.Call) (context.Cont
 	return o.t.resume(ctx, messageOrigin(m), name, trace.SpanKindConsumer, attrs)
 }
 
-func (o inboxObserver) Settled(out inbox.Outcome) {
+func (o inboxObserver) Settled(out event.Outcome) {
 	c := o.t.inbox.consumers.of(out.Consumer)
 	o.t.budgets.add(out.Budget)
-	if out.Result != inbox.Applied && out.Attempt > 0 {
+	if out.Result != event.Applied && out.Attempt > 0 {
 		c.failed(out.Attempt)
 	}
 	switch out.Result {
-	case inbox.Applied:
+	case event.Applied:
 		c.succeeded(out.Attempt <= 1, out.Attempt)
 		// A replayed message is as old as the operator chose, which says nothing of how fast work flows.
 		if !out.Time.IsZero() && !out.Replay {
 			c.completion.Observe(seconds(time.Since(out.Time)))
 		}
-	case inbox.Duplicate:
+	case event.Duplicate:
 		c.duplicates.Inc()
-	case inbox.Ignored:
+	case event.Ignored:
 		c.ignored.Inc()
-	case inbox.Queued:
+	case event.Queued:
 		c.queued.Inc()
-	case inbox.Dead:
+	case event.Dead:
 		c.deadLetters.add(string(out.Reason), 1)
 		c.gaveUp(out.Attempt)
-		if out.Reason == inbox.ReasonAttempts {
+		if state.Reason(out.Reason) == state.DeadAttempts {
 			c.exhausted.Inc()
 		}
-	case inbox.Retrying, inbox.Waiting:
+	case event.Retrying, event.Waiting:
 	}
 }
 
-func (o inboxObserver) Progress(p inbox.Progress) {
+func (o inboxObserver) Progress(p event.Progress) {
 	c := o.t.inbox.consumers.of(p.Consumer)
 	c.lost.Add(float64(max(p.Lost, 0)))
 	c.rewound.Add(float64(max(p.Rewound, 0)))
