@@ -40,10 +40,10 @@ linters:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay}/**"]
           deny: [{pkg: github.com/postroom/postroom/relay}]
         pgx-only-in-its-own-packages:
-          files: ["!$test", *programs, "!${config-path}/{inbox/pgxinbox,once/pgxonce,pgxio,internal/pg/pgxtx}/**"]
+          files: ["!$test", *programs, "!${config-path}/{outbox/pgxoutbox,inbox/pgxinbox,once/pgxonce,pgxio,internal/pg/pgxtx}/**"]
           deny: [{pkg: github.com/jackc/}, {pkg: github.com/postroom/postroom/internal/pg/pgxtx}]
         inbox:
-          files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox}/**"]
+          files: ["!$test", *programs, "!${config-path}/{console,admin,relay,inbox}/**"]
           deny: [{pkg: github.com/postroom/postroom/inbox}]
         once:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox,once}/**"]

@@ -190,6 +190,9 @@ func (o *Outbox) Cancel(ctx context.Context, tx Tx, id string) (bool, error) {
 	if reason := checkName(id); reason != "" {
 		return false, &InvalidError{0, "ID", reason}
 	}
+	if tx == nil {
+		return false, errors.New("outbox: cancel: the transaction is nil")
+	}
 	res, err := tx.ExecContext(ctx, o.sql.cancel, id)
 	if err != nil {
 		return false, explain("cancel", err)

@@ -64,3 +64,31 @@ type notTx struct{ err error }
 
 func (n notTx) ExecContext(context.Context, string, ...any) (sql.Result, error) { return nil, n.err }
 func (n notTx) Rollback() error                                                 { return n.err }
+
+// Of is an [Outbox] whose callers hold a T. Package pgxoutbox has the one for pgx.
+type Of[T any] struct {
+	*Outbox
+	Adapter Adapter[T]
+}
+
+// Enqueue is [Outbox.Enqueue].
+func (o *Of[T]) Enqueue(ctx context.Context, tx T, msgs ...Message) error {
+	return o.Outbox.Enqueue(ctx, o.Adapter.Tx(tx), msgs...)
+}
+
+// Cancel is [Outbox.Cancel].
+func (o *Of[T]) Cancel(ctx context.Context, tx T, id string) (bool, error) {
+	return o.Outbox.Cancel(ctx, o.Adapter.Tx(tx), id)
+}
+
+// An Adapter makes a [Tx] of a driver's transaction. It is for the code that outboxgen writes.
+type Adapter[T any] func(T) Tx
+
+// Tx adapts tx. A nil Adapter returns tx itself, or nil if that is not a [Tx].
+func (a Adapter[T]) Tx(tx T) Tx {
+	if a == nil {
+		same, _ := any(tx).(Tx)
+		return same
+	}
+	return a(tx)
+}

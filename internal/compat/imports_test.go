@@ -36,9 +36,9 @@ func TestServicesLinkOnlyWhatTheyUse(t *testing.T) {
 		either = "internal/gen/golden/shop outbox/outboxtest inbox/inboxtest once/oncehttp kafkaio telemetry migrations "
 	)
 	for _, c := range []struct{ service, imports, unwanted string }{
-		{"on pgx", either + "inbox/pgxinbox once/pgxonce pgxio", "github.com/lib/pq"},
+		{"on pgx", either + "outbox/pgxoutbox inbox/pgxinbox once/pgxonce pgxio", "github.com/lib/pq"},
 		{"on sqlx", either + "pgio relay admin console", "github.com/jackc/"},
-		{"that only publishes", "internal/gen/golden/shop outbox/outboxtest migrations pgio pgxio once/oncehttp", module + "inbox"},
+		{"that only publishes", "internal/gen/golden/shop outbox/outboxtest migrations outbox/pgxoutbox pgio pgxio once/oncehttp relay kafkaio telemetry", module + "inbox"},
 	} {
 		var pkgs []string
 		for pkg := range strings.FieldsSeq(c.imports) {

@@ -28,58 +28,74 @@ const (
 
 // Publisher enqueues this package's events. It is safe for concurrent use.
 type Publisher struct {
-	box   outbox.Enqueuer
-	codec outbox.Codec
+	PublisherOf[outbox.Tx]
 }
 
 // NewPublisher returns a Publisher that enqueues in box.
 func NewPublisher(box outbox.Enqueuer) *Publisher {
-	return &Publisher{box: box}
+	return &Publisher{PublisherOf[outbox.Tx]{box: box}}
 }
 
-// WithCodec returns a Publisher that encodes with codec in place of [outbox.JSON].
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
 func (p *Publisher) WithCodec(codec outbox.Codec) *Publisher {
-	return &Publisher{box: p.box, codec: codec}
+	return &Publisher{*p.PublisherOf.WithCodec(codec)}
+}
+
+// PublisherOf is [Publisher] for any driver's transaction, such as pgx.Tx.
+type PublisherOf[Tx any] struct {
+	box     outbox.Enqueuer
+	adapter outbox.Adapter[Tx]
+	codec   outbox.Codec
+}
+
+// NewPublisherOf is [NewPublisher] for the outbox of package pgxoutbox.
+func NewPublisherOf[Tx any](box *outbox.Of[Tx]) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: box.Outbox, adapter: box.Adapter}
+}
+
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
+func (p *PublisherOf[Tx]) WithCodec(codec outbox.Codec) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: p.box, adapter: p.adapter, codec: codec}
 }
 
 // InvoiceSettled enqueues invoice.settled v1 for topic shop.invoices. It is published if tx commits.
 //
 // InvoiceSettled records how an order's payment ended.
-func (p *Publisher) InvoiceSettled(ctx context.Context, tx outbox.Tx, event InvoiceSettled, opts ...outbox.Options) error {
-	return outboxInvoiceSettled.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) InvoiceSettled(ctx context.Context, tx Tx, event InvoiceSettled, opts ...outbox.Options) error {
+	return outboxInvoiceSettled.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // InvoiceSettledBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) InvoiceSettledBatch(ctx context.Context, tx outbox.Tx, events []InvoiceSettled, opts ...outbox.Options) error {
-	return outboxInvoiceSettled.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) InvoiceSettledBatch(ctx context.Context, tx Tx, events []InvoiceSettled, opts ...outbox.Options) error {
+	return outboxInvoiceSettled.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// InvoiceSettledMessage returns the message that [Publisher.InvoiceSettled] would enqueue.
-func (p *Publisher) InvoiceSettledMessage(ctx context.Context, event InvoiceSettled, opts ...outbox.Options) (outbox.Message, error) {
+// InvoiceSettledMessage returns the message that [PublisherOf.InvoiceSettled] would enqueue.
+func (p *PublisherOf[Tx]) InvoiceSettledMessage(ctx context.Context, event InvoiceSettled, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxInvoiceSettled.Message(ctx, p.codec, &event, opts)
 }
 
 // OrderPlaced enqueues order.placed v1 for topic shop.orders. It is published if tx commits.
 //
 // OrderPlaced records that a customer confirmed an order.
-func (p *Publisher) OrderPlaced(ctx context.Context, tx outbox.Tx, event OrderPlaced, opts ...outbox.Options) error {
-	return outboxOrderPlaced.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) OrderPlaced(ctx context.Context, tx Tx, event OrderPlaced, opts ...outbox.Options) error {
+	return outboxOrderPlaced.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // OrderPlacedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) OrderPlacedBatch(ctx context.Context, tx outbox.Tx, events []OrderPlaced, opts ...outbox.Options) error {
-	return outboxOrderPlaced.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) OrderPlacedBatch(ctx context.Context, tx Tx, events []OrderPlaced, opts ...outbox.Options) error {
+	return outboxOrderPlaced.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// OrderPlacedMessage returns the message that [Publisher.OrderPlaced] would enqueue.
-func (p *Publisher) OrderPlacedMessage(ctx context.Context, event OrderPlaced, opts ...outbox.Options) (outbox.Message, error) {
+// OrderPlacedMessage returns the message that [PublisherOf.OrderPlaced] would enqueue.
+func (p *PublisherOf[Tx]) OrderPlacedMessage(ctx context.Context, event OrderPlaced, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxOrderPlaced.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelOrderPlaced withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelOrderPlaced(ctx context.Context, tx outbox.Tx, event OrderPlaced) (bool, error) {
-	return outboxOrderPlaced.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelOrderPlaced(ctx context.Context, tx Tx, event OrderPlaced) (bool, error) {
+	return outboxOrderPlaced.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // OnInvoiceSettled registers the handler of invoice.settled on topic shop.invoices. It sees no tombstones.
@@ -160,6 +176,12 @@ type Recorder struct {
 func NewRecordingPublisher() (*Publisher, *Recorder) {
 	r := &Recorder{}
 	return NewPublisher(&r.recorder), r
+}
+
+// NewRecordingPublisherOf is [NewRecordingPublisher] for any driver's transaction.
+func NewRecordingPublisherOf[Tx any]() (*PublisherOf[Tx], *Recorder) {
+	r := &Recorder{}
+	return &PublisherOf[Tx]{box: &r.recorder}, r
 }
 
 // Messages returns every recorded message, in order.

@@ -108,11 +108,12 @@ func camel(ascii string) string {
 
 // names holds everything that the generated file declares.
 type names struct {
-	publisher, newPublisher, withCodec, box, codec string
-	recorder, newRecorder, messages, inner         string
-	constants                                      map[string]string // by name on the wire
-	topics                                         map[string]topicNames
-	events                                         map[*model.Event]*eventNames
+	publisher, newPublisher, withCodec, box, codec      string
+	recorder, newRecorder, messages, inner              string
+	publisherOf, newPublisherOf, newRecorderOf, adapter string
+	constants                                           map[string]string // by name on the wire
+	topics                                              map[string]topicNames
+	events                                              map[*model.Event]*eventNames
 }
 
 type topicNames struct{ constant, handler, handlerOf, register string }
@@ -173,5 +174,7 @@ func chooseNames(s *scope) *names {
 			n.topics[e.Topic] = t
 		}
 	}
+	n.publisherOf, n.newPublisherOf = s.take("", n.publisher+"Of", first), s.take("", n.newPublisher+"Of", first)
+	n.newRecorderOf, n.adapter = s.take("", n.newRecorder+"Of", first), s.take(publisher, "adapter", first)
 	return n
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/postroom/postroom/internal/gen/golden/shop"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/outbox/pgxoutbox"
 )
 
 func TestTombstonesReachOnlyHandlersThatAsk(t *testing.T) {
@@ -23,7 +24,7 @@ func TestTombstonesReachOnlyHandlersThatAsk(t *testing.T) {
 	var (
 		db           = testenv.DB(t)
 		pool         = testenv.Pgx(t, db.URL)
-		publisher, r = shop.NewRecordingPublisher()
+		publisher, r = shop.NewRecordingPublisherOf[pgx.Tx]()
 		seen         []string
 	)
 	order := shop.OrderPlaced{OrderID: "1", TotalCents: 5}
@@ -56,6 +57,30 @@ func TestTombstonesReachOnlyHandlersThatAsk(t *testing.T) {
 			equal(t, inboxtest.New(t, in).Deliver(m).Result, inbox.Applied)
 		}
 		equal(t, seen, c.want)
+	}
+}
+
+func TestPublisherTakesAPgxTx(t *testing.T) {
+	t.Parallel()
+	db, ctx := testenv.DB(t), t.Context()
+	box, err := pgxoutbox.New(outbox.Config{Schema: db.Schema})
+	testenv.Must(t, err)
+	publisher, pool := shop.NewPublisherOf(box).WithCodec(outbox.JSON{}), testenv.Pgx(t, db.URL)
+	for _, end := range []error{errors.New("roll back"), nil} {
+		equal(t, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+			later, at := shop.OrderPlaced{OrderID: "later"}, time.Now().Add(time.Hour)
+			testenv.Must(t, errors.Join(publisher.OrderPlaced(ctx, tx, shop.OrderPlaced{OrderID: "now"}),
+				publisher.OrderPlaced(ctx, tx, later, outbox.Options{DeliverAt: at}),
+				box.Enqueue(ctx, tx, outbox.Message{Topic: "orders", ID: "plain", DeliverAt: at})))
+			typed, typedErr := publisher.CancelOrderPlaced(ctx, tx, later)
+			plain, plainErr := box.Cancel(ctx, tx, "plain")
+			equal(t, []any{typed, typedErr, plain, plainErr}, []any{true, nil, true, nil})
+			return end
+		}), end)
+	}
+	equal(t, db.Int(`SELECT count(*) FROM postroom.outbox`), 1)
+	if _, err := box.Cancel(ctx, nil, "plain"); err == nil || publisher.OrderPlaced(ctx, nil, shop.OrderPlaced{OrderID: "1"}) == nil {
+		t.Error("a nil transaction was accepted")
 	}
 }
 

@@ -35,152 +35,168 @@ const (
 
 // PublisherGen2 enqueues this package's events. It is safe for concurrent use.
 type PublisherGen2 struct {
-	box   outboxGen.Enqueuer
-	codec outboxGen.Codec
+	PublisherGen2Of[outboxGen.Tx]
 }
 
 // NewPublisher returns a PublisherGen2 that enqueues in box.
 func NewPublisher(box outboxGen.Enqueuer) *PublisherGen2 {
-	return &PublisherGen2{box: box}
+	return &PublisherGen2{PublisherGen2Of[outboxGen.Tx]{box: box}}
 }
 
-// WithCodec returns a PublisherGen2 that encodes with codec in place of [outbox.JSON].
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
 func (p *PublisherGen2) WithCodec(codec outboxGen.Codec) *PublisherGen2 {
-	return &PublisherGen2{box: p.box, codec: codec}
+	return &PublisherGen2{*p.PublisherGen2Of.WithCodec(codec)}
+}
+
+// PublisherGen2Of is [PublisherGen2] for any driver's transaction, such as pgx.Tx.
+type PublisherGen2Of[Tx any] struct {
+	box     outboxGen.Enqueuer
+	adapter outboxGen.Adapter[Tx]
+	codec   outboxGen.Codec
+}
+
+// NewPublisherOf is [NewPublisher] for the outbox of package pgxoutbox.
+func NewPublisherOf[Tx any](box *outboxGen.Of[Tx]) *PublisherGen2Of[Tx] {
+	return &PublisherGen2Of[Tx]{box: box.Outbox, adapter: box.Adapter}
+}
+
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
+func (p *PublisherGen2Of[Tx]) WithCodec(codec outboxGen.Codec) *PublisherGen2Of[Tx] {
+	return &PublisherGen2Of[Tx]{box: p.box, adapter: p.adapter, codec: codec}
 }
 
 // X注文 enqueues cjk v1 for topic things. It is published if tx commits.
-func (p *PublisherGen2) X注文(ctx_ contextGen.Context, tx outboxGen.Tx, event 注文, opts ...outboxGen.Options) error {
-	return outboxX注文.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) X注文(ctx_ contextGen.Context, tx Tx, event 注文, opts ...outboxGen.Options) error {
+	return outboxX注文.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // X注文Batch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) X注文Batch(ctx_ contextGen.Context, tx outboxGen.Tx, events []注文, opts ...outboxGen.Options) error {
-	return outboxX注文.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) X注文Batch(ctx_ contextGen.Context, tx Tx, events []注文, opts ...outboxGen.Options) error {
+	return outboxX注文.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// X注文Message returns the message that [PublisherGen2.X注文] would enqueue.
-func (p *PublisherGen2) X注文Message(ctx_ contextGen.Context, event 注文, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// X注文Message returns the message that [PublisherGen2Of.X注文] would enqueue.
+func (p *PublisherGen2Of[Tx]) X注文Message(ctx_ contextGen.Context, event 注文, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxX注文.Message(ctx_, p.codec, &event, opts)
 }
 
 // Ctx enqueues ctx v1 for topic things. It is published if tx commits.
-func (p *PublisherGen2) Ctx(ctx_ contextGen.Context, tx outboxGen.Tx, event ctx, opts ...outboxGen.Options) error {
-	return outboxCtx.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) Ctx(ctx_ contextGen.Context, tx Tx, event ctx, opts ...outboxGen.Options) error {
+	return outboxCtx.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // CtxBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) CtxBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []ctx, opts ...outboxGen.Options) error {
-	return outboxCtx.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) CtxBatch(ctx_ contextGen.Context, tx Tx, events []ctx, opts ...outboxGen.Options) error {
+	return outboxCtx.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// CtxMessage returns the message that [PublisherGen2.Ctx] would enqueue.
-func (p *PublisherGen2) CtxMessage(ctx_ contextGen.Context, event ctx, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// CtxMessage returns the message that [PublisherGen2Of.Ctx] would enqueue.
+func (p *PublisherGen2Of[Tx]) CtxMessage(ctx_ contextGen.Context, event ctx, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxCtx.Message(ctx_, p.codec, &event, opts)
 }
 
 // Messages enqueues messages v1 for topic _. It is published if tx commits.
-func (p *PublisherGen2) Messages(ctx_ contextGen.Context, tx outboxGen.Tx, event Messages, opts ...outboxGen.Options) error {
-	return outboxMessages.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) Messages(ctx_ contextGen.Context, tx Tx, event Messages, opts ...outboxGen.Options) error {
+	return outboxMessages.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // MessagesBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) MessagesBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []Messages, opts ...outboxGen.Options) error {
-	return outboxMessages.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) MessagesBatch(ctx_ contextGen.Context, tx Tx, events []Messages, opts ...outboxGen.Options) error {
+	return outboxMessages.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// MessagesMessage returns the message that [PublisherGen2.Messages] would enqueue.
-func (p *PublisherGen2) MessagesMessage(ctx_ contextGen.Context, event Messages, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// MessagesMessage returns the message that [PublisherGen2Of.Messages] would enqueue.
+func (p *PublisherGen2Of[Tx]) MessagesMessage(ctx_ contextGen.Context, event Messages, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxMessages.Message(ctx_, p.codec, &event, opts)
 }
 
 // Order enqueues order v1 for topic things. It is published if tx commits.
-func (p *PublisherGen2) Order(ctx_ contextGen.Context, tx outboxGen.Tx, event Order, opts ...outboxGen.Options) error {
-	return outboxOrderGen.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) Order(ctx_ contextGen.Context, tx Tx, event Order, opts ...outboxGen.Options) error {
+	return outboxOrderGen.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // OrderBatchGen enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) OrderBatchGen(ctx_ contextGen.Context, tx outboxGen.Tx, events []Order, opts ...outboxGen.Options) error {
-	return outboxOrderGen.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) OrderBatchGen(ctx_ contextGen.Context, tx Tx, events []Order, opts ...outboxGen.Options) error {
+	return outboxOrderGen.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// OrderMessageGen returns the message that [PublisherGen2.Order] would enqueue.
-func (p *PublisherGen2) OrderMessageGen(ctx_ contextGen.Context, event Order, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// OrderMessageGen returns the message that [PublisherGen2Of.Order] would enqueue.
+func (p *PublisherGen2Of[Tx]) OrderMessageGen(ctx_ contextGen.Context, event Order, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxOrderGen.Message(ctx_, p.codec, &event, opts)
 }
 
 // OrderBatch enqueues order-batch v1 for topic things. It is published if tx commits.
-func (p *PublisherGen2) OrderBatch(ctx_ contextGen.Context, tx outboxGen.Tx, event OrderBatch, opts ...outboxGen.Options) error {
-	return outboxOrderBatch.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) OrderBatch(ctx_ contextGen.Context, tx Tx, event OrderBatch, opts ...outboxGen.Options) error {
+	return outboxOrderBatch.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // OrderBatchBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) OrderBatchBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []OrderBatch, opts ...outboxGen.Options) error {
-	return outboxOrderBatch.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) OrderBatchBatch(ctx_ contextGen.Context, tx Tx, events []OrderBatch, opts ...outboxGen.Options) error {
+	return outboxOrderBatch.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// OrderBatchMessage returns the message that [PublisherGen2.OrderBatch] would enqueue.
-func (p *PublisherGen2) OrderBatchMessage(ctx_ contextGen.Context, event OrderBatch, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// OrderBatchMessage returns the message that [PublisherGen2Of.OrderBatch] would enqueue.
+func (p *PublisherGen2Of[Tx]) OrderBatchMessage(ctx_ contextGen.Context, event OrderBatch, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxOrderBatch.Message(ctx_, p.codec, &event, opts)
 }
 
 // WithCodecGen enqueues order.batch v1 for topic 2fa. It is published if tx commits.
-func (p *PublisherGen2) WithCodecGen(ctx_ contextGen.Context, tx outboxGen.Tx, event WithCodec, opts ...outboxGen.Options) error {
-	return outboxWithCodec.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) WithCodecGen(ctx_ contextGen.Context, tx Tx, event WithCodec, opts ...outboxGen.Options) error {
+	return outboxWithCodec.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // WithCodecBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) WithCodecBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []WithCodec, opts ...outboxGen.Options) error {
-	return outboxWithCodec.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) WithCodecBatch(ctx_ contextGen.Context, tx Tx, events []WithCodec, opts ...outboxGen.Options) error {
+	return outboxWithCodec.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// WithCodecMessage returns the message that [PublisherGen2.WithCodecGen] would enqueue.
-func (p *PublisherGen2) WithCodecMessage(ctx_ contextGen.Context, event WithCodec, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// WithCodecMessage returns the message that [PublisherGen2Of.WithCodecGen] would enqueue.
+func (p *PublisherGen2Of[Tx]) WithCodecMessage(ctx_ contextGen.Context, event WithCodec, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxWithCodec.Message(ctx_, p.codec, &event, opts)
 }
 
 // E enqueues param v1 for topic things. It is published if tx commits.
-func (p *PublisherGen2) E(ctx_ contextGen.Context, tx outboxGen.Tx, event e, opts ...outboxGen.Options) error {
-	return outboxE.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) E(ctx_ contextGen.Context, tx Tx, event e, opts ...outboxGen.Options) error {
+	return outboxE.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // EBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) EBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []e, opts ...outboxGen.Options) error {
-	return outboxE.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) EBatch(ctx_ contextGen.Context, tx Tx, events []e, opts ...outboxGen.Options) error {
+	return outboxE.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// EMessage returns the message that [PublisherGen2.E] would enqueue.
-func (p *PublisherGen2) EMessage(ctx_ contextGen.Context, event e, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// EMessage returns the message that [PublisherGen2Of.E] would enqueue.
+func (p *PublisherGen2Of[Tx]) EMessage(ctx_ contextGen.Context, event e, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxE.Message(ctx_, p.codec, &event, opts)
 }
 
 // Next enqueues param v2 for topic things. It is published if tx commits.
-func (p *PublisherGen2) Next(ctx_ contextGen.Context, tx outboxGen.Tx, event next, opts ...outboxGen.Options) error {
-	return outboxNext.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) Next(ctx_ contextGen.Context, tx Tx, event next, opts ...outboxGen.Options) error {
+	return outboxNext.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // NextBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) NextBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []next, opts ...outboxGen.Options) error {
-	return outboxNext.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) NextBatch(ctx_ contextGen.Context, tx Tx, events []next, opts ...outboxGen.Options) error {
+	return outboxNext.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// NextMessage returns the message that [PublisherGen2.Next] would enqueue.
-func (p *PublisherGen2) NextMessage(ctx_ contextGen.Context, event next, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// NextMessage returns the message that [PublisherGen2Of.Next] would enqueue.
+func (p *PublisherGen2Of[Tx]) NextMessage(ctx_ contextGen.Context, event next, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxNext.Message(ctx_, p.codec, &event, opts)
 }
 
 // ReadByteGen enqueues read.byte v1 for topic things. It is published if tx commits.
-func (p *PublisherGen2) ReadByteGen(ctx_ contextGen.Context, tx outboxGen.Tx, event ReadByte, opts ...outboxGen.Options) error {
-	return outboxReadByte.Enqueue(ctx_, p.box, p.codec, tx, opts, &event)
+func (p *PublisherGen2Of[Tx]) ReadByteGen(ctx_ contextGen.Context, tx Tx, event ReadByte, opts ...outboxGen.Options) error {
+	return outboxReadByte.Enqueue(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // ReadByteBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *PublisherGen2) ReadByteBatch(ctx_ contextGen.Context, tx outboxGen.Tx, events []ReadByte, opts ...outboxGen.Options) error {
-	return outboxReadByte.EnqueueValues(ctx_, p.box, p.codec, tx, opts, events)
+func (p *PublisherGen2Of[Tx]) ReadByteBatch(ctx_ contextGen.Context, tx Tx, events []ReadByte, opts ...outboxGen.Options) error {
+	return outboxReadByte.EnqueueValues(ctx_, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// ReadByteMessage returns the message that [PublisherGen2.ReadByteGen] would enqueue.
-func (p *PublisherGen2) ReadByteMessage(ctx_ contextGen.Context, event ReadByte, opts ...outboxGen.Options) (outboxGen.Message, error) {
+// ReadByteMessage returns the message that [PublisherGen2Of.ReadByteGen] would enqueue.
+func (p *PublisherGen2Of[Tx]) ReadByteMessage(ctx_ contextGen.Context, event ReadByte, opts ...outboxGen.Options) (outboxGen.Message, error) {
 	return outboxReadByte.Message(ctx_, p.codec, &event, opts)
 }
 
@@ -375,6 +391,12 @@ type Recorder struct {
 func NewRecordingPublisher() (*PublisherGen2, *Recorder) {
 	r := &Recorder{}
 	return NewPublisher(&r.recorder), r
+}
+
+// NewRecordingPublisherOf is [NewRecordingPublisher] for any driver's transaction.
+func NewRecordingPublisherOf[Tx any]() (*PublisherGen2Of[Tx], *Recorder) {
+	r := &Recorder{}
+	return &PublisherGen2Of[Tx]{box: &r.recorder}, r
 }
 
 // Messages returns every recorded message, in order.

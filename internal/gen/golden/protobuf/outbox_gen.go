@@ -28,57 +28,73 @@ const (
 
 // Publisher enqueues this package's events. It is safe for concurrent use.
 type Publisher struct {
-	box   outbox.Enqueuer
-	codec outbox.Codec
+	PublisherOf[outbox.Tx]
 }
 
 // NewPublisher returns a Publisher that enqueues in box.
 func NewPublisher(box outbox.Enqueuer) *Publisher {
-	return &Publisher{box: box}
+	return &Publisher{PublisherOf[outbox.Tx]{box: box}}
 }
 
-// WithCodec returns a Publisher that encodes with codec in place of [outbox.JSON].
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
 func (p *Publisher) WithCodec(codec outbox.Codec) *Publisher {
-	return &Publisher{box: p.box, codec: codec}
+	return &Publisher{*p.PublisherOf.WithCodec(codec)}
+}
+
+// PublisherOf is [Publisher] for any driver's transaction, such as pgx.Tx.
+type PublisherOf[Tx any] struct {
+	box     outbox.Enqueuer
+	adapter outbox.Adapter[Tx]
+	codec   outbox.Codec
+}
+
+// NewPublisherOf is [NewPublisher] for the outbox of package pgxoutbox.
+func NewPublisherOf[Tx any](box *outbox.Of[Tx]) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: box.Outbox, adapter: box.Adapter}
+}
+
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
+func (p *PublisherOf[Tx]) WithCodec(codec outbox.Codec) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: p.box, adapter: p.adapter, codec: codec}
 }
 
 // OrderPaid enqueues order.paid v1 for topic orders. It is published if tx commits.
 //
 // OrderPaid records a payment.
-func (p *Publisher) OrderPaid(ctx context.Context, tx outbox.Tx, event *OrderPaid, opts ...outbox.Options) error {
-	return outboxOrderPaid.Enqueue(ctx, p.box, p.codec, tx, opts, event)
+func (p *PublisherOf[Tx]) OrderPaid(ctx context.Context, tx Tx, event *OrderPaid, opts ...outbox.Options) error {
+	return outboxOrderPaid.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, event)
 }
 
 // OrderPaidBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) OrderPaidBatch(ctx context.Context, tx outbox.Tx, events []*OrderPaid, opts ...outbox.Options) error {
-	return outboxOrderPaid.Enqueue(ctx, p.box, p.codec, tx, opts, events...)
+func (p *PublisherOf[Tx]) OrderPaidBatch(ctx context.Context, tx Tx, events []*OrderPaid, opts ...outbox.Options) error {
+	return outboxOrderPaid.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events...)
 }
 
-// OrderPaidMessage returns the message that [Publisher.OrderPaid] would enqueue.
-func (p *Publisher) OrderPaidMessage(ctx context.Context, event *OrderPaid, opts ...outbox.Options) (outbox.Message, error) {
+// OrderPaidMessage returns the message that [PublisherOf.OrderPaid] would enqueue.
+func (p *PublisherOf[Tx]) OrderPaidMessage(ctx context.Context, event *OrderPaid, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxOrderPaid.Message(ctx, p.codec, event, opts)
 }
 
 // CancelOrderPaid withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelOrderPaid(ctx context.Context, tx outbox.Tx, event *OrderPaid) (bool, error) {
-	return outboxOrderPaid.Cancel(ctx, p.box, tx, event)
+func (p *PublisherOf[Tx]) CancelOrderPaid(ctx context.Context, tx Tx, event *OrderPaid) (bool, error) {
+	return outboxOrderPaid.Cancel(ctx, p.box, p.adapter.Tx(tx), event)
 }
 
 // Waited enqueues waited v1 for topic timings. It is published if tx commits.
 //
 // Waited is a message from another package. Its zero value is encoded as no bytes.
-func (p *Publisher) Waited(ctx context.Context, tx outbox.Tx, event *Waited, opts ...outbox.Options) error {
-	return outboxWaited.Enqueue(ctx, p.box, p.codec, tx, opts, event)
+func (p *PublisherOf[Tx]) Waited(ctx context.Context, tx Tx, event *Waited, opts ...outbox.Options) error {
+	return outboxWaited.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, event)
 }
 
 // WaitedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) WaitedBatch(ctx context.Context, tx outbox.Tx, events []*Waited, opts ...outbox.Options) error {
-	return outboxWaited.Enqueue(ctx, p.box, p.codec, tx, opts, events...)
+func (p *PublisherOf[Tx]) WaitedBatch(ctx context.Context, tx Tx, events []*Waited, opts ...outbox.Options) error {
+	return outboxWaited.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events...)
 }
 
-// WaitedMessage returns the message that [Publisher.Waited] would enqueue.
-func (p *Publisher) WaitedMessage(ctx context.Context, event *Waited, opts ...outbox.Options) (outbox.Message, error) {
+// WaitedMessage returns the message that [PublisherOf.Waited] would enqueue.
+func (p *PublisherOf[Tx]) WaitedMessage(ctx context.Context, event *Waited, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxWaited.Message(ctx, p.codec, event, opts)
 }
 
@@ -160,6 +176,12 @@ type Recorder struct {
 func NewRecordingPublisher() (*Publisher, *Recorder) {
 	r := &Recorder{}
 	return NewPublisher(&r.recorder), r
+}
+
+// NewRecordingPublisherOf is [NewRecordingPublisher] for any driver's transaction.
+func NewRecordingPublisherOf[Tx any]() (*PublisherOf[Tx], *Recorder) {
+	r := &Recorder{}
+	return &PublisherOf[Tx]{box: &r.recorder}, r
 }
 
 // Messages returns every recorded message, in order.

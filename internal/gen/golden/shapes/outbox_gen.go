@@ -32,124 +32,140 @@ const (
 
 // Publisher enqueues this package's events. It is safe for concurrent use.
 type Publisher struct {
-	box   outbox.Enqueuer
-	codec outbox.Codec
+	PublisherOf[outbox.Tx]
 }
 
 // NewPublisher returns a Publisher that enqueues in box.
 func NewPublisher(box outbox.Enqueuer) *Publisher {
-	return &Publisher{box: box}
+	return &Publisher{PublisherOf[outbox.Tx]{box: box}}
 }
 
-// WithCodec returns a Publisher that encodes with codec in place of [outbox.JSON].
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
 func (p *Publisher) WithCodec(codec outbox.Codec) *Publisher {
-	return &Publisher{box: p.box, codec: codec}
+	return &Publisher{*p.PublisherOf.WithCodec(codec)}
+}
+
+// PublisherOf is [Publisher] for any driver's transaction, such as pgx.Tx.
+type PublisherOf[Tx any] struct {
+	box     outbox.Enqueuer
+	adapter outbox.Adapter[Tx]
+	codec   outbox.Codec
+}
+
+// NewPublisherOf is [NewPublisher] for the outbox of package pgxoutbox.
+func NewPublisherOf[Tx any](box *outbox.Of[Tx]) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: box.Outbox, adapter: box.Adapter}
+}
+
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
+func (p *PublisherOf[Tx]) WithCodec(codec outbox.Codec) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: p.box, adapter: p.adapter, codec: codec}
 }
 
 // Embedding enqueues embedding v1 for topic shapes. It is published if tx commits.
 //
 // Embedding loses some of its fields on purpose.
-func (p *Publisher) Embedding(ctx context.Context, tx outbox.Tx, event Embedding, opts ...outbox.Options) error {
-	return outboxEmbedding.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) Embedding(ctx context.Context, tx Tx, event Embedding, opts ...outbox.Options) error {
+	return outboxEmbedding.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // EmbeddingBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) EmbeddingBatch(ctx context.Context, tx outbox.Tx, events []Embedding, opts ...outbox.Options) error {
-	return outboxEmbedding.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) EmbeddingBatch(ctx context.Context, tx Tx, events []Embedding, opts ...outbox.Options) error {
+	return outboxEmbedding.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// EmbeddingMessage returns the message that [Publisher.Embedding] would enqueue.
-func (p *Publisher) EmbeddingMessage(ctx context.Context, event Embedding, opts ...outbox.Options) (outbox.Message, error) {
+// EmbeddingMessage returns the message that [PublisherOf.Embedding] would enqueue.
+func (p *PublisherOf[Tx]) EmbeddingMessage(ctx context.Context, event Embedding, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxEmbedding.Message(ctx, p.codec, &event, opts)
 }
 
 // GenericAlias enqueues generic.alias v1 for topic shapes. It is published if tx commits.
-func (p *Publisher) GenericAlias(ctx context.Context, tx outbox.Tx, event GenericAlias, opts ...outbox.Options) error {
-	return outboxGenericAlias.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) GenericAlias(ctx context.Context, tx Tx, event GenericAlias, opts ...outbox.Options) error {
+	return outboxGenericAlias.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // GenericAliasBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) GenericAliasBatch(ctx context.Context, tx outbox.Tx, events []GenericAlias, opts ...outbox.Options) error {
-	return outboxGenericAlias.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) GenericAliasBatch(ctx context.Context, tx Tx, events []GenericAlias, opts ...outbox.Options) error {
+	return outboxGenericAlias.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// GenericAliasMessage returns the message that [Publisher.GenericAlias] would enqueue.
-func (p *Publisher) GenericAliasMessage(ctx context.Context, event GenericAlias, opts ...outbox.Options) (outbox.Message, error) {
+// GenericAliasMessage returns the message that [PublisherOf.GenericAlias] would enqueue.
+func (p *PublisherOf[Tx]) GenericAliasMessage(ctx context.Context, event GenericAlias, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxGenericAlias.Message(ctx, p.codec, &event, opts)
 }
 
 // GenericDefined enqueues generic.defined v1 for topic shapes. It is published if tx commits.
-func (p *Publisher) GenericDefined(ctx context.Context, tx outbox.Tx, event GenericDefined, opts ...outbox.Options) error {
-	return outboxGenericDefined.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) GenericDefined(ctx context.Context, tx Tx, event GenericDefined, opts ...outbox.Options) error {
+	return outboxGenericDefined.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // GenericDefinedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) GenericDefinedBatch(ctx context.Context, tx outbox.Tx, events []GenericDefined, opts ...outbox.Options) error {
-	return outboxGenericDefined.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) GenericDefinedBatch(ctx context.Context, tx Tx, events []GenericDefined, opts ...outbox.Options) error {
+	return outboxGenericDefined.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// GenericDefinedMessage returns the message that [Publisher.GenericDefined] would enqueue.
-func (p *Publisher) GenericDefinedMessage(ctx context.Context, event GenericDefined, opts ...outbox.Options) (outbox.Message, error) {
+// GenericDefinedMessage returns the message that [PublisherOf.GenericDefined] would enqueue.
+func (p *PublisherOf[Tx]) GenericDefinedMessage(ctx context.Context, event GenericDefined, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxGenericDefined.Message(ctx, p.codec, &event, opts)
 }
 
 // Marshalers enqueues marshalers v1 for topic shapes. It is published if tx commits.
-func (p *Publisher) Marshalers(ctx context.Context, tx outbox.Tx, event Marshalers, opts ...outbox.Options) error {
-	return outboxMarshalers.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) Marshalers(ctx context.Context, tx Tx, event Marshalers, opts ...outbox.Options) error {
+	return outboxMarshalers.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // MarshalersBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) MarshalersBatch(ctx context.Context, tx outbox.Tx, events []Marshalers, opts ...outbox.Options) error {
-	return outboxMarshalers.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) MarshalersBatch(ctx context.Context, tx Tx, events []Marshalers, opts ...outbox.Options) error {
+	return outboxMarshalers.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// MarshalersMessage returns the message that [Publisher.Marshalers] would enqueue.
-func (p *Publisher) MarshalersMessage(ctx context.Context, event Marshalers, opts ...outbox.Options) (outbox.Message, error) {
+// MarshalersMessage returns the message that [PublisherOf.Marshalers] would enqueue.
+func (p *PublisherOf[Tx]) MarshalersMessage(ctx context.Context, event Marshalers, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxMarshalers.Message(ctx, p.codec, &event, opts)
 }
 
 // Recursion enqueues recursion v1 for topic shapes. It is published if tx commits.
-func (p *Publisher) Recursion(ctx context.Context, tx outbox.Tx, event Recursion, opts ...outbox.Options) error {
-	return outboxRecursion.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) Recursion(ctx context.Context, tx Tx, event Recursion, opts ...outbox.Options) error {
+	return outboxRecursion.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // RecursionBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) RecursionBatch(ctx context.Context, tx outbox.Tx, events []Recursion, opts ...outbox.Options) error {
-	return outboxRecursion.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) RecursionBatch(ctx context.Context, tx Tx, events []Recursion, opts ...outbox.Options) error {
+	return outboxRecursion.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// RecursionMessage returns the message that [Publisher.Recursion] would enqueue.
-func (p *Publisher) RecursionMessage(ctx context.Context, event Recursion, opts ...outbox.Options) (outbox.Message, error) {
+// RecursionMessage returns the message that [PublisherOf.Recursion] would enqueue.
+func (p *PublisherOf[Tx]) RecursionMessage(ctx context.Context, event Recursion, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxRecursion.Message(ctx, p.codec, &event, opts)
 }
 
 // Tags enqueues tags v1 for topic shapes. It is published if tx commits.
-func (p *Publisher) Tags(ctx context.Context, tx outbox.Tx, event Tags, opts ...outbox.Options) error {
-	return outboxTags.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) Tags(ctx context.Context, tx Tx, event Tags, opts ...outbox.Options) error {
+	return outboxTags.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // TagsBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) TagsBatch(ctx context.Context, tx outbox.Tx, events []Tags, opts ...outbox.Options) error {
-	return outboxTags.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) TagsBatch(ctx context.Context, tx Tx, events []Tags, opts ...outbox.Options) error {
+	return outboxTags.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// TagsMessage returns the message that [Publisher.Tags] would enqueue.
-func (p *Publisher) TagsMessage(ctx context.Context, event Tags, opts ...outbox.Options) (outbox.Message, error) {
+// TagsMessage returns the message that [PublisherOf.Tags] would enqueue.
+func (p *PublisherOf[Tx]) TagsMessage(ctx context.Context, event Tags, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxTags.Message(ctx, p.codec, &event, opts)
 }
 
 // Values enqueues values v1 for topic shapes. It is published if tx commits.
-func (p *Publisher) Values(ctx context.Context, tx outbox.Tx, event Values, opts ...outbox.Options) error {
-	return outboxValues.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) Values(ctx context.Context, tx Tx, event Values, opts ...outbox.Options) error {
+	return outboxValues.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // ValuesBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) ValuesBatch(ctx context.Context, tx outbox.Tx, events []Values, opts ...outbox.Options) error {
-	return outboxValues.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) ValuesBatch(ctx context.Context, tx Tx, events []Values, opts ...outbox.Options) error {
+	return outboxValues.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// ValuesMessage returns the message that [Publisher.Values] would enqueue.
-func (p *Publisher) ValuesMessage(ctx context.Context, event Values, opts ...outbox.Options) (outbox.Message, error) {
+// ValuesMessage returns the message that [PublisherOf.Values] would enqueue.
+func (p *PublisherOf[Tx]) ValuesMessage(ctx context.Context, event Values, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxValues.Message(ctx, p.codec, &event, opts)
 }
 
@@ -305,6 +321,12 @@ type Recorder struct {
 func NewRecordingPublisher() (*Publisher, *Recorder) {
 	r := &Recorder{}
 	return NewPublisher(&r.recorder), r
+}
+
+// NewRecordingPublisherOf is [NewRecordingPublisher] for any driver's transaction.
+func NewRecordingPublisherOf[Tx any]() (*PublisherOf[Tx], *Recorder) {
+	r := &Recorder{}
+	return &PublisherOf[Tx]{box: &r.recorder}, r
 }
 
 // Messages returns every recorded message, in order.

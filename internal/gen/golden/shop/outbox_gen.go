@@ -32,78 +32,94 @@ const (
 
 // Publisher enqueues this package's events. It is safe for concurrent use.
 type Publisher struct {
-	box   outbox.Enqueuer
-	codec outbox.Codec
+	PublisherOf[outbox.Tx]
 }
 
 // NewPublisher returns a Publisher that enqueues in box.
 func NewPublisher(box outbox.Enqueuer) *Publisher {
-	return &Publisher{box: box}
+	return &Publisher{PublisherOf[outbox.Tx]{box: box}}
 }
 
-// WithCodec returns a Publisher that encodes with codec in place of [outbox.JSON].
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
 func (p *Publisher) WithCodec(codec outbox.Codec) *Publisher {
-	return &Publisher{box: p.box, codec: codec}
+	return &Publisher{*p.PublisherOf.WithCodec(codec)}
+}
+
+// PublisherOf is [Publisher] for any driver's transaction, such as pgx.Tx.
+type PublisherOf[Tx any] struct {
+	box     outbox.Enqueuer
+	adapter outbox.Adapter[Tx]
+	codec   outbox.Codec
+}
+
+// NewPublisherOf is [NewPublisher] for the outbox of package pgxoutbox.
+func NewPublisherOf[Tx any](box *outbox.Of[Tx]) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: box.Outbox, adapter: box.Adapter}
+}
+
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
+func (p *PublisherOf[Tx]) WithCodec(codec outbox.Codec) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: p.box, adapter: p.adapter, codec: codec}
 }
 
 // OrderPlaced enqueues order.placed v1 for topic orders. It is published if tx commits.
 //
 // OrderPlaced records that a customer confirmed an order.
-func (p *Publisher) OrderPlaced(ctx context.Context, tx outbox.Tx, event OrderPlaced, opts ...outbox.Options) error {
-	return outboxOrderPlaced.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) OrderPlaced(ctx context.Context, tx Tx, event OrderPlaced, opts ...outbox.Options) error {
+	return outboxOrderPlaced.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // OrderPlacedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) OrderPlacedBatch(ctx context.Context, tx outbox.Tx, events []OrderPlaced, opts ...outbox.Options) error {
-	return outboxOrderPlaced.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) OrderPlacedBatch(ctx context.Context, tx Tx, events []OrderPlaced, opts ...outbox.Options) error {
+	return outboxOrderPlaced.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// OrderPlacedMessage returns the message that [Publisher.OrderPlaced] would enqueue.
-func (p *Publisher) OrderPlacedMessage(ctx context.Context, event OrderPlaced, opts ...outbox.Options) (outbox.Message, error) {
+// OrderPlacedMessage returns the message that [PublisherOf.OrderPlaced] would enqueue.
+func (p *PublisherOf[Tx]) OrderPlacedMessage(ctx context.Context, event OrderPlaced, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxOrderPlaced.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelOrderPlaced withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelOrderPlaced(ctx context.Context, tx outbox.Tx, event OrderPlaced) (bool, error) {
-	return outboxOrderPlaced.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelOrderPlaced(ctx context.Context, tx Tx, event OrderPlaced) (bool, error) {
+	return outboxOrderPlaced.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // OrderShipped enqueues order.shipped v1 for topic orders. It is published if tx commits.
 //
 // OrderShipped has a key and an id of every other kind.
-func (p *Publisher) OrderShipped(ctx context.Context, tx outbox.Tx, event OrderShipped, opts ...outbox.Options) error {
-	return outboxOrderShipped.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) OrderShipped(ctx context.Context, tx Tx, event OrderShipped, opts ...outbox.Options) error {
+	return outboxOrderShipped.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // OrderShippedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) OrderShippedBatch(ctx context.Context, tx outbox.Tx, events []OrderShipped, opts ...outbox.Options) error {
-	return outboxOrderShipped.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) OrderShippedBatch(ctx context.Context, tx Tx, events []OrderShipped, opts ...outbox.Options) error {
+	return outboxOrderShipped.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// OrderShippedMessage returns the message that [Publisher.OrderShipped] would enqueue.
-func (p *Publisher) OrderShippedMessage(ctx context.Context, event OrderShipped, opts ...outbox.Options) (outbox.Message, error) {
+// OrderShippedMessage returns the message that [PublisherOf.OrderShipped] would enqueue.
+func (p *PublisherOf[Tx]) OrderShippedMessage(ctx context.Context, event OrderShipped, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxOrderShipped.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelOrderShipped withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelOrderShipped(ctx context.Context, tx outbox.Tx, event OrderShipped) (bool, error) {
-	return outboxOrderShipped.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelOrderShipped(ctx context.Context, tx Tx, event OrderShipped) (bool, error) {
+	return outboxOrderShipped.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // PageViewed enqueues page.viewed v1 for topic clicks. It is published if tx commits.
-func (p *Publisher) PageViewed(ctx context.Context, tx outbox.Tx, event PageViewed, opts ...outbox.Options) error {
-	return outboxPageViewed.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) PageViewed(ctx context.Context, tx Tx, event PageViewed, opts ...outbox.Options) error {
+	return outboxPageViewed.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // PageViewedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) PageViewedBatch(ctx context.Context, tx outbox.Tx, events []PageViewed, opts ...outbox.Options) error {
-	return outboxPageViewed.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) PageViewedBatch(ctx context.Context, tx Tx, events []PageViewed, opts ...outbox.Options) error {
+	return outboxPageViewed.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// PageViewedMessage returns the message that [Publisher.PageViewed] would enqueue.
-func (p *Publisher) PageViewedMessage(ctx context.Context, event PageViewed, opts ...outbox.Options) (outbox.Message, error) {
+// PageViewedMessage returns the message that [PublisherOf.PageViewed] would enqueue.
+func (p *PublisherOf[Tx]) PageViewedMessage(ctx context.Context, event PageViewed, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxPageViewed.Message(ctx, p.codec, &event, opts)
 }
 
@@ -114,38 +130,38 @@ func (p *Publisher) PageViewedMessage(ctx context.Context, event PageViewed, opt
 // Attempts count from 1:
 //
 //	payment.requested:ORD-1042:1
-func (p *Publisher) PaymentRequested(ctx context.Context, tx outbox.Tx, event PaymentRequested, opts ...outbox.Options) error {
-	return outboxPaymentRequested.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) PaymentRequested(ctx context.Context, tx Tx, event PaymentRequested, opts ...outbox.Options) error {
+	return outboxPaymentRequested.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // PaymentRequestedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) PaymentRequestedBatch(ctx context.Context, tx outbox.Tx, events []PaymentRequested, opts ...outbox.Options) error {
-	return outboxPaymentRequested.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) PaymentRequestedBatch(ctx context.Context, tx Tx, events []PaymentRequested, opts ...outbox.Options) error {
+	return outboxPaymentRequested.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// PaymentRequestedMessage returns the message that [Publisher.PaymentRequested] would enqueue.
-func (p *Publisher) PaymentRequestedMessage(ctx context.Context, event PaymentRequested, opts ...outbox.Options) (outbox.Message, error) {
+// PaymentRequestedMessage returns the message that [PublisherOf.PaymentRequested] would enqueue.
+func (p *PublisherOf[Tx]) PaymentRequestedMessage(ctx context.Context, event PaymentRequested, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxPaymentRequested.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelPaymentRequested withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelPaymentRequested(ctx context.Context, tx outbox.Tx, event PaymentRequested) (bool, error) {
-	return outboxPaymentRequested.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelPaymentRequested(ctx context.Context, tx Tx, event PaymentRequested) (bool, error) {
+	return outboxPaymentRequested.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // RefundSent enqueues refund.sent v1 for topic payments. It is published if tx commits.
-func (p *Publisher) RefundSent(ctx context.Context, tx outbox.Tx, event RefundSent, opts ...outbox.Options) error {
-	return outboxRefundSent.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) RefundSent(ctx context.Context, tx Tx, event RefundSent, opts ...outbox.Options) error {
+	return outboxRefundSent.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // RefundSentBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) RefundSentBatch(ctx context.Context, tx outbox.Tx, events []RefundSent, opts ...outbox.Options) error {
-	return outboxRefundSent.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) RefundSentBatch(ctx context.Context, tx Tx, events []RefundSent, opts ...outbox.Options) error {
+	return outboxRefundSent.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// RefundSentMessage returns the message that [Publisher.RefundSent] would enqueue.
-func (p *Publisher) RefundSentMessage(ctx context.Context, event RefundSent, opts ...outbox.Options) (outbox.Message, error) {
+// RefundSentMessage returns the message that [PublisherOf.RefundSent] would enqueue.
+func (p *PublisherOf[Tx]) RefundSentMessage(ctx context.Context, event RefundSent, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxRefundSent.Message(ctx, p.codec, &event, opts)
 }
 
@@ -305,6 +321,12 @@ type Recorder struct {
 func NewRecordingPublisher() (*Publisher, *Recorder) {
 	r := &Recorder{}
 	return NewPublisher(&r.recorder), r
+}
+
+// NewRecordingPublisherOf is [NewRecordingPublisher] for any driver's transaction.
+func NewRecordingPublisherOf[Tx any]() (*PublisherOf[Tx], *Recorder) {
+	r := &Recorder{}
+	return &PublisherOf[Tx]{box: &r.recorder}, r
 }
 
 // Messages returns every recorded message, in order.

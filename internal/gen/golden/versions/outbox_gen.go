@@ -26,125 +26,141 @@ const (
 
 // Publisher enqueues this package's events. It is safe for concurrent use.
 type Publisher struct {
-	box   outbox.Enqueuer
-	codec outbox.Codec
+	PublisherOf[outbox.Tx]
 }
 
 // NewPublisher returns a Publisher that enqueues in box.
 func NewPublisher(box outbox.Enqueuer) *Publisher {
-	return &Publisher{box: box}
+	return &Publisher{PublisherOf[outbox.Tx]{box: box}}
 }
 
-// WithCodec returns a Publisher that encodes with codec in place of [outbox.JSON].
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
 func (p *Publisher) WithCodec(codec outbox.Codec) *Publisher {
-	return &Publisher{box: p.box, codec: codec}
+	return &Publisher{*p.PublisherOf.WithCodec(codec)}
+}
+
+// PublisherOf is [Publisher] for any driver's transaction, such as pgx.Tx.
+type PublisherOf[Tx any] struct {
+	box     outbox.Enqueuer
+	adapter outbox.Adapter[Tx]
+	codec   outbox.Codec
+}
+
+// NewPublisherOf is [NewPublisher] for the outbox of package pgxoutbox.
+func NewPublisherOf[Tx any](box *outbox.Of[Tx]) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: box.Outbox, adapter: box.Adapter}
+}
+
+// WithCodec returns a publisher that encodes with codec in place of [outbox.JSON].
+func (p *PublisherOf[Tx]) WithCodec(codec outbox.Codec) *PublisherOf[Tx] {
+	return &PublisherOf[Tx]{box: p.box, adapter: p.adapter, codec: codec}
 }
 
 // CustomerJoinedV1 enqueues customer.joined v1 for topic customers. It is published if tx commits.
-func (p *Publisher) CustomerJoinedV1(ctx context.Context, tx outbox.Tx, event CustomerJoinedV1, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV1.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) CustomerJoinedV1(ctx context.Context, tx Tx, event CustomerJoinedV1, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV1.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // CustomerJoinedV1Batch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) CustomerJoinedV1Batch(ctx context.Context, tx outbox.Tx, events []CustomerJoinedV1, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV1.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) CustomerJoinedV1Batch(ctx context.Context, tx Tx, events []CustomerJoinedV1, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV1.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// CustomerJoinedV1Message returns the message that [Publisher.CustomerJoinedV1] would enqueue.
-func (p *Publisher) CustomerJoinedV1Message(ctx context.Context, event CustomerJoinedV1, opts ...outbox.Options) (outbox.Message, error) {
+// CustomerJoinedV1Message returns the message that [PublisherOf.CustomerJoinedV1] would enqueue.
+func (p *PublisherOf[Tx]) CustomerJoinedV1Message(ctx context.Context, event CustomerJoinedV1, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoinedV1.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelCustomerJoinedV1 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelCustomerJoinedV1(ctx context.Context, tx outbox.Tx, event CustomerJoinedV1) (bool, error) {
-	return outboxCustomerJoinedV1.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelCustomerJoinedV1(ctx context.Context, tx Tx, event CustomerJoinedV1) (bool, error) {
+	return outboxCustomerJoinedV1.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // CustomerJoinedV2 enqueues customer.joined v2 for topic customers. It is published if tx commits.
-func (p *Publisher) CustomerJoinedV2(ctx context.Context, tx outbox.Tx, event CustomerJoinedV2, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV2.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) CustomerJoinedV2(ctx context.Context, tx Tx, event CustomerJoinedV2, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV2.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // CustomerJoinedV2Batch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) CustomerJoinedV2Batch(ctx context.Context, tx outbox.Tx, events []CustomerJoinedV2, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV2.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) CustomerJoinedV2Batch(ctx context.Context, tx Tx, events []CustomerJoinedV2, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV2.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// CustomerJoinedV2Message returns the message that [Publisher.CustomerJoinedV2] would enqueue.
-func (p *Publisher) CustomerJoinedV2Message(ctx context.Context, event CustomerJoinedV2, opts ...outbox.Options) (outbox.Message, error) {
+// CustomerJoinedV2Message returns the message that [PublisherOf.CustomerJoinedV2] would enqueue.
+func (p *PublisherOf[Tx]) CustomerJoinedV2Message(ctx context.Context, event CustomerJoinedV2, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoinedV2.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelCustomerJoinedV2 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelCustomerJoinedV2(ctx context.Context, tx outbox.Tx, event CustomerJoinedV2) (bool, error) {
-	return outboxCustomerJoinedV2.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelCustomerJoinedV2(ctx context.Context, tx Tx, event CustomerJoinedV2) (bool, error) {
+	return outboxCustomerJoinedV2.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // CustomerJoinedV3 enqueues customer.joined v3 for topic customers. It is published if tx commits.
-func (p *Publisher) CustomerJoinedV3(ctx context.Context, tx outbox.Tx, event CustomerJoinedV3, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV3.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) CustomerJoinedV3(ctx context.Context, tx Tx, event CustomerJoinedV3, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV3.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // CustomerJoinedV3Batch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) CustomerJoinedV3Batch(ctx context.Context, tx outbox.Tx, events []CustomerJoinedV3, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV3.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) CustomerJoinedV3Batch(ctx context.Context, tx Tx, events []CustomerJoinedV3, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV3.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// CustomerJoinedV3Message returns the message that [Publisher.CustomerJoinedV3] would enqueue.
-func (p *Publisher) CustomerJoinedV3Message(ctx context.Context, event CustomerJoinedV3, opts ...outbox.Options) (outbox.Message, error) {
+// CustomerJoinedV3Message returns the message that [PublisherOf.CustomerJoinedV3] would enqueue.
+func (p *PublisherOf[Tx]) CustomerJoinedV3Message(ctx context.Context, event CustomerJoinedV3, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoinedV3.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelCustomerJoinedV3 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelCustomerJoinedV3(ctx context.Context, tx outbox.Tx, event CustomerJoinedV3) (bool, error) {
-	return outboxCustomerJoinedV3.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelCustomerJoinedV3(ctx context.Context, tx Tx, event CustomerJoinedV3) (bool, error) {
+	return outboxCustomerJoinedV3.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // CustomerJoinedV4 enqueues customer.joined v4 for topic customers. It is published if tx commits.
-func (p *Publisher) CustomerJoinedV4(ctx context.Context, tx outbox.Tx, event CustomerJoinedV4, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV4.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) CustomerJoinedV4(ctx context.Context, tx Tx, event CustomerJoinedV4, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV4.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // CustomerJoinedV4Batch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) CustomerJoinedV4Batch(ctx context.Context, tx outbox.Tx, events []CustomerJoinedV4, opts ...outbox.Options) error {
-	return outboxCustomerJoinedV4.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) CustomerJoinedV4Batch(ctx context.Context, tx Tx, events []CustomerJoinedV4, opts ...outbox.Options) error {
+	return outboxCustomerJoinedV4.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// CustomerJoinedV4Message returns the message that [Publisher.CustomerJoinedV4] would enqueue.
-func (p *Publisher) CustomerJoinedV4Message(ctx context.Context, event CustomerJoinedV4, opts ...outbox.Options) (outbox.Message, error) {
+// CustomerJoinedV4Message returns the message that [PublisherOf.CustomerJoinedV4] would enqueue.
+func (p *PublisherOf[Tx]) CustomerJoinedV4Message(ctx context.Context, event CustomerJoinedV4, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoinedV4.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelCustomerJoinedV4 withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelCustomerJoinedV4(ctx context.Context, tx outbox.Tx, event CustomerJoinedV4) (bool, error) {
-	return outboxCustomerJoinedV4.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelCustomerJoinedV4(ctx context.Context, tx Tx, event CustomerJoinedV4) (bool, error) {
+	return outboxCustomerJoinedV4.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // CustomerJoined enqueues customer.joined v10 for topic customers. It is published if tx commits.
 //
 // CustomerJoined is the newest version.
-func (p *Publisher) CustomerJoined(ctx context.Context, tx outbox.Tx, event CustomerJoined, opts ...outbox.Options) error {
-	return outboxCustomerJoined.Enqueue(ctx, p.box, p.codec, tx, opts, &event)
+func (p *PublisherOf[Tx]) CustomerJoined(ctx context.Context, tx Tx, event CustomerJoined, opts ...outbox.Options) error {
+	return outboxCustomerJoined.Enqueue(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, &event)
 }
 
 // CustomerJoinedBatch enqueues all the events in order, or none. Give no options, one for all, or one for each.
-func (p *Publisher) CustomerJoinedBatch(ctx context.Context, tx outbox.Tx, events []CustomerJoined, opts ...outbox.Options) error {
-	return outboxCustomerJoined.EnqueueValues(ctx, p.box, p.codec, tx, opts, events)
+func (p *PublisherOf[Tx]) CustomerJoinedBatch(ctx context.Context, tx Tx, events []CustomerJoined, opts ...outbox.Options) error {
+	return outboxCustomerJoined.EnqueueValues(ctx, p.box, p.codec, p.adapter.Tx(tx), opts, events)
 }
 
-// CustomerJoinedMessage returns the message that [Publisher.CustomerJoined] would enqueue.
-func (p *Publisher) CustomerJoinedMessage(ctx context.Context, event CustomerJoined, opts ...outbox.Options) (outbox.Message, error) {
+// CustomerJoinedMessage returns the message that [PublisherOf.CustomerJoined] would enqueue.
+func (p *PublisherOf[Tx]) CustomerJoinedMessage(ctx context.Context, event CustomerJoined, opts ...outbox.Options) (outbox.Message, error) {
 	return outboxCustomerJoined.Message(ctx, p.codec, &event, opts)
 }
 
 // CancelCustomerJoined withdraws the event if it was enqueued with DeliverAt, and reports whether it was still waiting.
 // Only the fields of its id are read.
-func (p *Publisher) CancelCustomerJoined(ctx context.Context, tx outbox.Tx, event CustomerJoined) (bool, error) {
-	return outboxCustomerJoined.Cancel(ctx, p.box, tx, &event)
+func (p *PublisherOf[Tx]) CancelCustomerJoined(ctx context.Context, tx Tx, event CustomerJoined) (bool, error) {
+	return outboxCustomerJoined.Cancel(ctx, p.box, p.adapter.Tx(tx), &event)
 }
 
 // OnCustomerJoined registers the handler of customer.joined on topic customers. It sees no tombstones.
@@ -192,6 +208,12 @@ type Recorder struct {
 func NewRecordingPublisher() (*Publisher, *Recorder) {
 	r := &Recorder{}
 	return NewPublisher(&r.recorder), r
+}
+
+// NewRecordingPublisherOf is [NewRecordingPublisher] for any driver's transaction.
+func NewRecordingPublisherOf[Tx any]() (*PublisherOf[Tx], *Recorder) {
+	r := &Recorder{}
+	return &PublisherOf[Tx]{box: &r.recorder}, r
 }
 
 // Messages returns every recorded message, in order.
