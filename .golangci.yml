@@ -43,7 +43,7 @@ linters:
           files: ["!$test", *programs, "!${config-path}/{outbox/pgxoutbox,inbox/pgxinbox,once/pgxonce,pgxio,internal/pg/pgxtx}/**"]
           deny: [{pkg: github.com/jackc/}, {pkg: github.com/postroom/postroom/internal/pg/pgxtx}]
         inbox:
-          files: ["!$test", *programs, "!${config-path}/{console,admin,relay,inbox}/**"]
+          files: ["!$test", *programs, "!${config-path}/{console,admin,relay,inbox,flowtest}/**"]
           deny: [{pkg: github.com/postroom/postroom/inbox}]
         once:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay,inbox,once}/**"]

@@ -37,6 +37,7 @@ type Inbox = Of[*sqlx.Tx]
 // Of is an [Inbox] whose handlers take a Tx. Package pgxinbox has the one for pgx.
 type Of[Tx any] struct {
 	stepwiseLink
+	flowLink
 	engine *engine
 	// layers are the middleware, outermost first. The routes' lock guards them.
 	layers []layer[Tx]
@@ -60,7 +61,7 @@ func NewOn[Tx any](db pgtx.DB, name string, cfg Config) (*Of[Tx], error) {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
 	c.poolStats, c.settings.InlineClaims = db.Stats, db.Driver().Inline
-	return &Of[Tx]{stepwiseLink: stepwise.NewLink(db, c), engine: newEngine(c, db)}, nil
+	return &Of[Tx]{stepwiseLink: stepwise.NewLink(db, c), flowLink: newFlowLink(c, db), engine: newEngine(c, db)}, nil
 }
 
 // Handle registers h for the messages that r fits. Call it before the inbox is used.

@@ -65,6 +65,7 @@ package once
 //   - cancel.go: Cancel.
 //   - run.go: starts and stops the loops.
 //   - workers.go, heartbeat.go, purge.go: one loop each.
+//   - stepper.go: a worker without its loop, for package flowtest.
 //   - job.go: what a worker does with one row: the budget, a lookup, a hook.
 //   - call.go, lease.go: make and record one call, and renew its lease.
 //   - gate.go: checks the database's history, and vouches for this process's leases.

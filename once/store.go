@@ -49,6 +49,7 @@ type Config struct {
 
 // A Store keeps the keys of the operations declared on it. It is safe for concurrent use.
 type Store struct {
+	flowLink
 	pools                     pools
 	schema                    pgschema.Name
 	db                        *oncestore.DB
@@ -107,7 +108,7 @@ func NewOn(app, reserved pgtx.DB, cfg Config) (*Store, error) {
 		observer: cfg.Observer,
 		stats:    stats.New(schema, stats.Operation),
 	}
-	s.gate = s.newGate()
+	s.gate, s.flowLink = s.newGate(), s.newFlowLink()
 	return s, nil
 }
 

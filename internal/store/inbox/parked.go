@@ -130,3 +130,15 @@ const openParkedSQL = `SELECT ` + parkedColumns + ` FROM postroom.parked p WHERE
 func (r *Replica) Open(ctx context.Context) ([]Parked, error) {
 	return transact(ctx, r, func(s step) ([]Parked, error) { return rows(s, scanParked, openParkedSQL, r.cfg.Consumer) })
 }
+
+const openBesidesSQL = `SELECT id FROM postroom.parked WHERE consumer = $1 AND state IN ('retrying', 'waiting') AND id <> $2`
+
+// OpenBesides returns the rows other than id that can fall due. It is for package flowtest, and has no bound.
+func (r *Replica) OpenBesides(ctx context.Context, id int64) ([]int64, error) {
+	return transact(ctx, r, func(s step) ([]int64, error) {
+		return rows(s, func(row pgtx.Row) (other int64, err error) {
+			err = row.Scan(&other)
+			return other, err
+		}, openBesidesSQL, r.cfg.Consumer, id)
+	})
+}

@@ -22,7 +22,7 @@
 //   - insert.go, conflict.go, cause.go: new keys, other inputs for a key, and what caused an operation.
 //   - history.go: what restores and failovers mean for a row.
 //   - cancel.go: keys that are called off.
-//   - take.go, update.go, local.go: the transactions that take a row, change one, and run local work.
+//   - take.go, step.go, update.go, local.go: the transactions that take a row, change one, and run local work.
 //   - outage.go, heartbeat.go, purge.go: outages, workers' heartbeats, and expired keys.
 //   - operator.go, operator_tx.go, onceadmin/: operators' actions and queries.
 package oncestore

@@ -48,9 +48,15 @@ func DB(t testing.TB) *Database {
 // DirectDB is [DB] with no pooler in between, for tests that keep state in a session.
 func DirectDB(t testing.TB) *Database {
 	t.Helper()
+	return sharedDB(t, DirectURL(t))
+}
+
+// DirectURL is [URL] with no pooler in between.
+func DirectURL(t testing.TB) string {
+	t.Helper()
 	url, err := servers.Servers.DatabaseURL(context.Background())
 	Must(t, err)
-	return sharedDB(t, url)
+	return url
 }
 
 func sharedDB(t testing.TB, url string) *Database {
