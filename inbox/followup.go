@@ -21,8 +21,9 @@ func (d *delivery) effect() inboxstore.Effect {
 func (d *delivery) derived() bool { return d.raw.Header(wire.Derived) != "" }
 
 // soleSeed returns the seed to set with the claim of ds, which needs it to be known that one handler will run for one message.
+// A route that shares transactions gets its seed with the reset instead, even when a message comes alone.
 func soleSeed(store *inboxstore.Replica, ds []*delivery) task.Seed {
-	if len(ds) > 1 || ds[0].route.many != nil {
+	if len(ds) > 1 || ds[0].route.group.Shared() {
 		return ""
 	}
 	return store.Seed(ds[0].effect())

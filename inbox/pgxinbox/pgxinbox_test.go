@@ -209,6 +209,26 @@ func TestNoStall_WhatAHandlerLeavesOpen(t *testing.T) {
 	w.wantEffects("batch", "row", "rows", "savepoint")
 }
 
+func TestSharedCommit_LeavesNoTenantOnTheConnection(t *testing.T) {
+	w := newWorld(t, inbox.Config{SharedCommit: true}, func(cfg *pgxpool.Config) { cfg.MaxConns = 1 })
+	w.handle(func(ctx context.Context, tx pgx.Tx, m inbox.Message) error {
+		var inherited string
+		err := tx.QueryRow(ctx, `SELECT concat(current_setting('app.tenant', true)), set_config('app.tenant', $1, false)`, m.ID).Scan(&inherited, nil)
+		if inherited != "" {
+			t.Errorf("%s inherited the tenant %s", m.ID, inherited)
+		}
+		if m.ID == "retried" && m.Attempt == 1 {
+			return errors.New("not yet")
+		}
+		return err
+	})
+	w.deliver("a", inbox.Applied)
+	w.deliver("retried", inbox.Retrying)
+	w.Retry()
+	w.deliver("b", inbox.Applied)
+	w.wantEffects("a", "b", "retried")
+}
+
 type panickingValue struct{}
 
 func (panickingValue) Value() (driver.Value, error) { panic("in a value") }

@@ -43,8 +43,9 @@ const RestoreByCursorSQL = `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIAT
 //
 // Deferred triggers and constraints run first, under the role and settings which that code chose, as they would at a commit.
 // So an error from the server is that code's failure, as a commit's would be. It may be [ErrReadOnly].
-func RestoreByCursor(ctx context.Context, tx Execer, then Settings) error {
-	return execWritable(ctx, tx, RestoreByCursorSQL+tempLastSQL+then.sql())
+// first is empty, or statements to run before all that, each with its semicolon.
+func RestoreByCursor(ctx context.Context, tx Execer, first string, then Settings) error {
+	return execWritable(ctx, tx, first+RestoreByCursorSQL+tempLastSQL+then.sql())
 }
 
 // execWritable runs stmts, and checks that tx can still write.

@@ -44,7 +44,7 @@ func inEachWay(t *testing.T, test func(*testing.T, saver)) {
 type byCursor struct{}
 
 func (byCursor) Restore(ctx context.Context, tx pgtx.Execer, then pgtx.Settings) error {
-	return pgtx.RestoreByCursor(ctx, tx, then)
+	return pgtx.RestoreByCursor(ctx, tx, "", then)
 }
 
 func TestRestore_CursorHasTheSameSettings(t *testing.T) {

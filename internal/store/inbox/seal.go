@@ -35,6 +35,8 @@ type HandlerTx struct {
 	replica *Replica
 	// idle is how long the transaction may wait for its client before the server ends it.
 	idle time.Duration
+	// lastReset is what takes the last handler's settings away, so that one made without LOCAL does not stay on the connection.
+	lastReset string
 }
 
 // begin starts a transaction and calls seal, whose statement must seal it. After an error it has rolled back.
@@ -67,6 +69,7 @@ const openResetSQL = `SELECT postroom.inbox_open_reset`
 // OpenReset prepares [HandlerTx.Reset], which must come between two handlers that share the transaction.
 // It sets the first handler's seed.
 func (t *HandlerTx) OpenReset(ctx context.Context, seed task.Seed) error {
+	t.lastReset = `RESET statement_timeout;MOVE 1 IN postroom_reset;`
 	_, err := t.ExecContext(ctx, fmt.Sprintf("%s(%d)%s", t.replica.store.sql(openResetSQL), idleMillis(t.idle), setSeedSQL(seed)))
 	return err
 }
@@ -99,15 +102,15 @@ func (t *HandlerTx) Unseal(ctx context.Context) error { return t.unsealing("").A
 // TakeBack unseals after handlers that succeeded, for further statements of the inbox. It runs the handlers'
 // deferred triggers and undoes their settings, as [pgtx.RestoreByCursor] does.
 func (t *HandlerTx) TakeBack(ctx context.Context) error {
-	return pgtx.RestoreByCursor(ctx, t.Tx, t.unsealing(""))
+	return pgtx.RestoreByCursor(ctx, t.Tx, t.lastReset, t.unsealing(""))
 }
 
 // TakeBackAndCommit is [HandlerTx.TakeBack] when only the commit follows.
 func (t *HandlerTx) TakeBackAndCommit(ctx context.Context) error {
 	if t.Folded() {
-		return t.CommitAfter(ctx, pgtx.RestoreByCursorSQL+unsealSQL)
+		return t.CommitAfter(ctx, t.lastReset+pgtx.RestoreByCursorSQL+unsealSQL)
 	}
-	if err := t.unsealing(pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
+	if err := t.unsealing(t.lastReset + pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
 		return err
 	}
 	return t.Commit(ctx)
