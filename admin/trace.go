@@ -57,7 +57,7 @@ type Sighting struct {
 
 // A Search says what to trace.
 type Search struct {
-	// Text is a message id, a message's key, an operation's key or a target's reference. It need not be UTF-8.
+	// Text is a message id, a correlation id, a message's key, an operation's key or a target's reference. It need not be UTF-8.
 	Text string
 	// Thorough reads all of the tables that have no index by key or cause, however long that takes.
 	// Otherwise only 50,000 rows of each are read, and as many from the end of the outbox and the schedule.
@@ -73,7 +73,7 @@ const (
 )
 
 // Trace tells the story of a message across the outbox, each consumer and the operations and
-// follow-up messages that it led to. It follows up to 50 messages.
+// follow-up messages that it led to. It follows up to 50 messages, and up to 1,000 more of a conversation.
 //
 // A message that went through without trouble leaves only its id. So a key finds it only if the id is
 // its type, a colon and the key, as generated publishers make it, or if it asked for an operation.
@@ -86,7 +86,7 @@ func (a *Admin) Trace(ctx context.Context, search Search) (Story, error) {
 		t.id, t.ids = search.Text, []string{search.Text}
 	}
 	err := a.read(ctx, "trace", func(tx *session.Tx) error {
-		return each(tx, t.findByKey, t.findEffects, t.findUnpublished, t.findByID, t.findPublished, t.findClaims, t.findUnseen, t.finish)
+		return each(tx, t.findConversation, t.findByKey, t.findEffects, t.findUnpublished, t.findByID, t.findPublished, t.findClaims, t.findUnseen, t.finish)
 	})
 	return t.Story, err
 }
@@ -99,13 +99,16 @@ type tracer struct {
 	rows []cases.Row // those of Cases
 	// events are those that no case has.
 	events []cases.Event
+	// conversation has the operations whose correlation id is the text, and extra counts such messages.
+	conversation []onceadmin.ID
+	extra        int
 }
 
 func (t *tracer) follow(id string) {
 	switch {
 	case id == "" || slices.Contains(t.ids, id):
-	case len(t.ids) > maxTraced:
-		t.note(fmt.Sprintf("More messages match than the %d shown; list them by key.", maxTraced))
+	case len(t.ids) > maxTraced+t.extra:
+		t.note(fmt.Sprintf("More messages match than the %d shown; list them by key.", maxTraced+t.extra))
 	default:
 		t.ids = append(t.ids, id)
 	}
@@ -135,7 +138,7 @@ const (
 func (t *tracer) gather(tx *session.Tx, selections ...cases.Selection) error {
 	for _, q := range selections {
 		// A key's messages are the first in no index, so any of them will do.
-		rows, err := q.Some(tx, maxShown)
+		rows, err := q.Some(tx, maxShown+t.extra)
 		if err != nil {
 			return err
 		}
@@ -188,6 +191,7 @@ func (t *tracer) scanLimit() *int {
 func (t *tracer) findEffects(tx *session.Tx) error {
 	found := newEffectSearch(tx, t.scanLimit(), maxTracedEffects)
 	found.add(convert(ofKind(t.rows, state.KindOperation), onceadmin.IDOf)...)
+	found.add(t.conversation...)
 	sources, err := onceadmin.Sources(tx, found.certain)
 	if err != nil {
 		return err

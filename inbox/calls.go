@@ -20,6 +20,7 @@ const stuckAfter = time.Second
 
 // calls are the handlers' part of one transaction.
 type calls struct {
+	cfg      *Config
 	reporter *reporter
 	store    *inboxstore.Replica
 	tx       *inboxstore.HandlerTx
@@ -33,11 +34,11 @@ type calls struct {
 	done func(error)
 }
 
-func newCalls(reporter *reporter, store *inboxstore.Replica, tx *inboxstore.HandlerTx, ds []*delivery) *calls {
-	c := &calls{reporter: reporter, store: store, tx: tx,
+func newCalls(cfg *Config, reporter *reporter, store *inboxstore.Replica, tx *inboxstore.HandlerTx, ds []*delivery) *calls {
+	c := &calls{cfg: cfg, reporter: reporter, store: store, tx: tx,
 		msgs: make([]Message, len(ds)), routes: make([]*route, len(ds)), effects: make([]inboxstore.Effect, len(ds))}
 	for i, d := range ds {
-		c.msgs[i], c.routes[i], c.effects[i] = d.Message, d.route, d.effect()
+		c.msgs[i], c.routes[i], c.effects[i] = d.forUsers(), d.route, d.effect()
 	}
 	return c
 }
@@ -118,7 +119,10 @@ func (c *calls) run(ctx context.Context) error {
 		if c.at.Store(int64(i)); n > 1 {
 			c.at.Store(decide.NoCulprit)
 		}
-		cause := causeFor(c.reporter.consumer, call)
+		cause := causeFor(c.reporter.consumer, c.cfg.Propagate, call)
+		if r.many == nil { // a batch handler names its cause, so that a batch of one is like any other
+			cause.Baggage = cause.Messages[0].Baggage
+		}
 		cause.FollowUps = c.followUps(i, n)
 		ctx := task.With(ctx, cause)
 		ctx, c.done = c.reporter.handling(ctx, call)

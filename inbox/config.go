@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/task"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/retry"
@@ -23,6 +25,12 @@ type Config struct {
 	Owner string
 	// Extract finds a record's id and type. Nil means [ExtractPostroom].
 	Extract Extractor
+	// Propagate names up to 16 headers that go from a message to its follow-ups and operations, and on from those.
+	// The correlation id and the causation id always do. Package outbox has the functions that read them.
+	Propagate []string
+	// TopicPrefix, such as "staging.", starts the name of every topic in Kafka, and the default group id. Routes,
+	// handlers, DeadLetterTopic and a source's Topics have the bare names. Give the outbox the same one.
+	TopicPrefix string
 
 	// Retry says which failures are retried and for how long. Zero means retry.Background.
 	Retry retry.Policy
@@ -105,11 +113,22 @@ func within[T int | time.Duration](field string, v, most T) error {
 	return nil
 }
 
+func (c *Config) prefix() wire.Prefix { return wire.Prefix(c.TopicPrefix) }
+
+func (c *Config) checkPrefix() error {
+	if err := c.prefix().Check(); err != nil {
+		return fmt.Errorf("TopicPrefix %w", err)
+	}
+	return nil
+}
+
 // complete checks c and fills in its defaults.
 func (c *Config) complete() error {
 	err := errors.Join(
 		checkName("Owner", c.Owner),
-		checkTopic("DeadLetterTopic", c.DeadLetterTopic),
+		c.checkPrefix(),
+		task.CheckPropagated(c.Propagate...),
+		checkTopic("DeadLetterTopic", c.prefix().Add(c.DeadLetterTopic)),
 		within("Workers", c.Workers, 1000),
 		within("MaxBufferedBytes", c.MaxBufferedBytes, 1<<31-1),
 		within("TooOldLimit", c.TooOldLimit, 100_000),
@@ -119,6 +138,7 @@ func (c *Config) complete() error {
 		within("DatabaseTimeout", c.DatabaseTimeout, time.Hour),
 		within("PollInterval", c.PollInterval, time.Minute),
 	)
+	c.Propagate = slices.Clone(c.Propagate)
 	c.Workers = cmp.Or(c.Workers, 8)
 	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 32<<20)
 	c.TooOldLimit = cmp.Or(c.TooOldLimit, 100)

@@ -78,7 +78,7 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 	)
 	for _, d := range ds {
 		if d.decoding != nil && !d.entry.Alone && !d.decoding.started.Swap(true) {
-			msgs, decoders = append(msgs, d.Message), append(decoders, d.route.decoder)
+			msgs, decoders = append(msgs, d.forUsers()), append(decoders, d.route.decoder)
 		}
 	}
 	if len(msgs) == 0 {

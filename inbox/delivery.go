@@ -11,12 +11,15 @@ import (
 	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/internal/wire/notes"
 )
 
 // A delivery is a message on its way through the inbox. One goroutine has it at a time.
 type delivery struct {
 	Message
-	raw   Record // as it came, which is what is parked
+	raw Record // as it came, which is what is parked
+	// bare is Topic without its prefix. Topic is what Kafka and the database call it.
+	bare  string
 	route *route // nil if this replica has no handler
 	entry schedule.Entry
 	claim inboxstore.Claim
@@ -51,6 +54,13 @@ type delivery struct {
 
 // Entry implements schedule.Message.
 func (d *delivery) Entry() *schedule.Entry { return &d.entry }
+
+// forUsers returns the message as handlers and codecs see it.
+func (d *delivery) forUsers() Message {
+	m := d.Message
+	notes.Of(&m).Topic, m.Topic = d.Topic, d.bare
+	return m
+}
 
 func (d *delivery) routeKey() routeKey { return routeKey{d.Topic, d.Type} }
 

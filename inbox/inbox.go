@@ -107,14 +107,15 @@ var ErrNoWorker = errors.New("nothing is working the parked messages: call Work 
 // message was applied, was a duplicate, was ignored or is safely parked. After an error, neither commit
 // nor go on to the next record.
 //
-// It waits out outages and pauses, so it fails only when ctx ends, for a faulty route, or with
-// [ErrNoWorker]. Give it a key's records one after another; different keys may go at once.
+// It waits out outages and pauses, so it fails only when ctx ends, for a faulty route, for a topic that lacks
+// Config.TopicPrefix, or with [ErrNoWorker]. Give it a key's records one after another; different keys may go at once.
 func (in *Of[Tx]) Process(ctx context.Context, r Record) error {
 	return in.engine.wrap(in.engine.process(ctx, r))
 }
 
 // Deliver is [Of.Process] for a message that did not come through Kafka, such as a webhook.
-// It needs a Topic, which only picks the handler, and an ID. Its record has partition and offset -1.
+// It needs a Topic, which only picks the handler, and an ID. Its record has partition and offset -1,
+// and the headers that travel with ctx.
 //
 // It does not wait out an outage or a pause: after any error, have the sender try again.
 // A header ce_time, in RFC 3339, is the message's own time; without one, NoSilentExpiry covers only the ids purged last.

@@ -39,7 +39,8 @@ func (ps *partitions) run(ctx context.Context, source Source, topics []string) e
 	ps.moved = &movedKeys{positions: ps.positions, faults: ps.faults, opened: ps.dispatcher.recheck,
 		poll: min(ps.cfg.PollInterval, commitPause/2), added: wait.NewSignal()}
 	defer ps.moved.start(ctx, source)()
-	return ps.positions.consume(ctx, source, transport.Subscription{Consumer: ps.consumer, Topics: slices.Clone(topics), Logger: ps.log,
+	return ps.positions.consume(ctx, source, transport.Subscription{Consumer: ps.cfg.prefix().Add(ps.consumer),
+		Topics: slices.Clone(topics), TopicPrefix: ps.cfg.TopicPrefix, Logger: ps.log,
 		Report: func(group string, fault error) {
 			ps.reporter.group.Store(&group)
 			ps.faults.setSource(fault)

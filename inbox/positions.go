@@ -32,9 +32,9 @@ func (ps *positions) owner() position.Owner {
 
 // consume is source.Consume for the present term's party. It stores positions meanwhile.
 func (ps *positions) consume(ctx context.Context, source Source, sub transport.Subscription, work func(context.Context, *cursor)) error {
-	t, group := ps.terms.current.Load(), ps.consumer
+	t, group := ps.terms.current.Load(), sub.Consumer
 	if grouped, ok := source.(interface{ Group(consumer string) string }); ok {
-		group = grouped.Group(ps.consumer)
+		group = grouped.Group(sub.Consumer)
 	}
 	standing := position.Standing{Owner: ps.owner(), Adopted: t.AdoptedAt, Timeline: t.Timeline, Incarnation: t.Incarnation}
 	if ps.faults.keepTrying(&job{stop: ctx}, func() (err error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/history"
@@ -28,6 +29,9 @@ func (e *engine) process(ctx context.Context, r Record) error {
 	if r.Topic == "" {
 		return errors.New("the record has no topic")
 	}
+	if err := e.checkEnvironment(r); err != nil {
+		return err
+	}
 	type position struct {
 		topic     string
 		partition int
@@ -43,6 +47,15 @@ func (e *engine) process(ctx context.Context, r Record) error {
 	return e.settleInTerm(j, r)
 }
 
+// checkEnvironment keeps out the records of another environment.
+func (e *engine) checkEnvironment(r Record) error {
+	if _, found := e.cfg.prefix().Cut(r.Topic); !found {
+		return fmt.Errorf("the record's topic %q lacks the TopicPrefix %q; read %q, and pass its records as they are",
+			r.Topic, e.cfg.TopicPrefix, e.cfg.prefix().Add(r.Topic))
+	}
+	return nil
+}
+
 // deliver is [Inbox.Deliver].
 func (e *engine) deliver(ctx context.Context, m outbox.Message) error {
 	switch err := e.routes.freeze(true); {
@@ -55,9 +68,15 @@ func (e *engine) deliver(ctx context.Context, m outbox.Message) error {
 	case !m.DeliverAt.IsZero():
 		return errors.New("a message with DeliverAt must go through the outbox")
 	}
-	if err := checkTopic("Topic", m.Topic); err != nil {
+	m.Topic = e.cfg.prefix().Add(m.Topic)
+	baggage := task.BaggageOf(ctx)
+	if err := cmp.Or(checkTopic("Topic", m.Topic), baggage.Check()); err != nil {
 		return err
 	}
+	headers := map[string]string{}
+	baggage.Each(func(name, value string) { headers[name] = value })
+	maps.Copy(headers, m.Headers)
+	m.Headers = headers
 	// A sender's retry may come at any time, so each delivery is watched for crashes.
 	j := &job{stop: ctx, work: ctx, failFast: true, watch: newCrashWatch(1)}
 	if err := e.requireWorker(j); err != nil {
@@ -153,6 +172,9 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 	}
 	if tx == nil || r.Topic == "" {
 		return false, errors.New("a claim needs a transaction, and a record with a topic")
+	}
+	if err := e.checkEnvironment(r); err != nil {
+		return false, err
 	}
 	d := e.reader.readAll([]transport.Record{transport.Record(r)})[0]
 	fail := func(err error) (bool, error) { return false, fmt.Errorf("claim %q: %w", d.ID, err) }

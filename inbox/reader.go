@@ -10,6 +10,7 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/internal/wire/tag"
 )
 
 // A reader turns records into deliveries: it finds each one's id, route and claim.
@@ -32,7 +33,7 @@ const (
 func (rd *reader) readAll(records []transport.Record) []*delivery {
 	ds, errs := make([]*delivery, len(records)), make([]error, len(records))
 	for i, r := range records {
-		ds[i] = newDelivery(Record(r))
+		ds[i] = rd.newDelivery(Record(r))
 	}
 	guard.Each(extractorName, len(ds), func(i int) error { return rd.extract(&ds[i].Message) }, func(i int, err error) { errs[i] = err })
 	for i, d := range ds {
@@ -46,7 +47,7 @@ func (rd *reader) read(r Record) *delivery {
 	if r.Partition != -1 || r.Offset != -1 {
 		return rd.readAll([]transport.Record{transport.Record(r)})[0]
 	}
-	d := newDelivery(r)
+	d := rd.newDelivery(r)
 	rd.complete(d, ExtractPostroom(&d.Message))
 	return d
 }
@@ -64,9 +65,11 @@ func (rd *reader) readParked(row *inboxstore.Parked) *delivery {
 	return d
 }
 
-func newDelivery(r Record) *delivery {
+func (rd *reader) newDelivery(r Record) *delivery {
 	r.Topic = inboxstore.Name(r.Topic)
-	return &delivery{Message: Message{Record: r}, raw: r}
+	d := &delivery{Message: Message{Record: r}, raw: r, bare: rd.routes.bare(r.Topic)}
+	d.Topic = d.bare // for the extractor
+	return d
 }
 
 // complete follows the extractor, whose error is err. A record that could not be identified
@@ -94,6 +97,9 @@ func (rd *reader) complete(d *delivery, err error) {
 	d.claim = inboxstore.Claim{
 		ID: d.ID, Version: d.Version, Time: d.Time, Partition: r.Partition, Offset: r.Offset,
 		KeyID: inboxstore.KeyID(rd.consumer, d.Topic, d.Key, d.ID),
+	}
+	if id := correlationOf(&d.Message); id != d.ID {
+		d.claim.Conversation = tag.Conversation(id)
 	}
 	d.entry, d.retention = schedule.Entry{ID: d.ID, Key: d.claim.KeyID, Offset: r.Offset, Bytes: sizeOf(r)}, rd.retention
 	if d.route = rd.routes.find(d.routeKey()); d.route != nil {

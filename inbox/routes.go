@@ -84,6 +84,7 @@ type routes struct {
 func (rs *routes) add(r *route) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
+	r.Topic = rs.cfg.prefix().Add(r.Topic)
 	key := routeKey{r.Topic, r.Type}
 	err := r.complete(rs.cfg)
 	switch {
@@ -168,8 +169,27 @@ func (rs *routes) bindAll() {
 
 func (rs *routes) empty() bool { return len(rs.byKey) == 0 }
 
+// full returns Kafka's name for a topic that may lack the prefix, as in a test, or if it was stored before there was one.
+func (rs *routes) full(topic string) string {
+	prefix := rs.cfg.prefix()
+	if prefix == "" || slices.Contains(rs.topics, topic) {
+		return topic
+	}
+	if _, found := prefix.Cut(topic); found && !slices.Contains(rs.topics, prefix.Add(topic)) {
+		return topic
+	}
+	return prefix.Add(topic)
+}
+
+// bare returns the name that handlers know a topic by.
+func (rs *routes) bare(topic string) string {
+	bare, _ := rs.cfg.prefix().Cut(rs.full(topic))
+	return bare
+}
+
 // find returns nil if this replica has no handler.
 func (rs *routes) find(key routeKey) *route {
+	key.topic = rs.full(key.topic)
 	for _, k := range key.fitting() {
 		if r := rs.byKey[k]; r != nil {
 			return r

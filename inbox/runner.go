@@ -20,6 +20,7 @@ import (
 
 // A runner runs a batch's handlers in a transaction, and repeats that after a failure that is not the messages' doing.
 type runner struct {
+	cfg             *Config
 	store           *inboxstore.Replica
 	faults          *faults
 	reporter        *reporter
@@ -134,9 +135,12 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 	if tx == nil {
 		return runResult{}, explain(err)
 	}
-	c := newCalls(r.reporter, r.store, tx, ran)
+	c := newCalls(r.cfg, r.reporter, r.store, tx, ran)
 	if c.several() || tx.Seed == "" && ran[0].route.many == nil { // the others of a shared commit were duplicates
 		err = tx.OpenReset(ctx, c.seedAt(0))
+	}
+	if err == nil {
+		err = fitIDs(ctx, tx, c.msgs)
 	}
 	if err == nil && !timer.Stop() {
 		err = errSlowDatabase

@@ -29,6 +29,7 @@ func (s stepper) Process(ctx context.Context, r Record, noDeadline bool) (outcom
 	if err := s.routes.freeze(true); err != nil {
 		return outcome, s.wrap(err)
 	}
+	r.Topic = s.routes.full(r.Topic)
 	d := s.reader.read(r)
 	d.noDeadline = noDeadline
 	err = s.settleOne(&job{stop: ctx, work: ctx, failFast: true, settled: func(o Outcome) { outcome = o }}, d)

@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
@@ -23,15 +24,32 @@ type TenantConfig struct {
 	Role string
 }
 
+// With returns a context that belongs to a tenant, as a handler's does under [Tenant]. Its messages get the header.
+// The hooks of its operations, and its local operations, run with the setting and the role.
+// It sets nothing in a transaction of your own.
+func (cfg TenantConfig) With(ctx context.Context, tenant string) context.Context {
+	header, setting := cfg.names()
+	b := task.Baggage{Settings: map[string]string{setting: tenant}, Role: cfg.Role}
+	if task.CheckPropagated(header) == nil { // a CloudEvents attribute can name a tenant, but is never copied
+		b.Headers = map[string]string{header: tenant}
+	}
+	return task.WithBaggage(ctx, b)
+}
+
+func (cfg TenantConfig) names() (header, setting string) {
+	return cmp.Or(cfg.Header, "tenant"), cmp.Or(cfg.Setting, "app.tenant")
+}
+
 // Tenant returns middleware that sets each message's tenant for row-level security, until its handler has returned.
 // A message without one does not reach its handler, and becomes a dead letter.
+// The tenant travels on, as [TenantConfig.With] describes.
 func Tenant(cfg TenantConfig) func(next Handler) Handler {
 	return TenantOf(cfg, func(tx *sqlx.Tx) outbox.Tx { return tx })
 }
 
 // TenantOf is [Tenant] for package pgxinbox.
 func TenantOf[Tx any](cfg TenantConfig, adapt func(Tx) outbox.Tx) func(next HandlerOf[Tx]) HandlerOf[Tx] {
-	header, setting := cmp.Or(cfg.Header, "tenant"), cmp.Or(cfg.Setting, "app.tenant")
+	header, setting := cfg.names()
 	return func(next HandlerOf[Tx]) HandlerOf[Tx] {
 		if !strings.Contains(setting, ".") { // or a header could set one of the server's own, such as the role
 			// This runs under the guard, and so becomes the error of Run.
@@ -45,7 +63,7 @@ func TenantOf[Tx any](cfg TenantConfig, adapt func(Tx) outbox.Tx) func(next Hand
 			if err := pgtx.SetLocal(ctx, adapt(tx), setting, tenant, cfg.Role); err != nil {
 				return fmt.Errorf("set the tenant: %w", err)
 			}
-			return next(ctx, tx, m)
+			return next(cfg.With(ctx, tenant), tx, m)
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 
 // SourceConfig tunes a [Source]. The zero value is the default.
 type SourceConfig struct {
-	// Group is the consumer group's id. Empty means the inbox's name.
+	// Group is the consumer group's id. Empty means the inbox's TopicPrefix and name.
 	Group string
-	// Topics are consumed as well as those that the handlers name.
+	// Topics are consumed as well as those that the handlers name. The inbox's TopicPrefix is put before each.
 	Topics []string
 
 	// A group starts at the earliest offset of a topic on which it has no offsets, unless one of

@@ -31,6 +31,7 @@ func WithTask(ctx context.Context, t Task) context.Context {
 	named := slices.DeleteFunc(slices.Clone(c.Messages), func(m task.Message) bool { return m.ID != t.Source })
 	if len(named) > 0 {
 		c.Messages, c.Task, c.Named = named, "", t.Source
+		c.Baggage = named[0].Baggage
 	} else {
 		c.Consumer = ""
 	}
@@ -41,7 +42,8 @@ func WithTask(ctx context.Context, t Task) context.Context {
 // which may be another's: a webhook's, or that of a second caller.
 func causedBy(ctx context.Context, r *row) context.Context {
 	seed := task.Seed(r.Seed)
-	return task.WithCause(ctx, task.Cause{
+	return task.WithCause(task.WithoutBaggage(ctx), task.Cause{
+		Baggage:   r.Baggage,
 		FollowUps: &task.FollowUps{Seed: func(string) task.Seed { return seed }},
 		Parent:    &task.Operation{Name: r.Name, Key: r.Key, Origin: r.Origin, Untraced: r.Untraced},
 		Source:    r.Source, Consumer: r.Consumer, TraceID: r.TraceID, Created: task.CauseOf(ctx).Created, Since: r.ExistedAt,

@@ -21,7 +21,11 @@ func newIntent[In any](ctx context.Context, o *op, key Key, input In, fingerprin
 	if err := o.checkKey(key); err != nil {
 		return in, err
 	}
-	var err error
+	in.Baggage = task.BaggageOf(ctx)
+	err := in.Baggage.Check()
+	if err != nil {
+		return in, retry.Permanent(o.wrap(in.Key, err))
+	}
 	if in.Input, err = encode(input); err != nil {
 		return in, retry.Permanent(o.wrap(in.Key, fmt.Errorf("the input cannot be stored: %w", err)))
 	}

@@ -99,6 +99,9 @@ func newHook[Tx, In, Out any](onResult func(context.Context, Tx, Outcome[In, Out
 		if r.State == state.PermanentFailed {
 			outcome.Err = failure(r)
 		}
+		if err := oncestore.ApplySettings(ctx, tx, r.Baggage); err != nil {
+			return fmt.Errorf("set the tenant: %w", err)
+		}
 		return guard.Call("OnResult", func() error {
 			return pgtx.Lend(tx, func(tx Tx) error { return onResult(holding(causedBy(ctx, r)), tx, outcome) })
 		})

@@ -12,6 +12,7 @@ import (
 // A row is a message that has been checked.
 type row struct {
 	*Message
+	topic   string // with its prefix
 	id      string
 	headers string // a JSON object, or empty
 	size    int
@@ -92,7 +93,7 @@ func newStatements(s pgschema.Name) statements {
 func (s *statements) insert(ctx context.Context, tx Tx, rows []row, cause string) error {
 	if len(rows) == 1 {
 		r := rows[0]
-		return s.one.exec(ctx, tx, cause, r.Topic, r.id, unlessEmpty(r.Type), unlessEmpty(r.headers), nullable(r.Key), nullable(r.Payload))
+		return s.one.exec(ctx, tx, cause, r.topic, r.id, unlessEmpty(r.Type), unlessEmpty(r.headers), nullable(r.Key), nullable(r.Payload))
 	}
 	return inChunks(rows, func(chunk []row) error { return s.many.exec(ctx, tx, cause, columns(chunk)...) })
 }
@@ -146,7 +147,7 @@ func columns(rows []row) []any {
 	blob := make([]byte, 0, size)
 	var topics, ids, types, headers, starts, keyLens, payloadLens array
 	for _, r := range rows {
-		topics.text(r.Topic)
+		topics.text(r.topic)
 		ids.text(r.id)
 		types.text(r.Type)
 		headers.text(r.headers)

@@ -21,6 +21,8 @@ type Config struct {
 	Schema string
 	// Source is sent as the CloudEvents source, such as "/shop/orders". Empty leaves it to the relay.
 	Source string
+	// TopicPrefix, such as "staging.", is put before every message's topic as it is stored. Code uses the bare names.
+	TopicPrefix string
 	// MaxMessageBytes bounds a message's key, payload, id, type and headers together; a larger
 	// message is refused. Zero means 1 MiB less 2 KiB, which a default Kafka topic accepts.
 	MaxMessageBytes int
@@ -43,6 +45,7 @@ type Enqueuer interface {
 // An Outbox writes messages to the outbox table. It holds no connection and is safe for concurrent use.
 type Outbox struct {
 	maxBytes int
+	prefix   wire.Prefix
 	defaults map[string]string
 	observer Observer
 	sql      statements
@@ -64,7 +67,11 @@ func New(cfg Config) (*Outbox, error) {
 	if reason := checkName(cfg.Source); reason != "" {
 		return nil, fmt.Errorf("outbox: Source %s", reason)
 	}
-	o := &Outbox{maxBytes: cfg.MaxMessageBytes, observer: guardObserver(cfg.Observer), sql: newStatements(schema)}
+	prefix := wire.Prefix(cfg.TopicPrefix)
+	if err := prefix.Check(); err != nil {
+		return nil, fmt.Errorf("outbox: TopicPrefix %w", err)
+	}
+	o := &Outbox{maxBytes: cfg.MaxMessageBytes, prefix: prefix, observer: guardObserver(cfg.Observer), sql: newStatements(schema)}
 	if o.maxBytes == 0 {
 		o.maxBytes = wire.DefaultMaxMessage
 	}
@@ -104,6 +111,10 @@ func (o *Outbox) enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 		}
 	}
 	by := task.CauseOf(ctx)
+	by.Baggage = task.BaggageOf(ctx)
+	if err := by.Baggage.Check(); err != nil {
+		return &InvalidError{0, "Headers", "cannot be taken from the context: " + err.Error()}
+	}
 	cause := by.Header()
 	now, later := make([]row, 0, len(msgs)), []row(nil)
 	for i := range msgs {
@@ -130,6 +141,10 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, by *
 	if field, reason := m.checkFields(); reason != "" {
 		return row{}, &InvalidError{index, field, reason}
 	}
+	topic := o.prefix.Add(m.Topic)
+	if len(topic) > wire.MaxTopic {
+		return row{}, &InvalidError{index, "Topic", fmt.Sprintf("has %d bytes with its prefix; Kafka allows %d", len(topic), wire.MaxTopic)}
+	}
 	headers := m.allHeaders(defaults)
 	if reason := checkHeaders(headers); reason != "" {
 		return row{}, &InvalidError{index, "Headers", reason}
@@ -146,15 +161,15 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, by *
 			"makes the message %d bytes (key %d, payload %d, headers %d); the limit is %d",
 			size, len(m.Key), len(m.Payload), inHeaders, o.maxBytes)}
 	}
-	id, derived, err := m.chooseID(by)
+	id, derived, err := m.chooseID(by, topic)
 	if err != nil {
 		return row{}, err
 	}
-	if _, copied := headers[wire.Derived]; copied || cause != "" {
+	if _, copied := headers[wire.Derived]; copied || cause != "" || !by.Baggage.Empty() {
 		headers = maps.Collect(maps.All(headers))
 		delete(headers, wire.Derived)
 	}
-	// These replace headers that were copied from another message, and never make a message too large.
+	// These never make a message too large. Postroom's own replace headers that were copied from another message.
 	add := func(name, value string) {
 		if extra := len(name) + len(value) + wire.HeaderOverhead; size+extra <= o.maxBytes && len(headers) < wire.MaxHeaders {
 			headers[name], size = value, size+extra
@@ -166,15 +181,20 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, by *
 	if cause != "" {
 		add(tag.Header, cause)
 	}
-	return row{Message: m, id: id, headers: headersJSON(headers), size: size}, nil
+	by.Baggage.Each(func(name, value string) {
+		if _, own := headers[name]; !own {
+			add(name, value)
+		}
+	})
+	return row{Message: m, topic: topic, id: id, headers: headersJSON(headers), size: size}, nil
 }
 
 // chooseID returns the message's id. For a derived one it returns the seed, which the follow-ups' statements replace.
-func (m *Message) chooseID(by *task.Cause) (id string, derived bool, _ error) {
+func (m *Message) chooseID(by *task.Cause, topic string) (id string, derived bool, _ error) {
 	if m.ID != "" {
 		return m.ID, false, nil
 	}
-	if seed := by.NextSeed(m.Topic, m.Key, m.Type); seed != "" {
+	if seed := by.NextSeed(topic, m.Key, m.Type); seed != "" {
 		return seedMark + string(seed), true, nil
 	}
 	u, err := uuid.NewV7()

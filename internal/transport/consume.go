@@ -25,10 +25,12 @@ type Header = struct {
 
 // A Subscription tells a source who is consuming what.
 type Subscription struct {
-	// Consumer is the inbox's name, which is the group id unless the source was given another.
+	// Consumer is the inbox's name after TopicPrefix, which is the group id unless the source was given another.
 	Consumer string
 	// Topics are those named by the handlers. A source may have been given more.
 	Topics []string
+	// TopicPrefix is part of Topics already. The source puts it before those that it was given.
+	TopicPrefix string
 	// Logger is never nil.
 	Logger *slog.Logger
 	// Report, never nil, takes the source's health when it changes: nil once the brokers answer,

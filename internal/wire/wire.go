@@ -19,6 +19,9 @@ const (
 	TraceParent = "traceparent"
 	TraceState  = "tracestate"
 	Derived     = "postroom_derived" // "1" if the id was derived from the message's cause, so that a rerun repeats it
+
+	CorrelationID = "correlation_id" // names the conversation; absent means that the message starts one, under its own id
+	CausationID   = "causation_id"   // the id of the message that led to this one
 )
 
 // RelayHeaders is the order in which the relay starts a record whose row has no source. A row's own source comes

@@ -16,9 +16,9 @@ $$;
 DROP FUNCTION postroom.inbox_text, postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference, postroom.inbox_seal_v2,
     postroom.inbox_session, postroom.inbox_reset, postroom.inbox_open_reset,
     postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_one, postroom.inbox_claim_bare_v2,
-    postroom.inbox_is_held, postroom.inbox_park_v2;
+    postroom.inbox_is_held, postroom.inbox_scope_v2, postroom.inbox_park_v2;
 DROP TABLE postroom.inbox_purged, postroom.inbox_secret;
-ALTER TABLE postroom.inbox DROP COLUMN fingerprint, DROP COLUMN upgraded, DROP COLUMN record_offset, DROP COLUMN partition;
+ALTER TABLE postroom.inbox DROP COLUMN fingerprint, DROP COLUMN upgraded, DROP COLUMN record_offset, DROP COLUMN partition, DROP COLUMN conversation;
 ALTER TABLE postroom.parked DROP COLUMN fingerprint, DROP COLUMN undecided;
-ALTER TABLE postroom.inbox_scope DROP COLUMN purged_ids, DROP COLUMN purged_offsets;
+ALTER TABLE postroom.inbox_scope DROP COLUMN prefix_length, DROP COLUMN purged_ids, DROP COLUMN purged_offsets;
 DELETE FROM postroom.migration WHERE version = 6;

@@ -6,8 +6,10 @@
 -- upgraded      for an event with versions: 23 bits of its shape, which is the version that it was upgraded to and
 --               the fields that are filled there, and 40 bits of its content in that version.
 -- partition, record_offset   only of an undated message: one whose time is absent or cannot be true. Its message_time is NULL.
+-- conversation  the tag of the message's correlation id, unless it has none or that is its own id.
 ALTER TABLE postroom.inbox
-    ADD COLUMN fingerprint bigint, ADD COLUMN upgraded bigint, ADD COLUMN record_offset bigint, ADD COLUMN partition integer;
+    ADD COLUMN fingerprint bigint, ADD COLUMN upgraded bigint, ADD COLUMN record_offset bigint, ADD COLUMN partition integer,
+    ADD COLUMN conversation bigint;
 
 -- An undecided message has a known id, and it or the first could not be decoded when it came. At its turn it proves to be
 -- a duplicate or a conflict. The check rolls back the previous release, which would apply it.
@@ -16,6 +18,7 @@ ALTER TABLE postroom.parked
     ADD CONSTRAINT parked_undecided_needs_newer_release CHECK (NOT undecided OR state <> 'applied') NOT VALID;
 
 ALTER TABLE postroom.inbox_scope
+    ADD COLUMN prefix_length  integer NOT NULL DEFAULT 0, -- of its TopicPrefix; claims are compared by the rest of the topic
     ADD COLUMN purged_ids     bigint NOT NULL DEFAULT 0, -- how many it has added to inbox_purged
     ADD COLUMN purged_offsets jsonb;                     -- {partition: the highest offset that has left inbox_purged}
 
@@ -96,6 +99,22 @@ BEGIN
             FROM postroom.inbox_scope s, postroom.consumer c WHERE s.id = p_scope AND c.id = p_consumer) IS TRUE;
 END $$;
 
+-- inbox_scope_of for a topic that starts with a prefix of this length. A scope that has only got another prefix
+-- takes over what was known of purged ids.
+CREATE FUNCTION postroom.inbox_scope_v2(p_consumer integer, p_topic text, p_type text, p_retention interval, p_prefix integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_scope integer := postroom.inbox_scope_of(p_consumer, p_topic, p_type, p_retention);
+BEGIN
+    IF p_prefix > 0 THEN
+        UPDATE postroom.inbox_scope s SET prefix_length = p_prefix, purged_through = (
+            SELECT max(o.purged_through) FROM postroom.inbox_scope o WHERE o.id = s.id
+                OR (o.consumer_id, o.type, substr(o.topic, o.prefix_length + 1)) = (p_consumer, s.type, substr(p_topic, p_prefix + 1)))
+        WHERE s.id = v_scope AND s.prefix_length <> p_prefix;
+    END IF;
+    RETURN v_scope;
+END $$;
+
 -- How message b differs from a, which has its id: in 'key or type', 'topic', 'source' or 'payload'. It is 'unknown' while
 -- either has yet to be decoded, and NULL if they are the same. Versions count as equal if either is NULL.
 CREATE FUNCTION postroom.inbox_difference(
@@ -141,10 +160,11 @@ BEGIN
     ELSIF (v_claim.scope_id, v_claim.digest, v_claim.fingerprint) = (p_scope, p_digest, p_fingerprint) THEN
         RETURN 'duplicate';
     END IF;
-    v_topic := (SELECT topic FROM postroom.inbox_scope WHERE id = p_scope);
-    v_differences := postroom.inbox_difference((SELECT topic FROM postroom.inbox_scope WHERE id = v_claim.scope_id),
+    v_topic := (SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope WHERE id = p_scope);
+    v_differences := postroom.inbox_difference((SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope WHERE id = v_claim.scope_id),
             v_claim.digest, v_claim.fingerprint, v_claim.version, v_claim.upgraded, v_topic, p_digest, p_fingerprint, p_version, p_upgraded)
-        || ARRAY(SELECT postroom.inbox_difference(p.topic, p.digest, p.fingerprint, NULL, NULL, v_topic, p_digest, p_fingerprint, NULL, NULL)
+        || ARRAY(SELECT postroom.inbox_difference((SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope WHERE id = p.scope_id),
+                     p.digest, p.fingerprint, NULL, NULL, v_topic, p_digest, p_fingerprint, NULL, NULL)
                  FROM postroom.parked p WHERE p.message_id = postroom.inbox_unpack(p_id) AND NOT (p_deciding AND p.undecided)
                    AND p.consumer = (SELECT name FROM postroom.consumer WHERE id = p_consumer));
     RETURN CASE WHEN array_position(v_differences, NULL) IS NOT NULL THEN 'duplicate' WHEN 'unknown' = ANY (v_differences) THEN 'undecided' ELSE 'conflict' END;
@@ -156,15 +176,17 @@ CREATE FUNCTION postroom.inbox_retake_v2(
 ) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_topic text := (SELECT topic FROM postroom.inbox_scope WHERE id = p_scope);
+    v_topic text := (SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope WHERE id = p_scope);
 BEGIN
     UPDATE postroom.inbox i SET replay_id = p_replay, kept_from = postroom.inbox_kept_from(i.message_time)
     WHERE i.id = p_id AND i.consumer_id = p_consumer AND i.replay_id < p_replay AND i.kept_from <> 'infinity'
-      AND postroom.inbox_difference((SELECT s.topic FROM postroom.inbox_scope s WHERE s.id = i.scope_id), i.digest, i.fingerprint, NULL, NULL,
+      AND postroom.inbox_difference((SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope s WHERE s.id = i.scope_id),
+                                    i.digest, i.fingerprint, NULL, NULL,
                                     v_topic, p_digest, p_fingerprint, NULL, NULL) IS NULL
       AND NOT EXISTS (SELECT FROM postroom.parked p WHERE p.message_id = postroom.inbox_unpack(p_id) AND p.state = 'discarded'
           AND p.consumer = (SELECT name FROM postroom.consumer WHERE id = p_consumer)
-          AND postroom.inbox_difference(p.topic, p.digest, p.fingerprint, NULL, NULL, v_topic, p_digest, p_fingerprint, NULL, NULL) IS NULL);
+          AND postroom.inbox_difference((SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope s WHERE s.id = p.scope_id),
+                                        p.digest, p.fingerprint, NULL, NULL, v_topic, p_digest, p_fingerprint, NULL, NULL) IS NULL);
     RETURN FOUND;
 END $$;
 
@@ -262,13 +284,13 @@ END $$;
 -- It returns {} if all are new, {paused} if the consumer is, or else a word each. A message whose claim it took is 'behind'
 -- a parked message, 'too_old' or 'new'. Any other is as inbox_seen_v2 says, but a 'conflict' if it is undecided.
 -- Each statement here takes a fresh snapshot, so what follows the INSERT sees whatever it waited for.
--- The times, and each of the last three arrays, are NULL if no message has one.
+-- The times, and each of the last four arrays, are NULL if no message has one.
 -- It returns {changed} if p_incarnation is given and has ended.
 CREATE FUNCTION postroom.inbox_claim_v2(
     p_consumer integer, p_idle_ms integer, p_replay integer, p_again boolean,
     p_ids text[], p_scopes integer[], p_digests bigint[], p_versions integer[], p_times bigint[], p_lanes uuid[],
     p_fingerprints bigint[], p_upgraded bigint[], p_partitions integer[], p_offsets bigint[],
-    p_seed text DEFAULT '', p_incarnation uuid DEFAULT NULL
+    p_conversations bigint[], p_seed text DEFAULT '', p_incarnation uuid DEFAULT NULL
 ) RETURNS text[]
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -286,12 +308,13 @@ BEGIN
     END IF;
     WITH won AS (
         INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
-                                    fingerprint, upgraded, partition, record_offset)
+                                    fingerprint, upgraded, partition, record_offset, conversation)
         SELECT now(), postroom.inbox_dated(m.micros), postroom.inbox_kept_from(postroom.inbox_dated(m.micros)),
-               m.digest, p_consumer, m.scope, p_replay, m.version, decode(m.id, 'hex'), m.fingerprint, m.upgraded, m.partition, m.record_offset
+               m.digest, p_consumer, m.scope, p_replay, m.version, decode(m.id, 'hex'), m.fingerprint, m.upgraded, m.partition, m.record_offset,
+               m.conversation
         FROM (SELECT unnest(p_ids), unnest(p_scopes), unnest(p_digests), unnest(p_versions), unnest(p_times),
-                     unnest(p_fingerprints), unnest(p_upgraded), unnest(p_partitions), unnest(p_offsets))
-            AS m (id, scope, digest, version, micros, fingerprint, upgraded, partition, record_offset)
+                     unnest(p_fingerprints), unnest(p_upgraded), unnest(p_partitions), unnest(p_offsets), unnest(p_conversations))
+            AS m (id, scope, digest, version, micros, fingerprint, upgraded, partition, record_offset, conversation)
         ON CONFLICT DO NOTHING RETURNING id)
     SELECT array_agg(id) INTO v_won FROM won;
     IF p_again THEN
@@ -339,7 +362,8 @@ END $$;
 CREATE FUNCTION postroom.inbox_claim_one(
     p_consumer integer, p_idle_ms integer, p_replay integer,
     p_id text, p_scope integer, p_digest bigint, p_version integer, p_time bigint, p_lane uuid,
-    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_seed text, p_incarnation uuid DEFAULT NULL
+    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_conversation bigint,
+    p_seed text, p_incarnation uuid DEFAULT NULL
 ) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
@@ -350,9 +374,9 @@ DECLARE
     v_result text;
 BEGIN
     INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
-                                fingerprint, upgraded, partition, record_offset)
+                                fingerprint, upgraded, partition, record_offset, conversation)
     VALUES (now(), v_time, postroom.inbox_kept_from(v_time), p_digest, p_consumer, p_scope, p_replay, p_version, v_id,
-            p_fingerprint, p_upgraded, p_partition, p_offset)
+            p_fingerprint, p_upgraded, p_partition, p_offset, p_conversation)
     ON CONFLICT DO NOTHING;
     v_won := FOUND;
 
@@ -377,12 +401,12 @@ END $$;
 -- Only 'new' leaves a claim.
 CREATE FUNCTION postroom.inbox_claim_bare_v2(
     p_name text, p_topic text, p_type text, p_retention interval, p_id text, p_digest bigint, p_version integer, p_time bigint,
-    p_fingerprint bigint, p_partition integer, p_offset bigint
+    p_fingerprint bigint, p_partition integer, p_offset bigint, p_conversation bigint, p_prefix integer
 ) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     v_consumer integer := postroom.inbox_consumer(p_name);
-    v_scope    integer := postroom.inbox_scope_of(v_consumer, p_topic, p_type, p_retention);
+    v_scope    integer := postroom.inbox_scope_v2(v_consumer, p_topic, p_type, p_retention, p_prefix);
     v_result   text := 'purged';
 BEGIN
     IF NOT EXISTS (SELECT FROM postroom.incarnation) AND EXISTS (SELECT FROM postroom.history WHERE one AND system_id IS NOT NULL) THEN
@@ -393,7 +417,7 @@ BEGIN
     WHILE v_result = 'purged' LOOP
         v_result := coalesce((postroom.inbox_claim_v2(v_consumer, 0, 0, false,
             ARRAY[p_id], ARRAY[v_scope], ARRAY[p_digest], ARRAY[p_version], ARRAY[p_time], '{NULL}',
-            ARRAY[p_fingerprint], NULL, ARRAY[p_partition], ARRAY[p_offset]))[1], 'new');
+            ARRAY[p_fingerprint], NULL, ARRAY[p_partition], ARRAY[p_offset], ARRAY[p_conversation]))[1], 'new');
     END LOOP;
     IF v_result = 'too_old' THEN
         DELETE FROM postroom.inbox WHERE id = decode(p_id, 'hex') AND consumer_id = v_consumer;
@@ -443,7 +467,7 @@ BEGIN
 
     FOR m IN SELECT * FROM jsonb_to_recordset(p_messages) AS x (
         packed text, topic text, partition integer, record_offset bigint, record_time bigint, message_time bigint,
-        type text, version integer, digest bigint, fingerprint bigint, upgraded bigint,
+        type text, version integer, digest bigint, fingerprint bigint, upgraded bigint, conversation bigint,
         scope integer, replay integer, again boolean, lane uuid,
         key text, payload text, headers jsonb, derived boolean, only_behind boolean, reason text, attempted boolean, wait interval,
         error text, cause text, code text, trace_id text, operation text, operation_key text)
@@ -459,8 +483,8 @@ BEGIN
 
         -- This locks a claim that is already there, so that it cannot be purged meanwhile.
         INSERT INTO postroom.inbox AS i (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
-                                         fingerprint, upgraded, partition, record_offset)
-        VALUES (now(), v_time, 'infinity', m.digest, p_consumer, m.scope, m.replay, m.version, v_id,
+                                         conversation, fingerprint, upgraded, partition, record_offset)
+        VALUES (now(), v_time, 'infinity', m.digest, p_consumer, m.scope, m.replay, m.version, v_id, m.conversation,
                 m.fingerprint, m.upgraded, CASE WHEN v_time IS NULL THEN m.partition END, CASE WHEN v_time IS NULL THEN m.record_offset END)
         ON CONFLICT (id, consumer_id) DO UPDATE SET version = i.version WHERE false;
         v_seen := CASE WHEN FOUND THEN 'new' END;
@@ -559,7 +583,7 @@ BEGIN
         EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_text, postroom.inbox_id_hash, postroom.inbox_dated, postroom.inbox_too_old, postroom.inbox_difference,
             postroom.inbox_seal_v2, postroom.inbox_seen_v2, postroom.inbox_retake_v2, postroom.inbox_claim_v2, postroom.inbox_claim_one,
             postroom.inbox_session, postroom.inbox_reset, postroom.inbox_open_reset, postroom.inbox_claim_bare_v2,
-            postroom.inbox_is_held, postroom.inbox_park_v2 TO ' || v_role;
+            postroom.inbox_is_held, postroom.inbox_scope_v2, postroom.inbox_park_v2 TO ' || v_role;
     END LOOP;
 END $$;
 

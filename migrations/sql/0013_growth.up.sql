@@ -85,7 +85,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     -- Each transaction compiles each expression that it reaches, so a plain message has one test that implies the rest.
     IF headers IS NULL AND deliver_at IS NULL AND current_setting('postroom_outbox.max_message_bytes', true) IS NULL
-        AND (current_setting('postroom_outbox.seed', true) <> '') IS NOT TRUE
+        AND (current_setting('postroom_outbox.seed', true) <> '') IS NOT TRUE AND current_setting('postroom_outbox.topic_prefix', true) IS NULL
         AND octet_length(topic) <= 249 AND topic ~ '^[A-Za-z0-9_-][A-Za-z0-9._-]*$'
         AND (type IS NULL OR octet_length(type) <= 255 AND type ~ '^[ -~]+$')
         AND (message_id IS NULL OR octet_length(message_id) <= 255 AND message_id ~ '^[ -~]+$')
@@ -93,7 +93,9 @@ BEGIN
         message_id := coalesce(message_id, postroom.new_id());
         INSERT INTO postroom.outbox (topic, message_id, type, key, payload) VALUES (topic, message_id, type, key, payload);
         RETURN message_id;
-    ELSIF current_setting('postroom_outbox.seed', true) <> '' AND coalesce(message_id, '') = '' THEN
+    END IF;
+    topic := coalesce(current_setting('postroom_outbox.topic_prefix', true) || nullif(topic, ''), topic);
+    IF current_setting('postroom_outbox.seed', true) <> '' AND coalesce(message_id, '') = '' THEN
         RETURN postroom.enqueue_follow_up(topic, payload, key, type, headers, deliver_at);
     END IF;
     RETURN postroom.enqueue_any(topic, payload, key, type, message_id, headers, deliver_at);

@@ -12,12 +12,14 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/once"
 	"github.com/postroom/postroom/retry"
 )
@@ -59,6 +61,9 @@ type ServerConfig struct {
 	// besides their method, path and query. Nil means the body. If outer middleware has parsed the body as
 	// a form, body is that form's values, encoded, and then a line with the digest of each file.
 	Fingerprint func(r *http.Request, body []byte) []byte
+	// Propagate names the request's headers that travel on, as with outbox.WithHeader. Its Correlation-Id or
+	// X-Correlation-Id always does. The client chooses their values; those of the request's context win.
+	Propagate []string
 	// QuietConflicts answers a key reused for another request with 422, without listing it for a person.
 	QuietConflicts bool
 	// MaxBodyBytes bounds the request's body; a larger one is answered with 413. Zero means 1 MiB.
@@ -94,6 +99,10 @@ func Idempotent[Tx any](store *once.Store, cfg ServerConfig, h HandlerOf[Tx]) (h
 	case cfg.MaxResponseBytes < 0 || cfg.MaxResponseBytes > 8<<20:
 		return nil, fmt.Errorf("oncehttp: MaxResponseBytes is %d; use up to 8 MiB, or 0 for the default", cfg.MaxResponseBytes)
 	}
+	if err := task.CheckPropagated(cfg.Propagate...); err != nil {
+		return nil, fmt.Errorf("oncehttp: Propagate: %w", err)
+	}
+	cfg.Propagate = slices.Clone(cfg.Propagate)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Second)
 	cfg.MaxBodyBytes = cmp.Or(cfg.MaxBodyBytes, 1<<20)
 	cfg.MaxResponseBytes = cmp.Or(cfg.MaxResponseBytes, 1<<20)
@@ -113,7 +122,10 @@ func Idempotent[Tx any](store *once.Store, cfg ServerConfig, h HandlerOf[Tx]) (h
 
 func (s *server[Tx]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var req request
-	refusal := s.read(w, r, &req)
+	ctx, refusal := withBaggage(r, s.cfg.Propagate)
+	if refusal == nil {
+		refusal = s.read(w, r, &req)
+	}
 	if refusal != nil {
 		if refusal.cause != nil {
 			s.cfg.Logger.ErrorContext(r.Context(), "request failed", "key", req.key, "code", refusal.Code, "error", refusal.cause)
@@ -121,7 +133,7 @@ func (s *server[Tx]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal.write(w)
 		return
 	}
-	out := s.transact(r, req)
+	out := s.transact(ctx, r, req)
 	if out.aborted {
 		panic(http.ErrAbortHandler)
 	}
@@ -245,8 +257,8 @@ var (
 	contention = retry.Config{Policy: retry.Policy{MaxAttempts: 5, MaxElapsed: time.Hour}}
 )
 
-func (s *server[Tx]) transact(r *http.Request, req request) (out outcome) {
-	ctx, cancel := context.WithTimeout(r.Context(), s.cfg.Timeout)
+func (s *server[Tx]) transact(ctx context.Context, r *http.Request, req request) (out outcome) {
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
 	defer cancel()
 	err := retry.Do(ctx, contention, func(ctx context.Context) error {
 		out = outcome{}

@@ -11,12 +11,11 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
-	"strings"
+	"slices"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 )
@@ -39,6 +38,9 @@ type WebhookConfig struct {
 	// It must give the same message for each delivery. An error is logged, and answered with 422.
 	// A panic, here or in Verify, is answered with 500.
 	Describe func(header http.Header, m *outbox.Message) error
+	// Propagate names the request's headers that travel on, as with outbox.WithHeader. Its Correlation-Id or
+	// X-Correlation-Id always does. A signature seldom covers them; those of Describe and of the request's context win.
+	Propagate []string
 	// MaxBodyBytes bounds the body; a larger one is answered with 413. Zero means 1,000,000.
 	MaxBodyBytes int64
 	// Logger is told of each refusal, without the body. Nil means slog.Default().
@@ -66,6 +68,10 @@ func NewWebhookReceiver(inbox Inbox, cfg WebhookConfig) (http.Handler, error) {
 	case cfg.MaxBodyBytes < 0:
 		return nil, fmt.Errorf("oncehttp: MaxBodyBytes is %d; use a positive size, or 0 for the default", cfg.MaxBodyBytes)
 	}
+	if err := task.CheckPropagated(cfg.Propagate...); err != nil {
+		return nil, fmt.Errorf("oncehttp: Propagate: %w", err)
+	}
+	cfg.Propagate = slices.Clone(cfg.Propagate)
 	cfg.MaxBodyBytes = cmp.Or(cfg.MaxBodyBytes, 1_000_000)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default()).With("source", cfg.Source)
 	return &receiver{inbox, cfg}, nil
@@ -109,7 +115,11 @@ func (rc *receiver) receive(w http.ResponseWriter, r *http.Request) (m outbox.Me
 	if m, err = rc.message(id, r.Header, body); err != nil {
 		return m, unlessBroken(err, refuse(http.StatusUnprocessableEntity, "not_understood", "The webhook's id or type could not be determined."))
 	}
-	if err := guard.Call("the inbox", func() error { return rc.inbox.Deliver(r.Context(), m) }); err != nil {
+	ctx, refusal := withBaggage(r, rc.cfg.Propagate)
+	if refusal != nil {
+		return m, refusal
+	}
+	if err := guard.Call("the inbox", func() error { return rc.inbox.Deliver(ctx, m) }); err != nil {
 		w.Header().Set("Retry-After", "5")
 		return m, refuse(http.StatusServiceUnavailable, "unavailable", "The webhook could not be stored. Send it again.").because(err)
 	}
@@ -185,5 +195,5 @@ func eventTime(body []byte) (at time.Time) {
 var traceParent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
 
 func isName(s string) bool {
-	return s != "" && len(s) <= wire.MaxName && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+	return s != "" && task.IsName(s)
 }

@@ -16,3 +16,8 @@ func IsReset(ctx context.Context) bool { return ctx.Value(resetKey{}) != nil }
 
 // ThenSet returns a statement for [Reset] to run afterwards, which changes a setting for the rest of the transaction.
 func ThenSet(name, value string) string { return ";SET LOCAL " + name + " = " + literal(value) }
+
+// ThenSetCustom is [ThenSet] for a name that comes from users.
+func ThenSetCustom(name, value string) string {
+	return ";SELECT pg_catalog.set_config(" + literal(name) + "," + literal(value) + ",true)"
+}

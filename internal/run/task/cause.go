@@ -23,6 +23,10 @@ type Cause struct {
 	FollowUps *FollowUps
 	// Named is the id of the message that the code has named as the cause, or empty.
 	Named string
+	// Baggage is that of the one message or operation. [BaggageOf] has what code has added to it.
+	Baggage Baggage
+	// Propagate names the headers that the consumer takes from a message.
+	Propagate []string
 
 	// Source and Consumer name the first cause for people. Source is empty if that is not known.
 	Source, Consumer string
@@ -39,6 +43,7 @@ type Cause struct {
 type Message struct {
 	ID, Topic string
 	Key       []byte
+	Baggage   Baggage
 }
 
 // An Operation is an operation as a cause.

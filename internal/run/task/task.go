@@ -18,7 +18,7 @@ type run struct {
 
 // With returns a context for one call of a handler.
 func With(ctx context.Context, c Cause) context.Context {
-	return WithCause(context.WithValue(ctx, runKey{}, &run{}), c)
+	return WithCause(context.WithValue(WithoutBaggage(ctx), runKey{}, &run{}), c)
 }
 
 // InHandler reports whether ctx was made for a handler.

@@ -14,6 +14,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/store/history"
+	"github.com/postroom/postroom/internal/wire/tag"
 )
 
 // A Claim is what is remembered of a message.
@@ -32,6 +33,8 @@ type Claim struct {
 	Partition int
 	Offset    int64
 	KeyID     uuid.UUID
+	// Conversation is zero unless the message has a correlation id other than its own id.
+	Conversation tag.Tag
 }
 
 func (c *Claim) version() int { return c.Version & 0x7fff }
@@ -96,7 +99,7 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 const (
 	claimSQL = `SELECT postroom.inbox_claim_v2($1, $2, $3, $4,
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
-	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[], $15, $16::text::uuid)::text`
+	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[], $15::text::bigint[], $16, $17::text::uuid)::text`
 	// The arguments that follow are all numbers and hexadecimal digits.
 	inlineClaimSQL    = `SELECT postroom.inbox_claim_v2`
 	inlineClaimOneSQL = `SELECT postroom.inbox_claim_one`
@@ -121,6 +124,7 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Upgraded, c.Upgraded != 0 }),
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return int64(c.Partition), c.mayBeUndated(now) }),
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Offset, c.mayBeUndated(now) }),
+		sparse(b.Claims, func(c *Claim) (int64, bool) { return int64(c.Conversation), c.Conversation != 0 }),
 	}
 	array := func(dst []byte, column func([]byte, int) []byte) []byte {
 		sep := byte('{')
@@ -201,7 +205,7 @@ func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, 
 // An Execer can tell only the number of rows, so that is the status's place in the list. A duplicate gives none.
 const claimBareSQL = `SELECT generate_series(1, array_position('{new,conflict,too_old,unadopted}'::text[], postroom.inbox_claim_bare_v2(
 	$1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
-	$9::text::bigint, $10::text::integer, $11::text::bigint)))`
+	$9::text::bigint, $10::text::integer, $11::text::bigint, NULLIF($12::text::bigint, 0), $13::text::integer)))`
 
 // ClaimBare claims one message in the caller's transaction, at any isolation level, without a seal or a look at its key.
 // It returns Fresh, Duplicate, Conflict, TooOld or Unadopted, and leaves a claim only for Fresh.
@@ -212,7 +216,8 @@ func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventTyp
 	}
 	res, err := tx.ExecContext(ctx, r.store.sql(claimBareSQL), r.cfg.Consumer, topic, hexText(eventType), interval(retention), pack(c.ID),
 		strconv.FormatInt(c.Digest, 10), strconv.Itoa(c.version()), at,
-		strconv.FormatInt(int64(c.Fingerprint), 10), strconv.Itoa(c.Partition), strconv.FormatInt(c.Offset, 10))
+		strconv.FormatInt(int64(c.Fingerprint), 10), strconv.Itoa(c.Partition), strconv.FormatInt(c.Offset, 10),
+		strconv.FormatInt(int64(c.Conversation), 10), r.prefixLength(topic))
 	if err != nil {
 		return "", err
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/outbox"
@@ -55,7 +56,7 @@ func (r *Replica) copyDeadLetter(s step, e *Entry, p *Parking) error {
 
 	var omitted []string
 	for _, part := range []string{"headers", "payload", "key", ""} {
-		err := r.cfg.Outbox.Enqueue(s.ctx, s.tx, m)
+		err := r.cfg.Outbox.Enqueue(task.WithoutBaggage(s.ctx), s.tx, m)
 		invalid, ok := errors.AsType[*outbox.InvalidError](err)
 		if !ok || part == "" {
 			return err

@@ -2,6 +2,7 @@ package inboxstore
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +24,7 @@ const maxScopes = 10_000
 
 const (
 	consumerSQL   = `SELECT postroom.inbox_consumer($1)`
-	scopeSQL      = `SELECT postroom.inbox_scope_of($1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval)`
+	scopeSQL      = `SELECT postroom.inbox_scope_v2($1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval, $5::text::integer)`
 	makeSecretSQL = `INSERT INTO postroom.inbox_secret (consumer) VALUES ($1) ON CONFLICT DO NOTHING`
 	secretSQL     = `SELECT secret FROM postroom.inbox_secret WHERE consumer = $1`
 )
@@ -65,7 +66,7 @@ func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retentio
 		return ScopeID{c.consumer, scope, c.fence}, nil
 	}
 	if scope, err = transactShort(ctx, r, func(s step) (int32, error) {
-		return value[int32](s, scopeSQL, c.consumer, topic, hexText(eventType), interval(retention))
+		return value[int32](s, scopeSQL, c.consumer, topic, hexText(eventType), interval(retention), r.prefixLength(topic))
 	}); err != nil {
 		return ScopeID{}, err
 	}
@@ -76,6 +77,12 @@ func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retentio
 	}
 	c.scopes[key] = scope
 	return ScopeID{c.consumer, scope, c.fence}, nil
+}
+
+// prefixLength is that of a topic's scopes, as text.
+func (r *Replica) prefixLength(topic string) string {
+	bare, _ := r.cfg.TopicPrefix.Cut(topic)
+	return strconv.Itoa(len(topic) - len(bare))
 }
 
 // Secret returns the consumer's key for [Sum.Keyed], making it if need be.

@@ -73,6 +73,7 @@ type entryJSON struct {
 	Digest       int64        `json:"digest"`
 	Fingerprint  int64        `json:"fingerprint"`
 	Upgraded     int64        `json:"upgraded,omitempty"`
+	Conversation int64        `json:"conversation,omitempty"`
 	Scope        int32        `json:"scope"`
 	Replay       int32        `json:"replay"`
 	Again        bool         `json:"again"`
@@ -140,7 +141,7 @@ func (s step) encodeEntries(replay Replay, entries []Entry) ([]byte, error) {
 		*row = entryJSON{
 			Packed: pack(e.ID), Topic: e.Record.Topic, Partition: e.Partition, Offset: e.Offset,
 			RecordTime: micros(e.Record.Timestamp), MessageTime: micros(e.Time), Type: hexText(e.Type), Version: e.version(),
-			Digest: e.Digest, Fingerprint: int64(e.Fingerprint), Upgraded: e.Upgraded,
+			Digest: e.Digest, Fingerprint: int64(e.Fingerprint), Upgraded: e.Upgraded, Conversation: int64(e.Conversation),
 			Scope: e.Scope.scope, Replay: replay.ID, Again: replay.Again, KeyID: e.KeyID,
 			Key: e.Record.Key, Payload: e.Record.Payload, OnlyBehind: e.Parking == nil, TraceID: e.TraceID, Derived: e.Derived,
 		}

@@ -11,11 +11,14 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 )
 
 // Settings are what a [Replica] needs to know of its consumer.
 type Settings struct {
+	// TopicPrefix is part of the topics that the store is given.
+	TopicPrefix     wire.Prefix
 	Schema          pgschema.Name
 	Consumer, Owner string
 	// Timeout bounds each of the replica's own transactions.

@@ -62,6 +62,11 @@ func (r *Replica) begin(ctx context.Context, fold bool, handlers time.Duration, 
 	return nil, err
 }
 
+// Fit is [pgtx.Fit].
+func (t *HandlerTx) Fit(ctx context.Context, texts ...*string) error {
+	return pgtx.Fit(ctx, t.Tx, &t.replica.store.encoding, texts...)
+}
+
 func idleMillis(d time.Duration) int64 { return min(max(d.Milliseconds(), 1), 1<<31-1) }
 
 const openResetSQL = `SELECT postroom.inbox_open_reset`

@@ -93,11 +93,13 @@ func (s *Store) Cancel(ctx context.Context, tx pgtx.Execer, in Intent, incarnati
 
 const completeCancelledSQL = `
 UPDATE postroom.operation SET fingerprint = $3, hooked = $5, origin = $6, input = CASE WHEN erased_at IS NULL THEN $4::bytea END,
+    baggage = CASE WHEN erased_at IS NULL THEN $8::bytea END, conversation = NULLIF($9::bigint, 0),
     hook_due = $5 AND erased_at IS NULL, next_at = CASE WHEN $5 THEN now() END, expires_at = CASE WHEN NOT $5 OR erased_at IS NOT NULL THEN expires_at END
 WHERE name = $1 AND key = $2 AND cancelled AND fingerprint = '' AND NOT $7`
 
 // completeCancelled gives the input of in to a key that was cancelled before it had one, which makes its hook due.
 func (s *Store) completeCancelled(ctx context.Context, tx pgtx.Execer, in Intent) error {
-	_, err := s.count(ctx, tx, completeCancelledSQL, in.Name, in.Key, in.Fingerprint, nullBytes(in.Input), in.Hooked, in.Cause.Origin(), in.Local)
+	_, err := s.count(ctx, tx, completeCancelledSQL, in.Name, in.Key, in.Fingerprint, nullBytes(in.Input), in.Hooked, in.Cause.Origin(), in.Local,
+		nullBytes(in.Baggage.Encode()), in.conversation())
 	return err
 }

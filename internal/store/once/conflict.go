@@ -31,8 +31,8 @@ func (s *Store) same(ctx context.Context, tx pgtx.Execer, in Intent) (bool, erro
 
 // A key keeps at most 10 undecided inputs, or a few more in a race. Further ones are refused and not stored.
 const conflictSQL = `
-INSERT INTO postroom.operation_conflict (name, key, fingerprint, input, source, consumer, trace_id, owner, origin)
-SELECT name, key, $3, $4, $5, $6, $7, $8, $9 FROM postroom.operation
+INSERT INTO postroom.operation_conflict (name, key, fingerprint, input, source, consumer, trace_id, owner, origin, baggage, conversation)
+SELECT name, key, $3, $4, $5, $6, $7, $8, $9, $10, NULLIF($11::bigint, 0) FROM postroom.operation
 WHERE name = $1 AND key = $2
   AND (SELECT count(*) FROM postroom.operation_conflict WHERE name = $1 AND key = $2 AND decision IS NULL) < 10
 FOR KEY SHARE
@@ -40,7 +40,8 @@ ON CONFLICT (name, key, fingerprint) DO NOTHING`
 
 // recordConflict keeps a refused input for a person, and reports whether it was new.
 func (s *Store) recordConflict(ctx context.Context, tx pgtx.Execer, in Intent) (bool, error) {
-	n, err := s.count(ctx, tx, conflictSQL, in.Name, in.Key, in.Fingerprint, nullBytes(in.Input), in.Source, in.Consumer, in.TraceID, in.Owner, in.Cause.Origin())
+	n, err := s.count(ctx, tx, conflictSQL, in.Name, in.Key, in.Fingerprint, nullBytes(in.Input), in.Source, in.Consumer, in.TraceID, in.Owner, in.Cause.Origin(),
+		nullBytes(in.Baggage.Encode()), in.conversation())
 	if err == nil {
 		err = s.link(ctx, tx, in)
 	}

@@ -23,7 +23,8 @@ type Intent struct {
 	Deadline             time.Time
 	Retention            time.Duration
 	// Cause is what asks.
-	Cause task.Cause
+	Cause   task.Cause
+	Baggage task.Baggage
 }
 
 // A task from before the retention may have run and been purged, so it starts as unknown.
@@ -33,11 +34,12 @@ WITH task AS (
         (SELECT through FROM postroom.operation_purged WHERE name = $1)), false) AS old
 ), added AS (
     INSERT INTO postroom.operation (name, key, local, fingerprint, input, owner, source, consumer, trace_id, traceparent,
-        task_created_at, deadline, retention, hooked, state, cause, in_doubt, attention, attention_at, next_at, origin, existed_at)
+        task_created_at, deadline, retention, hooked, state, cause, in_doubt, attention, attention_at, next_at, origin, existed_at,
+        baggage, conversation)
     SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13 * interval '1 second', $15,
         CASE WHEN old THEN 'unknown' ELSE 'received' END, CASE WHEN old THEN 'too_old' ELSE 'submitted' END, old,
         CASE WHEN old THEN 'too_old' END, CASE WHEN old THEN clock_timestamp() END,
-        CASE WHEN NOT old AND NOT $3 THEN now() END, $16, $18
+        CASE WHEN NOT old AND NOT $3 THEN now() END, $16, $18, $19, NULLIF($20::bigint, 0)
     FROM task
     ON CONFLICT (name, key) DO NOTHING
     RETURNING name, key, state, cause, trace_id
@@ -57,7 +59,8 @@ func (s *Store) insert(ctx context.Context, tx pgtx.Execer, in Intent) (bool, er
 	}
 	n, err := s.count(ctx, tx, insertSQL, in.Name, in.Key, in.Local, in.Fingerprint, nullBytes(in.Input), in.Owner,
 		in.Source, in.Consumer, in.TraceID, in.TraceParent, nullTime(in.TaskCreated), nullTime(in.Deadline),
-		in.Retention.Seconds(), s.who, in.Hooked, in.Cause.Origin(), links, nullTime(in.ExistedAt))
+		in.Retention.Seconds(), s.who, in.Hooked, in.Cause.Origin(), links, nullTime(in.ExistedAt),
+		nullBytes(in.Baggage.Encode()), in.conversation())
 	if err == nil && n > 0 && in.Cause.Parent != nil {
 		err = s.link(ctx, tx, in) // for the parent's causes
 	}

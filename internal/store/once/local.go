@@ -92,6 +92,9 @@ func (s *Store) runWork(ctx context.Context, tx pgtx.Tx, before pgtx.Snapshot, r
 	if _, err := tx.ExecContext(ctx, beginWorkSQL); err != nil {
 		return err
 	}
+	if err := ApplySettings(ctx, tx, r.Baggage); err != nil {
+		return err
+	}
 	err := work(tx, r)
 	if err != nil {
 		return err

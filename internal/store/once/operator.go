@@ -210,8 +210,10 @@ const (
 	decideSQL       = `UPDATE postroom.operation_conflict SET decision = $2, new_key = nullif($3, ''), decided_at = clock_timestamp() WHERE id = $1`
 	splitSQL        = `
 WITH added AS (
-    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at, origin, existed_at)
-    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now(), c.origin, c.created_at
+    INSERT INTO postroom.operation (name, key, state, cause, fingerprint, input, owner, source, consumer, trace_id, retention, hooked, next_at, origin, existed_at,
+        baggage, conversation)
+    SELECT c.name, $2, 'received', 'conflict', c.fingerprint, c.input, c.owner, c.source, c.consumer, c.trace_id, o.retention, o.hooked, now(), c.origin, c.created_at,
+        c.baggage, c.conversation
     FROM postroom.operation_conflict c JOIN postroom.operation o USING (name, key) WHERE c.id = $1
     ON CONFLICT (name, key) DO NOTHING
     RETURNING name, key, trace_id
@@ -278,8 +280,8 @@ const eraseSQL = `
 WITH history AS (
     UPDATE postroom.operation_event SET response = '', result = NULL WHERE name = $1 AND key = $2
 ), conflicts AS (
-    UPDATE postroom.operation_conflict SET input = NULL, erased_at = coalesce(erased_at, clock_timestamp()) WHERE name = $1 AND key = $2)
-UPDATE postroom.operation SET input = NULL, result = NULL, response = '', erased_at = coalesce(erased_at, clock_timestamp())
+    UPDATE postroom.operation_conflict SET input = NULL, baggage = NULL, erased_at = coalesce(erased_at, clock_timestamp()) WHERE name = $1 AND key = $2)
+UPDATE postroom.operation SET input = NULL, baggage = NULL, result = NULL, response = '', erased_at = coalesce(erased_at, clock_timestamp())
 WHERE name = $1 AND key = $2`
 
 // Erase removes an operation's input, result, responses and conflicting inputs. The key, state, fingerprint

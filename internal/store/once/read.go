@@ -13,7 +13,7 @@ const selectRow = `
 SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, cancelled, reference, cause,
        attempts, sent, in_doubt, accepted, overlap, token, next_at, quiet_at, dedup_until, result_by, deadline,
        round_at, round_attempts, checks, hooked, hook_due, reports, coalesce(attention, ''), owner,
-       source, consumer, coalesce(origin, ''), origin IS NULL, trace_id, traceparent, created_at, changed_at, clock_timestamp(),
+       source, consumer, coalesce(origin, ''), origin IS NULL, trace_id, traceparent, baggage, created_at, changed_at, clock_timestamp(),
        EXISTS (SELECT FROM postroom.operation_outage g WHERE g.name = operation.name AND g.lapses_at > now()),
        ` + existedAt + `, loss_at, pg_catalog.to_json(` + historyOf + `)::text
 FROM postroom.operation `
@@ -61,7 +61,7 @@ func scanRow(from pgtx.Row) (*Row, error) {
 		&r.Reference, &r.Cause, &r.Attempts, &r.Sent, &r.InDoubt, &r.Accepted, &r.Overlap, &r.Token,
 		zeroTime{&r.NextAt}, zeroTime{&r.QuietAt}, zeroTime{&r.DedupUntil}, zeroTime{&r.ResultBy}, zeroTime{&r.Deadline},
 		zeroTime{&r.RoundAt}, &r.RoundAttempts, &r.Checks, &r.Hooked, &r.HookDue, &r.Reports, &r.Attention, &r.Owner,
-		&r.Source, &r.Consumer, &r.Origin, &r.Untraced, &r.TraceID, &r.TraceParent, &r.CreatedAt, &r.ChangedAt, &r.Now, &r.InOutage,
+		&r.Source, &r.Consumer, &r.Origin, &r.Untraced, &r.TraceID, &r.TraceParent, &r.Baggage, &r.CreatedAt, &r.ChangedAt, &r.Now, &r.InOutage,
 		&r.ExistedAt, zeroTime{&r.LossAt}, &r.History)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, ErrNoRecord

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/state"
 )
 
@@ -40,6 +41,7 @@ type Row struct {
 	Origin               string
 	Untraced             bool // origin is NULL
 	TraceID, TraceParent string
+	Baggage              task.Baggage
 	CreatedAt, ChangedAt time.Time
 	// ExistedAt is the least of existed_at, task_created_at and created_at.
 	ExistedAt, LossAt time.Time

@@ -64,7 +64,11 @@ func (s *Store) UpdateIn(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error
 			if err != nil {
 				return err
 			}
-			return cmp.Or(hook(ctx, tx, r), session.RestoreLocal(ctx, tx, pgtx.ThenSet(task.SeedSetting, r.outerSeed)))
+			undo, err := undoSettingsSQL(ctx, tx, r.Baggage)
+			if err != nil {
+				return err
+			}
+			return cmp.Or(hook(ctx, tx, r), session.RestoreLocal(ctx, tx, pgtx.ThenSet(task.SeedSetting, r.outerSeed)+undo))
 		}
 	}
 	return s.update(ctx, tx, u)

@@ -11,6 +11,10 @@ type Notes struct {
 	Decoding any
 	// Since is the message's task.Cause.Since.
 	Since time.Time
+	// Topic is its topic as Kafka and the database name it, in a message whose own Topic is bare.
+	Topic string
+	// Correlation and Causation, unless empty, are its follow-ups' ids as the database's encoding can hold them.
+	Correlation, Causation string
 }
 
 // A Slot is embedded in a message. It adds nothing that is exported.

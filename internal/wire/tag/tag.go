@@ -42,6 +42,21 @@ func Operation(name, key string) Tag { return of("operation", name+"\x00"+key) }
 // OperationKey is the tag of an operation's key, whatever its name.
 func OperationKey(key string) Tag { return of("operation key", key) }
 
+// Conversation is the tag of a correlation id, or zero if that is empty.
+// That of a UUIDv7 starts with its time in minutes, so that recent ones stay together in an index.
+func Conversation(id string) Tag {
+	if id == "" {
+		return 0
+	}
+	t := of("conversation", id)
+	if len(id) == 36 && id[8] == '-' && id[14] == '7' {
+		if minutes, err := strconv.ParseUint(id[2:8], 16, 24); err == nil {
+			return Tag(minutes<<40) | t&(1<<40-1)
+		}
+	}
+	return t
+}
+
 // Batch is the tag of a batch, given those of its messages.
 func Batch(members []Tag) Tag { return of("batch", Join(members...)) }
 

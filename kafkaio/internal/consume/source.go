@@ -66,7 +66,12 @@ func (s *Source) Group(consumer string) string { return cmp.Or(s.cfg.Group, cons
 // Consume takes part in the group until ctx ends, as inbox.Source describes.
 func (s *Source) Consume(ctx context.Context, sub transport.Subscription, work func(context.Context, transport.Assigned)) error {
 	group := s.Group(sub.Consumer)
-	sub.Topics = slices.Compact(slices.Sorted(slices.Values(slices.Concat(sub.Topics, s.cfg.Topics))))
+	topics := slices.Clone(sub.Topics)
+	for _, bare := range s.cfg.Topics {
+		topics = append(topics, wire.Prefix(sub.TopicPrefix).Add(bare))
+	}
+	slices.Sort(topics)
+	sub.Topics = slices.Compact(topics)
 	err := s.cfg.check(group, sub.Topics)
 	if err == nil {
 		err = s.consume(ctx, group, sub, work)

@@ -18,7 +18,8 @@ func (a *app) traceCommand() *cobra.Command {
 		Short: "Tell one message's story across the outbox, each consumer and its operations",
 		Long: `Tell one message's story across the outbox, each consumer and its operations, in every database given.
 It takes a message id, a message's key, an operation's key or a target's reference, and follows
-causes to what hooks submitted and to follow-up messages that are still stored.
+causes to what hooks submitted and to follow-up messages that are still stored. Given a correlation id,
+which by default is the id of a conversation's first message, it finds the whole conversation.
 
 A message that went through without trouble leaves only its id, so its key finds it only if the id
 is TYPE:KEY or it asked for an operation. The relay records a published message only with --sent-log.

@@ -62,8 +62,9 @@ type FirstClaim struct {
 
 const firstClaimSQL = `
 SELECT i.handled_at AS first_at, coalesce(NULLIF(postroom.inbox_difference(
-        (SELECT topic FROM postroom.inbox_scope WHERE id = i.scope_id), i.digest, i.fingerprint, NULL, NULL,
-        second.topic, second.digest, second.fingerprint, NULL, NULL), 'unknown'), 'payload') AS differs,
+        (SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope WHERE id = i.scope_id), i.digest, i.fingerprint, NULL, NULL,
+        (SELECT substr(topic, prefix_length + 1) FROM postroom.inbox_scope WHERE id = second.scope_id),
+        second.digest, second.fingerprint, NULL, NULL), 'unknown'), 'payload') AS differs,
     (SELECT CASE WHEN p.corrected THEN p.original_payload ELSE p.payload END FROM postroom.parked p
      WHERE p.message_id = $2 AND p.consumer = $1 AND p.digest = i.digest AND p.id <> $3 LIMIT 1) AS first
 FROM postroom.inbox i, postroom.parked second

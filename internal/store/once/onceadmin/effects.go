@@ -114,7 +114,7 @@ func Splits(tx *session.Tx, ids []ID) ([]ID, error) {
 }
 
 const eraseConflictsSQL = `
-UPDATE postroom.operation_conflict SET input = NULL, erased_at = clock_timestamp() WHERE id = ANY ($1::bigint[]) AND erased_at IS NULL RETURNING id`
+UPDATE postroom.operation_conflict SET input = NULL, baggage = NULL, erased_at = clock_timestamp() WHERE id = ANY ($1::bigint[]) AND erased_at IS NULL RETURNING id`
 
 // EraseConflicts removes the inputs of conflicts, leaves their operations, and returns those that had one.
 func EraseConflicts(tx *session.Tx, ids []int64) ([]int64, error) {
@@ -125,7 +125,7 @@ const (
 	namedOperationsSQL = operationsSQL + ` WHERE (name, key) IN (SELECT * FROM unnest($1::text[], $2::text[]))`
 	// Content can also arrive after an erasure: a conflict, or a webhook's response.
 	erasableOperationsSQL = namedOperationsSQL + `
-AND (o.erased_at IS NULL OR o.response <> '' OR o.result IS NOT NULL
+AND (o.erased_at IS NULL OR o.response <> '' OR o.result IS NOT NULL OR o.baggage IS NOT NULL
     OR EXISTS (SELECT FROM postroom.operation_conflict x WHERE x.name = o.name AND x.key = o.key AND x.erased_at IS NULL OFFSET 0)
     OR EXISTS (SELECT FROM postroom.operation_event x WHERE x.name = o.name AND x.key = o.key AND (x.response <> '' OR x.result IS NOT NULL) OFFSET 0))`
 

@@ -21,9 +21,12 @@ const followUpsSQL = `
 WHERE EXISTS (SELECT FROM unnest(string_to_array(cause, '.')) t WHERE t = ANY ($1::text[])) LIMIT $4)
 UNION ALL (SELECT '', '', '' FROM postroom.%[1]s WHERE $3 IS NOT NULL OFFSET $3 LIMIT 1)`
 
+// messageTables are those that hold messages with their headers.
+var messageTables = [...]string{"outbox", "scheduled", "held", "held_original"}
+
 // FollowUps returns the messages that the search picks among the enqueued, scheduled and held ones, and the originals.
 func FollowUps(tx *session.Tx, q tag.Search) (found []tag.FollowUp, err error) {
-	for _, table := range []string{"outbox", "scheduled", "held", "held_original"} {
+	for _, table := range messageTables {
 		rows, err := session.All[tag.FollowUp](tx, fmt.Sprintf(followUpsSQL, table), pq.StringArray(tag.Strings(q.Tags)), tag.Header, q.Rows, q.Limit)
 		if err != nil {
 			return nil, err

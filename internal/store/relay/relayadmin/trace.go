@@ -7,6 +7,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/internal/store/session"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // A Search picks messages by their ids or by one key.
@@ -42,7 +43,7 @@ WITH head AS MATERIALIZED (
 SELECT (SELECT n = $3 FROM head) IS TRUE AS cut, coalesce(m.id, '') AS id, coalesce(m.topic, '') AS topic, coalesce(m.type, '') AS type, m.at
 FROM (SELECT) one LEFT JOIN (
     SELECT message_id AS id, topic, type, %[4]s AS at FROM postroom.%[1]s
-    WHERE ctid = ANY (ARRAY(SELECT unnest(head.hits[:51] || tail.hits[:51]) FROM head, tail)) ORDER BY %[2]s) m ON true`
+    WHERE ctid = ANY (ARRAY(SELECT unnest(head.hits[:51 + $4] || tail.hits[:51 + $4]) FROM head, tail)) ORDER BY %[2]s) m ON true`
 
 var (
 	enqueuedSQL  = fmt.Sprintf(unpublishedSQL, "outbox", "seq", "seq DESC", "enqueued_at")
@@ -61,7 +62,7 @@ func unpublished(tx *session.Tx, stmt string, s Search) (found Unpublished, err 
 	rows, err := session.All[struct {
 		Waiting
 		Cut bool
-	}](tx, stmt, pq.StringArray(s.IDs), s.Key, s.Rows)
+	}](tx, stmt, pq.StringArray(s.IDs), s.Key, s.Rows, max(len(s.IDs)-1, 0))
 	for _, r := range rows {
 		if found.Cut = r.Cut; r.ID != "" {
 			found.Messages = append(found.Messages, r.Waiting)
@@ -79,9 +80,27 @@ type Publication struct {
 }
 
 const publishedSQL = `
-SELECT message_id AS id, topic, sent_at AS at, partition, coalesce("offset", -1) AS "offset" FROM postroom.sent WHERE message_id = ANY ($1) LIMIT 200`
+SELECT message_id AS id, topic, sent_at AS at, partition, coalesce("offset", -1) AS "offset" FROM postroom.sent WHERE message_id = ANY ($1) LIMIT 200 + cardinality($1)`
 
 // Published returns what the relay's history has of these messages.
 func Published(tx *session.Tx, ids []string) ([]Publication, error) {
 	return session.All[Publication](tx, publishedSQL, pq.StringArray(ids))
+}
+
+// No index serves this either. Looking at the text first spares parsing most headers.
+const conversationSQL = `
+SELECT message_id FROM (SELECT message_id, headers FROM postroom.%s LIMIT $3) m
+WHERE CASE WHEN strpos(headers::text, $1) > 0 THEN headers->>$1 = $2 END LIMIT $4`
+
+// InConversation returns the ids of the enqueued, scheduled and held messages with this correlation id, and of the
+// originals. Of each table it reads so many rows, or all if that is nil, and returns up to limit.
+func InConversation(tx *session.Tx, id string, rows *int, limit int) (ids []string, _ error) {
+	for _, table := range messageTables {
+		found, err := session.All[string](tx, fmt.Sprintf(conversationSQL, table), wire.CorrelationID, id, rows, limit)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, found...)
+	}
+	return ids, nil
 }
