@@ -3,6 +3,7 @@ package inbox_test
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/migrations"
+	"github.com/postroom/postroom/outbox"
 )
 
 // latin1World has a schema in an encoding that only the first release would migrate.
@@ -43,6 +45,8 @@ func TestNoStall_IDsAndTypesThatTheEncodingLacks(t *testing.T) {
 		w.log.send(record(long+"old", "k", ""))
 	}
 
+	box, err := outbox.New(outbox.Config{Schema: w.Schema})
+	testenv.Must(t, err)
 	var applied sync.Map
 	in := w.bare(inbox.Config{Retry: once, DeadLetterTopic: "dead"})
 	in.Handle(inbox.Route{Topic: topic}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
@@ -53,7 +57,7 @@ func TestNoStall_IDsAndTypesThatTheEncodingLacks(t *testing.T) {
 			t.Errorf("%q of type %q ran again: %v", m.ID, m.Type, again)
 		}
 		_, err := in.Newer(ctx, tx, m.ID, 1)
-		return err
+		return errors.Join(err, box.Enqueue(ctx, tx, outbox.Message{Topic: "next"})) // which carries the id
 	})
 	if n, err := in.Import(w.ctx, long+"old", long+"imported"); n != 1 || err != nil {
 		t.Fatalf("imported %d, %v", n, err)
