@@ -67,30 +67,32 @@ func TestMessagesCrossServicesAndDriversOnceEach(t *testing.T) {
 	t.Parallel()
 	s := newService(t, flowtest.Config{Duplicates: true})
 	var got []string
+	qa := must(outbox.New(outbox.Config{TopicPrefix: "qa."}))
 	s.in.Handle(inbox.Route{Topic: "orders"}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
-		return s.box.Enqueue(ctx, tx, outbox.Message{Topic: "mail", Type: "now", Key: m.Key, Payload: m.Payload},
-			outbox.Message{Topic: "mail", Type: "later", DeliverAt: time.Now().Add(time.Hour)})
+		return qa.Enqueue(ctx, tx, outbox.Message{Topic: "mail", Type: "now", Key: m.Key, Payload: m.Payload},
+			outbox.Message{Topic: "mail", Type: "later", Headers: map[string]string{"region": "eu"}, DeliverAt: time.Now().Add(time.Hour)})
 	})
 	seen := &outcomes{}
-	mail := must(pgxinbox.New(testenv.Pgx(t, s.Database("mail")), "mail", inbox.Config{Observer: seen}))
+	mail := must(pgxinbox.New(testenv.Pgx(t, s.Database("mail")), "mail", inbox.Config{Observer: seen, TopicPrefix: "qa.", Propagate: []string{"region"}}))
 	mail.Handle(inbox.Route{}, func(ctx context.Context, tx pgx.Tx, m inbox.Message) error {
 		got = append(got, fmt.Sprint(m.Type, m.Key == nil, m.Payload == nil))
 		if m.Type != "later" {
 			return nil
 		}
-		return s.box.Enqueue(ctx, outbox.Pgx(tx), outbox.Message{Topic: "mail", Type: "last", DeliverAt: time.Now().Add(time.Hour)})
+		return qa.Enqueue(ctx, outbox.Pgx(tx), outbox.Message{Topic: "mail", Type: "last", DeliverAt: time.Now().Add(time.Hour)})
 	})
 	s.Add(mail)
 	s.Subscribe(mail, "mail")
 
-	s.Send(outbox.Message{Topic: "orders", Type: "first", Key: []byte{}})
+	s.Send(outbox.Message{Topic: "orders", Type: "first", ID: "root", Key: []byte{}}, outbox.Message{Topic: "mail", Type: "unprefixed"})
 	s.Run()
 	equal(t, "handled", got, "nowfalse true")
 	equal(t, "outcomes", seen.results, inbox.Applied, inbox.Duplicate, inbox.Duplicate)
 	s.Advance(119 * time.Minute)
-	s.RequireTypes("first", "now", "later")
+	s.RequireTypes("first", "unprefixed", "now", "later")
 	s.Advance(time.Minute) // the second hour began when the first ended
-	s.RequireTypes("first", "now", "later", "last")
+	last := s.RequireTypes("first", "unprefixed", "now", "later", "last")[4]
+	equal(t, "what travelled", []string{last.Topic, last.Header("region"), last.Header("correlation_id")}, "qa.mail", "eu", "root")
 }
 
 type outcomes struct{ results []inbox.Result }

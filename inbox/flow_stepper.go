@@ -26,7 +26,11 @@ func (f flowStepper) Topics(more []string) ([]string, error) {
 	if err := f.s.routes.freeze(true); err != nil {
 		return nil, f.s.wrap(err)
 	}
-	return slices.Concat(f.s.routes.topics, more), nil
+	topics := slices.Clone(f.s.routes.topics)
+	for _, topic := range more {
+		topics = append(topics, f.s.cfg.prefix().Add(topic))
+	}
+	return topics, nil
 }
 
 func (f flowStepper) Process(ctx context.Context, r Record) (string, error) {

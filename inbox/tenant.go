@@ -3,6 +3,7 @@ package inbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -26,7 +27,7 @@ type TenantConfig struct {
 
 // With returns a context that belongs to a tenant, as a handler's does under [Tenant]. Its messages get the header.
 // The hooks of its operations, and its local operations, run with the setting and the role.
-// It sets nothing in a transaction of your own.
+// It sets nothing in a transaction of your own, as [SetTenant] does.
 func (cfg TenantConfig) With(ctx context.Context, tenant string) context.Context {
 	header, setting := cfg.names()
 	b := task.Baggage{Settings: map[string]string{setting: tenant}, Role: cfg.Role}
@@ -40,6 +41,34 @@ func (cfg TenantConfig) names() (header, setting string) {
 	return cmp.Or(cfg.Header, "tenant"), cmp.Or(cfg.Setting, "app.tenant")
 }
 
+// check keeps a tenant's name from going into one of the server's own settings, such as the role.
+func (cfg TenantConfig) check() error {
+	if _, setting := cfg.names(); !strings.Contains(setting, ".") {
+		return fmt.Errorf("TenantConfig.Setting is %q; use a name with a dot, such as app.tenant", setting)
+	}
+	return nil
+}
+
+// SetTenant does in a transaction of your own what [Tenant] does in a handler's. The setting and the role
+// last until tx ends. It returns the context of [TenantConfig.With], with which to enqueue.
+func SetTenant(ctx context.Context, tx outbox.Tx, cfg TenantConfig, tenant string) (context.Context, error) {
+	_, setting := cfg.names()
+	err := cfg.check()
+	switch {
+	case err != nil:
+	case tx == nil:
+		err = errors.New("the transaction is nil")
+	case tenant == "":
+		err = errors.New("its name is empty")
+	default:
+		err = pgtx.SetLocal(ctx, tx, setting, tenant, cfg.Role)
+	}
+	if err != nil {
+		return ctx, fmt.Errorf("set the tenant: %w", err)
+	}
+	return cfg.With(ctx, tenant), nil
+}
+
 // Tenant returns middleware that sets each message's tenant for row-level security, until its handler has returned.
 // A message without one does not reach its handler, and becomes a dead letter.
 // The tenant travels on, as [TenantConfig.With] describes.
@@ -49,21 +78,21 @@ func Tenant(cfg TenantConfig) func(next Handler) Handler {
 
 // TenantOf is [Tenant] for package pgxinbox.
 func TenantOf[Tx any](cfg TenantConfig, adapt func(Tx) outbox.Tx) func(next HandlerOf[Tx]) HandlerOf[Tx] {
-	header, setting := cfg.names()
+	header, _ := cfg.names()
 	return func(next HandlerOf[Tx]) HandlerOf[Tx] {
-		if !strings.Contains(setting, ".") { // or a header could set one of the server's own, such as the role
-			// This runs under the guard, and so becomes the error of Run.
-			panic(fmt.Sprintf("TenantConfig.Setting is %q; use a name with a dot, such as app.tenant", setting))
+		if err := cfg.check(); err != nil {
+			panic(err.Error()) // This runs under the guard, and so becomes the error of Run.
 		}
 		return func(ctx context.Context, tx Tx, m Message) error {
 			tenant := m.Header(header)
 			if tenant == "" {
 				return retry.Permanent(fmt.Errorf("the message has no header %q, so its tenant is not known", header))
 			}
-			if err := pgtx.SetLocal(ctx, adapt(tx), setting, tenant, cfg.Role); err != nil {
-				return fmt.Errorf("set the tenant: %w", err)
+			ctx, err := SetTenant(ctx, adapt(tx), cfg, tenant)
+			if err != nil {
+				return err
 			}
-			return next(cfg.With(ctx, tenant), tx, m)
+			return next(ctx, tx, m)
 		}
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/golang-migrate/migrate/v4"
 
+	"github.com/postroom/postroom/internal/pg/grants"
 	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
@@ -119,4 +120,21 @@ func SQL(cfg Config, from int) (string, error) {
 		fmt.Fprintf(&script, "\n-- %s\n\n%s", strings.TrimPrefix(name, "sql/"), schema.SQL(string(body)))
 	}
 	return script.String(), nil
+}
+
+// Grants returns the statements that give a role what it needs for jobs, as `postroom migrate grants` prints them.
+// The jobs are enqueue, relay, consumer, once, alerter, reader and operator.
+func Grants(cfg Config, role string, jobs ...string) (string, error) {
+	schema, err := pgschema.Parse(cfg.Schema)
+	if err != nil {
+		return "", fmt.Errorf("migrations: %w", err)
+	}
+	if role == "" || strings.ContainsRune(role, 0) || len(jobs) == 0 {
+		return "", errors.New("migrations: Grants needs a role's name and at least one job")
+	}
+	script, err := grants.Script(schema, role, jobs...)
+	if err != nil {
+		return "", fmt.Errorf("migrations: %w", err)
+	}
+	return script, nil
 }

@@ -64,3 +64,8 @@ func Logging(log *slog.Logger) func(next Handler) Handler { return inbox.Logging
 func Tenant(cfg inbox.TenantConfig) func(next Handler) Handler {
 	return inbox.TenantOf(cfg, func(tx pgx.Tx) outbox.Tx { return outbox.Pgx(tx) })
 }
+
+// SetTenant is [inbox.SetTenant] in a pgx transaction.
+func SetTenant(ctx context.Context, tx pgx.Tx, cfg inbox.TenantConfig, tenant string) (context.Context, error) {
+	return inbox.SetTenant(ctx, outbox.Pgx(tx), cfg, tenant)
+}

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lib/pq"
-
 	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
@@ -94,8 +92,8 @@ func For(jobs ...string) ([]Privilege, error) {
 // Entry returns the statements that every job needs before its tables'.
 func Entry(schema pgschema.Name, role string) []string {
 	return []string{
-		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
-		fmt.Sprintf("GRANT EXECUTE ON ALL ROUTINES IN SCHEMA %s TO %s;", schema.Quoted(), pq.QuoteIdentifier(role)),
+		fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", schema.Quoted(), quote(role)),
+		fmt.Sprintf("GRANT EXECUTE ON ALL ROUTINES IN SCHEMA %s TO %s;", schema.Quoted(), quote(role)),
 	}
 }
 
@@ -114,7 +112,7 @@ func Statements(schema pgschema.Name, role string, privileges []Privilege) (stat
 			p.Right += " (" + strings.Join(columns, ", ") + ")"
 		}
 		if rights, columns = append(rights, p.Right), nil; next.Table != p.Table {
-			statements = append(statements, fmt.Sprintf("GRANT %s ON %s.%s TO %s;", strings.Join(rights, ", "), schema.Quoted(), p.Table, pq.QuoteIdentifier(role)))
+			statements = append(statements, fmt.Sprintf("GRANT %s ON %s.%s TO %s;", strings.Join(rights, ", "), schema.Quoted(), p.Table, quote(role)))
 			rights = nil
 		}
 	}
@@ -129,3 +127,5 @@ func Script(schema pgschema.Name, role string, jobs ...string) (string, error) {
 	}
 	return strings.Join(append(Entry(schema, role), Statements(schema, role, privileges)...), "\n") + "\n", nil
 }
+
+func quote(identifier string) string { return `"` + strings.ReplaceAll(identifier, `"`, `""`) + `"` }
