@@ -27,17 +27,20 @@ type Pool struct {
 	mu        sync.Mutex
 	idle      map[string][]*conn
 	throttles map[throttleKey]time.Time // when each ends
-	cluster   string
-	leaders   leaderMemory
-	known     []string             // the brokers that the last metadata named
-	last      string               // the broker whose metadata was last believed
-	silent    map[string]time.Time // when each last left a question for any broker unanswered
-	closed    bool
+	// delays has the time that requests get beyond their limits.
+	delays  map[throttleKey]time.Duration
+	cluster string
+	leaders leaderMemory
+	known   []string             // the brokers that the last metadata named
+	last    string               // the broker whose metadata was last believed
+	silent  map[string]time.Time // when each last left a question for any broker unanswered
+	closed  bool
 }
 
 // NewPool returns a pool without connections.
 func NewPool(cfg *Config) *Pool {
-	return &Pool{cfg: cfg, idle: map[string][]*conn{}, throttles: map[throttleKey]time.Time{}, leaders: leaderMemory{}, silent: map[string]time.Time{}}
+	return &Pool{cfg: cfg, idle: map[string][]*conn{}, throttles: map[throttleKey]time.Time{}, delays: map[throttleKey]time.Duration{},
+		leaders: leaderMemory{}, silent: map[string]time.Time{}}
 }
 
 // Timeout is how long the pool waits for a connection or an answer.
@@ -73,9 +76,12 @@ func (p *Pool) use(ctx context.Context, addr string, key protocol.ApiKey, limit 
 			return err
 		}
 		asked := time.Now()
-		bounded, cancel := context.WithTimeout(ctx, limit)
+		bounded, cancel := context.WithTimeout(ctx, limit+p.delay(addr, key))
 		err := cn.within(bounded, func() error { return exchange(cn) })
 		cancel()
+		if ctx.Err() == nil && (err == nil || fresh && timedOut(err)) {
+			p.noteDelay(addr, key, time.Since(asked), limit)
+		}
 		if err == nil {
 			p.noteThrottle(addr, key, cn.mutedUntil)
 			p.keep(addr, cn)

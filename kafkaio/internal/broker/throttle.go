@@ -52,6 +52,31 @@ func (p *Pool) noteThrottle(addr string, key protocol.ApiKey, until time.Time) {
 	}
 }
 
+// Brokers before Kafka 2.0, and some hosted services, hold the answer back in place of naming a time. So after a late
+// answer the next request gets twice as long. A timeout counts only on a new connection, on which the broker has
+// just answered: on a kept one it is more likely the network's doing, and must not slow the recovery from that.
+
+// maxDelay bounds the extra time, in timeouts.
+const maxDelay = 5
+
+func (p *Pool) delay(addr string, key protocol.ApiKey) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.delays[throttleKey{addr, key}]
+}
+
+func (p *Pool) noteDelay(addr string, key protocol.ApiKey, took, limit time.Duration) {
+	if key != protocol.Produce && key != protocol.Fetch {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	k := throttleKey{addr, key}
+	if p.delays[k] = min(max(2*took-limit, p.delays[k]/2), maxDelay*p.cfg.Timeout); p.delays[k] < time.Millisecond {
+		delete(p.delays, k)
+	}
+}
+
 func (cn *conn) mute(throttle time.Duration) {
 	if cn.mutedUntil = (time.Time{}); throttle > 0 {
 		cn.mutedUntil = time.Now().Add(throttle)

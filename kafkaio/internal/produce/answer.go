@@ -49,7 +49,7 @@ func (s *session) handleAnswer(a attempt, got answer, enc *batch.Encoder) error 
 		return errSuperseded
 	case remedy == broker.NoTransactionalID:
 		if a.unknown(err, enc); s.producer.giveUpFencing(err) {
-			return fmt.Errorf("the broker takes no plain batch from a transactional id, so fencing is given up: %w", err)
+			return fmt.Errorf("the broker takes no plain batch from a transactional id, so fencing is given up for now: %w", err)
 		}
 	case code == kafka.TopicAuthorizationFailed, code == kafka.InvalidTopic:
 		a.unknown(s.router.topicError(a.Topic, code), enc)

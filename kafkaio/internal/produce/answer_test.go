@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
@@ -128,6 +129,7 @@ func TestRequestSizeLimit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, Config{MaxRequestBytes: configured})
+			s.sizes.taken = 0 // or the messages would have to be ten times as large
 			var hangUps, largest atomic.Int64
 			s.cluster.ControlKey(int16(kmsg.Produce), func(req kmsg.Request) (kmsg.Response, error, bool) {
 				s.cluster.KeepControl()
@@ -187,6 +189,76 @@ func TestOutageIsNotTakenForASizeLimit(t *testing.T) {
 		if testenv.Must(t, s.Send(t.Context(), s.leader, batches)); batches[0].Err == nil || reasonOf(batches[0].Err) != "" {
 			t.Fatalf("got %v", batches[0].Err)
 		}
+	}
+}
+
+func TestLinkThatFailsUnderLoadIsNotTakenForASizeLimit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Config{})
+	send := func(size int) error {
+		batches := []transport.Batch{{Topic: "t", Messages: []*transport.Message{messageOf(size)}}}
+		testenv.Must(t, s.Send(t.Context(), s.leader, batches))
+		return batches[0].Err
+	}
+	var broken atomic.Bool
+	s.cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if s.cluster.KeepControl(); broken.Load() {
+			return nil, errors.New("broken"), true
+		}
+		return nil, nil, false
+	})
+	for _, c := range []struct {
+		answered, size int
+		want           state.Reason
+	}{{1, 900_000, ""}, {1_020_000, 1_010_000, ""}, {1, 1_030_000, state.HeldTooLarge}} {
+		broken.Store(false)
+		testenv.Must(t, send(c.answered))
+		broken.Store(true)
+		for try := 1; try <= refuseAfter; try++ {
+			if err := send(c.size); err == nil || try == refuseAfter && reasonOf(err) != c.want {
+				t.Errorf("%+v: got %v", c, err)
+			}
+		}
+	}
+}
+
+func TestFencingComesBackAfterARefusedBatch(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Config{})
+	s.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TransactionalIDAuthorizationFailed, Count: 1})
+	if _, ended := s.try(); ended == nil || s.begin() || s.Fence(t.Context()) == nil {
+		t.Fatal("it goes straight back to the id that was refused")
+	}
+	s.producer.refusedAt = s.producer.refusedAt.Add(-minRest)
+	testenv.Must(t, s.Fence(t.Context()))
+	if b, ended := s.try(); b.Sent != 1 {
+		t.Errorf("got %v and %v", b.Err, ended)
+	}
+}
+
+func TestBrokerThatDelaysItsAnswersIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	cluster := fakeBroker(t)
+	pub := &Publisher{Cluster: &broker.Config{Addrs: cluster.ListenAddrs(), Timeout: 400 * time.Millisecond}, Config: Config{Source: "/s"}}
+	s := &site{pub.Open().(*session), t, cluster, cluster.ListenAddrs()[0]}
+	defer s.Close()
+	testenv.Eventually(t, "an epoch", func() bool {
+		_, err := s.BeginEpoch(t.Context(), "outbox")
+		return err == nil
+	})
+	cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		cluster.SleepControl(func() { time.Sleep(500 * time.Millisecond) })
+		return nil, nil, false
+	})
+	sent := 0
+	testenv.Eventually(t, "two answers", func() bool {
+		b, _ := s.try()
+		sent += b.Sent
+		return sent == 2
+	})
+	if s.stored(0) != 2 {
+		t.Errorf("%d are stored", s.stored(0))
 	}
 }
 

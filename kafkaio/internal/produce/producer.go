@@ -38,12 +38,27 @@ type producer struct {
 	// txnID is the outbox's transactional id, and fenced is whether the current epoch is under it.
 	txnID  string
 	fenced bool
-	// unfenceable, unless nil, is how a broker refused a batch for coming from a transactional id.
-	unfenceable error
+	// refusal is how a broker last refused a batch for coming from a transactional id. The id then rests for a while.
+	refusal   error
+	refusedAt time.Time
+	rest      time.Duration
 }
 
 // renewAfter is well inside the seven days after which Kafka forgets an idle transactional id.
 const renewAfter = 12 * time.Hour
+
+// Each try at a refused id may cost an epoch, so its rest doubles from minRest to maxRest.
+const minRest, maxRest = 10 * time.Second, 10 * time.Minute
+
+// resting returns the refusal for which the transactional id is not to be used now, or nil.
+func (p *producer) resting() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.refusedAt) < p.rest {
+		return p.refusal
+	}
+	return nil
+}
 
 // These end the session's epoch for good.
 var (
@@ -56,7 +71,7 @@ func (p *producer) inItsCluster() bool { return p.pool.ClusterID() == p.cluster 
 
 // begin takes a first epoch, under the outbox's transactional id if the cluster allows that.
 func (p *producer) begin(ctx context.Context, outbox string) (bool, error) {
-	txnID, got, fenced := "postroom-"+outbox, epoch{}, p.unfenceable == nil
+	txnID, got, fenced := "postroom-"+outbox, epoch{}, p.resting() == nil
 	var err error
 	if fenced {
 		got, err = p.initProducer(ctx, txnID, noProducer)
@@ -81,10 +96,10 @@ func (p *producer) begin(ctx context.Context, outbox string) (bool, error) {
 // producer id with its next batch, and repeats an unacknowledged one under the old.
 func (p *producer) fence(ctx context.Context) error {
 	p.mu.Lock()
-	refusal, fenced := p.unfenceable, p.fenced
+	fenced := p.fenced
 	p.mu.Unlock()
-	if refusal != nil {
-		return fmt.Errorf("a broker refused a batch from the transactional id %s, which this process will not use again: %w", p.txnID, refusal)
+	if refusal := p.resting(); refusal != nil {
+		return fmt.Errorf("a broker refused a batch from the transactional id %s, which will be tried again later: %w", p.txnID, refusal)
 	}
 	if fenced {
 		return nil
@@ -178,12 +193,15 @@ func (p *producer) epochAfter(ctx context.Context, used epoch) (epoch, error) {
 	return next, nil
 }
 
-// giveUpFencing has later epochs use no transactional id, and reports whether this one does.
+// giveUpFencing has epochs use no transactional id for a while, and reports whether this one does.
 func (p *producer) giveUpFencing(refusal error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.fenced {
-		p.unfenceable = refusal
+	if since := time.Since(p.refusedAt); p.fenced && since >= p.rest {
+		if since > 2*maxRest { // it has worked in between
+			p.rest = 0
+		}
+		p.refusal, p.refusedAt, p.rest = refusal, time.Now(), min(max(2*p.rest, minRest), maxRest)
 	}
 	return p.fenced
 }

@@ -62,7 +62,9 @@ func (s *session) Send(ctx context.Context, leader string, batches []transport.B
 			a.unknown(cmp.Or(err, errLeftOut), enc)
 		}
 	}
-	if errors.Is(err, broker.ErrHungUp) {
+	if err == nil {
+		s.sizes.answered(s.sizes.of(attempts...))
+	} else if errors.Is(err, broker.ErrHungUp) {
 		s.suspectSize(ctx, leader, attempts)
 	}
 	return lost

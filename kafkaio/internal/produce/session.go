@@ -42,7 +42,7 @@ func (p *Publisher) Open() transport.Session {
 		cfg: &p.Config, pool: pool,
 		router:   router{cfg: &p.Config, pool: pool, creations: map[string]creation{}},
 		producer: producer{pool: pool},
-		sizes:    requestSizes{max: cmp.Or(p.Config.MaxRequestBytes, math.MaxInt32), header: requestHeader + len(p.Cluster.ClientID)},
+		sizes:    requestSizes{max: cmp.Or(p.Config.MaxRequestBytes, math.MaxInt32), header: requestHeader + len(p.Cluster.ClientID), taken: usualRequestBytes},
 		encoders: make(chan *batch.Encoder, 4),
 	}
 }

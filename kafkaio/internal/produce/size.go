@@ -12,9 +12,12 @@ import (
 
 // A broker gives no error for a request over its size limit: it closes the connection. So does a broken network.
 // The size is blamed only when that happens several times in a row, and each time the broker then answers a small request.
+// A link that fails under load looks the same, so no message is blamed for a size that is usual or has been answered.
 const (
 	// MinRequestBytes is the least limit that can be set or learnt.
 	MinRequestBytes = 16 << 10
+	// usualRequestBytes is what brokers and hosted services take by default.
+	usualRequestBytes = 1_000_000
 	// shrinkAfter hang-ups halve the requests. refuseAfter hang-ups on a single message hold it for a person.
 	shrinkAfter, refuseAfter = 3, 5
 	// shrinkFor is how long requests stay smaller.
@@ -29,6 +32,21 @@ type requestSizes struct {
 	mu       sync.Mutex
 	learnt   int
 	learntAt time.Time
+	// taken is the largest request that brokers are known to take.
+	taken int
+}
+
+// answered notes that a broker has read a request of that size.
+func (s *requestSizes) answered(size int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken = max(s.taken, size)
+}
+
+func (s *requestSizes) mayBeTooLarge(size int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return size > s.taken
 }
 
 // limit returns the size to fill a request to. A single message may exceed it, up to max.
@@ -86,6 +104,8 @@ func (s *session) suspectSize(ctx context.Context, leader string, attempts []att
 			continue
 		}
 		switch h.count++; {
+		case alone && h.count >= refuseAfter && !s.sizes.mayBeTooLarge(size):
+			a.Err = fmt.Errorf("%w; small requests are answered, so check the network, or set --max-request-bytes if the broker's limit is under %d", a.Err, size)
 		case alone && h.count >= refuseAfter:
 			*h = hangUps{}
 			a.refused(state.HeldTooLarge, fmt.Errorf("the broker closed the connection %d times on this message's request of %d bytes, "+
