@@ -38,8 +38,28 @@ func TestNoSilence_HotKeyIsNamed(t *testing.T) {
 		return find(must(a.Status(t.Context()))(t).Problems, admin.Warning, text) != nil
 	}
 	equal(t, "a key that drains is named", named(), true)
+	db.Do(`DELETE FROM postroom.parked WHERE record_offset > 20`)
+	equal(t, "a short backlog is named", named(), false)
+	db.Do(`UPDATE postroom.parked SET parked_at = now() - interval '1 minute'`)
+	equal(t, "a short backlog that lasts is named", named(), true)
 	db.Do(`UPDATE postroom.parked SET attempts = 1 WHERE state = 'retrying'`)
 	equal(t, "a key that fails is named", named(), false)
+}
+
+func TestNoSilence_MessagesThatCannotRunAreListed(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	parkBacklog(db, 5)
+	db.Do(`UPDATE postroom.parked SET state = 'retrying', due_at = now(), stalls = (record_offset < 5)::int WHERE record_offset IN (1, 3, 5)`)
+	db.Do(`UPDATE postroom.parked SET state = 'dead', reason = 'attempts', dead_at = now() WHERE record_offset IN (2, 4)`)
+	a, err := admin.New(db.DB, admin.Config{Schema: db.Schema})
+	testenv.Must(t, err)
+	var ids []string
+	for page := (admin.Page{Limit: 1}); len(ids) == 0 || page.After != ""; {
+		list := must(a.Cases(t.Context(), admin.Filter{}, page))(t)
+		ids, page.After = append(ids, list.Cases[0].ID), list.Next
+	}
+	equal(t, "the list", ids, []string{"m1", "m2", "m3", "m4"})
 }
 
 func TestBacklog_WorkIsLinearUnderAnOpenSnapshot(t *testing.T) {

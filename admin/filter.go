@@ -12,7 +12,7 @@ import (
 )
 
 // A Filter picks cases. Every field that is set must match. For a list, the zero value means all that
-// need a person. A change needs All, or some field other than Kind and State.
+// need a person, and the messages that cannot run. A change needs All, or some field other than Kind and State.
 type Filter struct {
 	// Refs names up to 1,000 cases, whatever their state.
 	Refs []string

@@ -32,7 +32,7 @@ func (a *Admin) Cases(ctx context.Context, f Filter, p Page) (CaseList, error) {
 	var rows []cases.Row
 	limit := p.limit()
 	err := a.read(ctx, "list cases", func(tx *session.Tx) error {
-		selections, err := f.selections(tx)
+		selections, err := f.listed(tx)
 		if err != nil {
 			return err
 		}
@@ -50,8 +50,8 @@ func (a *Admin) Cases(ctx context.Context, f Filter, p Page) (CaseList, error) {
 			if err != nil {
 				return err
 			}
-			if rows = append(rows, more...); q.kind == formerlyHeld {
-				sortHeld(rows)
+			if rows = append(rows, more...); q.kind == formerlyHeld || q.kind == parked {
+				sortLast(rows, q.Kind)
 			}
 		}
 		return nil
@@ -63,9 +63,24 @@ func (a *Admin) Cases(ctx context.Context, f Filter, p Page) (CaseList, error) {
 	return list, err
 }
 
-// sortHeld merges the held messages at the end of rows, which come from two tables.
-func sortHeld(rows []cases.Row) {
-	if first := slices.IndexFunc(rows, func(r cases.Row) bool { return r.Ref.Kind == state.KindHeld }); first >= 0 {
+// listed adds the messages that cannot run to those that need a person. They go on by themselves once a deployment
+// is fixed, so a change takes them only by their refs or state.
+func (f Filter) listed(tx *session.Tx) ([]selection, error) {
+	found, err := f.selections(tx)
+	if err != nil || f.State != "" || f.Group != "" || len(f.Refs) > 0 || !f.allowsKind(state.KindParked) {
+		return found, err
+	}
+	f.Kind, f.State = KindParked, string(state.Retrying)
+	stalled, err := f.selections(tx)
+	for i, q := range stalled {
+		stalled[i].Selection = q.Where(cases.Filter{Stalled: true})
+	}
+	return append(stalled, found...), err
+}
+
+// sortLast merges the cases of a kind at the end of rows, which come from two selections.
+func sortLast(rows []cases.Row, kind state.Kind) {
+	if first := slices.IndexFunc(rows, func(r cases.Row) bool { return r.Ref.Kind == kind }); first >= 0 {
 		slices.SortFunc(rows[first:], func(a, b cases.Row) int { return cmp.Compare(a.Ref.Number(), b.Ref.Number()) })
 	}
 }

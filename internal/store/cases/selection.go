@@ -20,6 +20,8 @@ type Filter struct {
 	Group             *GroupKey
 	NeedsPerson, Open bool
 	State             state.State
+	// Stalled is for parked messages alone, and picks those that cannot run.
+	Stalled bool
 
 	Name, Topic, ID, Type, Reason, Owner, Reference, Source string
 	// IDs, unless nil, are the ids of which one must match.
@@ -72,6 +74,10 @@ func (q Selection) Where(f Filter) Selection {
 	if f.NeedsPerson {
 		q = q.and("needs_person")
 		q.needsPerson = true
+	}
+	if f.Stalled {
+		q = q.and("stalled")
+		q.few = true
 	}
 	if f.Open {
 		q = q.and("open")

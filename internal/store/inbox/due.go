@@ -97,9 +97,10 @@ func (r *Replica) Release(ctx context.Context, id int64, wait time.Duration) err
 	return r.exec(ctx, releaseSQL, id, r.id, interval(wait))
 }
 
-const keepSQL = `UPDATE postroom.parked SET due_at = now() + $3::text::interval WHERE id = $1 AND lease = $2`
+const keepSQL = `UPDATE postroom.parked SET due_at = now() + $3::text::interval, stalls = greatest(stalls, 1)
+WHERE id = $1 AND lease = $2`
 
-// Keep puts a leased message off by wait. No other replica takes it while this one lives.
+// Keep puts off by wait a leased message that cannot run. No other replica takes it while this one lives.
 func (r *Replica) Keep(ctx context.Context, id int64, wait time.Duration) error {
 	return r.exec(ctx, keepSQL, id, r.id, interval(wait))
 }

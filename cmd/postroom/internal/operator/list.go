@@ -24,7 +24,8 @@ func (a *app) listCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List what needs a person, case by case or grouped by cause",
 		Long: `List what needs a person: dead letters, messages that Kafka refused, operations, conflicts,
-floods of old messages, gaps and ignored messages. With --state, list other cases, such as those that are retrying.`,
+floods of old messages, gaps and ignored messages. Messages that cannot run, as in a broken deployment,
+are listed too. With --state, list other cases, such as those that are retrying.`,
 		Example: `  postroom list --groups
   postroom list --group parked-3f9a1c07b2de
   postroom list --consumer billing --state open

@@ -17,7 +17,7 @@ type Parked struct{}
 const parkedSQL = `
 SELECT id AS number, consumer AS name, topic, message_id AS id, key, type, state, reason, cause, last_error AS error, attempts, owner, trace_id,
     CASE state WHEN 'dead' THEN dead_at ELSE coalesce(closed_at, parked_at) END AS since,
-    state = 'dead' AS needs_person, closed_at IS NULL AS open, 'dead'::text AS needs_state, dead_at AS needs_since,
+    stalls > 0 AS stalled, state = 'dead' AS needs_person, closed_at IS NULL AS open, 'dead'::text AS needs_state, dead_at AS needs_since,
     erased_at IS NOT NULL AS erased, state IN ('retrying', 'waiting') AND (due_at <= now() OR lease IS NOT NULL) AS due,
     greatest(revised_at, parked_at, dead_at) AS revised_at, touched_at, '' AS reference, '' AS source,
     false AS accepted, false AS local, false AS in_flight, false AS reported, false AS hook_due, NULL::timestamptz AS in_flight_until
