@@ -41,7 +41,8 @@ type Config struct {
 	Retention time.Duration
 
 	// Workers is how many transactions of new messages run at once. As many retries may run beside them.
-	// One that takes over 2s stops counting, up to twice as many in all, or three times for other handlers. Zero means 8.
+	// One that takes over 2s stops counting, up to twice as many in all, or three times for other handlers.
+	// A pool with a limit lowers these numbers. Zero means 8.
 	Workers int
 	// SharedCommit runs the handlers of up to BatchSize messages in one transaction, within one Timeout.
 	// If one fails, the others are run again without it.
@@ -67,7 +68,7 @@ type Config struct {
 	// BreakerKeys is how many keys of a handler and topic must fail, with under one success in ten, for
 	// those messages to slow to a probe a second. Zero means 50; a negative number, never.
 	BreakerKeys int
-	// MaxCrashes is how often the process may die while a message runs alone, before that message
+	// MaxCrashes is how often the process may die while a suspect message runs, the last time alone, before that message
 	// is a dead letter. It takes up to two more deaths to single the message out. Zero means 3.
 	MaxCrashes int
 

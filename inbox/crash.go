@@ -13,7 +13,8 @@ import (
 //
 // Marking every message before it runs would double the commits. But such a message is among the first unfinished
 // ones after the restart, so it is enough to mark those. A mark left by another process makes a suspect, which
-// runs alone. Only deaths while it runs alone count against it.
+// runs in a transaction of its own. Each death during such a run counts against it. Only the run that would make it
+// a dead letter stops the other handlers, so that it is not blamed for one of them.
 // A retry whose lease was abandoned is marked too. The other process may be alive and running the message, so a suspect
 // first waits for its claim to be free, and only then stops the others.
 type crashDetector struct {
@@ -67,7 +68,7 @@ func (c *crashDetector) mark(j *job, ds []*delivery, claimed bool) (unmark func(
 	for _, d := range ds {
 		var crashes int
 		if crashes, d.entry.Alone = suspects[d.ID]; d.parking == nil {
-			d.parking = decide.Crashed(crashes, c.limit)
+			d.parking, d.lastChance = decide.Crashed(crashes, c.limit), crashes+1 >= c.limit
 		}
 	}
 	return func() { // if it fails, the next process runs these alone

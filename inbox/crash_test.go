@@ -96,3 +96,20 @@ func TestNoStall_MessageThatKillsTheProcess(t *testing.T) {
 		})
 	}
 }
+
+// The handler's timeout is longer than the test may take.
+func TestNoStall_SuspectsThatHangAfterACrash(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.Do(`INSERT INTO postroom.inbox_running (consumer, message_id, process) VALUES ($1, 'bad0', 1), ($1, 'bad1', 1)`, consumer)
+	w.log.send(series("bad", 2, 2, "")...)
+	w.run(w.inbox(inbox.Config{Timeout: time.Hour, DrainTimeout: time.Millisecond}, func(ctx context.Context, _ *sqlx.Tx, m inbox.Message) error {
+		if m.Type == "bad" {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}))
+	w.await(2, `SELECT count(*) FROM postroom.inbox_running WHERE alone`)
+	w.log.send(series("good", 10, 10, "")...)
+	w.awaitEffectsOf("good", 10)
+}

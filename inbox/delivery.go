@@ -42,6 +42,8 @@ type delivery struct {
 	allowed bool
 	// noDeadline lifts its deadlines, as a redrive does.
 	noDeadline bool
+	// lastChance is set for a suspect that one more crash makes a dead letter.
+	lastChance bool
 	// tooNew is set if its handler here does not know its version.
 	tooNew bool
 

@@ -2,7 +2,9 @@ package inbox
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +21,7 @@ type dispatcher struct {
 	routes    *routes
 	faults    *faults
 	tickEvery time.Duration
+	poolStats func() sql.DBStats
 
 	mu         sync.Mutex
 	scheduler  *scheduler
@@ -30,11 +33,13 @@ type dispatcher struct {
 	shown map[schedule.Flow]func()
 }
 
-func newDispatcher(cfg *Config, routes *routes, faults *faults, held *heldKeys) *dispatcher {
+func newDispatcher(cfg *Config, routes *routes, faults *faults, held *heldKeys, poolStats func() sql.DBStats) *dispatcher {
 	limits := schedule.Limits{Workers: cfg.Workers, MaxBufferedBytes: cfg.MaxBufferedBytes, BreakerKeys: cfg.BreakerKeys}
-	return &dispatcher{routes: routes, faults: faults, tickEvery: min(cfg.PollInterval, 100*time.Millisecond),
+	x := &dispatcher{routes: routes, faults: faults, poolStats: poolStats, tickEvery: min(cfg.PollInterval, 100*time.Millisecond),
 		scheduler:  schedule.New[*delivery](limits, held.has),
 		partitions: map[*schedule.Partition[*delivery]]*partition{}, shown: map[schedule.Flow]func(){}}
+	x.scheduler.SetConnections(poolStats().MaxOpenConnections)
+	return x
 }
 
 // A turn is a worker's hold on some messages.
@@ -148,8 +153,14 @@ func (x *dispatcher) do(j *job, w schedule.Work, d *delivery, work func(*job) er
 }
 
 func (x *dispatcher) tick() {
+	var hot *partition
+	connections := x.poolStats().MaxOpenConnections
 	x.change(func(s *scheduler) {
 		x.ticking = false
+		s.SetConnections(connections)
+		if d, found := s.Hot(); found {
+			hot = d.partition
+		}
 		for _, inTheWay := range s.Tick(time.Now()) {
 			t := inTheWay.Messages[0].turn
 			t.interrupted.Store(true)
@@ -159,6 +170,10 @@ func (x *dispatcher) tick() {
 		}
 	})
 	x.showBreakers()
+	if hot != nil {
+		x.faults.showFor(&fault{part: "a hot key", text: fmt.Sprintf("topic %s, partition %d has a hot key, whose backlog only one worker can run; "+
+			"it drains by itself, in order, and a quicker handler or finer keys would help", hot.source.Topic(), hot.source.Number())}, 50*x.tickEvery)
+	}
 }
 
 func (x *dispatcher) failed(d *delivery, stalled bool) {

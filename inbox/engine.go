@@ -104,7 +104,7 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 		due      = dueSignal{wait.NewSignal(), cfg.PollInterval}
 		crashes  = &crashDetector{store: store, faults: faults, log: log, limit: cfg.MaxCrashes}
 	)
-	dispatcher := newDispatcher(cfg, c.routes, faults, held)
+	dispatcher := newDispatcher(cfg, c.routes, faults, held, c.poolStats)
 	leftBehind := &leftBehind{dispatcher: dispatcher, faults: faults, alone: map[string]int{}, inBatch: map[string]int{}}
 	terms := &terms{store: store, faults: faults, log: log, forget: held.forget, turn: wait.NewSlots(1),
 		watcher: history.NewWatcher(db, history.Config{Schema: c.settings.Schema, Role: history.Consumer, Name: c.name, Logger: log})}

@@ -50,7 +50,7 @@ func deploymentFault(f *decide.Failure, d *delivery) *fault {
 		cause = server.Error()
 	}
 	return &fault{part: handlerPart, text: "a handler cannot work until the deployment is fixed, as by a migration or a grant: " + cause +
-		"; `postroom list --state retrying` has its messages, so discard any whose own data is the cause"}
+		"; `postroom list` has its messages, so discard any whose own data is the cause"}
 }
 
 // faults records what keeps the consumer from working, for the log, the heartbeat and the probes, and waits for it to pass.

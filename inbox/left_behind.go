@@ -41,7 +41,7 @@ func (l *leftBehind) add(r *route, msgs []Message, returned func()) {
 	}
 	note(+1)
 	endFault := l.faults.hold(&fault{part: "stuck handlers", text: "a handler ignores its context and has not returned, " +
-		"so its message is not run again; restart the process, or discard the message, which `postroom list --state retrying` has"})
+		"so its message is not run again; restart the process, or discard the message, which `postroom list` has"})
 	go func() {
 		returned()
 		note(-1)

@@ -39,7 +39,7 @@ func TestNoStall_AsManyBadMessagesAsWorkers(t *testing.T) {
 		w.log.send(series("bad", 8, 8, "& &")...)
 		w.run(w.inboxIn(f, inbox.Config{Workers: 8, Retry: once}, search))
 		w.drain()
-		w.awaitFault("postroom list --state retrying")
+		w.awaitFault("postroom list")
 		w.log.send(series("good", 5, 5, "x")...)
 		w.awaitEffectsOf("good", 5)
 		w.await(8, `SELECT count(*) FROM postroom.parked WHERE state = 'retrying' AND attempts = 0 AND stalls > 3 AND last_error LIKE '%syntax%'`)
@@ -246,4 +246,29 @@ func TestRelease_IsLinearUnderAnOpenSnapshot(t *testing.T) {
 	if each := (w.Int(reads) - before) / n; each > 60 {
 		t.Errorf("a released message reads %d rows and index entries", each)
 	}
+}
+
+// The handler's timeout is longer than the test may take.
+func TestNoStall_HandlersThatHangLeaveConnectionsInASmallPool(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	db, err := pgio.Open(w.URL, pgio.Config{})
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	db.SetMaxOpenConns(4)
+	in, err := inbox.New(db, consumer, w.config(inbox.Config{Workers: 8, Timeout: time.Hour, DrainTimeout: time.Millisecond}))
+	testenv.Must(t, err)
+	var hung atomic.Int64
+	in.Handle(inbox.Route{Type: "good"}, w.handler(nil))
+	in.Handle(inbox.Route{Type: "bad"}, func(ctx context.Context, _ *sqlx.Tx, _ inbox.Message) error {
+		hung.Add(1)
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	w.log.send(series("bad", 30, 30, "")...)
+	w.run(in)
+	testenv.Eventually(t, "every worker to hang", func() bool { return hung.Load() >= 3 })
+	w.log.send(series("good", 20, 10, "")...)
+	w.awaitEffectsOf("good", 20)
+	w.nothingParked()
 }

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -64,7 +65,9 @@ func (r *retrier) releaseAfterFault(j *job, row *inboxstore.Parked, err error) {
 	var pause time.Duration
 	if j.stop.Err() == nil {
 		pause = 4 * r.cfg.PollInterval
-		r.faults.showFor(faultOf(err), 2*pause)
+		if !errors.Is(err, errTurnOver) {
+			r.faults.showFor(faultOf(err), 2*pause)
+		}
 	}
 	r.release(j, row, pause)
 }

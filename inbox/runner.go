@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,7 +83,7 @@ func (r *runner) transactInSlot(j *job, first *delivery, b batch) (runResult, er
 	return r.transact(j, first.route.Timeout, b)
 }
 
-// transactAlone runs a suspect of a crash with no other handler beside it.
+// transactAlone runs a suspect of a crash, and notes that it does. On its last chance no other handler runs beside it.
 func (r *runner) transactAlone(j *job, suspect *delivery, b batch) (runResult, error) {
 	// Its mark may be that of a live process which is running it now, and the other handlers must not be stopped
 	// to wait for that. So it first takes the message and gives it back.
@@ -97,13 +98,15 @@ func (r *runner) transactAlone(j *job, suspect *delivery, b batch) (runResult, e
 	}
 	_ = tx.Rollback()
 
-	for _, slots := range []wait.Slots{r.aloneSlot, r.slots} {
-		for range cap(slots) {
-			if !slots.Take(j.stop) {
-				return runResult{}, j.stop.Err()
-			}
-			defer slots.Release()
+	needed := []wait.Slots{r.slots}
+	if suspect.lastChance {
+		needed = append([]wait.Slots{r.aloneSlot}, slices.Repeat(needed, cap(r.slots))...)
+	}
+	for _, slots := range needed {
+		if !slots.Take(j.stop) {
+			return runResult{}, j.stop.Err()
 		}
+		defer slots.Release()
 	}
 	if err := r.store.MarkAlone(j.stop, suspect.ID, true); err != nil {
 		return runResult{}, err

@@ -155,13 +155,13 @@ func EmptyBudget(m Message, lastError string, refill time.Duration, at Moment) *
 	return &Parking{Wait: min(refill+time.Duration(at.Jitter*float64(spread)), left)}
 }
 
-// Crashed returns a dead letter if the process has died limit times while the message ran alone, or else nil.
+// Crashed returns a dead letter if the process has died limit times while the message ran as a suspect, or else nil.
 func Crashed(crashes, limit int) *Parking {
 	if crashes < limit {
 		return nil
 	}
 	return &Parking{Reason: state.DeadCrashed,
-		Error: fmt.Sprintf("the process died %d times while only this message's handler was running; fix the handler, then redrive", crashes)}
+		Error: fmt.Sprintf("the process died %d times while this message's handler was running, the last time with no other; fix the handler, then redrive", crashes)}
 }
 
 // Unhandled returns the dead letter of a message that no replica has a handler for.

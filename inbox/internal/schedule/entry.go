@@ -1,9 +1,10 @@
 // Package schedule decides which message of a consumer may run next, which partition may fetch, and which offset may
 // be committed. It does no I/O, reads no clock and takes no locks: the caller does all three.
 //
-// Invariant NoStall rests on four rules, each with its file:
+// Invariant NoStall rests on five rules, each with its file:
 //
 //	workers.go   routes, topics, partitions and keys take turns, and a slow run leaves its worker's place to another
+//	preempt.go   slow runs that have all the workers give way to messages that may be healthy
 //	breaker.go   a handler that keeps failing gets only probes, and slows no other
 //	memory.go    topics and partitions have shares of one budget
 //	aside.go     a backlog that keeps healthy messages from being fetched moves into the database
@@ -49,8 +50,10 @@ type Entry struct {
 	// Done means that its offset may be committed, and Applied that its handler succeeded.
 	Done, Applied bool
 
-	fetch *fetch
-	index int // in fetch
+	// preempted means that a slow run of it has been cancelled for another message.
+	preempted bool
+	fetch     *fetch
+	index     int // in fetch
 }
 
 func (e *Entry) waits() bool { return e.Waits != nil && e.Waits() }

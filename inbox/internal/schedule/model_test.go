@@ -117,14 +117,8 @@ func TestModel_NoStall_BesideAnyMix(t *testing.T) {
 	random := seeded(t)
 	for range 30 {
 		var culprits []*culprit
-		for hanging, n := 0, 2+random.IntN(2); len(culprits) < n; {
-			c := randomCulprit(random, 2+len(culprits))
-			if c.takes >= SlowAfter {
-				hanging++
-			}
-			if c.takes < SlowAfter || hanging <= 2 { // a third can take the last worker
-				culprits = append(culprits, c)
-			}
+		for i := range 2 + random.IntN(6) {
+			culprits = append(culprits, randomCulprit(random, 2+i))
 		}
 		if took := race(t, random, 200, 50, culprits...); took > 10*time.Second {
 			t.Errorf("NoStall: beside %v, 200 healthy messages took %v", culprits, took)
@@ -138,6 +132,7 @@ func TestModel_NoStall_KeysOfTheSameRoute(t *testing.T) {
 		keys, messages int
 	}{
 		"as many hang as there are workers":  {hangs, 8, 8},
+		"a thousand hang":                    {hangs, 1000, 1000},
 		"one hangs, and fills the buffer":    {hangs, 1, 20_000},
 		"one is hot":                         {fate{takes: 20 * time.Millisecond}, 1, 20_000},
 		"hot ones keep all the workers busy": {fate{takes: 100 * time.Millisecond}, 12, 1500},
@@ -199,6 +194,50 @@ func TestModel_MemoryAtAnyNumberOfPartitions(t *testing.T) {
 		}
 		if m.Scheduler.bytes != 0 || !m.Idle() {
 			t.Errorf("%+v: %d bytes are left", c, m.Scheduler.bytes)
+		}
+	}
+}
+
+// Healthy messages come now and then, for a handler of their own or for the first of those that hang.
+func TestModel_NoStall_HoweverManyHang(t *testing.T) {
+	for _, connections := range []int{0, 4, 10, 20} {
+		for _, c := range []struct{ routes, keys, healthy int }{{1, 300, 2}, {1, 20, 2}, {1, 300, 1}, {3, 100, 1}, {10, 30, 1}, {40, 3, 1}} {
+			m := newSim(t, defaults)
+			m.SetConnections(connections)
+			l := m.partition("t")
+			for i := range c.routes * c.keys {
+				m.send(l, 2+i/c.keys, i%c.keys, size, hangs, false)
+			}
+			if c.routes > m.most {
+				m.run(time.Minute, nil) // it takes a turn of each to tell them from the healthy one
+			}
+			for round := 1; round <= 20; round++ {
+				m.run(time.Duration(round)*300*time.Millisecond, nil)
+				for i := range 10 {
+					m.send(l, c.healthy, 5000+i, size, well, true)
+				}
+				if m.run(5*time.Second, func() bool { return m.applied == 10*round }); m.applied < 10*round {
+					t.Errorf("NoStall: with %d connections and %+v, round %d took over 5 s", connections, c, round)
+					break
+				}
+			}
+		}
+	}
+}
+
+func TestModel_SlowHandlerFinishesBesideAQuickOne(t *testing.T) {
+	for _, connections := range []int{0, 1, 2, 4} {
+		m := newSim(t, defaults)
+		m.SetConnections(connections)
+		l := m.partition("t")
+		for i := range 30 {
+			m.send(l, 2, i, size, fate{takes: 10 * time.Second}, true)
+		}
+		for i := 0; m.applied < 30; i++ {
+			m.send(l, healthyRoute, i, size, well, false)
+			if m.run(time.Second, nil); i > 500 {
+				t.Fatalf("with %d connections, %d of 30 slow messages were applied", connections, m.applied)
+			}
 		}
 	}
 }

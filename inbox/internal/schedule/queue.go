@@ -46,6 +46,9 @@ type queue[M Message] struct {
 	byWait   list.List
 	// overtook is whether the last pick went by waiting time.
 	overtook bool
+	// tried is the key of the last trial turn, and has had them all since triedSince.
+	tried      *key[M]
+	triedSince time.Time
 }
 
 // overtakeAfter is how long a key waits behind older messages before it may overtake them.
@@ -81,6 +84,9 @@ func (s *Scheduler[M]) enqueue(k *key[M], route int, w Work, now time.Time) {
 		k.rank = k.first().Offset
 	}
 	k.queue, k.since, k.place = q, now, q.byWait.PushBack(k)
+	if k.first().preempted { // it has had its trial
+		q.byWait.MoveToFront(k.place)
+	}
 	heap.Push(&q.byOffset, k)
 	q.bytes += k.bytes
 }

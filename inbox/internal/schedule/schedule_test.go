@@ -155,3 +155,16 @@ func TestNextTransaction(t *testing.T) {
 		}
 	}
 }
+
+func TestHotKeyIsNamedWhileItsBacklogIsInMemory(t *testing.T) {
+	for n, want := range map[int]bool{100: false, 2000: true} {
+		s, _ := opened(roomy, parse(strings.Repeat("a1- ", n), 1))
+		turn, later := s.Next(start), start.Add(20*time.Millisecond)
+		turn.Messages[0].entry.Done = true
+		s.Finish(turn, later)
+		s.Next(later)
+		if _, found := s.Hot(); found != want {
+			t.Errorf("a backlog of %d is hot: %v", n, found)
+		}
+	}
+}

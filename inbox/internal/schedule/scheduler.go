@@ -37,6 +37,11 @@ type Scheduler[M Message] struct {
 	backlogged, tripped []*flow[M]
 	turns               []*Turn[M]
 	load                load
+	// most is how many turns may call handlers at once, and missed whether one was preempted since none was slow.
+	most   int
+	missed bool
+	// lastWork is that of the last turn that called a handler.
+	lastWork Work
 	// sequence orders turns and requests.
 	sequence int64
 
@@ -52,7 +57,7 @@ type Scheduler[M Message] struct {
 
 // New returns an empty scheduler. It asks held whether a parked message holds a key, each time that the key begins to wait.
 func New[M Message](limits Limits, held func(KeyID) bool) *Scheduler[M] {
-	return &Scheduler[M]{limits: limits, held: held, topics: map[string]*topic[M]{}, routes: map[int]*route{}}
+	return &Scheduler[M]{limits: limits, held: held, most: MaxRunning(limits.Workers), topics: map[string]*topic[M]{}, routes: map[int]*route{}}
 }
 
 type topic[M Message] struct {
@@ -148,7 +153,7 @@ func (s *Scheduler[M]) Request(topic string, w Work, m M) (withdraw func() bool)
 func (s *Scheduler[M]) Idle() bool { return len(s.turns)+len(s.backlogged)+len(s.tripped) == 0 }
 
 // Tick notes what time alone changes. Call it several times a second.
-// It returns the turns whose handlers are to be cancelled, so that their keys can move aside.
+// It returns the turns whose handlers are to be cancelled, so that their keys can move aside or others can run.
 func (s *Scheduler[M]) Tick(now time.Time) (interrupt []*Turn[M]) {
 	for _, t := range s.turns {
 		if t.Work != Park && !t.slow && now.Sub(t.started) >= SlowAfter {
@@ -156,7 +161,10 @@ func (s *Scheduler[M]) Tick(now time.Time) (interrupt []*Turn[M]) {
 			t.slow, t.flow.streak, t.flow.route.streak = true, 0, 0
 			s.count(t, +1)
 		}
-		if t.slow && t.inTheWay {
+	}
+	s.preempt(now)
+	for _, t := range s.turns {
+		if t.slow && t.inTheWay || t.preempted {
 			interrupt = append(interrupt, t)
 		}
 	}
@@ -169,4 +177,17 @@ func without[T comparable](all []T, one T) []T {
 		return slices.Delete(all, i, i+1)
 	}
 	return all
+}
+
+// hotAfter is how long a key's fetched messages must be expected to take for it to be named.
+const hotAfter = 30 * time.Second
+
+// Hot returns the first message of a turn whose key has a long backlog, while no other key waits for its handler.
+func (s *Scheduler[M]) Hot() (m M, found bool) {
+	for _, t := range s.turns {
+		if h := t.heads[0]; t.Work == Run && t.flow.queues[Run].Len() == 0 && t.flow.perMessage*time.Duration(len(h.msgs)-h.n) >= hotAfter {
+			return t.Messages[0], true
+		}
+	}
+	return m, false
 }

@@ -132,7 +132,7 @@ func (m *sim) dispatch() {
 		m.fetch(m.byPart[p], limit)
 	}
 	w := m.limits.Workers
-	if m.handlers > 3*w || m.parkers > MaxParking(w) || m.leases > 4*w {
+	if m.handlers > min(3*w, m.most) || m.parkers > MaxParking(w) || m.leases > 4*w {
 		m.t.Fatalf("%d handlers run, %d workers park and %d messages are leased", m.handlers, m.parkers, m.leases)
 	}
 	if most := m.limits.MaxBufferedBytes + MaxFetching*(maxFetchBytes+m.largest); m.bytes > most {
@@ -194,6 +194,10 @@ func (m *sim) handle(t *Turn[*record]) {
 		}
 		if !interrupted {
 			m.outcome(t, r)
+		} else if t.Work != Run {
+			m.leased[Flow{r.topic, r.entry.Route}]--
+			m.leases--
+			m.makeDue(r.entry.Key, time.Second)
 		}
 		m.finish(t)
 	}

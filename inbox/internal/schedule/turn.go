@@ -23,6 +23,8 @@ type Turn[M Message] struct {
 	lengthy, slow bool
 	// inTheWay means that one of its keys is to move aside.
 	inTheWay bool
+	// preempt.go explains these.
+	trial, preempted bool
 }
 
 // A head is the first n messages of a key.
@@ -39,16 +41,23 @@ func (s *Scheduler[M]) start(q *queue[M], now time.Time) *Turn[M] {
 	t := &Turn[M]{Work: q.work, partition: q.partition, flow: f, started: now, lengthy: f.perTurn >= lengthy}
 	f.queues[q.work].MoveToBack(q.place)
 
+	t.trial = !f.route.onTrial && q.needsTrial()
 	k := q.pick(now)
 	size := max(k.first().Group.Size, 1)
 	switch probe := f.breaker.holdsBack(q.work); {
 	case probe && !t.requested():
 		// The oldest keys may be the reason that it is open. A later one shows sooner whether the handler works.
 		k, size = q.newest(), 1
-	case t.requested(), q.work == Run && k.first().Single:
+	case t.requested(), q.work == Run && !t.trial && k.first().Single:
 		size = 1
 	case q.work == Park:
 		size = f.breaker.parkable()
+	case t.trial:
+		k, size = q.pickForTrial(now), 1
+	}
+	f.route.onTrial = f.route.onTrial || t.trial
+	if q.work != Park {
+		s.lastWork = q.work
 	}
 	s.fill(t, k, size)
 	f.breaker.started(q.work, len(t.Messages), now)
@@ -104,9 +113,13 @@ func (s *Scheduler[M]) Finish(t *Turn[M], now time.Time) {
 		if !t.slow {
 			f.streak++
 			f.route.streak++
+		} else if applied := t.Messages[0].Entry().Applied; applied || !t.preempted {
+			f.route.finishesSlowly = applied
 		}
+		f.route.onTrial = f.route.onTrial && !t.trial
 		for _, m := range t.Messages {
-			if e := m.Entry(); e.Applied {
+			e := m.Entry()
+			if e.preempted = e.preempted || t.preempted; e.Applied {
 				s.succeeded(s.flow(t.partition.topic, e.Route))
 			}
 		}

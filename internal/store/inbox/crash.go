@@ -47,7 +47,7 @@ func (r *Replica) Mark(ctx context.Context, ids []string, claimed bool) ([]Mark,
 const markAloneSQL = `UPDATE postroom.inbox_running SET alone = $4
 WHERE consumer = $1 AND process = $2 AND message_id = postroom.inbox_unpack(decode($3, 'hex'))`
 
-// MarkAlone notes whether a marked message is running with no other beside it.
+// MarkAlone notes whether a marked message is running as a suspect, so that a death counts against it.
 func (r *Replica) MarkAlone(ctx context.Context, id string, alone bool) error {
 	return r.exec(ctx, markAloneSQL, r.cfg.Consumer, r.id, pack(id), alone)
 }
