@@ -158,7 +158,7 @@ func (x *dispatcher) tick() {
 	x.change(func(s *scheduler) {
 		x.ticking = false
 		s.SetConnections(connections)
-		if d, found := s.Hot(); found {
+		if d, found := s.Hot(time.Now()); found {
 			hot = d.partition
 		}
 		for _, inTheWay := range s.Tick(time.Now()) {

@@ -61,5 +61,11 @@ func (x *dispatcher) mayGather(p *partition) bool {
 	return x.scheduler.MayGather(p.queue)
 }
 
+func (x *dispatcher) mayBlock(p *partition) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.scheduler.MayBlock(p.queue)
+}
+
 // recheck follows a change in what some message's entry.Waits says.
 func (x *dispatcher) recheck() { x.change(func(s *scheduler) { s.Recheck(time.Now()) }) }

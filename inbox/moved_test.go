@@ -76,6 +76,31 @@ func TestNoStall_WaitingKeysLeaveTheOldPartitionItsMemory(t *testing.T) {
 	w.await(240, `SELECT count(*) FROM postroom.effect`)
 }
 
+func TestRun_WaitingRecordsKeepWithinTheBudget(t *testing.T) {
+	t.Parallel()
+	const partitions, size, budget = 16, 100_000, 1_000_000
+	w := newWorld(t, partitions+1)
+	handler, release := holding("old")
+	w.log.sendTo(0, record("old", "old", ""))
+	for i := 1; i <= partitions; i++ {
+		w.log.sendTo(i, record(strconv.Itoa(i), strconv.Itoa(i), string(make([]byte, size)), "postroom_after", ";1;0:1"))
+	}
+	fetched := func() (n int) {
+		w.log.locked(func() { n = w.log.fetched })
+		return n
+	}
+	in := w.inbox(inbox.Config{MaxBufferedBytes: budget}, handler)
+	w.run(in)
+	// Each partition reports its lag once it has kept or dropped its record.
+	w.await(partitions+1, `SELECT coalesce(max(CASE jsonb_typeof(partitions) WHEN 'array' THEN jsonb_array_length(partitions) END), 0) FROM postroom.inbox_worker`)
+	before := fetched()
+	release()
+	w.await(partitions+1, `SELECT count(*) FROM postroom.effect`)
+	if kept := partitions - (fetched() - before); kept*size > budget {
+		t.Errorf("%d records of 100 kB waited in memory", kept)
+	}
+}
+
 func TestNoStall_HeadersThatCannotBeMet(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 4)

@@ -119,12 +119,18 @@ func (p *partition) fetch() {
 			return
 		}
 		ds := p.read(got.Records)
+		var waits func() bool
+		if p.cursor != nil {
+			p.all.moved.hold(p.cursor, ds)
+			if i := p.firstWithoutRoom(ds); i >= 0 {
+				waits, got.Next, ds = ds[i].entry.Waits, ds[i].entry.Offset, slices.Clone(ds[:i])
+			}
+		}
 		if p.all.applier.settleUnhandled(&p.job, ds) != nil {
 			return
 		}
 		if p.cursor != nil {
 			p.cursor.fetched(ds)
-			p.all.moved.hold(p.cursor, ds)
 		}
 		p.end.Store(got.End)
 		ds = schedule.Unfinished(ds)
@@ -134,7 +140,36 @@ func (p *partition) fetch() {
 		p.fetched = got.Next
 		p.all.dispatcher.add(p, ds, got.Next)
 		p.report(Progress{Lost: got.Lost})
+		if waits != nil {
+			p.beginAgainAfter(waits)
+			return
+		}
 	}
+}
+
+// firstWithoutRoom returns the first of ds that waits for another partition, if there is no memory for such messages, or -1.
+func (p *partition) firstWithoutRoom(ds []*delivery) int {
+	waiting := func(d *delivery) bool { return d.entry.Waits != nil && d.entry.Waits() }
+	// A new barrier is shut until it has been looked up.
+	for until := time.Now().Add(2 * commitPause); ; {
+		i := slices.IndexFunc(ds, waiting)
+		if i < 0 || p.all.dispatcher.mayBlock(p) {
+			return -1
+		}
+		if time.Now().After(until) || !wait.Sleep(p.job.stop, parkPause) {
+			return i
+		}
+	}
+}
+
+// beginAgainAfter has the records that were dropped fetched again, once their wait is over and all before them are done.
+func (p *partition) beginAgainAfter(waits func() bool) {
+	for waits() || p.next.Load() < p.fetched {
+		if !wait.Sleep(p.job.stop, p.all.moved.poll) {
+			return
+		}
+	}
+	p.cursor.giveUp()
 }
 
 // fetchInRoom has records unpacked only once there is memory for them. It asks the source for none while there is not.

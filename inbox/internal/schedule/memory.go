@@ -9,14 +9,23 @@ const (
 	maxFetchBytes = 256 << 10
 )
 
-// charge adds to what p holds, and to how much of that is in blocked keys. Those count against p's share alone,
-// since the partition that they wait for must be able to fetch.
+// charge adds to what p holds, and to how much of that is in blocked keys. Those take at most half of
+// any limit but p's own, since the partition that they wait for must be able to fetch.
 func (s *Scheduler[M]) charge(p *Partition[M], bytes, blocked int) {
 	p.bytes += bytes
 	p.blockedBytes += blocked
 	p.topic.bytes += bytes - blocked
 	s.bytes += bytes - blocked
+	p.topic.blockedBytes += blocked
+	s.blockedBytes += blocked
 }
+
+// MayBlock reports whether p may keep its last fetch, although that has messages which wait for something outside.
+func (s *Scheduler[M]) MayBlock(p *Partition[M]) bool {
+	return p.topic.blockedBytes+p.fetchedBytes <= s.topicShare()/2
+}
+
+func full(bytes, blocked, limit int) bool { return bytes+min(blocked, limit/2) >= limit }
 
 // Topics have equal shares of the budget, and a topic's partitions equal shares of that.
 func (s *Scheduler[M]) topicShare() int { return max(s.limits.MaxBufferedBytes/s.fetchedTopics, 1) }
@@ -40,9 +49,9 @@ func (s *Scheduler[M]) lack(p *Partition[M]) (_ lack, held int) {
 	switch {
 	case p.bytes >= s.share(p), p.offsets.tracked >= MaxTracked:
 		return partitionFull, p.bytes
-	case p.topic.bytes >= s.topicShare():
+	case full(p.topic.bytes, p.topic.blockedBytes, s.topicShare()):
 		return topicFull, p.topic.bytes
-	case s.bytes >= s.limits.MaxBufferedBytes:
+	case full(s.bytes, s.blockedBytes, s.limits.MaxBufferedBytes):
 		return budgetFull, s.bytes
 	}
 	return hasRoom, 0

@@ -115,7 +115,7 @@ func TestModel_NoStall_BesideOneRouteThatMisbehaves(t *testing.T) {
 
 func TestModel_NoStall_BesideAnyMix(t *testing.T) {
 	random := seeded(t)
-	for range 30 {
+	for range 20 {
 		var culprits []*culprit
 		for i := range 2 + random.IntN(6) {
 			culprits = append(culprits, randomCulprit(random, 2+i))

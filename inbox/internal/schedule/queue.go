@@ -17,6 +17,8 @@ type key[M Message] struct {
 	blocked   bool
 	// aside means that it is to be parked when it next waits.
 	aside bool
+	// hotSince is when its backlog began to look long, or zero.
+	hotSince time.Time
 
 	// These are set while it is in a queue.
 	queue *queue[M]

@@ -163,7 +163,8 @@ func TestHotKeyIsNamedWhileItsBacklogIsInMemory(t *testing.T) {
 		turn.Messages[0].entry.Done = true
 		s.Finish(turn, later)
 		s.Next(later)
-		if _, found := s.Hot(); found != want {
+		_, early := s.Hot(later)
+		if _, found := s.Hot(later.Add(hotAfter)); early || found != want {
 			t.Errorf("a backlog of %d is hot: %v", n, found)
 		}
 	}

@@ -48,8 +48,8 @@ type Scheduler[M Message] struct {
 	partitions []*Partition[M]
 	// fetchedTopics counts the topics that have partitions.
 	fetchedTopics int
-	// bytes is the sum of the topics' bytes.
-	bytes int
+	// These are the sums of the topics'.
+	bytes, blockedBytes int
 	// wanting are the partitions that wait for room, the first to ask first.
 	wanting  []*Partition[M]
 	fetching int
@@ -67,8 +67,8 @@ type topic[M Message] struct {
 	partitions []*Partition[M]
 	// requests has the messages that come from no partition.
 	requests *Partition[M]
-	// bytes is what its partitions hold, but for keys that wait for something outside.
-	bytes int
+	// bytes is what its partitions hold, but for blockedBytes in keys that wait for something outside.
+	bytes, blockedBytes int
 }
 
 // A Flow is the messages of one topic that go to one handler.
@@ -179,15 +179,20 @@ func without[T comparable](all []T, one T) []T {
 	return all
 }
 
-// hotAfter is how long a key's fetched messages must be expected to take for it to be named.
-const hotAfter = 30 * time.Second
+// A key is hot once its fetched messages have looked like hotBacklog of work for hotAfter.
+const hotBacklog, hotAfter = 30 * time.Second, 10 * time.Second
 
-// Hot returns the first message of a turn whose key has a long backlog, while no other key waits for its handler.
-func (s *Scheduler[M]) Hot() (m M, found bool) {
+// Hot returns a running message of a hot key, while no other key waits for its handler. Call it at each tick.
+func (s *Scheduler[M]) Hot(now time.Time) (m M, found bool) {
 	for _, t := range s.turns {
-		if h := t.heads[0]; t.Work == Run && t.flow.queues[Run].Len() == 0 && t.flow.perMessage*time.Duration(len(h.msgs)-h.n) >= hotAfter {
-			return t.Messages[0], true
+		switch h := t.heads[0]; {
+		case t.Work != Run || t.flow.perMessage*time.Duration(len(h.msgs)-h.n) < hotBacklog:
+			h.hotSince = time.Time{}
+		case h.hotSince.IsZero():
+			h.hotSince = now
+		case now.Sub(h.hotSince) >= hotAfter && t.flow.queues[Run].Len() == 0:
+			m, found = t.Messages[0], true
 		}
 	}
-	return m, false
+	return m, found
 }
