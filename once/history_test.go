@@ -253,3 +253,19 @@ func TestNoBlindRetry_ARestoreUnderARunningConsumer(t *testing.T) {
 		t.Fatalf("got %+v", f)
 	}
 }
+
+func TestNoStall_AnUndecidedFailoverHoldsOnlyOldOperations(t *testing.T) {
+	w := newWorld(t, faults())
+	p := w.process(spec{})
+	_, err := p.Do(t.Context(), "first", pay)
+	testenv.Must(t, err)
+	for i := range 20 { // more than there are workers
+		p.submit(once.Key(fmt.Sprint("old:", i)), pay)
+	}
+	w.db.Do(`UPDATE postroom.history SET arrival = 'failover', since = clock_timestamp(), undecided_until = now() + interval '1 hour'`)
+	p.submit("new", pay)
+	p.run()
+	w.becomes(facts{Requests: 2, Charges: 2, State: "succeeded succeeded" + strings.Repeat(" received", 20), Messages: "paid paid"})
+	w.db.Do(`UPDATE postroom.history SET undecided_until = NULL`)
+	w.until(`SELECT (count(*) = 22)::int FROM postroom.operation WHERE state = 'succeeded' AND attempts = 1`)
+}

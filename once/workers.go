@@ -87,7 +87,7 @@ func (w *workers) take(ctx context.Context, j *job) error {
 		Search: func(first *row) oncestore.Search {
 			now := time.Now()
 			search := decide.Search(first, o.recentCalls(ctx), now)
-			if search == oncestore.FindUnheld {
+			if search == oncestore.FindUnheld || search == oncestore.FindDecided {
 				if at := w.searchAt.Load(); at != nil && now.Before(*at) {
 					return oncestore.TakeNothing
 				}

@@ -21,6 +21,8 @@ const (
 	FindProbe
 	// FindUnheld takes a row that is not held back.
 	FindUnheld
+	// FindDecided takes a row that no undecided failover holds back.
+	FindDecided
 	// TakeNothing leaves all rows alone.
 	TakeNothing
 )
@@ -42,7 +44,7 @@ type Taker struct {
 
 const lockFirstSQL = selectRow + `WHERE name = $1 AND next_at <= now() AND NOT local ORDER BY next_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`
 
-// Both statements read all of an operation's due rows, which nothing rewrites during a pause.
+// These statements read all of an operation's due rows, which nothing rewrites during a pause or an undecided failover.
 const (
 	waitsForCall = `state IN ('received', 'retryable_failed') AND attention IS NULL AND NOT reports
     AND NOT in_doubt AND (sent = 0 OR round_attempts = 0)`
@@ -52,6 +54,9 @@ const (
     OR deadline <= now() OR round_at <= now() - $2::float8 * interval '1 second'
     OR cause IN ('resend', 'reopen') AND changed_at > $3
     OR $4::timestamptz <= now() AND attempts = 0 AND created_at > $3)
+ORDER BY next_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`
+	lockDecidedSQL = selectRow + `WHERE name = $1 AND next_at <= now() AND NOT local
+    AND (state NOT IN ('received', 'retryable_failed') OR reports OR ` + existedAt + ` > (SELECT since FROM postroom.history WHERE one))
 ORDER BY next_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED`
 	// Chance picks the probe, so that a run of inputs that the target cannot take does not stand for all.
 	lockProbeSQL = selectRow + `WHERE name = $1 AND next_at <= now() AND key = (
@@ -88,6 +93,8 @@ func (s *Store) lockDue(ctx context.Context, tx pgtx.Querier, t Taker) (*Row, er
 		return nil, ErrNoRecord
 	case FindUnheld:
 		return s.lock(ctx, tx, lockUnheldSQL, t.Name, t.TimeLimit.Seconds(), nullTime(first.Outage.ProbedAt), nullTime(first.Outage.NewKeyProbeAt))
+	case FindDecided:
+		return s.lock(ctx, tx, lockDecidedSQL, t.Name)
 	case FindProbe:
 		if probe, err := s.lock(ctx, tx, lockProbeSQL, t.Name); !errors.Is(err, ErrNoRecord) {
 			return probe, err

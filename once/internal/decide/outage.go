@@ -58,6 +58,8 @@ func admit(out outage, seen RecentCalls, r *row, now time.Time) admission {
 // Search says where a worker looks for a row, given the one that has been due for longest.
 func Search(first *row, seen RecentCalls, now time.Time) oncestore.Search {
 	switch out := first.Outage; {
+	case first.History.Undecided:
+		return oncestore.FindDecided
 	case admit(out, seen, first, now) == admitCall:
 		return oncestore.TakeFirst
 	case out.Paused() && !out.Now.Before(out.ProbeAt):
