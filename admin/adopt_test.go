@@ -176,6 +176,37 @@ func TestTheSettingAdoptsOnlyTheDatabaseThatItNames(t *testing.T) {
 	equal(t, "set aside", d.status().History.SetAside, 1)
 }
 
+// Neither waits: a snapshot looks like a crash, and the previous release recorded no location.
+func TestTheSettingAdoptsASnapshotOrAnOldDump(t *testing.T) {
+	for _, snapshot := range []bool{true, false} {
+		d := newDesk(t)
+		if snapshot {
+			d.adopt(admin.Adoption{As: admin.AsMoved}, admin.Intent{})
+			d.Do(`UPDATE postroom.history SET database_name = 'production'; DELETE FROM postroom.history_token`)
+		}
+		d.Send("original", "k", "original")
+		t.Setenv(history.CopyVariable, testenv.One[string](d.Database, `SELECT current_database()::text`))
+		d.Start()
+		d.Await(1, `audit WHERE detail->>'as' = 'copy'`)
+		d.Send("own", "k", "own")
+		d.AwaitEffects("own")
+
+		d.Do(`DELETE FROM postroom.history_token`) // a restart makes no new copy
+		d.Await(1, `history WHERE arrival = 'restart'`)
+		equal(t, "adoptions", d.Int(`SELECT count(*) FROM postroom.audit WHERE detail->>'as' = 'copy'`), 1)
+		t.Setenv(history.CopyVariable, "")
+	}
+}
+
+func TestAdoptionWaitsUntilTheRestoreHasEnded(t *testing.T) {
+	d := newDesk(t)
+	d.displace()
+	d.Do(`ALTER TABLE postroom.scheduled DROP CONSTRAINT scheduled_pkey`) // pg_restore adds it after the rows
+	if _, err := d.operator.Adopt(t.Context(), admin.Adoption{As: admin.AsCopy}, because); err == nil || !strings.Contains(err.Error(), "restore has not ended") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAdoptingTakesTheRightToChangeTheHistory(t *testing.T) {
 	d := newDesk(t)
 	d.adopt(admin.Adoption{As: admin.AsMoved}, admin.Intent{})

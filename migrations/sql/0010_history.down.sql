@@ -1,6 +1,7 @@
 -- Messages that are set aside stay scheduled for the year 9999.
 ALTER TABLE postroom.scheduled DROP aside_due_at;
-DROP FUNCTION postroom.history_gate_relay, postroom.history_end_term CASCADE;
+DROP FUNCTION postroom.history_gate_relay, postroom.history_gate_consumer, postroom.history_end_term CASCADE;
+ALTER TABLE postroom.inbox_worker DROP checks_history;
 DROP FUNCTION postroom.history_adopt, postroom.history_part, postroom.history_hold, postroom.history_slot,
     postroom.history_fix_sequences, postroom.history_lagging, postroom.history_never;
 DROP VIEW postroom.history_here, postroom.incarnation;

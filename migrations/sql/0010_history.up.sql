@@ -8,6 +8,7 @@ CREATE TABLE postroom.history (
     table_id        oid,
     migration_xid   bigint,
     major           integer,
+    database_name   text NOT NULL DEFAULT '', -- no part of the location, since a database may be renamed
     timeline        bigint NOT NULL DEFAULT 0,
     -- How and when the present incarnation began, and the last pulse that it found.
     arrival         text NOT NULL DEFAULT '',
@@ -139,6 +140,19 @@ BEGIN
     RETURN NEW;
 END $$;
 CREATE TRIGGER adopted BEFORE INSERT ON postroom.relay_token FOR EACH ROW EXECUTE FUNCTION postroom.history_gate_relay();
+
+-- A consumer joins its group only after its first heartbeat. One that checks nothing itself would take the
+-- original's messages, and commit past them.
+ALTER TABLE postroom.inbox_worker ADD checks_history boolean NOT NULL DEFAULT false;
+CREATE FUNCTION postroom.history_gate_consumer() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT postroom.history_adopted() THEN
+        RAISE EXCEPTION 'the database is not adopted (run `postroom adopt --schema %` to see the choices)', TG_TABLE_SCHEMA USING ERRCODE = 'PR003';
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER adopted BEFORE INSERT ON postroom.inbox_worker FOR EACH ROW WHEN (NOT NEW.checks_history) EXECUTE FUNCTION postroom.history_gate_consumer();
 
 CREATE FUNCTION postroom.history_end_term() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -287,6 +301,15 @@ DECLARE
 BEGIN
     IF kind IS NULL THEN
         RAISE EXCEPTION 'use `postroom adopt`' USING ERRCODE = 'insufficient_privilege';
+    END IF;
+    -- pg_restore adds a table's key after its rows, and triggers last. Work that arrived after the adoption would escape it.
+    IF EXISTS (
+        SELECT FROM pg_class c WHERE c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'postroom.history'::regclass) AND (
+            c.relname IN ('outbox', 'held', 'scheduled', 'inbox_key', 'inbox_position', 'parked', 'operation', 'operation_event', 'replay')
+                AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
+            OR c.relname = 'relay_lease' AND NOT c.relhastriggers)
+    ) THEN
+        RAISE EXCEPTION 'the restore has not ended, or has left out keys or triggers; adopt the database when it is whole' USING ERRCODE = 'PR003';
     END IF;
     -- Previews wait for this transaction, as in postroom.stamp. Then the relay's term ends, as in postroom.relay_begin.
     PERFORM pg_try_advisory_xact_lock_shared('postroom.audit'::regclass::oid::integer, (floor(date_part('epoch', now()) * 1000)::bigint & 2147483647)::integer);

@@ -18,6 +18,12 @@ func wantUnadopted(t *testing.T, db *testenv.Database, w *history.Watcher, why s
 	if open := testenv.One[bool](db, `SELECT postroom.history_adopted()`); open != (why == "" || why == state.Stale) {
 		t.Fatalf("the gate for the previous release is open: %t", open)
 	}
+	// Its consumers join their group only after a heartbeat.
+	_, err := db.Exec(db.SQL(`INSERT INTO postroom.inbox_worker (id, consumer, host, pid, owner, group_id, topics, can_replay, partitions, fault)
+		VALUES (1, 'billing', '', 1, '', 'billing', '{}', false, '[]', '') ON CONFLICT (id) DO UPDATE SET seen_at = now()`))
+	if (err == nil) != (why == "" || why == state.Stale) {
+		t.Fatalf("a heartbeat of the previous release: %v", err)
+	}
 	return s
 }
 

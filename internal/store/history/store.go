@@ -29,7 +29,8 @@ type store struct {
 // A snapshot is what the rules need, and what only passes through.
 type snapshot struct {
 	rules.Database
-	name, kafkaCluster string
+	// name is the database's, and lastName the one that it had when the last incarnation began, if any.
+	name, lastName, kafkaCluster string
 }
 
 // instant scans NULL as the zero time.
@@ -58,7 +59,8 @@ const (
 	readSQL = `
 SELECT clock_timestamp(), current_database(), here.schema_id::text, here.timeline, here.elsewhere, here.upgraded, here.pulse,
     postroom.history_unvouchable(here.pulse), coalesce(postroom.history_incarnation()::text, ''),
-    h.timeline, h.arrival, h.since, h.restore_point, h.undecided_until, h.adopted_at, h.vouched, h.unvouchable, h.clone, h.lossless, h.kafka_cluster
+    h.timeline, h.arrival, h.since, h.restore_point, h.undecided_until, h.adopted_at, h.vouched, h.unvouchable, h.clone, h.lossless, h.kafka_cluster,
+    h.database_name
 FROM postroom.history h, postroom.history_here here WHERE h.one`
 	lossesSQL = `SELECT id::text, detected_at, restore_point, evidence FROM postroom.history_loss ORDER BY detected_at DESC LIMIT $1`
 	pulsesSQL = `SELECT process::text, role, seen_at, stopped FROM postroom.history_pulse WHERE NOT stopped OR process::text = $1`
@@ -69,7 +71,7 @@ func (s store) read(ctx context.Context) (d snapshot, err error) {
 	h := &d.Here
 	err = s.tx.QueryRow(ctx, s.schema.SQL(readSQL)).Scan(instant{&h.Now}, &d.name, &h.SchemaID, &h.Timeline, &h.Elsewhere, &h.Upgraded,
 		instant{&h.LastPulse}, &h.OldWorkers, &d.Incarnation, &d.Timeline, (*string)(&d.Arrival), instant{&d.Since}, instant{&d.RestorePoint},
-		instant{&d.UndecidedUntil}, instant{&d.AdoptedAt}, &d.Vouched, &d.Unvouchable, &d.Clone, &d.Lossless, &d.kafkaCluster)
+		instant{&d.UndecidedUntil}, instant{&d.AdoptedAt}, &d.Vouched, &d.Unvouchable, &d.Clone, &d.Lossless, &d.kafkaCluster, &d.lastName)
 	if err != nil {
 		return d, fmt.Errorf("read the row of %s.history: %w", s.schema, err)
 	}
@@ -120,7 +122,7 @@ UPDATE postroom.history SET timeline = $1, arrival = $2, since = $3, restore_poi
 	endSQL   = `DELETE FROM postroom.history_token WHERE one`
 	beginSQL = `
 WITH located AS (
-    UPDATE postroom.history SET (system_id, database_id, table_id, migration_xid, major) =
+    UPDATE postroom.history SET database_name = current_database(), (system_id, database_id, table_id, migration_xid, major) =
         (SELECT system_id, database_id, table_id, migration_xid, major FROM postroom.history_here) WHERE one)
 INSERT INTO postroom.history_token (token) VALUES ($1)`
 	withdrawSQL = `DELETE FROM postroom.history_loss WHERE id = $1`

@@ -144,7 +144,8 @@ func (w *Watcher) look(ctx context.Context, s store, then func(*rules.Database))
 	return d.state(s.schema, why), err
 }
 
-// adoptUnattended adopts a waiting database as a copy, if [CopyVariable] names it.
+// adoptUnattended adopts the database as a copy if [CopyVariable] names it, and it waits or has not worked under that name.
+// A renamed snapshot does not wait, and nor does a dump from before locations were recorded.
 func (w *Watcher) adoptUnattended(ctx context.Context, s store) error {
 	if w.copyName == "" {
 		return nil
@@ -153,10 +154,10 @@ func (w *Watcher) adoptUnattended(ctx context.Context, s store) error {
 		return err
 	}
 	d, err := s.readAll(ctx, w.memory.Process)
-	if err != nil || d.name != w.copyName || d.Unadopted(w.memory) == "" {
+	if err != nil || d.name != w.copyName || d.Unadopted(w.memory) == "" && d.lastName == d.name {
 		return err
 	}
-	_, err = Adopt(ctx, s.tx, s.schema, Adoption{As: state.AsCopy, Why: CopyVariable + " names this database"})
+	_, err = Adopt(ctx, s.tx, s.schema, Adoption{As: state.AsCopy, Force: true, Why: CopyVariable + " names this database"})
 	if err == nil && w.cfg.Logger != nil {
 		w.cfg.Logger.Warn("adopting the database as a copy, and setting the original's pending work aside", "setting", CopyVariable)
 	}

@@ -31,8 +31,8 @@ type Position struct {
 }
 
 const beatSQL = `INSERT INTO postroom.inbox_worker
-	(id, consumer, host, pid, owner, group_id, topics, retention, can_replay, partitions, fault, can_retry)
-VALUES ($1, $2, $3, $4, $5, $6, $7::text::text[], NULLIF($8::text, '')::interval, $9, $10::text::jsonb, $11, $12)
+	(id, consumer, host, pid, owner, group_id, topics, retention, can_replay, partitions, fault, can_retry, checks_history)
+VALUES ($1, $2, $3, $4, $5, $6, $7::text::text[], NULLIF($8::text, '')::interval, $9, $10::text::jsonb, $11, $12, true)
 ON CONFLICT (id) DO UPDATE SET group_id = excluded.group_id, topics = excluded.topics, can_replay = excluded.can_replay,
 	partitions = excluded.partitions, fault = excluded.fault, seen_at = now()`
 
