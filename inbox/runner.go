@@ -139,7 +139,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 		return runResult{}, explain(err)
 	}
 	c := newCalls(r.cfg, r.reporter, r.store, tx, ran)
-	if c.several() || tx.Seed == "" && ran[0].route.many == nil { // the others of a shared commit were duplicates
+	if c.several() || tx.Seed == "" && ran[0].route.many == nil { // a message that could have shared its commit
 		err = tx.OpenReset(ctx, c.seedAt(0))
 	}
 	if err == nil {

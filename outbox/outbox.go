@@ -115,6 +115,12 @@ func (o *Outbox) enqueue(ctx context.Context, tx Tx, msgs ...Message) (err error
 	if err := by.Baggage.Check(); err != nil {
 		return &InvalidError{0, "Headers", "cannot be taken from the context: " + err.Error()}
 	}
+	if len(by.Baggage.Headers) > 0 { // they count as the message's own, so that none is left out to make it fit
+		chosen := maps.Clone(by.Baggage.Headers)
+		maps.DeleteFunc(chosen, func(_, value string) bool { return value == "" })
+		maps.Copy(chosen, defaults)
+		defaults = chosen
+	}
 	cause := by.Header()
 	now, later := make([]row, 0, len(msgs)), []row(nil)
 	for i := range msgs {
