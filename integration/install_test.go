@@ -42,8 +42,9 @@ func TestInstall(t *testing.T) {
 			t.Errorf("the first event takes %d lines, imports aside; the most is 25", n)
 		}
 		r := install(t, "from-git")
-		db := r.database("DATABASE_URL")
 		r.follow(first)
+		r.run(`test ! -e "$GIT_CONFIG_GLOBAL"`)
+		db := r.database("POSTROOM_DATABASE_URL")
 
 		// The same order is a duplicate, and another is not.
 		script := r.last.script
@@ -58,9 +59,8 @@ func TestInstall(t *testing.T) {
 
 	t.Run("from a zip", func(t *testing.T) {
 		r := install(t, "from-zip")
-		r.database("ORDERS_URL")
-		billing := r.database("BILLING_URL")
 		r.follow(second)
+		billing := r.database("BILLING_URL")
 		testenv.Eventually(t, "all three orders are paid", func() bool {
 			return billing.Int(`SELECT count(*) FROM postroom.operation WHERE state = 'succeeded'`) == 3
 		})

@@ -15,8 +15,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kfake"
-
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -83,7 +81,7 @@ func (sh *shell) run(script string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// A pageReader is a user who follows a page. The pages fix the names of schemas and topics, so it has servers to itself.
+// A pageReader is a user who follows a page.
 type pageReader struct {
 	*shell
 	screen *os.File // what all of its terminals have shown
@@ -96,11 +94,9 @@ type process struct {
 }
 
 func newPageReader(t *testing.T, env ...string) *pageReader {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
-	testenv.Must(t, err)
-	t.Cleanup(cluster.Close)
-	r := &pageReader{shell: newShell(t, append(env, "POSTROOM_BROKERS="+cluster.ListenAddrs()[0], "POSTROOM_LISTEN=127.0.0.1:0")...)}
+	r := &pageReader{shell: newShell(t, env...)}
 	r.run(fmt.Sprintf(`export GOBIN=%q GOWORK=off GOFLAGS="$(go env GOFLAGS) -modcacherw"; PATH=$GOBIN:$PATH`, filepath.Join(r.home, "bin")))
+	var err error
 	r.screen, err = os.OpenFile(filepath.Join(r.home, "screen"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	testenv.Must(t, err)
 	t.Cleanup(func() {
@@ -110,11 +106,9 @@ func newPageReader(t *testing.T, env ...string) *pageReader {
 	return r
 }
 
-// database starts a PostgreSQL, and puts its URL in a variable.
+// database opens the database whose URL the page has put in a variable.
 func (r *pageReader) database(variable string) *testenv.Database {
-	url := testenv.Postgres(r.t, nil).URL()
-	r.env = append(r.env, variable+"="+url)
-	return testenv.Open(r.t, url, "postroom")
+	return testenv.Open(r.t, r.run("printenv "+variable), "postroom")
 }
 
 func (r *pageReader) follow(p page) {

@@ -38,6 +38,7 @@ func TestServicesLinkOnlyWhatTheyUse(t *testing.T) {
 	for _, c := range []struct{ service, imports, unwanted string }{
 		{"on pgx", either + "outbox/pgxoutbox inbox/pgxinbox once/pgxonce pgxio", "github.com/lib/pq"},
 		{"on sqlx", either + "pgio relay admin console", "github.com/jackc/"},
+		{"of any kind", either + "inbox/pgxinbox once/pgxonce pgxio pgio relay admin console", module + "internal/devserver"},
 		{"that only publishes", "internal/gen/golden/shop outbox/outboxtest migrations outbox/pgxoutbox pgio pgxio once/oncehttp relay kafkaio telemetry", module + "inbox"},
 	} {
 		var pkgs []string

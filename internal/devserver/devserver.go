@@ -1,4 +1,5 @@
-// Package devserver starts a private PostgreSQL and an in-process Kafka on loopback, for the example and the tests.
+// Package devserver starts a private PostgreSQL and an in-process Kafka on loopback, for `postroom dev`,
+// the examples and the tests.
 package devserver
 
 import (

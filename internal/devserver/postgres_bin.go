@@ -80,7 +80,7 @@ func downloadPostgres() (string, error) {
 		cause = server.Stop()
 	}
 	if !hasServer(filepath.Join(unpacked, "bin")) {
-		return "", fmt.Errorf("download PostgreSQL (or install it, or set POSTROOM_DATABASE_URL): %w", cause)
+		return "", fmt.Errorf("download PostgreSQL (or install it, or name its folder in POSTROOM_POSTGRES_BIN): %w", cause)
 	}
 	// Another process may have won the race, with the same files.
 	if err := os.Rename(unpacked, home); err != nil && !hasServer(filepath.Join(home, "bin")) {

@@ -17,7 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/run/wait"
 )
 
-// A Process is a child that, on Linux, does not outlive this program however it ends.
+// A Process is a child that does not outlive this program however it ends.
 type Process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
@@ -27,16 +27,16 @@ type Process struct {
 // StartProcess starts cmd. If this program dies, the child gets the signal onOrphan.
 func StartProcess(cmd *exec.Cmd, onOrphan syscall.Signal) (*Process, error) {
 	p := &Process{cmd: cmd, done: make(chan struct{})}
-	tieToParent(cmd, onOrphan)
 	started := make(chan error)
 	go func() {
-		// The kernel sends that signal when the starting thread ends, so keep the thread.
+		// Linux sends that signal when the starting thread ends, so keep the thread.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := cmd.Start()
+		untie, err := startTied(cmd, onOrphan)
 		started <- err
 		if err == nil {
 			p.err = cmd.Wait()
+			untie()
 			close(p.done)
 		}
 	}()
@@ -109,12 +109,19 @@ func FreePort() (int, error) {
 		if _, given := givenPorts.LoadOrStore(port, true); given {
 			continue
 		}
-		var l net.Listener
-		if l, err = net.Listen("tcp", Loopback(port)); err == nil {
-			return port, l.Close()
+		if err = tryPort(port); err == nil {
+			return port, nil
 		}
 	}
 	return 0, fmt.Errorf("find a free port: %w", err)
+}
+
+func tryPort(port int) error {
+	l, err := net.Listen("tcp", Loopback(port))
+	if err != nil {
+		return err
+	}
+	return l.Close()
 }
 
 // Loopback returns the address of a local port.

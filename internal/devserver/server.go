@@ -28,7 +28,7 @@ func ServerCommand(ctx context.Context, dir, program string, args ...string) *ex
 	// None of the user's PG* variables may redirect a private server.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")}
 	if os.Geteuid() == 0 {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		runAsNobody(cmd)
 	}
 	return cmd
 }
@@ -42,7 +42,10 @@ func runTool(ctx context.Context, dir, program string, args ...string) error {
 
 // StartServer starts cmd with its output in its folder's log, and waits until it is ready.
 func StartServer(ctx context.Context, cmd *exec.Cmd, stop syscall.Signal, ready func(context.Context) error) (*Process, error) {
-	logPath := filepath.Join(cmd.Dir, "server.log")
+	return startLogged(ctx, cmd, filepath.Join(cmd.Dir, "server.log"), stop, ready)
+}
+
+func startLogged(ctx context.Context, cmd *exec.Cmd, logPath string, stop syscall.Signal, ready func(context.Context) error) (*Process, error) {
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err
@@ -75,7 +78,7 @@ func cacheDir() (string, error) {
 		return "", err
 	}
 	// Programs are run from it, and in a shared folder someone else could have planted their own.
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Geteuid() || !info.IsDir() {
+	if !isOurs(info) || !info.IsDir() {
 		return "", fmt.Errorf("%s belongs to another user; remove it", dir)
 	}
 	return dir, nil

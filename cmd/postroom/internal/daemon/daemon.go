@@ -1,4 +1,4 @@
-// Package daemon has the commands that serve until they are stopped: relay, console and alerts.
+// Package daemon has the commands that serve until they are stopped: relay, console, alerts and dev.
 package daemon
 
 import (
@@ -16,5 +16,6 @@ func Commands(shared *cli.App) []*cobra.Command {
 		a.relayCommand(),
 		a.consoleCommand(),
 		a.alertsCommand(),
+		a.devCommand(),
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/signal"
 	"strings"
 	"testing"
 
@@ -14,7 +16,16 @@ import (
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+// beCommand makes the test binary the postroom command, for tests that signal it.
+const beCommand = "TEST_BE_POSTROOM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(beCommand) != "" {
+		ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt)
+		os.Exit((&cli.App{Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}).Run(ctx, os.Args[1:], Commands))
+	}
+	testenv.Main(m)
+}
 
 func newShell(t *testing.T) shell.Shell {
 	return shell.New(t, func(ctx context.Context, args []string, getenv func(string) string, stdout, stderr io.Writer) int {
