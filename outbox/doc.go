@@ -9,7 +9,7 @@
 // Two open transactions are in no order, so lock the business row before you enqueue about it.
 // Messages without a key, and scheduled ones until they fall due, are not ordered.
 //
-// Both assume durable commits, and a failover that loses none.
+// A restore, or a failover that loses commits, cannot take back the messages that those commits have published.
 //
 // The package links no database driver and no Kafka client.
 package outbox

@@ -20,7 +20,8 @@
 //
 // NoSilence: whatever is stuck shows in the log and in the relay's heartbeat row, with its cause.
 //
-// All of them assume durable commits, and a failover that loses none.
+// A restore, or a failover that loses commits, takes back their messages too, but those that were published stay
+// in Kafka. No surviving message is lost, and some are sent again. docs/backups.md has the details.
 package relay
 
 // docs/architecture-relay.md says why the protocol is right.
