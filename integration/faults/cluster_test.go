@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
@@ -12,21 +11,13 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
-
-// A server is a PostgreSQL behind a proxy, which stays put when a replica takes over.
-type server struct {
-	t     *testing.T
-	name  string
-	pg    *devserver.Postgres
-	proxy *netfault.Proxy
-	db    *testenv.Database
-}
 
 func newProxy(t *testing.T, target string) *netfault.Proxy {
 	proxy, err := netfault.Start(target)
@@ -35,72 +26,16 @@ func newProxy(t *testing.T, target string) *netfault.Proxy {
 	return proxy
 }
 
-func newServer(t *testing.T, name string) *server {
-	s := &server{t: t, name: name, pg: testenv.Postgres(t, map[string]string{"max_wal_size": "256MB", "wal_keep_size": "256MB"})}
-	s.proxy = newProxy(t, s.pg.Addr())
-	s.db = testenv.DBAt(t, devserver.URLAt(s.proxy.Addr()))
-	return s
-}
-
-func (s *server) faults(w *world) []fault {
-	commit := func(request []byte) bool { return bytes.Contains(request, []byte("COMMIT\x00")) }
-	return append(networkFaults(s.name, "a commit", commit, s.proxy),
-		fault{"crash of " + s.name, s.name, 2 * time.Second, func() func() {
-			s.pg.Crash()
-			return func() { testenv.Must(s.t, s.pg.Start(context.Background())) }
-		}},
-		fault{"promotion of a synchronous replica of " + s.name, s.name, time.Second, func() func() { return s.failOver(w, false) }})
-}
-
-// failOver crashes the primary, and returns the promotion of its replica.
-func (s *server) failOver(w *world, lagging bool) func() {
-	ctx := context.Background()
-	stream := newProxy(s.t, s.pg.Addr())
-	replica, err := s.pg.StartReplica(ctx, stream.Addr())
-	testenv.Must(s.t, err)
-	s.t.Cleanup(replica.Close)
-
-	primary := testenv.Open(s.t, s.pg.URL(), s.db.Schema)
-	defer primary.Close()
-	if lagging {
-		w.writers.exposure.Add(1)
-	} else {
-		primary.MustExec(`ALTER SYSTEM SET synchronous_standby_names = '*'`)
-		primary.MustExec(`SELECT pg_reload_conf()`)
-		testenv.Eventually(s.t, "the replica is synchronous", func() bool {
-			return primary.Int(`SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'`) == 1
-		})
-	}
-	// The replica must first have all that was committed before.
-	lsn := testenv.One[string](primary, `SELECT pg_current_wal_lsn()::text`)
-	testenv.Eventually(s.t, "the replica has caught up", func() bool {
-		return primary.Int(`SELECT count(*) FROM pg_stat_replication WHERE flush_lsn >= $1::pg_lsn`, lsn) == 1
-	})
-	if lagging {
-		stream.Mute()
-	}
-	time.Sleep(time.Second) // traffic under the new terms; a lagging replica misses all of it
-	s.pg.Close()
-	stream.Close()
-	return func() {
-		testenv.Must(s.t, replica.Promote(ctx))
-		s.pg = replica
-		s.proxy.SetTarget(replica.Addr())
-		if lagging {
-			w.writers.exposure.Add(1)
-		}
-	}
-}
-
 // networkFaults cut connections at random moments, and just before and after the requests that matter.
 func networkFaults(target, moment string, matters func([]byte) bool, proxies ...*netfault.Proxy) []fault {
+	route := "the network to " + target
 	each := func(do func(*netfault.Proxy)) {
 		for _, p := range proxies {
 			do(p)
 		}
 	}
 	at := func(what string, action netfault.Action) fault {
-		return fault{"connections to " + target + " " + what + " " + moment, target, time.Second, func() func() {
+		return fault{"connections to " + target + " " + what + " " + moment, route, time.Second, func() func() {
 			var left atomic.Int64
 			left.Store(4)
 			each(func(p *netfault.Proxy) {
@@ -117,11 +52,11 @@ func networkFaults(target, moment string, matters func([]byte) bool, proxies ...
 	return []fault{
 		at("reset before", netfault.Reset), at("reset after", netfault.ResetAfter),
 		at("black-holed before", netfault.Swallow), at("black-holed after", netfault.SwallowAfter),
-		{"all connections to " + target + " reset", target, 3 * time.Second, func() func() {
+		{"all connections to " + target + " reset", route, 3 * time.Second, func() func() {
 			each((*netfault.Proxy).Down)
 			return func() { each((*netfault.Proxy).Up) }
 		}},
-		{"all connections to " + target + " black-holed", target, time.Second, func() func() {
+		{"all connections to " + target + " black-holed", route, time.Second, func() func() {
 			each((*netfault.Proxy).Swallow)
 			return func() {}
 		}},
@@ -183,7 +118,81 @@ func (c *cluster) faults(w *world) []fault {
 		fault{"leaders moved", "Kafka", time.Second, func() func() {
 			c.moveLeaders(w)
 			return func() {}
+		}},
+		fault{"a partition added", "Kafka", time.Second, func() func() {
+			c.awaitInSync(w)
+			w.addPartition()
+			return func() {}
+		}},
+		fault{"an unclean election", "Kafka", time.Second, func() func() {
+			c.electUnclean(w)
+			return func() {}
 		}})
+}
+
+func (w *world) addPartition() {
+	w.partitions++
+	admin := kadm.NewClient(w.kafka)
+	testenv.Eventually(w.t, "the topic has grown", func() bool {
+		_, _ = admin.UpdatePartitions(w.t.Context(), w.partitions, w.topic) // it fails once it has worked
+		w.kafka.PurgeTopicsFromClient(w.topic)
+		ends, err := admin.ListEndOffsets(w.t.Context(), w.topic)
+		return err == nil && ends.Error() == nil && len(ends[w.topic]) == w.partitions
+	})
+}
+
+// electUnclean makes one partition lose acknowledged records, and notes for the judge all that its leader held.
+func (c *cluster) electUnclean(w *world) {
+	ctx, admin := w.t.Context(), kadm.NewClient(w.kafka)
+	p := c.awaitInSync(w)[w.rng.Int32N(int32(w.partitions))]
+	arrange := func(inSync string, replicas ...int32) {
+		var order kadm.AlterPartitionAssignmentsReq
+		order.Assign(w.topic, p.Partition, replicas)
+		testenv.Eventually(w.t, "the partition has its replicas", func() bool {
+			_, err := admin.AlterPartitionAssignments(ctx, order)
+			_, err2 := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "min.insync.replicas", Value: &inSync}}, w.topic)
+			return err == nil && err2 == nil && len(c.awaitInSync(w)[p.Partition].Replicas) == len(replicas)
+		})
+	}
+	follower := p.Leader%3 + 1
+	arrange("1", p.Leader, follower)
+	door := c.proxies[p.Leader-1]
+	testenv.Must(w.t, c.ElectUnclean(ctx, w.topic, p.Partition, func() {
+		// A client of its own never asks the frozen broker first.
+		witness := testenv.Kafka(w.t, kgo.SeedBrokers(w.direct[p.Leader-1]), kgo.RequestTimeoutOverhead(time.Second), kgo.FetchMaxWait(100*time.Millisecond),
+			kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{w.topic: {p.Partition: kgo.NewOffset().AtStart()}}))
+		defer witness.Close()
+		var next int64
+		readTo := func(end int64) {
+			ctx, cancel := context.WithTimeout(ctx, testenv.Patience)
+			defer cancel()
+			for next < end {
+				testenv.Must(w.t, ctx.Err())
+				witness.PollFetches(ctx).EachRecord(func(r *kgo.Record) { w.deposed, next = append(w.deposed, recordOf(r)), r.Offset+1 })
+			}
+		}
+		end := func() int64 { return endAt(w, witness.SeedBrokers()[0], p.Partition) }
+		readTo(end() + 50)
+		door.Down() // so that it acknowledges nothing that the witness misses
+		readTo(end())
+	}))
+	arrange("2", follower, p.Leader, follower%3+1)
+	door.Up()
+}
+
+func endAt(w *world, leader *kgo.Broker, partition int32) (end int64) {
+	latest, req := kmsg.NewListOffsetsRequestTopicPartition(), kmsg.NewPtrListOffsetsRequest()
+	latest.Partition, latest.Timestamp = partition, -1
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: w.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{latest}}}
+	testenv.Eventually(w.t, "the leader gives its end", func() bool {
+		resp, err := req.RequestWith(w.t.Context(), leader)
+		if err != nil {
+			return false
+		}
+		end = resp.Topics[0].Partitions[0].Offset
+		return resp.Topics[0].Partitions[0].ErrorCode == 0
+	})
+	return end
 }
 
 func (c *cluster) awaitInSync(w *world) (partitions kadm.PartitionDetails) {
@@ -194,7 +203,7 @@ func (c *cluster) awaitInSync(w *world) (partitions kadm.PartitionDetails) {
 		topics, err := kadm.NewClient(w.kafka).ListTopics(ctx, w.topic)
 		partitions = topics[w.topic].Partitions
 		for _, p := range partitions {
-			if len(p.ISR) < len(c.Nodes) {
+			if len(p.ISR) < len(p.Replicas) {
 				return false
 			}
 		}

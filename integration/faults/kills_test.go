@@ -14,6 +14,7 @@ func TestGuarantees_RelaysAndConsumersKilledAtRandom(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, onSharedServers(t))
 	w.inflict(w.killFaults(), 2, 8, 1200)
+	w.resendForgotten()
 	w.requireSound()
 	// Behind a pooler a session's lock would outlive the process that took it.
 	w.awaitNone(w.source, "no advisory lock is left", `SELECT count(*) FROM pg_locks
@@ -37,11 +38,14 @@ func TestJudgeCatchesBrokenVariants(t *testing.T) {
 			s := onSharedServers(t)
 			s.flaw, s.rate, s.forms = c.flaw, 0, s.forms[:1]
 			w := newWorld(t, s)
-			proof := c.provoke(w)
-			if v := w.verdict(); !slices.ContainsFunc(v[c.breaks], func(p string) bool { return strings.HasPrefix(p, proof) }) {
-				t.Errorf("the judge missed that %s is broken by %q, and found %v", c.breaks, proof, v)
-			}
+			w.requireBroken(c.breaks, c.provoke(w))
 		})
+	}
+}
+
+func (w *world) requireBroken(guarantee, proof string) {
+	if v := w.verdict(); !slices.ContainsFunc(v[guarantee], func(p string) bool { return strings.HasPrefix(p, proof) }) {
+		w.t.Errorf("the judge missed that %s is broken by %q, and found %v", guarantee, proof, v)
 	}
 }
 

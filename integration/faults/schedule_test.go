@@ -79,8 +79,8 @@ func (w *world) inflict(kinds []fault, overlap, faults, messages int) map[string
 		var hand []fault
 		hand, deck = deal(deck, 1+min(w.rng.IntN(2*overlap), overlap-1))
 		total += len(hand)
-		// A frozen relay's healing waits for a recovery, so it comes last.
-		slices.SortStableFunc(hand, func(a, b fault) int { return boolInt(b.target == "relay") - boolInt(a.target == "relay") })
+		// A broker's fault can take long to set up, and needs traffic meanwhile.
+		slices.SortStableFunc(hand, func(a, b fault) int { return boolInt(b.target == "Kafka") - boolInt(a.target == "Kafka") })
 
 		if w.hasty { // its writers have rested, and a fault must meet messages on their way
 			w.awaitTraffic()
@@ -92,7 +92,12 @@ func (w *world) inflict(kinds []fault, overlap, faults, messages int) map[string
 		)
 		for _, f := range hand {
 			dealt[f.name]++
-			names, heals, span = append(names, f.name), append(heals, f.strike()), max(span, f.span)
+			names, span = append(names, f.name), max(span, f.span)
+			if heal := f.strike(); f.target == "relay" { // a frozen relay's healing waits for a recovery, so it comes last
+				heals = slices.Insert(heals, 0, heal)
+			} else {
+				heals = append(heals, heal)
+			}
 		}
 		time.Sleep(time.Duration((0.2 + 0.8*w.rng.Float64()) * float64(span))) // the fault's length; nothing waits on it
 		for _, heal := range slices.Backward(heals) {
@@ -108,8 +113,13 @@ func (w *world) awaitTraffic() {
 	testenv.Eventually(w.t, "more messages are committed", func() bool { return w.writers.committed.Load() >= enough })
 }
 
-// deal takes the first n faults that have different targets.
+// deal takes n faults that have different targets. It prefers the targets with the most faults left, so that a deck takes few hands.
 func deal(deck []fault, n int) (hand, rest []fault) {
+	left := map[string]int{}
+	for _, f := range deck {
+		left[f.target]++
+	}
+	slices.SortStableFunc(deck, func(a, b fault) int { return left[b.target] - left[a.target] })
 	for _, f := range deck {
 		if len(hand) < n && !slices.ContainsFunc(hand, func(g fault) bool { return g.target == f.target }) {
 			hand = append(hand, f)
@@ -141,7 +151,7 @@ func (w *world) recover(after string) {
 	defer w.writers.resting.Store(false)
 	w.dropIdleConnections()
 	start := time.Now()
-	probes := make([]posting.Posting, 6*partitions)
+	probes := make([]posting.Posting, 6*w.partitions)
 	for i := range probes {
 		probes[i] = posting.Posting{Account: fmt.Sprint("probe-", w.writers.next.Add(1)), Delta: 1}
 	}
@@ -149,7 +159,7 @@ func (w *world) recover(after string) {
 	r := judge.Recovery{Faults: after}
 	for !r.Complete && time.Since(start) < recoveryPatience {
 		time.Sleep(50 * time.Millisecond)
-		for _, m := range slices.Concat(w.relays, w.consumers) {
+		for _, m := range w.members() {
 			m.requireAlive()
 		}
 		var n int
@@ -160,7 +170,7 @@ func (w *world) recover(after string) {
 	w.recoveries = append(w.recoveries, r)
 	w.t.Logf("%s %7d messages; %5v to recover from %s", time.Now().Format(time.TimeOnly), w.writers.committed.Load(), r.Took, after)
 	if !r.Complete && os.Getenv("POSTROOM_FAULT_LOGS") != "" {
-		for _, m := range slices.Concat(w.relays, w.consumers) {
+		for _, m := range w.members() {
 			m.process.Signal(syscall.SIGQUIT) // for the goroutines' stacks
 			_ = m.process.Wait()
 		}

@@ -39,7 +39,7 @@ func (w *world) awaitNone(db *testenv.Database, what, query string) {
 func (w *world) operate(ctx context.Context) error {
 	for wait.Sleep(ctx, time.Second) {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		_, _ = w.postroom(ctx, "redrive", "--consumer", "bank", "--reason", "permanent", "--why", "the fault run's operator")
+		_, _ = w.postroom(ctx, w.sink, "redrive", "--consumer", "bank", "--reason", "permanent", "--why", "the fault run's operator")
 		cancel()
 	}
 	return nil
@@ -50,69 +50,77 @@ const pendingSQL = `SELECT (SELECT count(*) FROM postroom.outbox) + (SELECT coun
 // settle waits until nothing is on its way. It assumes none of the guarantees, so it ends for a broken variant too.
 func (w *world) settle() {
 	w.t.Helper()
-	w.awaitNone(w.source, "the outbox is empty", pendingSQL)
+	w.awaitDelivery(w.source, w.topic, w.group)
+	w.awaitNone(w.sink, "nothing is parked", `SELECT count(*) FROM postroom.parked WHERE closed_at IS NULL AND reason IS DISTINCT FROM 'too_old'
+		AND (state <> 'dead' OR reason = 'permanent')`)
+	w.awaitNone(w.sink, "every payout has succeeded", `SELECT count(*) FROM postroom.operation WHERE state <> 'succeeded'`)
+	w.awaitNone(w.sink, "every replay has ended", `SELECT count(*) FROM postroom.replay WHERE state IN ('pending', 'running')`)
+	if w.downstream != nil {
+		w.awaitDelivery(w.sink, posting.Receipts(w.topic), posting.Receipts(w.group))
+	}
+}
+
+func (w *world) awaitDelivery(from *testenv.Database, topic, group string) {
+	w.t.Helper()
+	w.awaitNone(from, "the outbox is empty", pendingSQL)
 	admin := kadm.NewClient(w.kafka)
-	testenv.Within(w.t, recoveryPatience, "the group has committed every offset", func() bool {
-		ends, err := admin.ListEndOffsets(w.t.Context(), w.topic)
-		committed, err2 := admin.FetchOffsets(w.t.Context(), w.group)
-		done := cmp.Or(err, err2, ends.Error()) == nil && len(ends[w.topic]) == partitions
+	testenv.Within(w.t, recoveryPatience, group+" has committed every offset", func() bool {
+		ends, err := admin.ListEndOffsets(w.t.Context(), topic)
+		committed, err2 := admin.FetchOffsets(w.t.Context(), group)
+		done := cmp.Or(err, err2, ends.Error()) == nil && len(ends[topic]) > 0
 		ends.Each(func(end kadm.ListedOffset) {
 			at, _ := committed.Lookup(end.Topic, end.Partition)
 			done = done && at.At >= end.Offset
 		})
 		return done
 	})
-	w.awaitNone(w.sink, "nothing is parked", `SELECT count(*) FROM postroom.parked WHERE closed_at IS NULL AND reason IS DISTINCT FROM 'too_old'
-		AND (state <> 'dead' OR reason = 'permanent')`)
-	w.awaitNone(w.sink, "every payout has succeeded", `SELECT count(*) FROM postroom.operation WHERE state <> 'succeeded'`)
 }
 
 func (w *world) readLog() []*kgo.Record {
-	var total int64
+	var ends kadm.ListedOffsets
 	testenv.Eventually(w.t, "the brokers give the topic's ends", func() bool {
-		ends, err := kadm.NewClient(w.kafka).ListEndOffsets(w.t.Context(), w.topic)
-		total = 0
-		ends.Each(func(end kadm.ListedOffset) { total += end.Offset })
-		return err == nil && ends.Error() == nil
+		var err error
+		ends, err = kadm.NewClient(w.kafka).ListEndOffsets(w.t.Context(), w.topic)
+		return err == nil && ends.Error() == nil && len(ends[w.topic]) == w.partitions
 	})
+	var total int64
+	ends.Each(func(end kadm.ListedOffset) { total += end.Offset })
 	return testenv.Read(w.t, w.direct, w.topic, func(got []*kgo.Record) bool { return int64(len(got)) >= total })
 }
 
-func (w *world) postBriefs() (ids []string) {
+func recordOf(r *kgo.Record) judge.Record {
+	return judge.Record{Sighting: judge.Sighting{ID: testenv.Header(r, "message_id"), Account: string(r.Key)}, Partition: r.Partition, Offset: r.Offset}
+}
+
+// resendForgotten produces brief records again, as in a replay of an old topic, once the inbox has forgotten them.
+// It must come before any loss of the sink's commits, after which nothing is purged for an hour.
+func (w *world) resendForgotten() {
 	var briefs []posting.Posting
 	for i := range 3 {
 		briefs = append(briefs, posting.Posting{Account: fmt.Sprint("brief-", i), Delta: 1, Brief: true})
 	}
-	return w.writers.mustPost(briefs...)
-}
-
-// resend produces brief records again, as in a replay of an old topic, once the inbox has forgotten them.
-func (w *world) resend(log []*kgo.Record, ids []string) {
+	w.resent = w.writers.mustPost(briefs...)
+	w.awaitNone(w.sink, "the brief postings have arrived", `SELECT (count(*) < 3)::int FROM (
+		SELECT id FROM postroom.bank_effect WHERE account LIKE 'brief%' UNION SELECT message_id FROM postroom.parked WHERE reason = 'too_old') arrived`)
 	w.awaitNone(w.sink, "the brief ids are purged", `SELECT count(*) FROM postroom.inbox
 		WHERE scope_id IN (SELECT id FROM postroom.inbox_scope WHERE type = '`+posting.Brief+`') AND kept_from < 'infinity'`)
-	for _, r := range log {
-		if slices.Contains(ids, testenv.Header(r, "message_id")) {
+	for _, r := range w.readLog() {
+		if slices.Contains(w.resent, testenv.Header(r, "message_id")) {
 			testenv.Must(w.t, w.kafka.ProduceSync(w.t.Context(), &kgo.Record{Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}).FirstErr())
 		}
 	}
-	w.settle()
 }
+
+const effectsSQL = `SELECT id, account FROM postroom.bank_effect ORDER BY place`
 
 // verdict ends the run, and judges it.
 func (w *world) verdict() judge.Verdict {
-	var resent []string
-	if w.flaw == "" { // no flaw concerns expiry, for which the run must wait
-		resent = w.postBriefs()
-	}
 	w.writers.stop()
 	w.recover("the last write")
 	testenv.Must(w.t, os.WriteFile(w.mendedFile(), nil, 0o644))
 	w.settle()
 	log := w.readLog()
-	if resent != nil {
-		w.resend(log, resent)
-	}
-	for _, m := range slices.Concat(w.relays, w.consumers) {
+	for _, m := range w.members() {
 		m.requireAlive()
 		m.terminate()
 	}
@@ -120,13 +128,17 @@ func (w *world) verdict() judge.Verdict {
 	e := judge.Evidence{
 		Told:    w.writers.told,
 		Ledger:  testenv.All[judge.Entry](w.source, `SELECT * FROM postroom.bank_ledger`),
-		Effects: testenv.All[judge.Sighting](w.sink, `SELECT id, account FROM postroom.bank_effect ORDER BY place`),
+		Effects: testenv.All[judge.Sighting](w.sink, effectsSQL),
 		Failures: testenv.All[judge.Failure](w.sink, `SELECT message_id AS id, coalesce(reason, last_error) AS reason, state = 'dead' AS dead
 			FROM postroom.parked WHERE attempts > 0 OR reason IS NOT NULL`),
-		Balances: map[string]int{}, Payouts: w.provider.payments(), Recoveries: w.recoveries, Resent: resent, Reported: w.reportedDeadLetters(),
+		Balances: map[string]int{}, Payouts: w.provider.payments(), Resent: w.resent, Reported: w.reportedDeadLetters(),
+		Recoveries: w.recoveries, RecoveryLimit: w.recoveryLimit, Deposed: w.deposed, Strays: w.strays,
+	}
+	if e.FollowUps = w.downstream != nil; e.FollowUps {
+		e.Receipts = testenv.All[judge.Sighting](w.downstream, effectsSQL)
 	}
 	for _, r := range log {
-		e.Log = append(e.Log, judge.Sighting{ID: testenv.Header(r, "message_id"), Account: string(r.Key)})
+		e.Log = append(e.Log, recordOf(r))
 	}
 	type balance struct {
 		Account string
@@ -140,7 +152,7 @@ func (w *world) verdict() judge.Verdict {
 }
 
 func (w *world) reportedDeadLetters() (n int) {
-	out, err := w.postroom(w.t.Context(), "status", "--json")
+	out, err := w.postroom(w.t.Context(), w.sink, "status", "--json")
 	testenv.Must(w.t, err)
 	var status struct {
 		Databases []struct {
@@ -161,8 +173,8 @@ func (w *world) summarize(e judge.Evidence) {
 	for _, outcome := range e.Told {
 		told[outcome]++
 	}
-	w.t.Logf("%d messages committed, %d rolled back, %d in doubt, %d exposed to a lagging replica; %d records in Kafka, %d effects, %d payouts, %d failed in their handler",
-		len(e.Ledger), told[judge.RolledBack], told[judge.InDoubt], told[judge.Exposed], len(e.Log), len(e.Effects), len(e.Payouts), len(e.Failures))
+	w.t.Logf("%d messages committed, %d rolled back, %d in doubt, %d exposed to a lagging replica; %d records in Kafka, %d lost by it; %d effects, %d downstream, %d payouts, %d failed in their handler",
+		len(e.Ledger), told[judge.RolledBack], told[judge.InDoubt], told[judge.Exposed], len(e.Log), len(e.LostByKafka()), len(e.Effects), len(e.Receipts), len(e.Payouts), len(e.Failures))
 	if r := slices.SortedFunc(slices.Values(e.Recoveries), func(a, b judge.Recovery) int { return cmp.Compare(a.Took, b.Took) }); len(r) > 0 {
 		w.t.Logf("recovery: median %v, longest %v (%s)", r[len(r)/2].Took, r[len(r)-1].Took, r[len(r)-1].Faults)
 	}

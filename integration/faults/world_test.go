@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/integration/faults/judge"
+	"github.com/postroom/postroom/integration/faults/posting"
 	"github.com/postroom/postroom/internal/devserver"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
@@ -44,6 +45,8 @@ var build = sync.OnceValue(func() error {
 type setup struct {
 	// source holds the ledger and the outbox; sink holds the balances and the inbox.
 	source, sink *testenv.Database
+	// downstream, if set, is the database of a third service, which consumes a follow-up of each posting.
+	downstream *testenv.Database
 	// The product uses brokers. The test's own clients use direct, which no fault touches.
 	brokers, direct []string
 	// rate is messages a second, and size the most in a transaction.
@@ -52,6 +55,10 @@ type setup struct {
 	forms []string
 	// hasty shortens the lease and the group's session, and rests the writers during a recovery, to keep a test quick.
 	hasty bool
+	// unattended means that no posting becomes a dead letter, and no operator redrives any.
+	unattended bool
+	// recoveryLimit, unless zero, is how long a recovery may take.
+	recoveryLimit time.Duration
 	// flaw names a deliberately broken variant; see package bank.
 	flaw string
 }
@@ -70,12 +77,17 @@ type world struct {
 	dir, topic, group string
 	kafka             *kgo.Client
 	relays, consumers []*member
-	provider          *provider
-	writers           *writers
-	recoveries        []judge.Recovery
+	// others are the sink's relay and the third service.
+	others     []*member
+	partitions int
+	provider   *provider
+	writers    *writers
+	// These are for the judge.
+	recoveries []judge.Recovery
+	deposed    []judge.Record
+	resent     []string
+	strays     int
 }
-
-const partitions = 6
 
 const sinkSQL = `
 CREATE TABLE postroom.bank_balance (account text PRIMARY KEY, balance bigint NOT NULL, entries int NOT NULL);
@@ -85,14 +97,14 @@ CREATE INDEX ON postroom.bank_effect (id) WHERE account LIKE 'probe%'`
 func newWorld(t *testing.T, s setup) *world {
 	testenv.Must(t, build())
 	seed := testenv.Seed(t)
-	w := &world{setup: s, t: t, rng: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), topic: testenv.Name("bank"), group: testenv.Name("bank")}
+	w := &world{setup: s, t: t, partitions: 6, rng: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir(), topic: testenv.Name("bank"), group: testenv.Name("bank")}
 	if keep := os.Getenv("POSTROOM_FAULT_LOGS"); keep != "" {
 		w.dir = filepath.Join(keep, w.topic)
 		testenv.Must(t, os.MkdirAll(w.dir, 0o755))
 	}
 	w.kafka = testenv.Kafka(t, kgo.SeedBrokers(s.direct...))
 	// The lag keeps every record for the judge, who works out what compaction would leave.
-	testenv.CreateTopic(t, w.kafka, w.topic, partitions, map[string]string{"cleanup.policy": "compact", "min.compaction.lag.ms": "86400000"})
+	testenv.CreateTopic(t, w.kafka, w.topic, w.partitions, map[string]string{"cleanup.policy": "compact", "min.compaction.lag.ms": "86400000"})
 	s.sink.Do(sinkSQL)
 
 	w.provider = &provider{paid: map[string]int{}, rng: rand.New(rand.NewPCG(seed, 1))}
@@ -105,6 +117,12 @@ func newWorld(t *testing.T, s setup) *world {
 	if s.hasty {
 		relay, consumer = append(relay, "--lease", "2s"), append(consumer, "-hasty")
 	}
+	if s.downstream != nil {
+		testenv.CreateTopic(t, w.kafka, posting.Receipts(w.topic), 3, nil)
+		s.downstream.Do(sinkSQL)
+		w.others = []*member{w.newMember("receipts-relay", s.sink, relay), w.newMember("downstream", s.downstream, append(slices.Clip(consumer), "-role", "downstream"))}
+		consumer = append(consumer, "-receipts")
+	}
 	if s.flaw == "delete-before-ack" {
 		relay = []string{filepath.Join(binDir, "bank"), "-role", "relay", "-struck", w.struckFile(), "-flaw", s.flaw}
 	}
@@ -113,11 +131,15 @@ func newWorld(t *testing.T, s setup) *world {
 		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", form, fmt.Sprint("-pgx=", i%2 == 1))))
 	}
 	w.writers = startWriters(w, seed)
-	testenv.Go(t, w.operate)
+	if !s.unattended {
+		testenv.Go(t, w.operate)
+	}
 	w.recover("start")
 	w.recoveries = nil
 	return w
 }
+
+func (w *world) members() []*member { return slices.Concat(w.relays, w.consumers, w.others) }
 
 // mendedFile exists once the bug behind the stuck account's dead letter counts as fixed.
 func (w *world) mendedFile() string { return filepath.Join(w.dir, "fixed") }
@@ -180,9 +202,15 @@ func (m *member) terminate() {
 	}
 }
 
-// postroom runs an operator's command on the sink.
-func (w *world) postroom(ctx context.Context, args ...string) ([]byte, error) {
+// postroom runs an operator's command.
+func (w *world) postroom(ctx context.Context, db *testenv.Database, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, filepath.Join(binDir, "postroom"), args...)
-	cmd.Env = append(w.env(w.sink), "POSTROOM_BROKERS=")
-	return cmd.Output()
+	cmd.Env = append(w.env(db), "POSTROOM_BROKERS=")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("postroom %s: %w\n%s", args[0], err, &stderr)
+	}
+	return out, nil
 }

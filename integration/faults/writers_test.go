@@ -63,7 +63,7 @@ func startWriters(w *world, seed uint64) *writers {
 	box, err := outbox.New(outbox.Config{Schema: w.source.Schema})
 	testenv.Must(w.t, err)
 	ws := &writers{w: w, box: box, told: map[string]judge.Outcome{}}
-	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 1, Stuck: true})
+	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 1, Stuck: !w.unattended})
 	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 2})
 	ws.stop = testenv.Go(w.t, func(ctx context.Context) error {
 		if w.rate == 0 {
@@ -94,7 +94,7 @@ func (ws *writers) transfer(ctx context.Context, rng *rand.Rand) {
 			switch roll := rng.IntN(125 * ws.w.size); { // as many mishaps in a transaction, whatever its size
 			case roll < 4:
 				p.Failures = 1 + roll%2
-			case roll < 5:
+			case roll < 5 && !ws.w.unattended:
 				p.PoisonedUntil = time.Now().Add(2 * time.Second)
 			case roll < 15:
 				p.Payout = true

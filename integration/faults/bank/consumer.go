@@ -76,8 +76,9 @@ func consumeOnPgx(ctx context.Context, url string, kafka *kafkaio.Client) error 
 }
 
 func consume[Tx any](ctx context.Context, in *inbox.Of[Tx], store *once.Store, kafka *kafkaio.Client, adapt func(Tx) outbox.Tx) error {
-	payout, err := declarePayout(store)
-	if err != nil {
+	payout, payoutErr := declarePayout(store)
+	box, err := outbox.New(outbox.Config{Schema: schema})
+	if err := errors.Join(payoutErr, err); err != nil {
 		return err
 	}
 	apply := strings.ReplaceAll(applySQL, "postroom.", schema+".")
@@ -94,6 +95,13 @@ func consume[Tx any](ctx context.Context, in *inbox.Of[Tx], store *once.Store, k
 			}
 			id := m.Header("message_id")
 			ids, accounts, deltas = append(ids, id), append(accounts, p.Account), append(deltas, int64(p.Delta))
+			ctx := inbox.WithCause(ctx, m)
+			if *receipts {
+				receipt := outbox.Message{Topic: posting.Receipts(*topic), Key: []byte(p.Account), ID: receiptID(), Payload: []byte(id)}
+				if err := box.Enqueue(ctx, adapt(tx), receipt); err != nil {
+					return err
+				}
+			}
 			if p.Payout {
 				if err := payout.Submit(ctx, adapt(tx), once.NewKey(id), id); err != nil {
 					return err
@@ -166,7 +174,7 @@ func declarePayout(store *once.Store) (*once.Operation[string, bool], error) {
 				return once.Result[bool]{}, err
 			}
 			defer resp.Body.Close()
-			if resp.StatusCode == http.StatusNotFound {
+			if resp.StatusCode == http.StatusNotFound || *flaw == "blind-lookup" && method == http.MethodGet {
 				return once.Result[bool]{}, once.ErrNotFound
 			}
 			return once.Result[bool]{Value: true}, retry.CheckResponse(resp)

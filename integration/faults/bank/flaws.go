@@ -25,6 +25,11 @@ func strike() {
 	}
 }
 
+func struck() bool {
+	_, err := os.Stat(*struckFile)
+	return err == nil
+}
+
 // With no-claim each delivery has a new id, so that no claim is ever taken.
 func extractor() inbox.Extractor {
 	if *flaw != "no-claim" {
@@ -37,8 +42,16 @@ func extractor() inbox.Extractor {
 	}
 }
 
+// With random-follow-ups a handler that runs again sends another message.
+func receiptID() string {
+	if *flaw != "random-follow-ups" {
+		return ""
+	}
+	return rand.Text()
+}
+
 func flawed(source inbox.Source) inbox.Source {
-	if *flaw == "offset-before-commit" || *flaw == "no-waiting" {
+	if slices.Contains([]string{"offset-before-commit", "no-waiting", "trusts-kafka", "ignores-moves"}, *flaw) {
 		return flawedSource{source}
 	}
 	return source
@@ -57,6 +70,26 @@ type flawedPartition struct {
 	ahead int64
 }
 
+// With trusts-kafka it begins at the group's offset, whatever the database holds.
+func (p *flawedPartition) Describe(ctx context.Context) (transport.Log, error) {
+	l, err := p.Assigned.Describe(ctx)
+	if *flaw == "trusts-kafka" && l.Commit != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.ahead = l.Commit.Next
+	}
+	return l, err
+}
+
+func (p *flawedPartition) Begin(at transport.Position) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ahead > at.Next {
+		at = transport.Position{Next: p.ahead, Epoch: transport.NoEpoch}
+	}
+	p.Assigned.Begin(at)
+}
+
 func (p *flawedPartition) Fetch(ctx context.Context, limit int) (transport.Fetched, error) {
 	f, err := p.Assigned.Fetch(ctx, limit)
 	for i, r := range f.Records {
@@ -64,6 +97,12 @@ func (p *flawedPartition) Fetch(ctx context.Context, limit int) (transport.Fetch
 		case *flaw == "no-waiting" && key == posting.StuckAccount:
 			// Only for this key, so that overtaking a parked message is the one way out of order.
 			f.Records[i].Key = nil
+		case *flaw == "ignores-moves" && key == posting.UnluckyAccount:
+			f.Records[i].Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h transport.Header) bool { return h.Name == "postroom_after" })
+			if len(f.Records[i].Headers) == len(r.Headers) { // the key's old partition lags until the test removes the file
+				for strike(); struck() && wait.Sleep(ctx, 50*time.Millisecond); {
+				}
+			}
 		case *flaw == "offset-before-commit" && key == posting.UnluckyAccount:
 			if p.commitAhead(ctx, r.Offset+1) {
 				strike()

@@ -15,8 +15,8 @@ import (
 )
 
 var (
-	role        = flag.String("role", "consumer", "consumer or relay")
-	flaw        = flag.String("flaw", "", "no-claim, offset-before-commit, no-waiting or delete-before-ack")
+	role        = flag.String("role", "consumer", "consumer, downstream or relay")
+	flaw        = flag.String("flaw", "", "how to be broken; see flaws.go")
 	topic       = flag.String("topic", "", "the topic of postings")
 	group       = flag.String("group", "", "the consumer group")
 	providerURL = flag.String("provider", "", "where payouts go")
@@ -24,6 +24,7 @@ var (
 	struckFile  = flag.String("struck", "", "a file to create once the flaw has put the unlucky account's posting at risk")
 	hasty       = flag.Bool("hasty", false, "use short timeouts and intervals")
 	form        = flag.String("form", "single", "single, shared or batch: how many messages a transaction and a handler take")
+	receipts    = flag.Bool("receipts", false, "enqueue a follow-up for each posting")
 	onPgx       = flag.Bool("pgx", false, "consume on a pgx pool")
 	schema      = os.Getenv("POSTROOM_SCHEMA")
 )
@@ -49,6 +50,9 @@ func run(ctx context.Context) error {
 	}
 	if *role == "relay" {
 		return runCarelessRelay(ctx, connector, kafka)
+	}
+	if *role == "downstream" {
+		return consumeReceipts(ctx, connector.Open(), kafka)
 	}
 	if *onPgx {
 		return consumeOnPgx(ctx, os.Getenv("POSTROOM_DATABASE_URL"), kafka)

@@ -40,6 +40,13 @@ type Sighting struct {
 	Account string `db:"account"`
 }
 
+// A Record is a sighting in Kafka.
+type Record struct {
+	Sighting
+	Partition int32
+	Offset    int64
+}
+
 // A Failure is a message that the inbox charged with a failed attempt, or made a dead letter.
 type Failure struct {
 	ID     string `db:"id"`
@@ -58,13 +65,23 @@ type Recovery struct {
 type Evidence struct {
 	Told   map[string]Outcome
 	Ledger []Entry
-	// Log and Effects are in order for each account.
-	Log, Effects []Sighting
-	Balances     map[string]int
+	// Log is in order for each partition.
+	Log []Record
+	// Deposed is what leaders held just before an unclean election. What Log lacks of it, Kafka has lost.
+	Deposed []Record
+	// Effects are in order for each account. So are Receipts, the effects of their follow-ups in a third service.
+	Effects, Receipts []Sighting
+	// FollowUps means that each effect has one.
+	FollowUps bool
+	Balances  map[string]int
+	// Strays counts what copies of the database did before anyone adopted them.
+	Strays int
 	// Payouts counts the provider's payments by entry id.
 	Payouts    map[string]int
 	Failures   []Failure
 	Recoveries []Recovery
+	// RecoveryLimit, unless zero, is how long a recovery may take.
+	RecoveryLimit time.Duration
 	// Resent are brief entries that were produced again after the inbox had forgotten them.
 	Resent []string
 	// Reported is how many dead letters `postroom status` showed at the end.
@@ -85,7 +102,11 @@ func (v Verdict) Broken() []string { return slices.Sorted(maps.Keys(v)) }
 
 // Judge returns an empty verdict if every guarantee held.
 func Judge(e Evidence) Verdict {
-	c := court{Evidence: e, v: Verdict{}, ledger: make(map[string]Entry, len(e.Ledger)), logged: count(e.Log), applied: count(e.Effects), failures: map[string]Failure{}}
+	c := court{Evidence: e, v: Verdict{}, ledger: make(map[string]Entry, len(e.Ledger)), failures: map[string]Failure{},
+		logged: map[string]int{}, applied: count(e.Effects), received: count(e.Receipts), lost: e.LostByKafka()}
+	for _, r := range e.Log {
+		c.logged[r.ID]++
+	}
 	for _, entry := range e.Ledger {
 		c.ledger[entry.ID] = entry
 	}
@@ -94,9 +115,13 @@ func Judge(e Evidence) Verdict {
 	}
 	c.atomic()
 	c.delivery()
-	c.order("appears in Kafka", e.Log)
+	for _, log := range c.partitions() {
+		c.order("appears in Kafka", log)
+		c.lastWord(log)
+	}
 	c.order("took effect", e.Effects)
-	c.lastWord()
+	c.order("took effect downstream", e.Receipts)
+	c.followUps()
 	c.balances()
 	c.attention()
 	return c.v
@@ -104,10 +129,48 @@ func Judge(e Evidence) Verdict {
 
 type court struct {
 	Evidence
-	v               Verdict
-	ledger          map[string]Entry
-	logged, applied map[string]int
-	failures        map[string]Failure
+	v                         Verdict
+	ledger                    map[string]Entry
+	logged, applied, received map[string]int
+	lost                      map[string]bool
+	failures                  map[string]Failure
+}
+
+// LostByKafka returns the ids of the records that a deposed leader held, and that are not in their place in the log.
+func (e Evidence) LostByKafka() map[string]bool {
+	gone := map[Record]bool{}
+	for _, r := range e.Deposed {
+		gone[r] = true
+	}
+	for _, r := range e.Log {
+		delete(gone, r)
+	}
+	ids := map[string]bool{}
+	for r := range gone {
+		ids[r.ID] = true
+	}
+	return ids
+}
+
+// partitions splits the log. It leaves out messages that were repeated in another partition after the topic grew,
+// since nothing tells which copy came first. The order of their effects is still judged.
+func (c *court) partitions() map[int32][]Sighting {
+	const several = -1
+	home := make(map[string]int32, len(c.Log))
+	for _, r := range c.Log {
+		if p, seen := home[r.ID]; seen && p != r.Partition {
+			home[r.ID] = several
+		} else {
+			home[r.ID] = r.Partition
+		}
+	}
+	logs := map[int32][]Sighting{}
+	for _, r := range c.Log {
+		if home[r.ID] != several {
+			logs[r.Partition] = append(logs[r.Partition], r.Sighting)
+		}
+	}
+	return logs
 }
 
 func count(sightings []Sighting) map[string]int {
@@ -124,7 +187,7 @@ func (c *court) atomic() {
 			c.v.add("Setup", "the database itself lost or invented %s", id)
 		}
 	}
-	for _, seen := range []map[string]int{c.logged, c.applied} {
+	for _, seen := range []map[string]int{c.logged, c.applied, c.received} {
 		for id := range seen {
 			if _, kept := c.ledger[id]; !kept && c.Told[id] != Exposed {
 				c.v.add("Atomic", "%s was delivered, but its transaction did not commit", id)
@@ -136,6 +199,7 @@ func (c *court) atomic() {
 func (c *court) delivery() {
 	for _, e := range c.Ledger {
 		switch tooOld := e.Brief && c.failures[e.ID].Reason == "too_old"; {
+		case c.logged[e.ID] == 0 && c.lost[e.ID]:
 		case c.logged[e.ID] == 0:
 			c.v.add("AtLeastOnce", "%s committed and is not in Kafka", e.ID)
 		case c.applied[e.ID] == 0 && !tooOld:
@@ -163,12 +227,28 @@ func (c *court) delivery() {
 	}
 }
 
-// order looks at first sightings only, since Kafka may hold repeats.
+func (c *court) followUps() {
+	for id := range c.applied {
+		if c.FollowUps && c.received[id] == 0 {
+			c.v.add("AtLeastOnce", "%s had no effect downstream", id)
+		}
+	}
+	for id, n := range c.received {
+		if n > 1 {
+			c.v.add("EffectOnce", "%s had %d effects downstream", id, n)
+		}
+	}
+	if c.Strays > 0 {
+		c.v.add("EffectOnce", "a copy of the database went to work unasked, and changed %d rows", c.Strays)
+	}
+}
+
+// order looks at first sightings only, since Kafka may hold repeats. The repeat of a record that Kafka lost may be late.
 func (c *court) order(verb string, sightings []Sighting) {
 	seen, newest := make(map[string]bool, len(sightings)), map[string]int{}
 	for _, s := range sightings {
 		e, kept := c.ledger[s.ID]
-		if !kept || seen[s.ID] {
+		if !kept || seen[s.ID] || c.lost[s.ID] {
 			continue
 		}
 		seen[s.ID] = true
@@ -182,9 +262,9 @@ func (c *court) order(verb string, sightings []Sighting) {
 }
 
 // lastWord checks what compaction would keep: a stale relay's copy must not have landed last.
-func (c *court) lastWord() {
+func (c *court) lastWord(log []Sighting) {
 	last, newest := map[string]int{}, map[string]int{}
-	for _, s := range c.Log {
+	for _, s := range log {
 		if e, kept := c.ledger[s.ID]; kept {
 			last[e.Account], newest[e.Account] = e.Version, max(newest[e.Account], e.Version)
 		}
@@ -226,6 +306,8 @@ func (c *court) attention() {
 	for _, r := range c.Recoveries {
 		if !r.Complete {
 			c.v.add("NoStall", "fresh keys had no effect %v after %s", r.Took, r.Faults)
+		} else if c.RecoveryLimit > 0 && r.Took > c.RecoveryLimit {
+			c.v.add("NoStall", "fresh keys took %v after %s", r.Took, r.Faults)
 		}
 	}
 }

@@ -3,7 +3,15 @@ package judge
 import (
 	"slices"
 	"testing"
+	"time"
 )
+
+func logOf(partition int32, sightings ...Sighting) (log []Record) {
+	for i, s := range sightings {
+		log = append(log, Record{s, partition, int64(i)})
+	}
+	return log
+}
 
 func sound() Evidence {
 	a1, a2, b := Sighting{"a1", "a"}, Sighting{"a2", "a"}, Sighting{"b1", "b"}
@@ -13,15 +21,20 @@ func sound() Evidence {
 			{ID: "a1", Account: "a", Version: 1, Delta: 5, Payout: true},
 			{ID: "a2", Account: "a", Version: 2, Delta: 7},
 			{ID: "b1", Account: "b", Version: 1, Brief: true},
+			{ID: "d1", Account: "d", Version: 1, Payout: true},
 		},
-		Log:        []Sighting{a1, a2, b, a1, a2, {"x", "c"}, b},
-		Effects:    []Sighting{a1, a2, b, {"x", "c"}},
-		Balances:   map[string]int{"a": 12, "b": 0, "c": 9},
-		Payouts:    map[string]int{"a1": 1},
-		Failures:   []Failure{{"b1", "too_old", true}},
-		Recoveries: []Recovery{{Complete: true}},
-		Resent:     []string{"b1"},
-		Reported:   1,
+		Log:           logOf(0, a1, a2, b, a1, a2, Sighting{"x", "c"}, b),
+		Deposed:       logOf(0, a1, a2, Sighting{"d1", "d"}),
+		Receipts:      []Sighting{a1, a2, b, {"x", "c"}},
+		FollowUps:     true,
+		RecoveryLimit: time.Second,
+		Effects:       []Sighting{a1, a2, b, {"x", "c"}},
+		Balances:      map[string]int{"a": 12, "b": 0, "c": 9},
+		Payouts:       map[string]int{"a1": 1},
+		Failures:      []Failure{{"b1", "too_old", true}},
+		Recoveries:    []Recovery{{Complete: true}},
+		Resent:        []string{"b1"},
+		Reported:      1,
 	}
 }
 
@@ -34,8 +47,15 @@ func TestEachCheckCanFail(t *testing.T) {
 		spoil     func(*Evidence)
 	}{
 		{"Setup", func(e *Evidence) { e.Told["r"] = Committed }},
-		{"Atomic", func(e *Evidence) { e.Log = append(e.Log, Sighting{"r", "a"}) }},
-		{"AtLeastOnce", func(e *Evidence) { e.Log = []Sighting{{"a1", "a"}, {"b1", "b"}} }},
+		{"Atomic", func(e *Evidence) { e.Log = append(e.Log, logOf(1, Sighting{"r", "a"})...) }},
+		{"AtLeastOnce", func(e *Evidence) { e.Log, e.Deposed = logOf(0, e.Effects[0], e.Effects[2]), e.Deposed[2:] }},
+		{"AtLeastOnce", func(e *Evidence) { e.Deposed = nil }},
+		{"AtLeastOnce", func(e *Evidence) { e.Receipts = e.Receipts[1:] }},
+		{"EffectOnce", func(e *Evidence) { e.Receipts = append(e.Receipts, e.Receipts[0]) }},
+		{"EffectOnce", func(e *Evidence) { e.Log = append(e.Log, logOf(1, Sighting{"d1", "d"})...) }},
+		{"EffectOnce", func(e *Evidence) { e.Strays = 1 }},
+		{"KeyOrder", func(e *Evidence) { e.Receipts[0], e.Receipts[1] = e.Receipts[1], e.Receipts[0] }},
+		{"NoStall", func(e *Evidence) { e.Recoveries[0].Took = time.Minute }},
 		{"KeyOrder", func(e *Evidence) { e.Log[0], e.Log[1] = e.Log[1], e.Log[0] }},
 		{"KeyOrder", func(e *Evidence) { e.Log = append(e.Log, e.Log[0]) }},
 		{"KeyOrder", func(e *Evidence) { e.Effects[0], e.Effects[1] = e.Effects[1], e.Effects[0] }},

@@ -9,6 +9,9 @@ const (
 	Brief   = "posting.brief"
 )
 
+// Receipts names the topic of follow-ups for a topic of postings. A receipt's key is the account, and its payload the posting's id.
+func Receipts(topic string) string { return topic + ".receipts" }
+
 // The accounts that the broken variants pick on.
 const (
 	// StuckAccount has a dead letter from the start to the end of the run.
