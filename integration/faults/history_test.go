@@ -62,7 +62,7 @@ func TestJudgeCatchesBrokenRecoveries(t *testing.T) {
 			sink.restoreDump(w, func() { id = postAndSettle(w) })()
 			return id + " was paid out 2 times"
 		}},
-		{"copy-passes-for-original", "NoBlindRetry", payFromACopy},
+		{"copy-passes-for-original", "EffectOnce", payFromACopy},
 		{"ignores-moves", "KeyOrder", overtakeOnANewPartition},
 		{"replay-skips-claims", "EffectOnce", func(w *world, sink *server) string {
 			w.command(sink.db, "replay", "start", "bank", "--all", "--again")
@@ -93,7 +93,7 @@ func payFromACopy(w *world, sink *server) string {
 	testenv.Eventually(w.t, "the copy pays", func() bool { return w.provider.payments()[id] > 0 })
 	end()
 	w.consumers[0].start()
-	return id + " was paid out 2 times"
+	return "a copy of the database went to work"
 }
 
 func overtakeOnANewPartition(w *world, _ *server) string {
