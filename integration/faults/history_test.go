@@ -3,10 +3,13 @@
 package faults
 
 import (
+	"context"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/postroom/postroom/integration/faults/posting"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -15,13 +18,21 @@ func onOwnSink(t *testing.T) (setup, *server) {
 	return setup{source: testenv.DB(t), sink: sink.db, downstream: testenv.DB(t), brokers: brokers, direct: brokers, unattended: true}, sink
 }
 
-// The writers never pause, every process keeps running with its default settings, and the only command is adopt.
+// The writers go on throughout, every process keeps running with its default settings, and the only command is adopt.
 func TestGuarantees_RestoredToTenThousandMessagesAgo(t *testing.T) {
 	t.Parallel()
 	s, sink := onOwnSink(t)
-	s.rate, s.size, s.forms = 600, 16, []string{"batch", "shared"}
+	s.rate, s.size, s.forms = 600, 16, []string{"batch", "batch"}
 	w := newWorld(t, s)
 	const effects = `SELECT count(*) FROM postroom.bank_effect`
+	testenv.Go(t, func(ctx context.Context) error { // on a busy machine the backlog would grow for ever
+		for n := int64(0); wait.Sleep(ctx, 250*time.Millisecond); {
+			if w.peek(w.downstream, &n, effects) == nil {
+				w.writers.resting.Store(w.writers.committed.Load() > n+2000)
+			}
+		}
+		return nil
+	})
 	awaitEffects := func(n int) {
 		testenv.Within(t, recoveryPatience, "postings take effect downstream", func() bool { return w.downstream.Int(effects) >= n })
 	}

@@ -130,6 +130,7 @@ func newWorld(t *testing.T, s setup) *world {
 		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
 		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", form, fmt.Sprint("-pgx=", i%2 == 1))))
 	}
+	testenv.Eventually(t, "every consumer is at work", func() bool { return s.sink.Int(`SELECT count(*) FROM postroom.inbox_worker`) >= len(s.forms) })
 	w.writers = startWriters(w, seed)
 	if !s.unattended {
 		testenv.Go(t, w.operate)
@@ -163,8 +164,8 @@ type member struct {
 
 func (w *world) newMember(name string, db *testenv.Database, command []string) *member {
 	m := &member{t: w.t, name: name, command: command, env: w.env(db), log: filepath.Join(w.dir, name+".log")}
-	// lib/pq sends arguments in two ways, so each pair has one member for each.
-	if strings.HasSuffix(name, "1") && strings.Contains(db.URL, "?") {
+	// lib/pq sends arguments in two ways, so one relay and one consumer use the second. pgx refuses the setting.
+	if (name == "relay1" || name == "downstream") && strings.Contains(db.URL, "?") {
 		m.env = append(m.env, "POSTROOM_DATABASE_URL="+db.URL+"&binary_parameters=yes")
 	}
 	m.start()
