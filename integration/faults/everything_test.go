@@ -17,7 +17,7 @@ var (
 	messageCount = flag.Int("messages", 5000, "commit at least this many messages")
 	overlap      = flag.Int("overlap", 6, "the most faults at a time")
 	bulk         = flag.Bool("bulk", false, "use large transactions and batch handlers, so that two cores can carry a high rate")
-	messageRate  = flag.Int("rate", 150, "messages a second")
+	messageRate  = flag.Int("rate", 100, "messages a second")
 )
 
 // Leases and timeouts have their default settings here.

@@ -75,12 +75,12 @@ func (k *Kafka) Leader(ctx context.Context, topic string, partition int32) (*Kaf
 // is in sync. The partition needs two replicas among three nodes, and min.insync.replicas=1. It freezes
 // first the follower and then the leader, and returns when the follower leads, which can take a minute.
 func (k *Kafka) ElectUnclean(ctx context.Context, topic string, partition int32, write func()) error {
-	p, err := k.Nodes[0].awaitPartition(ctx, topic, partition, func(p kadm.PartitionDetail) bool { return len(p.ISR) == len(p.Replicas) })
+	p, err := k.Nodes[0].awaitPartition(ctx, topic, partition, func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 2 && len(p.ISR) == 2 })
 	if err != nil {
 		return err
 	}
-	if len(k.Nodes) != 3 || len(p.Replicas) != 2 {
-		return errors.New("an unclean election needs three nodes, and a partition with two replicas")
+	if len(k.Nodes) != 3 {
+		return errors.New("an unclean election needs three nodes")
 	}
 	at := slices.Index(p.Replicas, p.Leader)
 	leader, follower, third := k.Nodes[p.Leader-1], k.Nodes[p.Replicas[1-at]-1], k.Nodes[6-p.Replicas[0]-p.Replicas[1]-1]
