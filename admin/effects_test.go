@@ -499,7 +499,7 @@ func TestErase_NamesAnOperationWithMoreCausesThanItKeeps(t *testing.T) {
 // The hook's evidence is in the history, which this does not touch.
 func (c *chain) forget(sources string) {
 	c.Do(`DELETE FROM postroom.operation_cause; DELETE FROM postroom.operation_batch;
-		UPDATE postroom.operation SET origin = NULL, source = ` + sources + `;
+		UPDATE postroom.operation SET origin = NULL, baggage = NULL, conversation = NULL, source = ` + sources + `;
 		UPDATE postroom.operation SET consumer = '' WHERE source = ''`)
 }
 

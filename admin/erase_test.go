@@ -125,6 +125,9 @@ func TestErase_LeavesNoContentAndKeepsDeduplication(t *testing.T) {
 	send("m5", rig.TooLarge(secret), time.Time{})
 	d.await(1, admin.Filter{ID: "m5"})
 	send("m6", secret, time.Now().Add(time.Hour))
+	for _, table := range []string{"operation", "operation_conflict"} { // as with Propagate
+		d.Do(`UPDATE postroom.`+table+` SET baggage = $1`, []byte(`{"headers":{"email":"`+secret+`"}}`))
+	}
 	// These come only from a broker, a late worker and an unquoted word in an error.
 	d.Do(`UPDATE postroom.held SET error = $1`, secret)
 	d.Do(`UPDATE postroom.operation_event SET result = $1`, []byte(secret))

@@ -267,7 +267,7 @@ func TestContext_IsBounded(t *testing.T) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
-		return s.box.Enqueue(ctx, tx, full)
+		return s.box.Enqueue(outbox.WithHeader(ctx, "tenant", ""), tx, full) // only the ids may be left off
 	})
 	s.wantCarried("full", "||")
 	for _, name := range []string{"", "ce_source", "CE_type", wire.Derived, wire.MessageID} {

@@ -71,13 +71,13 @@ func TestNoStall_BrokerHangsUpOnLargeRequests(t *testing.T) {
 	topic := w.topic(1)
 	cluster.ControlKey(int16(kmsg.Produce), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
-		return nil, errors.New("too large"), len(req.AppendTo(nil)) > 100_000
+		return nil, errors.New("too large"), len(req.AppendTo(nil)) > 1_010_000
 	})
 	msgs := series(topic, 10, 0, 10)
 	for i := range msgs {
-		msgs[i] = sized(msgs[i], 5000)
+		msgs[i] = sized(msgs[i], 15_000)
 	}
-	w.enqueue(sized(msg(topic, "large", 0), 100_000))
+	w.enqueue(sized(msg(topic, "large", 0), 1_020_000))
 	w.enqueue(msgs...)
 	w.start()
 	if got := w.expect(topic, 100); len(got) != 100 {

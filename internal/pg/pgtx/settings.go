@@ -17,6 +17,8 @@ type Settings struct {
 	// Durable overrules a session whose commits a crash or a failover could take back.
 	// A stricter setting is left alone.
 	Durable bool
+	// First is statements that would undo the settings, and so run before them. Each has its semicolon.
+	First string
 	// Also is further SET LOCAL statements.
 	Also string
 }
@@ -37,7 +39,7 @@ func (s Settings) sql() string {
 	if s.Durable {
 		stmt += ";" + durableSQL
 	}
-	return stmt
+	return s.First + stmt
 }
 
 // setLocal never rounds down to 0, which would mean no limit.

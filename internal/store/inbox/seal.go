@@ -97,7 +97,7 @@ const (
 // The handlers' time comes off the idle timeout, so that a commit lost in a silent network frees its claims sooner.
 func (t *HandlerTx) unsealing(first string) pgtx.Settings {
 	settings := pgtx.Bounded(t.replica.cfg.Timeout)
-	settings.Also = first + unsealSQL
+	settings.First, settings.Also = first, unsealSQL
 	return settings
 }
 
@@ -115,7 +115,7 @@ func (t *HandlerTx) TakeBackAndCommit(ctx context.Context) error {
 	if t.Folded() {
 		return t.CommitAfter(ctx, t.lastReset+pgtx.RestoreByCursorSQL+unsealSQL)
 	}
-	if err := t.unsealing(t.lastReset+pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
+	if err := t.unsealing(t.lastReset + pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
 		return err
 	}
 	return t.Commit(ctx)

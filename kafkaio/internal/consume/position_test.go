@@ -32,6 +32,7 @@ func calls(s *kafkatest.Site, cfg kafkaio.SourceConfig, topic string) (next func
 		bounded, cancel := context.WithTimeout(ctx, testenv.Patience)
 		defer cancel()
 		all <- call{p, bounded, s.T}
+		<-bounded.Done() // or cancel could hide the cause
 		<-ctx.Done()
 	}, topic)
 	return func() call { return testenv.Receive(s.T, "a call of work", all) }

@@ -195,6 +195,7 @@ func TestSource_ReadsAheadOnlyUpToTheBuffer(t *testing.T) {
 		s.Send(plain, kafkatest.RecordsOf(topic, 0, strings.Repeat("x", 10<<10))...)
 	}
 	var furthest atomic.Int64
+	furthest.Store(-1) // one fetch, at offset 0, can fill the buffer
 	fake.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		for _, p := range req.(*kmsg.FetchRequest).Topics[0].Partitions {
 			if p.Partition == 0 {
@@ -218,7 +219,7 @@ func TestSource_ReadsAheadOnlyUpToTheBuffer(t *testing.T) {
 		s.Put(topic, 1, value)
 		r.AwaitValue(value)
 	}
-	if at := furthest.Load(); at == 0 || at > 10 {
+	if at := furthest.Load(); at < 0 || at > 10 {
 		t.Errorf("the stuck partition was fetched up to record %d, and the buffer holds 10", at)
 	}
 	close(release)
