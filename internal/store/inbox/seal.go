@@ -115,7 +115,7 @@ func (t *HandlerTx) TakeBackAndCommit(ctx context.Context) error {
 	if t.Folded() {
 		return t.CommitAfter(ctx, t.lastReset+pgtx.RestoreByCursorSQL+unsealSQL)
 	}
-	if err := t.unsealing(t.lastReset + pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
+	if err := t.unsealing(t.lastReset+pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
 		return err
 	}
 	return t.Commit(ctx)
