@@ -221,7 +221,7 @@ func (p *probe) Fatal(a ...any)            { p.Fatalf("%s", fmt.Sprint(a...)) }
 
 // says runs do, and requires it to say all of want.
 func (p *probe) says(do func(), want ...string) {
-	p.TB.Helper()
+	p.Helper()
 	p.said.Reset()
 	ended := make(chan struct{})
 	go func() { defer close(ended); do() }()
