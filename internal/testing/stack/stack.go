@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/postroom/postroom/internal/devserver"
@@ -18,6 +19,7 @@ type Stack struct {
 	mu     sync.Mutex
 	pooler *PgBouncer
 	proxy  *netfault.Proxy
+	server string // the address behind the pooler
 }
 
 // DatabaseURL returns the URL of a running PostgreSQL. With POSTROOM_PGBOUNCER set,
@@ -44,9 +46,19 @@ func (s *Stack) DatabaseURL(ctx context.Context) (string, error) {
 			pooler.Close()
 			return "", err
 		}
-		s.pooler, s.proxy = pooler, proxy
+		s.pooler, s.proxy, s.server = pooler, proxy, server.Host
 	}
 	return devserver.URLAt(s.proxy.Addr()), nil
+}
+
+// Direct returns a URL that leads to the shared pooler as one that leads past it. Other text is unchanged.
+func (s *Stack) Direct(url string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.proxy == nil {
+		return url
+	}
+	return strings.Replace(url, "@"+s.proxy.Addr()+"/", "@"+s.server+"/", 1)
 }
 
 // Close stops what the Stack started.

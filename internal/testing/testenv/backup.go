@@ -75,6 +75,9 @@ func (d *Database) tool(name string, stdin []byte, args ...string) []byte {
 	bin, err := devserver.PostgresBin(context.Background())
 	Must(d.t, err)
 	var stderr bytes.Buffer
+	for i, arg := range args {
+		args[i] = servers.Direct(arg) // the tools keep settings in their session
+	}
 	cmd := exec.Command(filepath.Join(bin, name), args...)
 	// In a deadlock with a running process, that one gives way.
 	cmd.Env = append(cmd.Environ(), "PGOPTIONS=-c deadlock_timeout=1min")
