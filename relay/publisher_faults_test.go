@@ -25,9 +25,9 @@ func TestQuotaIsWaitedOutAndNamed(t *testing.T) {
 	var until atomic.Pointer[time.Time]
 	cluster.ControlKey(int16(kmsg.Produce), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		res := req.ResponseKind().(*kmsg.ProduceResponse)
-		res.ThrottleMillis = 1500
+		res.ThrottleMillis = 4000 // several heartbeats, since one must name the wait
 		res.Topics = []kmsg.ProduceResponseTopic{{Topic: topic, Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.NotEnoughReplicas.Code}}}}
-		until.Store(new(time.Now().Add(1500 * time.Millisecond)))
+		until.Store(new(time.Now().Add(4 * time.Second)))
 		return res, nil, true
 	})
 	w.onSend(func(ctx context.Context, batches []transport.Batch, send func(context.Context) error) error {
@@ -39,7 +39,7 @@ func TestQuotaIsWaitedOutAndNamed(t *testing.T) {
 	})
 	w.enqueue(series(topic, 1, 0, 50)...)
 	r := w.start()
-	w.until(1, "relay_instance WHERE waiting -> 0 ->> 'reason' = 'quota'")
+	w.until(1, `relay_instance WHERE waiting @> '[{"reason": "quota"}]'`)
 	w.enqueue(series(topic, 1, 50, 2000)...)
 	if got := w.expect(topic, 2000); len(got) != 2000 || r.held.Load() > 0 {
 		t.Errorf("the topic has %d records, and %d messages were held", len(got), r.held.Load())

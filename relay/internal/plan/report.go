@@ -43,8 +43,8 @@ func (p *Planner) Report(now time.Time) (partitions map[string]int, waits []rela
 				add(t, part.number, part.failure)
 			}
 		}
-		// A failure says more, and readers take a topic's first wait.
-		if failing := len(waits) > 0 && waits[len(waits)-1].Topic == name; !failing && p.overQuota(t, now) {
+		// This comes last, since a failure says more and readers take a topic's first wait.
+		if p.overQuota(t, now) {
 			add(t, -1, t.quota)
 		}
 	}
