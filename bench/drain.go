@@ -160,7 +160,7 @@ func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int
 	used := after.since(before)
 	each := func(d time.Duration) float64 { return float64(d.Microseconds()) / float64(n) }
 	d.messages, d.rate = n, float64(n)/took.Seconds()
-	d.relayCPU, d.postgresCPU, d.kafkaCPU = each(used.relay), each(used.postgres), each(used.kafka)
+	d.relayCPU, d.postgresCPU, d.kafkaCPU = each(used.process), each(used.postgres), each(used.kafka)
 	d.tableBytes, d.walBytes = float64(table)/float64(backlog), float64(walAfter-walBefore)/float64(backlog)
 	d.recordsBytes = float64(recordBytes) / float64(n)
 	return d, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,58 +10,128 @@ import (
 	"github.com/postroom/postroom/bench/internal/report"
 )
 
+// A setting is a column of the inbox's table.
+type setting struct {
+	name, column, suffix string // for --where, for the table, and for its targets
+	pooled, slowFsync    bool
+	delay, pause         time.Duration
+	forms                []form  // each near the one that it is compared with
+	least                float64 // in place of the usual targets, unless zero
+}
+
+var settings = []setting{
+	{name: "direct", column: report.Rate, forms: []form{parkedForm, defaultForm, loopForm, pgxForm, batchForm, sharedPgxForm, sharedForm, unguardedForm}},
+	{name: "pooled", column: report.Pooled, suffix: ", behind PgBouncer", pooled: true, forms: []form{parkedForm, defaultForm, loopForm, pgxForm, batchForm, sharedForm}},
+	{name: "delayed", column: "1 ms added", suffix: ", 1 ms added", delay: time.Millisecond, least: 1.25, forms: []form{defaultForm, loopForm, pgxForm}},
+	{name: "delayed-pooled", column: "Both", suffix: ", 1 ms added, behind PgBouncer", delay: time.Millisecond, pooled: true, least: 1.25, forms: []form{defaultForm, loopForm, pgxForm}},
+	{name: "fsync", column: "Slow fsync", suffix: ", slow fsync", slowFsync: true, forms: []form{defaultForm, loopForm}},
+	{name: "handler", column: "5 ms handler", suffix: ", 5 ms handler", pause: 5 * time.Millisecond, forms: []form{defaultForm, loopForm}},
+}
+
+// inboxRatios are the targets. One applies in each setting that has both of its forms.
+var inboxRatios = []struct {
+	name     string
+	of, over form
+	least    float64
+}{
+	{"Default form ÷ the tuned loop", defaultForm, loopForm, 0.9},
+	{"Default form on pgx ÷ the tuned loop", pgxForm, loopForm, 1},
+	{"Shared commit ÷ the tuned loop", sharedForm, loopForm, 4},
+	{"Batch handler ÷ the tuned loop", batchForm, loopForm, 12},
+	{"Parked followers released ÷ the default form", parkedForm, defaultForm, 0.8},
+	{"Shared commit ÷ no deduplication", sharedForm, unguardedForm, 0.7},
+}
+
+// fewKeys has too few keys for their failures to slow the consumer down.
+var fewKeys = shape{bytes: 256, keys: 48, topics: 1, partitions: 6}
+
 func inboxSuite(ctx context.Context, r *rig, s *report.Sheet) error {
-	if err := r.warmBroker(ctx); err != nil {
-		return err
-	}
-	l, err := r.produce(ctx, r.records, timeOrdered)
-	if err != nil {
-		return err
-	}
-	defer r.dropLoad(ctx, l)
-	measure := func(column string, pause time.Duration, forms ...string) error {
-		for _, form := range forms {
-			var (
-				undo closers
-				rate float64
-			)
-			c, err := r.newConsumer(ctx, r.pg, l, &undo)
-			if err == nil {
-				c.pause = pause
-				rate, err = c.rate(ctx, form, r.records)
-			}
-			undo.close()
-			if err != nil {
-				return err
-			}
-			s.Add(form, column, rate)
+	rows := []form{loopForm, defaultForm, pgxForm, sharedForm, sharedPgxForm, batchForm, parkedForm, unguardedForm}
+	for _, in := range settings {
+		if !r.where.has(in.name) {
+			continue
 		}
-		return nil
+		speeds, err := r.consumeIn(ctx, in)
+		if err != nil {
+			return fmt.Errorf("%s: %w", in.name, err)
+		}
+		first := len(s.Figures) == 0
+		for _, f := range rows {
+			if got, ok := speeds[f]; ok {
+				got.record(s, f.row, in.column, first)
+			}
+		}
+		for _, t := range inboxRatios {
+			if of, over := speeds[t.of].rate, speeds[t.over].rate; of > 0 && over > 0 {
+				s.AtLeast(t.name+in.suffix, of/over, cmp.Or(in.least, t.least))
+			}
+		}
 	}
-	const slowFsync, slowHandler = "With slow fsync", "With a 5 ms handler"
-	if err := measure(report.Rate, 0, loopForm, defaultForm, batchForm, sharedForm, unguardedForm); err != nil {
-		return err
-	}
-	if err := r.withSlowFsync(ctx, func() error { return measure(slowFsync, 0, loopForm, defaultForm) }); err != nil {
-		return err
-	}
-	if err := measure(slowHandler, 5*time.Millisecond, loopForm, defaultForm); err != nil {
-		return err
-	}
-	ratio := func(column, form, other string) float64 { return s.Value(form, column) / s.Value(other, column) }
-	s.AtLeast("Default form ÷ the loop", ratio(report.Rate, defaultForm, loopForm), 2)
-	s.AtLeast("Default form ÷ the loop, slow fsync", ratio(slowFsync, defaultForm, loopForm), 4)
-	s.AtLeast("Default form ÷ the loop, 5 ms handler", ratio(slowHandler, defaultForm, loopForm), 4)
-	s.AtLeast("Shared commit ÷ the loop", ratio(report.Rate, sharedForm, loopForm), 8)
-	s.AtLeast("Shared commit ÷ no deduplication", ratio(report.Rate, sharedForm, unguardedForm), 0.7)
-	s.AtLeast("Batch handler ÷ the loop", ratio(report.Rate, batchForm, loopForm), 20)
 	return nil
+}
+
+// consumeIn gives each form one turn.
+func (r *rig) consumeIn(ctx context.Context, in setting) (map[form]speed, error) {
+	var undo closers
+	defer undo.close()
+	via, err := r.pg.access(ctx, in.pooled, in.delay, &undo)
+	if err != nil {
+		return nil, err
+	}
+	speeds := map[form]speed{}
+	measure := func() (err error) {
+		for _, f := range inTurn(r, in.forms) {
+			if err == nil && r.only.has(f.name) {
+				speeds[f], err = r.consume(ctx, f, via, in.pause)
+			}
+		}
+		return err
+	}
+	if err := r.settle(ctx, r.pg); err != nil {
+		return nil, err
+	}
+	if in.slowFsync {
+		return speeds, r.withSlowFsync(ctx, measure)
+	}
+	return speeds, measure()
+}
+
+func (r *rig) consume(ctx context.Context, f form, via access, pause time.Duration) (speed, error) {
+	look, total := standard, r.records
+	if f == parkedForm {
+		look, total = fewKeys, r.followers
+	}
+	l, err := r.fullTopic(ctx, look, total)
+	if err != nil {
+		return speed{}, err
+	}
+	var undo closers
+	defer undo.close()
+	c, err := r.newConsumer(ctx, r.pg, l, f != loopForm && f != unguardedForm, &undo)
+	if err != nil {
+		return speed{}, err
+	}
+	c.via, c.pause = via, pause
+	return c.rate(ctx, f, total)
+}
+
+// fullTopic returns a load of n messages, which is made once and read by many groups.
+func (r *rig) fullTopic(ctx context.Context, s shape, n int) (l *load, err error) {
+	if l = r.topics[s]; l == nil {
+		if l, err = r.produce(ctx, s, n, timeOrdered); err == nil {
+			r.topics[s] = l
+			r.awaitCalm(ctx, 3*time.Second)
+		}
+	}
+	return l, err
 }
 
 func storedSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	if err := r.warmBroker(ctx); err != nil {
 		return err
 	}
+	defer func(usual time.Duration) { r.turn = usual }(r.turn)
+	r.turn *= 3 // long enough for several purges
 	for _, ids := range []idKind{timeOrdered, random} {
 		if err := r.storedRates(ctx, s, ids); err != nil {
 			return fmt.Errorf("%s ids: %w", ids.name, err)
@@ -70,18 +141,18 @@ func storedSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 }
 
 func (r *rig) storedRates(ctx context.Context, s *report.Sheet, ids idKind) error {
-	l, err := r.produce(ctx, r.records, ids)
+	l, err := r.produce(ctx, standard, r.records, ids)
 	if err != nil {
 		return err
 	}
 	defer r.dropLoad(ctx, l)
 	var undo closers
 	defer undo.close()
-	empty, err := r.newConsumer(ctx, r.pg, l, &undo)
+	empty, err := r.newConsumer(ctx, r.pg, l, true, &undo)
 	if err != nil {
 		return err
 	}
-	full, err := r.newConsumer(ctx, r.pg, l, &undo)
+	full, err := r.newConsumer(ctx, r.pg, l, true, &undo)
 	if err != nil {
 		return err
 	}
@@ -91,13 +162,16 @@ func (r *rig) storedRates(ctx context.Context, s *report.Sheet, ids idKind) erro
 	expiredSQL := `SELECT count(*) FROM ` + full.schema + `.inbox WHERE scope_id = (SELECT max(id) FROM ` + full.schema + `.inbox_scope)
 		AND kept_from < now() - interval '14 days'`
 	expired := r.storedIDs / expiredShare
-	for _, form := range []string{defaultForm, sharedForm} {
+	for _, form := range []form{defaultForm, sharedForm} {
+		if err := r.settle(ctx, r.pg); err != nil {
+			return err
+		}
 		// One straight after the other, so that the machine has little time to drift.
 		fast, err := empty.rate(ctx, form, r.records)
 		if err != nil {
 			return err
 		}
-		rate, err := full.rate(ctx, form, r.records)
+		slow, err := full.rate(ctx, form, r.records)
 		if err != nil {
 			return err
 		}
@@ -108,11 +182,11 @@ func (r *rig) storedRates(ctx context.Context, s *report.Sheet, ids idKind) erro
 		if !r.short && (left == expired || left == 0) {
 			return errors.New("purging did not run for the whole measurement")
 		}
-		row := form + ", " + ids.name + " ids"
-		s.Add(row, "Empty table, messages/s", fast)
-		s.Add(row, "Full table, messages/s", rate)
+		row := form.row + ", " + ids.name + " ids"
+		s.Add(row, "Empty table, messages/s", fast.rate)
+		s.Add(row, "Full table, messages/s", slow.rate)
 		s.Add(row, "Ids purged meanwhile", float64(expired-left))
-		s.AtLeast(row+": full ÷ empty", rate/fast, 0.7)
+		s.AtLeast(row+": full ÷ empty", slow.rate/fast.rate, 0.7)
 		expired = left
 	}
 	// Taken from a table and indexes that grew by real claims.

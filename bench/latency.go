@@ -169,10 +169,10 @@ func idleSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 				return err
 			}
 			used, percent := after.since(before), 100/time.Since(start).Seconds()
-			s.Add(name, "Relay, % of a core", used.relay.Seconds()*percent)
+			s.Add(name, "Relay, % of a core", used.process.Seconds()*percent)
 			s.Add(name, "PostgreSQL, % of a core", used.postgres.Seconds()*percent)
 			if name == postroom {
-				s.AtMost("Idle relay, % of a core", used.relay.Seconds()*percent, 0.5)
+				s.AtMost("Idle relay, % of a core", used.process.Seconds()*percent, 0.5)
 			}
 			return nil
 		})

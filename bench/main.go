@@ -23,6 +23,8 @@ type options struct {
 	runs                       int
 	short, json, writeDocs     bool
 	docs, save, load, profiles string
+	only, where                choice
+	turn                       time.Duration
 }
 
 func main() {
@@ -51,6 +53,9 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.save, "save", "", "merge each finished suite into this JSON `file`")
 	flags.StringVar(&o.load, "load", "", "measure nothing, and take the results from this JSON `file`")
 	flags.StringVar(&o.profiles, "profile", "", "save CPU profiles of Postroom's relay and inbox in this `folder`")
+	flags.DurationVar(&o.turn, "turn", 0, "time each consumer for this long in a run, instead of "+fullScale.turn.String())
+	o.only.flag(flags, "only", "the contenders", "loop", "pgio", "pgx", "shared", "shared-pgx", "batch", "parked", "unguarded")
+	o.where.flag(flags, "where", "in the settings", "direct", "pooled", "delayed", "delayed-pooled", "fsync", "handler")
 	flags.Usage = func() {
 		fmt.Fprintf(os.Stderr, "Usage: go run -C bench . [flags] [suite ...]\n\nSuites, all by default:\n%s\nFlags:\n", suiteList())
 		flags.PrintDefaults()
@@ -62,8 +67,8 @@ func run(ctx context.Context, args []string) error {
 		return err
 	case o.runs < 1:
 		return errors.New("--runs must be 1 or more")
-	case o.writeDocs && o.docs == defaultDocs && (o.short || o.profiles != ""):
-		return errors.New("figures taken with --short or --profile are not for publishing; give --docs a copy of the page")
+	case o.writeDocs && o.docs == defaultDocs && (o.short || o.profiles != "" || len(o.only)+len(o.where) > 0):
+		return errors.New("figures taken with --short, --profile, --only or --where are not for publishing; give --docs a copy of the page")
 	}
 
 	var all []report.Result
@@ -125,9 +130,12 @@ func replay(path string, chosen []suite, publish func(report.Result) error) erro
 
 // measure goes on after a suite that fails, and returns all the failures.
 func (o options) measure(ctx context.Context, chosen []suite, publish func(report.Result) error) (err error) {
-	r := &rig{scale: fullScale, rehearsed: map[drainTask]bool{}}
+	r := &rig{scale: fullScale, only: o.only, where: o.where, rehearsed: map[drainTask]bool{}, topics: map[shape]*load{}}
 	if o.short {
 		r.scale = shortScale
+	}
+	if o.turn > 0 {
+		r.turn = o.turn
 	}
 	if o.profiles != "" {
 		if r.profiles, err = filepath.Abs(o.profiles); err != nil {
@@ -170,6 +178,7 @@ func (r *rig) repeat(ctx context.Context, s suite, runs int) (report.Result, err
 	r.suite = s.name
 	sheets := make([]report.Sheet, runs)
 	for i := range sheets {
+		r.run = i
 		if err := s.run(ctx, r, &sheets[i]); err != nil {
 			return report.Result{}, err
 		}

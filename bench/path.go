@@ -78,11 +78,11 @@ func (p *pipeline) highest(ctx context.Context) (float64, error) {
 	return 0, fmt.Errorf("not even a third of the estimated %.0f a second held", capacity)
 }
 
-func (r *rig) wholePath(ctx context.Context, relay, form string) (rate float64, latency delays, err error) {
+func (r *rig) wholePath(ctx context.Context, relay string, form form) (rate float64, latency delays, err error) {
 	err = r.withRelay(ctx, relay, direct, standard, func(process *relayProcess, l *load) error {
 		var undo closers
 		defer undo.close()
-		c, err := r.newConsumer(ctx, process.db, l, &undo)
+		c, err := r.newConsumer(ctx, process.db, l, true, &undo)
 		if err != nil {
 			return err
 		}
@@ -120,8 +120,11 @@ func (r *rig) wholePath(ctx context.Context, relay, form string) (rate float64, 
 }
 
 func pathSuite(ctx context.Context, r *rig, s *report.Sheet) error {
-	const theirs, median = "Debezium and the loop", "Median at half that rate, ms"
-	for _, c := range []struct{ row, relay, form string }{{postroom, postroom, defaultForm}, {theirs, debezium, loopForm}} {
+	const theirs, median = "Debezium and the tuned loop", "Median at half that rate, ms"
+	for _, c := range []struct {
+		row, relay string
+		form       form
+	}{{postroom, postroom, defaultForm}, {theirs, debezium, loopForm}} {
 		rate, latency, err := r.wholePath(ctx, c.relay, c.form)
 		if err != nil {
 			return err

@@ -28,8 +28,8 @@ var (
 )
 
 // produce makes a load and writes n of its messages straight to Kafka, with the relay's headers.
-func (r *rig) produce(ctx context.Context, n int, ids idKind) (*load, error) {
-	l, err := r.newLoad(ctx, standard)
+func (r *rig) produce(ctx context.Context, s shape, n int, ids idKind) (*load, error) {
+	l, err := r.newLoad(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (r *rig) warmBroker(ctx context.Context) error {
 }
 
 func (r *rig) exerciseBroker(ctx context.Context) error {
-	l, err := r.produce(ctx, r.jvmWarmUp, timeOrdered)
+	l, err := r.produce(ctx, standard, r.jvmWarmUp, timeOrdered)
 	if err != nil {
 		return err
 	}

@@ -150,6 +150,9 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 	if err := p.prepareOutbox(ctx); err != nil {
 		return err
 	}
+	if err := r.buildPostroom(ctx); err != nil {
+		return err
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err

@@ -38,13 +38,18 @@ const (
 //go:embed slowfsync/slowfsync.c
 var slowFsyncSource string
 
-var quiet = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+var (
+	quiet  = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	silent = slog.New(slog.DiscardHandler)
+)
 
 // A rig holds the servers that all suites share.
 type rig struct {
 	scale
-	profiles string // the folder for CPU profiles, or empty
-	suite    string // the one that is running
+	profiles    string // the folder for CPU profiles, or empty
+	suite       string // the one that is running
+	run         int    // of that suite, from 0
+	only, where choice
 
 	dir          string
 	pg           *database
@@ -55,6 +60,8 @@ type rig struct {
 	debezium     *relayProcess // started on first use, and frozen between uses
 	brokerRounds int           // of warming up
 	rehearsed    map[drainTask]bool
+	topics       map[shape]*load
+	built        bool // the command
 	names        int
 	closers      closers
 }
@@ -80,7 +87,6 @@ func (r *rig) start(ctx context.Context) (err error) {
 	}
 	r.closers.add(func() { _ = os.RemoveAll(r.dir) })
 	starting, startCtx := errgroup.WithContext(ctx)
-	starting.Go(func() error { return r.buildPostroom(startCtx) })
 	starting.Go(func() (err error) {
 		if err := r.buildSlowFsync(startCtx); err != nil {
 			return err
@@ -152,11 +158,15 @@ func output(cmd *exec.Cmd) (string, error) {
 }
 
 func (r *rig) buildPostroom(ctx context.Context) (err error) {
+	if r.built {
+		return nil
+	}
 	build := exec.CommandContext(ctx, "go", "build", "-o", filepath.Join(r.dir, "postroom"), "./cmd/postroom")
 	if build.Dir, err = output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)); err != nil {
 		return fmt.Errorf("find the repository (start the benchmark with go run -C bench .): %w", err)
 	}
 	_, err = output(build)
+	r.built = err == nil
 	return err
 }
 

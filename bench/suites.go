@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -57,28 +58,48 @@ func suiteList() string {
 // A scale says how much and how long the suites measure.
 type scale struct {
 	short bool
-	// Numbers of messages: in an outbox, in a topic, in the inbox's table, and through a JVM before it counts as warm.
-	backlog, records, storedIDs, jvmWarmUp int
+	// Numbers of messages: in an outbox, in a topic, parked, in the inbox's table, and through a JVM before it counts as warm.
+	backlog, records, followers, storedIDs, jvmWarmUp int
 
-	slowDrain                      time.Duration // cuts off a slow peer's drain
-	leadIn                         time.Duration // goes before a measurement
-	jitSpan                        time.Duration // the same, where single messages take paths that the JVMs have not compiled
-	slowLatency, fastLatency       time.Duration
-	idle, enqueueSpan, consumeSpan time.Duration
-	estimateSpan, holdSpan         time.Duration
+	slowDrain                time.Duration // cuts off a slow peer's drain
+	leadIn                   time.Duration // goes before a measurement
+	jitSpan                  time.Duration // the same, where single messages take paths that the JVMs have not compiled
+	slowLatency, fastLatency time.Duration
+	idle, enqueueSpan        time.Duration
+	turn                     time.Duration // of one consumer
+	estimateSpan, holdSpan   time.Duration
 }
 
 var (
 	fullScale = scale{
-		backlog: 400_000, records: 400_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
+		backlog: 400_000, records: 300_000, followers: 6000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
 		slowDrain: 4 * time.Second, leadIn: time.Second, jitSpan: 6 * time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
-		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, consumeSpan: 3 * time.Second,
+		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, turn: time.Second,
 		estimateSpan: 6 * time.Second, holdSpan: time.Minute,
 	}
 	shortScale = scale{
-		short: true, backlog: 10_000, records: 40_000, storedIDs: 100_000, jvmWarmUp: 2000,
+		short: true, backlog: 10_000, records: 40_000, followers: 1000, storedIDs: 100_000, jvmWarmUp: 2000,
 		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, jitSpan: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
-		idle: time.Second, enqueueSpan: 200 * time.Millisecond, consumeSpan: 400 * time.Millisecond,
+		idle: time.Second, enqueueSpan: 200 * time.Millisecond, turn: 100 * time.Millisecond,
 		estimateSpan: 400 * time.Millisecond, holdSpan: time.Second,
 	}
 )
+
+// A choice is the value of a flag that names some contenders or settings. Empty means all.
+type choice []string
+
+func (c *choice) has(name string) bool { return len(*c) == 0 || slices.Contains(*c, name) }
+
+// flag defines a flag that takes some of the known names.
+func (c *choice) flag(flags *flag.FlagSet, name, what string, known ...string) {
+	list := strings.Join(known, ", ")
+	flags.Func(name, "measure only "+what+" with these comma-separated `names`: "+list, func(value string) error {
+		for word := range strings.SplitSeq(value, ",") {
+			if !slices.Contains(known, word) {
+				return fmt.Errorf("%q is none of %s", word, list)
+			}
+			*c = append(*c, word)
+		}
+		return nil
+	})
+}

@@ -44,14 +44,19 @@ func procMiB(path, name string) (float64, error) {
 func peakMiB(pid int) (float64, error) { return procMiB(fmt.Sprintf("/proc/%d/status", pid), "VmHWM") }
 
 // usage is the CPU time of each part.
-type usage struct{ relay, postgres, kafka time.Duration }
+type usage struct{ process, postgres, kafka time.Duration }
 
 func (u usage) since(v usage) usage {
-	return usage{u.relay - v.relay, u.postgres - v.postgres, u.kafka - v.kafka}
+	return usage{u.process - v.process, u.postgres - v.postgres, u.kafka - v.kafka}
 }
 
-func (p *relayProcess) usage() (u usage, err error) {
-	pidFile, err := os.ReadFile(filepath.Join(p.db.server.DataDir(), "postmaster.pid"))
+func (p *relayProcess) usage() (usage, error) {
+	u, err := p.db.usage(p.process.Pid())
+	return u, errors.Join(err, p.alive())
+}
+
+func (d *database) usage(pid int) (u usage, err error) {
+	pidFile, err := os.ReadFile(filepath.Join(d.server.DataDir(), "postmaster.pid"))
 	if err != nil {
 		return u, err
 	}
@@ -78,6 +83,6 @@ func (p *relayProcess) usage() (u usage, err error) {
 			}
 		}
 	}
-	u.relay, err = cpuTime(p.process.Pid())
-	return u, errors.Join(err, p.alive())
+	u.process, err = cpuTime(pid)
+	return u, err
 }

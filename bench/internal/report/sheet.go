@@ -15,11 +15,15 @@ import (
 const (
 	Postroom     = "Postroom"
 	DefaultForm  = "Default form"
+	TunedLoop    = "Tuned loop"
+	PgxForm      = "Default form on pgx"
+	ParkedForm   = "Parked followers released"
 	SharedForm   = "Shared commit"
 	BatchForm    = "Batch handler"
 	RelayRunning = "Relay running"
 
 	Rate        = "Messages/s"
+	Pooled      = "Behind PgBouncer"
 	RelayCPU    = "Relay CPU, µs each"
 	PostgresCPU = "PostgreSQL CPU, µs each"
 	KafkaCPU    = "Kafka CPU, µs each"
