@@ -30,7 +30,9 @@ func TestNoStall_BesideATopicThatHangsAndBehindAHotKey(t *testing.T) {
 			records = append(records, &kgo.Record{Topic: topic, Key: fmt.Append(nil, name, i%keys), Value: make([]byte, 20_000),
 				Headers: []kgo.RecordHeader{{Key: "message_id", Value: fmt.Append(nil, name, i)}}})
 		}
-		s.Send(s.Witness, records...)
+		for batch := range slices.Chunk(records, 5) { // one batch of them all would fill the buffer, and be in the way
+			s.Send(s.Witness, batch...)
+		}
 	}
 	in, err := inbox.New(db.DB, busy, inbox.Config{Schema: db.Schema, Logger: testenv.Logger(t), Timeout: time.Hour,
 		MaxBufferedBytes: 1 << 20, DrainTimeout: time.Millisecond})
@@ -49,13 +51,15 @@ func TestNoStall_BesideATopicThatHangsAndBehindAHotKey(t *testing.T) {
 		}
 		return nil
 	})
-	send(hanging, "hangs", 100, 100)
 	source := s.Client.Source(kafkaio.SourceConfig{})
 	testenv.Go(t, func(ctx context.Context) error { return in.Run(ctx, source) })
+	send(busy, "first", 1, 1)
+	testenv.Eventually(t, "the busy topic to have its share", func() bool { return applied.Load() == 1 })
+	send(hanging, "hangs", 100, 100)
 	testenv.Eventually(t, "every worker to hang", func() bool { return hung.Load() >= 8 })
 	send(busy, "hot", 300, 1)
 	send(busy, "good", 20, 20)
-	testenv.Eventually(t, "the healthy keys", func() bool { return applied.Load() == 20 })
+	testenv.Eventually(t, "the healthy keys", func() bool { return applied.Load() == 21 })
 	if n := db.Int(`SELECT count(*) FROM postroom.parked WHERE topic = $1`, hanging); n > 0 {
 		t.Errorf("%d messages were parked that were in nobody's way", n)
 	}

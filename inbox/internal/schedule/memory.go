@@ -46,12 +46,14 @@ const (
 
 // lack also returns how many bytes are held under that limit.
 func (s *Scheduler[M]) lack(p *Partition[M]) (_ lack, held int) {
+	topic, budget := full(p.topic.bytes, p.topic.blockedBytes, s.topicShare()), full(s.bytes, s.blockedBytes, s.limits.MaxBufferedBytes)
 	switch {
-	case p.bytes >= s.share(p), p.offsets.tracked >= MaxTracked:
+	case p.bytes >= s.share(p), p.offsets.tracked >= MaxTracked,
+		(topic || budget) && 2*(p.bytes-p.blockedBytes) >= s.share(p): // so its own backlog moves aside before another's
 		return partitionFull, p.bytes
-	case full(p.topic.bytes, p.topic.blockedBytes, s.topicShare()):
+	case topic:
 		return topicFull, p.topic.bytes
-	case full(s.bytes, s.blockedBytes, s.limits.MaxBufferedBytes):
+	case budget:
 		return budgetFull, s.bytes
 	}
 	return hasRoom, 0
