@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/internal/testing/kafkatest"
+	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
@@ -99,11 +100,6 @@ func (k faultyKafka) testConsumerUnclean(t *testing.T) {
 		s.Put(topic, 0, "lost")
 		r.AwaitValue("lost")
 	}))
-	// The former leader takes records, and loses them, until it learns that it has been deposed.
-	testenv.Eventually(t, "both replicas are in sync", func() bool {
-		topics, err := s.Client.Topics(t.Context(), topic)
-		return err == nil && topics[0].InSync == 2
-	})
 	s.Put(topic, 0, "new 1", "new 2")
 	close(grown)
 	r.Expect("kept", "lost", "new 1", "new 2")
@@ -113,12 +109,16 @@ func (k faultyKafka) testConsumerUnclean(t *testing.T) {
 // The broker leads the partition, coordinates the group, and is the only one that the client was given.
 func (k faultyKafka) testConsumerCutOff(t *testing.T) {
 	s := k.site(t)
-	topic := s.Topic(1)
-	leader, err := k.Leader(t.Context(), topic, 0)
-	testenv.Must(t, err)
-	testenv.Eventually(t, "a group has that coordinator", func() bool {
-		s.Group = testenv.Name("group")
-		return int(s.Admin.FindGroupCoordinators(t.Context(), s.Group)[s.Group].NodeID) == leader.ID
+	var (
+		topic  string
+		leader *stack.KafkaNode
+	)
+	// A broker that has been away coordinates no group, so both are drawn again.
+	testenv.Eventually(t, "one broker leads a topic and coordinates a group", func() bool {
+		var err error
+		topic, s.Group = s.Topic(1), testenv.Name("group")
+		leader, err = k.Leader(t.Context(), topic, 0)
+		return err == nil && int(s.Admin.FindGroupCoordinators(t.Context(), s.Group)[s.Group].NodeID) == leader.ID
 	})
 	s.Client = kafkatest.ClientOf(t, kafkaio.Config{Brokers: k.Brokers()[leader.ID-1 : leader.ID]})
 	r := s.Read(kafkaio.SourceConfig{RefreshInterval: 3 * time.Second}, topic)

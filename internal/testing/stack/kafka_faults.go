@@ -73,7 +73,7 @@ func (k *Kafka) Leader(ctx context.Context, topic string, partition int32) (*Kaf
 
 // ElectUnclean makes a partition lose acknowledged records: those that write has acknowledged, while only the leader
 // is in sync. The partition needs two replicas among three nodes, and min.insync.replicas=1. It freezes
-// first the follower and then the leader, and returns when the follower leads, which can take a minute.
+// first the follower and then the leader, and returns when the follower leads and both are in sync, which can take a minute.
 func (k *Kafka) ElectUnclean(ctx context.Context, topic string, partition int32, write func()) error {
 	p, err := k.Nodes[0].awaitPartition(ctx, topic, partition, func(p kadm.PartitionDetail) bool { return len(p.Replicas) == 2 && len(p.ISR) == 2 })
 	if err != nil {
@@ -94,7 +94,7 @@ func (k *Kafka) ElectUnclean(ctx context.Context, topic string, partition int32,
 	leader.Freeze()
 	defer leader.Thaw()
 	follower.Thaw()
-	return third.process.Await(ctx, func(ctx context.Context) error {
+	err = third.process.Await(ctx, func(ctx context.Context) error {
 		return third.admin(ctx, func(ctx context.Context, admin *kadm.Client) error {
 			topics, err := admin.ListTopics(ctx, topic)
 			switch now := topics[topic].Partitions[partition].Leader; {
@@ -106,6 +106,13 @@ func (k *Kafka) ElectUnclean(ctx context.Context, topic string, partition int32,
 			return errors.Join(fmt.Errorf("node %d does not lead yet", follower.ID), err)
 		})
 	})
+	if err != nil {
+		return err
+	}
+	// The former leader takes records, and loses them, until it learns that it has been deposed.
+	leader.Thaw()
+	_, err = third.awaitPartition(ctx, topic, partition, func(p kadm.PartitionDetail) bool { return len(p.ISR) == 2 })
+	return err
 }
 
 func (n *KafkaNode) awaitPartition(ctx context.Context, topic string, partition int32, ready func(kadm.PartitionDetail) bool) (p kadm.PartitionDetail, err error) {
