@@ -34,10 +34,15 @@ func (w *world) correct(messageID, payload string) {
 	})
 }
 
+// discard waits for a moment when the relay is not sending the message.
 func (w *world) discard(messageID string) {
-	w.InTx(func(tx *sqlx.Tx) error {
-		_, err := relaystore.Discard(context.Background(), tx, w.Name, w.heldID(messageID))
-		return err
+	testenv.Eventually(w.t, messageID+" is discarded", func() bool {
+		var gone []int64
+		w.InTx(func(tx *sqlx.Tx) (err error) {
+			gone, err = relaystore.Discard(context.Background(), tx, w.Name, w.heldID(messageID))
+			return err
+		})
+		return len(gone) == 1
 	})
 }
 
