@@ -87,7 +87,7 @@ linters:
           deny: [{pkg: github.com/segmentio/kafka-go}]
         pure-cores-do-no-io:
           files:
-            - "${config-path}/{inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,kafkaio/internal/batch,internal/store/history/rules,internal/state}/**"
+            - "${config-path}/{admin/internal/account,inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,kafkaio/internal/batch,internal/store/history/rules,internal/state}/**"
             - "!$test"
           deny:
             - pkg: database/
@@ -149,6 +149,7 @@ linters:
             - encoding/binary$
             - errors$
             - fmt$
+            - hash/crc32$
             - maps$
             - math$
             - slices$

@@ -41,6 +41,7 @@ func TestClient_CreatesAndDescribesTopics(t *testing.T) {
 		return got[0].MaxMessageBytes > 0 && got[2].MaxMessageBytes > 0
 	})
 	want := []kafkaio.Topic{{
+		ID: got[0].ID, ClusterID: got[0].ClusterID,
 		Name: plain, Exists: true, Partitions: 3, Replication: 1, InSync: 1, MinInSync: 1,
 		UncleanElection: true, Retention: 2 * time.Hour, CleanupPolicy: "delete", MaxMessageBytes: 5000,
 	}, {Name: missing}}

@@ -23,6 +23,9 @@ type Topic struct {
 	// Err is why the topic, or else only its settings, could not be read. It is usually a missing ACL.
 	Err error
 
+	// ID tells the topic from an earlier one of the same name. It and ClusterID are empty where the brokers have none.
+	ID, ClusterID string
+
 	Partitions int
 	// Leaderless counts the partitions that can be neither read nor written now.
 	Leaderless int
@@ -82,7 +85,7 @@ func shapeOf(md *broker.Metadata, name string) *Topic {
 		}
 		return t
 	}
-	t.Exists, t.Partitions = true, len(found.Partitions)
+	t.Exists, t.ID, t.ClusterID, t.Partitions = true, found.ID.String(), md.ClusterID, len(found.Partitions)
 	for i, p := range found.Partitions {
 		if i == 0 {
 			t.Replication, t.InSync = p.Replicas, p.InSync

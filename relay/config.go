@@ -33,6 +33,9 @@ type Config struct {
 	// SentLog is how long to keep the id, partition and offset of each published message in
 	// the table sent. Zero keeps no log.
 	SentLog time.Duration
+	// KeepAcks is how long to keep Kafka's acknowledgements, by which `postroom verify` finds lost records.
+	// They hold four bytes of a hash for each message. Zero means 7 days.
+	KeepAcks time.Duration
 	// Logger never gets a key or a payload. Nil means slog.Default().
 	Logger *slog.Logger
 	// Observer, if set, hears what the relay does. Package telemetry has one.
@@ -48,6 +51,7 @@ func (c Config) checked() (Config, error) {
 		{"DrainTimeout", c.DrainTimeout, time.Millisecond},
 		{"PollInterval", c.PollInterval, time.Millisecond},
 		{"SentLog", c.SentLog, time.Second},
+		{"KeepAcks", c.KeepAcks, time.Second},
 	} {
 		if d.value != 0 && d.value < d.least {
 			return c, fmt.Errorf("%s is %v; use %v or more, or zero for the default", d.name, d.value, d.least)
@@ -59,6 +63,7 @@ func (c Config) checked() (Config, error) {
 	c.Lease = cmp.Or(c.Lease, 5*time.Second)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 5*time.Second)
 	c.PollInterval = cmp.Or(c.PollInterval, 50*time.Millisecond)
+	c.KeepAcks = cmp.Or(c.KeepAcks, 7*24*time.Hour)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Observer != nil {
 		c.Observer = guardedObserver{c.Observer, guard.NewObserver(c.Logger)}

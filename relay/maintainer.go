@@ -85,8 +85,8 @@ func (m *maintainer) removeExpired(ctx context.Context) {
 		return
 	}
 	keepSent := cmp.Or(m.cfg.SentLog, 24*time.Hour) // the rows of a log that was turned off still expire
-	if err := m.db.store.RemoveExpired(ctx, m.db.pool, keepSent); err != nil && ctx.Err() == nil && !relaystore.TermEnded(err) {
+	if err := m.db.store.RemoveExpired(ctx, m.db.pool, keepSent, m.cfg.KeepAcks); err != nil && ctx.Err() == nil && !relaystore.TermEnded(err) {
 		m.cfg.Logger.Warn("relay: expired rows stay for now", "error", err)
 	}
-	m.expiryDue = now.Add(min(keepSent/16, time.Minute))
+	m.expiryDue = now.Add(min(keepSent/16, m.cfg.KeepAcks/16, time.Minute))
 }

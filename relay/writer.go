@@ -80,7 +80,7 @@ func (w *writer) commit(ctx context.Context, conn relaystore.Conn, write *plan.W
 		}
 	}
 	sent := write.SentSpans()
-	changes := relaystore.Changes{Sent: sent, SentHeld: write.SentHeldSeqs(), Moves: write.Moves, Owner: w.cfg.Owner, Returned: write.Returned}
+	changes := relaystore.Changes{Sent: sent, SentHeld: write.SentHeldSeqs(), Acks: write.Acks, Moves: write.Moves, Owner: w.cfg.Owner, Returned: write.Returned}
 	if w.cfg.SentLog > 0 {
 		changes.Log, changes.LogHeld = write.Sent, write.SentHeld
 	}

@@ -82,6 +82,8 @@ type Batch struct {
 	Sent int
 	// Offset is set to the first message's offset, or -1.
 	Offset int64
+	// Time is set to the timestamp that the acknowledged records were given.
+	Time time.Time
 	// Err is set if nothing was acknowledged. A [*HoldError] with [state.HeldTooLarge] or [state.HeldInvalid]
 	// refuses the first message for good. After any other error the relay tries again.
 	Err error

@@ -39,7 +39,7 @@ var (
 	// history is for reading it, and process for the jobs that keep it.
 	history = on("history history_pulse history_loss history_here incarnation", "SELECT")
 	process = slices.Concat(common, history, on("history", "UPDATE"), on("history_pulse history_loss history_token", readWrite))
-	reader  = slices.Concat(common, history, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent topic_size
+	reader  = slices.Concat(common, history, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent acknowledged verification topic_size
 		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_position inbox_route inbox_worker replay replay_span
 		operation operation_event operation_conflict operation_cause operation_batch operation_worker operation_outage stat audit alert`, "SELECT"))
 )
@@ -49,9 +49,9 @@ var needs = map[string][]Privilege{
 	// It can cancel a scheduled message, and read no message.
 	"enqueue": slices.Concat(common, on("outbox", "INSERT"), on("scheduled", "INSERT DELETE SELECT(message_id)")),
 	"relay": slices.Concat(process,
-		on("held held_taken relay_instance stat", readWrite), on("outbox relay_token", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
+		on("held held_taken relay_instance stat", readWrite), on("outbox relay_token acknowledged", "SELECT INSERT DELETE"), on("scheduled", "SELECT UPDATE(deliver_at) DELETE"),
 		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
-		on("paused_topic sent_slot", "SELECT"), on("sent", "INSERT")),
+		on("paused_topic sent_slot verification", "SELECT"), on("sent", "INSERT")),
 	"consumer": slices.Concat(process,
 		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_worker inbox_route inbox_running replay_span stat", readWrite),
 		on("consumer inbox_scope inbox_position inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
@@ -60,7 +60,7 @@ var needs = map[string][]Privilege{
 	"once": slices.Concat(process,
 		on("operation operation_batch operation_worker operation_outage stat", readWrite), on("operation_event operation_purged budget", "SELECT INSERT UPDATE"),
 		on("operation_conflict operation_cause", "SELECT INSERT")),
-	"alerter": slices.Concat(reader, on("alert", readWrite), on("held parked inbox_flood inbox_gap inbox_ignored operation operation_conflict", "UPDATE(alerted_at)")),
+	"alerter": slices.Concat(reader, on("alert verification", readWrite), on("held parked inbox_flood inbox_gap inbox_ignored operation operation_conflict", "UPDATE(alerted_at)")),
 	"reader":  reader,
 	// It can add to the audit log, but not choose an entry's time or role.
 	"operator": slices.Concat(reader, process,
@@ -68,7 +68,8 @@ var needs = map[string][]Privilege{
 		on("held", "UPDATE DELETE"), on("held_taken", "SELECT"), on("held_original", "INSERT UPDATE"), on("paused_topic", "INSERT DELETE"), on("scheduled", "UPDATE(deliver_at,aside_due_at,revised_at) DELETE"),
 		on("consumer", "UPDATE(paused_at)"), on("inbox", "UPDATE(handled_at,kept_from)"), on("inbox_key", "INSERT UPDATE DELETE"),
 		on("parked parked_attempt inbox_flood operation_conflict", "UPDATE"), on("inbox_gap inbox_ignored", "UPDATE(alerted_at) DELETE"),
-		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause replay_span", "INSERT"), on("history_loss", "UPDATE(cleared)")),
+		on("replay operation operation_event", "INSERT UPDATE"), on("operation_cause replay_span", "INSERT"), on("history_loss", "UPDATE(cleared)"),
+		on("verification", readWrite)),
 }
 
 // For returns what the jobs need together, in order and without repeats.

@@ -2,6 +2,7 @@ package relaystore
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,6 +17,8 @@ type Changes struct {
 	// Sent and SentHeld are acknowledged messages, to delete from the outbox and from held.
 	Sent     []relaydata.Span
 	SentHeld []int64
+	// Acks, by topic, cover at least those.
+	Acks map[string]*relaydata.Acks
 	// Log and LogHeld, if the sent log is on, say where those went.
 	Log, LogHeld []relaydata.Receipt
 	Moves        []relaydata.Move
@@ -26,7 +29,7 @@ type Changes struct {
 
 const (
 	logSQL    = `SELECT postroom.relay_log(%s, %t, %s, %s, %s); `
-	deleteSQL = `SELECT postroom.relay_delete(%s, %s, %s, %s); `
+	deleteSQL = `SELECT postroom.relay_delete_v2(%s, %s, %s, %s, ARRAY[%s]::text[], ARRAY[%s]::bytea[]); `
 	holdSQL   = `SELECT postroom.relay_hold(%s, %s, %s, '%s', '%d', %s, %s, %s); `
 	returnSQL = `DELETE FROM postroom.held_taken WHERE topic = %s AND gate = '%s' AND slot = '%d'; `
 )
@@ -43,7 +46,8 @@ func (t *Term) Write(ctx context.Context, db Conn, c Changes) error {
 				array(log, func(r relaydata.Receipt) int64 { return r.Offset })))
 		}
 	}
-	b.WriteString(t.statement(deleteSQL, lows(c.Sent), highs(c.Sent), numbers(c.SentHeld)))
+	topics, batches := ackLists(c.Acks)
+	b.WriteString(t.statement(deleteSQL, lows(c.Sent), highs(c.Sent), numbers(c.SentHeld), topics, batches))
 	for _, m := range c.Moves {
 		b.WriteString(t.statement(holdSQL,
 			numbers(m.Outbox), numbers(m.Held), m.Level, m.Slot, pq.QuoteLiteral(string(m.Reason)), orNull(m.Error), orNull(c.Owner)))
@@ -55,6 +59,18 @@ func (t *Term) Write(ctx context.Context, db Conn, c Changes) error {
 		return fmt.Errorf("delete or hold messages: %w", err)
 	}
 	return nil
+}
+
+// ackLists returns the items of two parallel arrays.
+func ackLists(acks map[string]*relaydata.Acks) (topics, batches []byte) {
+	for topic, a := range acks {
+		if topics != nil {
+			topics, batches = append(topics, ','), append(batches, ',')
+		}
+		topics = append(topics, pq.QuoteLiteral(topic)...)
+		batches = append(base64.StdEncoding.AppendEncode(append(batches, "decode('"...), a.Data), "','base64')"...)
+	}
+	return topics, batches
 }
 
 func orNull(s string) string {

@@ -22,7 +22,7 @@ func (s *session) handleAnswer(a attempt, got answer, enc *batch.Encoder) error 
 	st, code := a.state, kafka.Error(got.ErrorCode)
 	st.hangUps = hangUps{}
 	if code == 0 {
-		a.Sent, a.Offset = a.encoded.Count, got.BaseOffset
+		a.Sent, a.Offset, a.Time = a.encoded.Count, got.BaseOffset, a.timestamp
 		st.unacked, st.corrupt, st.sequence = nil, 0, int32((int64(st.sequence)+int64(a.encoded.Count))&math.MaxInt32)
 		if a.encoded.Count < len(a.Messages) {
 			st.limit = min(st.limit+st.limit/8+64, batch.MaxBytes)

@@ -36,7 +36,7 @@ func (p *Planner) Answered(req *Request, now time.Time) {
 		quota, overQuota := errors.AsType[*transport.QuotaError](b.Err)
 		switch reason := reasonOf(b.Err); {
 		case b.Err == nil:
-			p.acknowledged(part, b.Sent, b.Offset)
+			p.acknowledged(part, b, req.Start)
 		case overQuota:
 			p.waitForQuota(part, quota, now)
 		case reason == state.HeldTooLarge || reason == state.HeldInvalid:
@@ -55,11 +55,13 @@ func dropFirst[T any](s []*T, n int) []*T {
 	return slices.Delete(s, 0, n)
 }
 
-// acknowledged has a partition's first n rows deleted. Invariant AtLeastOnce: nothing else deletes a row.
-func (p *Planner) acknowledged(part *partition, n int, offset int64) {
+// acknowledged has the rows that b sent deleted. Invariant AtLeastOnce: nothing else deletes a row.
+func (p *Planner) acknowledged(part *partition, b *transport.Batch, start time.Time) {
+	n, offset := b.Sent, b.Offset
 	if n == 0 {
 		return
 	}
+	p.write.record(part, b, start)
 	for _, r := range part.rows[:n] {
 		receipt := relaydata.Receipt{Seq: r.Seq, Partition: part.number, Offset: offset}
 		if offset >= 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
+	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -18,7 +19,9 @@ type Write struct {
 	Layouts map[string]relaydata.Layout
 	// Sent and SentHeld are acknowledged messages, to delete from the outbox and from held.
 	Sent, SentHeld []relaydata.Receipt
-	Moves          []relaydata.Move
+	// Acks has each topic's batches since the last write. Invariant Accounted: a message's is stored with its delete, or before.
+	Acks  map[string]*relaydata.Acks
+	Moves []relaydata.Move
 	// Returned are the queues that were fetched and have no row in memory any more.
 	Returned []relaydata.Queue
 
@@ -34,7 +37,7 @@ type destination struct {
 
 // Empty reports whether w changes nothing.
 func (w *Write) Empty() bool {
-	return len(w.Sent)+len(w.SentHeld)+len(w.Moves)+len(w.Returned)+len(w.Layouts) == 0
+	return len(w.Sent)+len(w.SentHeld)+len(w.Acks)+len(w.Moves)+len(w.Returned)+len(w.Layouts) == 0
 }
 
 // SentSpans returns the numbers in Sent.
@@ -65,6 +68,19 @@ func (w *Write) delete(r relaydata.Receipt) {
 		w.lowest = r.Seq
 	}
 	w.Sent = append(w.Sent, r)
+}
+
+// record notes where Kafka put a batch of a partition's first rows.
+func (w *Write) record(part *partition, b *transport.Batch, start time.Time) {
+	if w.Acks == nil {
+		w.Acks = map[string]*relaydata.Acks{}
+	}
+	t := part.topic
+	if w.Acks[t.name] == nil {
+		w.Acks[t.name] = new(relaydata.Acks)
+	}
+	ack := relaydata.Ack{TopicID: t.layout.TopicID, Partition: part.number, Offset: b.Offset, Time: cmp.Or(b.Time, start).UnixMilli(), Count: b.Sent}
+	w.Acks[t.name].Add(ack, func(i int) []byte { return part.rows[i].ID })
 }
 
 func (w *Write) move(r *Row, q *queue, reason state.Reason) {

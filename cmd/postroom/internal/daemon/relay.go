@@ -36,6 +36,7 @@ func (f *relayFlags) register(flags *pflag.FlagSet) {
 	own.BoolVar(&f.relay.NoDoorbell, "no-doorbell", false, "only poll, so that enqueuing never notifies; needed with PREPARE TRANSACTION")
 	own.DurationVar(&f.relay.PollInterval, "poll-interval", 50*time.Millisecond, "longest pause between reads without notifications")
 	own.DurationVar(&f.relay.SentLog, "sent-log", 0, "how long to keep the id, partition and offset of what was published (default no log)")
+	own.DurationVar(&f.relay.KeepAcks, "keep-acks", 0, "how long to keep Kafka's acknowledgements, for postroom verify (default 7d)")
 	own.StringVar(&f.publisher.Source, "source", "/postroom", "CloudEvents `source` of messages that have none")
 	own.StringVar(&f.publisher.Compression, "compression", "none", "`codec`: none, gzip, snappy, lz4 or zstd")
 	own.IntVar(&f.publisher.MaxRequestBytes, "max-request-bytes", 0, "the brokers' limit on one request, in `bytes` (default found by trial)")
