@@ -165,7 +165,10 @@ func TestEffectOnce_HandlerEndsItsTransaction(t *testing.T) {
 }
 
 func TestNoStall_WhatAHandlerLeavesOpen(t *testing.T) {
-	w := newWorld(t, inbox.Config{}, func(cfg *pgxpool.Config) { cfg.MaxConns = 1 })
+	w := newWorld(t, inbox.Config{}, func(cfg *pgxpool.Config) {
+		// Named statements would cost a connection behind a pooler.
+		cfg.MaxConns, cfg.ConnConfig.DefaultQueryExecMode = 1, pgx.QueryExecModeCacheDescribe
+	})
 	var (
 		keptTx   pgx.Tx
 		keptRows pgx.Rows
