@@ -54,8 +54,8 @@ func (d *doctor) checkPooler() {
 	case err != nil:
 		d.failed("pooler", err)
 	case pooled:
-		d.add("pooler", Warning, "", "For the lowest latency, give the relay a direct address or a session pool.",
-			"This address is a transaction pooler. Every guarantee holds, but a relay behind it polls instead of being woken.")
+		d.add("pooler", Warning, "", "For the lowest latency, give the relay --direct-database-url.",
+			"This address is a transaction pooler. Every guarantee holds, but a relay behind it polls unless it also has a direct address.")
 	default:
 		d.add("pooler", OK, "", "", "There is no transaction pooler at this address.")
 	}

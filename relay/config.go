@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/text"
+	"github.com/postroom/postroom/pgio"
 )
 
 // Config tunes a [Relay]. The zero value is ready to use.
@@ -26,6 +28,9 @@ type Config struct {
 	// NoDoorbell makes the relay only poll, so that enqueuing never notifies. Set it on every
 	// relay if transactions that enqueue use PREPARE TRANSACTION.
 	NoDoorbell bool
+	// Direct is the outbox's database without a transaction pooler, for a relay that works through one. The relay
+	// keeps two connections there, only to be woken, and polls while they fail. Nil means no second address.
+	Direct *pgio.Connector
 	// PollInterval is the longest pause between reads while notifications cannot wake the relay,
 	// as behind a transaction pooler. While the database is overloaded, the relay may
 	// pause for twice that, with or without notifications. Zero means 50ms.
@@ -59,6 +64,9 @@ func (c Config) checked() (Config, error) {
 	}
 	if text.Storable(c.Owner, wire.MaxName) != c.Owner {
 		return c, fmt.Errorf("the Owner must be at most %d bytes of UTF-8 without NUL", wire.MaxName)
+	}
+	if c.NoDoorbell && c.Direct != nil {
+		return c, errors.New("a direct address is only for notifications, which NoDoorbell turns off; drop one of them")
 	}
 	c.Lease = cmp.Or(c.Lease, 5*time.Second)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 5*time.Second)

@@ -1,8 +1,10 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +22,8 @@ type listener struct {
 	// notified is also woken when the state changes.
 	notified wait.Signal
 	state    atomic.Int32
+	// lock is set while notifications arrive at [Config.Direct].
+	lock atomic.Pointer[directLock]
 }
 
 const (
@@ -28,7 +32,7 @@ const (
 	notificationsLost
 )
 
-// working reports whether notifications arrive. Only then may the reader take a session lock.
+// working reports whether notifications arrive. Only then may a session lock be taken.
 func (l *listener) working() bool { return l.state.Load() == notificationsArrive }
 
 // status is the state as the heartbeat stores it.
@@ -55,18 +59,36 @@ func (l *listener) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, errNotificationLost) {
-			if l.setState(notificationsLost) {
-				l.cfg.Logger.Info("relay: notifications do not arrive, as behind a transaction pooler, so it polls", "interval", l.cfg.PollInterval)
-			}
-			wait.Sleep(ctx, retestAfter)
-			continue
-		}
-		if l.setState(notificationsUntested) {
+		lost := errors.Is(err, errNotificationLost)
+		if l.working() {
 			backoff.Reset()
-			l.cfg.Logger.Warn("relay: polling until notifications arrive again", "error", err)
 		}
-		backoff.Sleep(ctx)
+		if l.report(err, lost); lost {
+			wait.Sleep(ctx, retestAfter)
+		} else {
+			backoff.Sleep(ctx)
+		}
+	}
+}
+
+// report has the reader poll, and says why if that is news.
+func (l *listener) report(err error, lost bool) {
+	switch log := l.cfg.Logger; {
+	case l.cfg.Direct != nil:
+		if lost {
+			err = fmt.Errorf("%w, so it is a pooler or another database than %s", err, l.db.connector)
+		}
+		if l.setState(notificationsLost) || lost {
+			log.Warn("relay: the direct address gives no notifications, so it polls; that address must lead to the outbox's database, on the primary",
+				"address", l.cfg.Direct.String(), "error", err)
+		}
+	case lost:
+		if l.setState(notificationsLost) {
+			log.Info("relay: notifications do not arrive, as behind a transaction pooler, so it polls; a direct address would wake it sooner",
+				"interval", l.cfg.PollInterval)
+		}
+	case l.setState(notificationsUntested):
+		log.Warn("relay: polling until notifications arrive again", "error", err)
 	}
 }
 
@@ -78,7 +100,7 @@ func (l *listener) listen(ctx context.Context) error {
 	defer end(nil)
 	testPayload, listening, testArrived := uuid.NewString(), wait.NewSignal(), wait.NewSignal()
 	wg.Go(func() {
-		end(l.db.connector.Listen(ctx, l.db.store.Channel, func(payload string) {
+		end(cmp.Or(l.cfg.Direct, l.db.connector).Listen(ctx, l.db.store.Channel, func(payload string) {
 			if payload == testPayload {
 				testArrived.Wake()
 				return
@@ -103,7 +125,11 @@ func (l *listener) listen(ctx context.Context) error {
 			return errNotificationLost
 		}
 	}
-	l.setState(notificationsArrive)
+	if l.cfg.Direct != nil {
+		end(l.offerLock(ctx))
+	} else {
+		l.setState(notificationsArrive)
+	}
 	<-ctx.Done()
 	return context.Cause(ctx)
 }

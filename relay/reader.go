@@ -32,8 +32,9 @@ type reader struct {
 	conn     *sql.Conn
 	throttle plan.Throttle
 	decoder  decoder
-	// asleep means that the connection holds the advisory lock that makes writers notify.
-	asleep bool
+	// asleep means that it holds the advisory lock that makes writers notify: on lockedAt, or else on conn.
+	asleep   bool
+	lockedAt *directLock
 	// rowLimit bounds the next read. It is lower while messages are large.
 	rowLimit int
 	last     readResult
@@ -102,8 +103,9 @@ func (r *reader) nextRead(lock relaystore.LockAction, now time.Time) (read relay
 			read.Expect = relaystore.Few
 		}
 	}
-	// Where notifications arrive there is no pooler. After several rows, more will be there without a wait.
-	if lock == relaystore.LeaveLock && !r.asleep && !fullScan && r.listener.working() && r.last.rows < 2 {
+	// After several rows, more will be there without a wait.
+	unpooled := r.listener.working() && r.cfg.Direct == nil
+	if lock == relaystore.LeaveLock && !r.asleep && !fullScan && unpooled && r.last.rows < 2 {
 		read.Wait = max(awakeFor-now.Sub(r.foundAt), 0)
 	}
 	return read, spareRows
@@ -112,6 +114,9 @@ func (r *reader) nextRead(lock relaystore.LockAction, now time.Time) (read relay
 func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 	start := time.Now()
 	read, spareRows := r.nextRead(lock, start)
+	if r.cfg.Direct != nil && lock != relaystore.LeaveLock { // before the read, which then finds all that did not notify
+		read.Lock, r.lockedAt = relaystore.LeaveLock, r.listener.lock.Load().apply(ctx, lock)
+	}
 	raw, err := r.db.store.Read(ctx, r.conn, read)
 	if err != nil {
 		return err
@@ -148,7 +153,7 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 // remember notes the result of a read that began at start.
 func (r *reader) remember(raw relaystore.Page, lock relaystore.LockAction, start time.Time) {
 	if lock != relaystore.LeaveLock {
-		r.asleep = raw.Locked
+		r.asleep = raw.Locked || r.lockedAt != nil
 	}
 	n := raw.Count()
 	r.last.rows, r.last.end, r.last.waited, r.last.size = n, raw.End, raw.Waited, sizeOf(raw)

@@ -61,7 +61,7 @@ func (r *reader) waitForRows(ctx context.Context) relaystore.LockAction {
 
 // sleep waits for a notification. A message that comes alone is read with the lock still held, which saves two reads.
 func (r *reader) sleep(ctx context.Context) relaystore.LockAction {
-	if !r.listener.working() || r.last.end != relaydata.AtEnd {
+	if !r.listener.working() || r.lockedAt != r.listener.lock.Load() || r.last.end != relaydata.AtEnd {
 		return relaystore.ReleaseLock
 	}
 	select {

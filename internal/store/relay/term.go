@@ -47,6 +47,8 @@ type Term struct {
 	token   string // quoted
 	timeout time.Duration
 	prefix  string
+	// outbox is the table's OID.
+	outbox uint32
 	// qualified keeps each statement with the schema's name filled in, since that takes a regular expression.
 	qualified sync.Map
 
@@ -56,7 +58,7 @@ type Term struct {
 	Channel string
 }
 
-const beginSQL = `SELECT postroom.relay_begin('%[2]s', %[1]s), 'postroom_' || 'postroom.outbox'::regclass::oid WHERE %[3]s`
+const beginSQL = `SELECT postroom.relay_begin('%[2]s', %[1]s), 'postroom.outbox'::regclass::oid::bigint WHERE %[3]s`
 
 // A Permit is why a relay may publish. The zero value leaves that to the database's own gate.
 type Permit struct {
@@ -86,9 +88,10 @@ func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID,
 		prefix: fmt.Sprintf("%sSET LOCAL statement_timeout = %d; ", readCommitted, timeout.Milliseconds()),
 	}
 	stmt := t.statement(beginSQL, holder, permit.condition(schema))
-	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.Channel); err != nil {
+	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.outbox); err != nil {
 		return nil, fmt.Errorf("begin a term: %w", err)
 	}
+	t.Channel = fmt.Sprint("postroom_", t.outbox)
 	// A missing privilege shows now, before anything is published that could not be deleted.
 	if err := t.Write(ctx, db, Changes{Moves: []relaydata.Move{{Level: relaydata.TopicLevel}}}); err != nil {
 		return t, err
@@ -97,11 +100,6 @@ func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID,
 		return t, fmt.Errorf("begin a term: %w", err)
 	}
 	return t, nil
-}
-
-// Notify sends a notification on the term's Channel.
-func (t *Term) Notify(ctx context.Context, db Conn, payload string) error {
-	return t.exec(ctx, db, noFsync+"NOTIFY "+pq.QuoteIdentifier(t.Channel)+", "+pq.QuoteLiteral(payload))
 }
 
 // statement fills in a statement whose first verb is the token. The values must be numbers or quoted literals.

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/jmoiron/sqlx"
 	"github.com/spf13/pflag"
 
@@ -71,6 +74,35 @@ func (a *App) Connector() (*pgio.Connector, error) {
 	}
 	a.Database.Schema = found[0].schema
 	return a.connectorFor(found[0].url)
+}
+
+// DirectConnector picks, of the values of --direct-database-url, the one for [App.Connector]'s database. It may be nil.
+func (a *App) DirectConnector(values []string) (*pgio.Connector, error) {
+	chosen, err := a.databases()
+	if err != nil {
+		return nil, err
+	}
+	urls, _ := a.databaseURLs() // it has just worked
+	var url string
+	for _, d := range parseDatabases(values, "") {
+		switch {
+		case d.name != "" && !slices.ContainsFunc(parseDatabases(urls, ""), func(known database) bool { return known.name == d.name }):
+			return nil, Usagef("--direct-database-url names %q, but no --database-url does", d.name)
+		case d.name != "" && d.name != chosen[0].name:
+		case url != "":
+			return nil, Usagef("give one --direct-database-url for a database; name each of several, as NAME=postgresql://...")
+		default:
+			url = d.url
+		}
+	}
+	if url == "" {
+		return nil, nil
+	}
+	c, err := a.connectorFor(url)
+	if err != nil {
+		return nil, fmt.Errorf("--direct-database-url: %w", err)
+	}
+	return c, nil
 }
 
 // WithDatabase calls do with a pool for the one database.

@@ -21,6 +21,7 @@ type relayFlags struct {
 	publisher kafkaio.PublisherConfig
 	listen    string
 
+	directURLs                  []string
 	partitioners, topicSettings []string
 	createTopics                bool
 	newTopic                    kafkaio.TopicSpec
@@ -34,6 +35,7 @@ func (f *relayFlags) register(flags *pflag.FlagSet) {
 	own.DurationVar(&f.relay.Lease, "lease", 5*time.Second, "how long after a relay dies a standby takes over")
 	own.DurationVar(&f.relay.DrainTimeout, "drain-timeout", 5*time.Second, "how long to finish messages in flight after SIGTERM")
 	own.BoolVar(&f.relay.NoDoorbell, "no-doorbell", false, "only poll, so that enqueuing never notifies; needed with PREPARE TRANSACTION")
+	own.StringArrayVar(&f.directURLs, "direct-database-url", nil, "`URL` of the same database without its pooler, only for notifications; NAME=URL for each of several")
 	own.DurationVar(&f.relay.PollInterval, "poll-interval", 50*time.Millisecond, "longest pause between reads without notifications")
 	own.DurationVar(&f.relay.SentLog, "sent-log", 0, "how long to keep the id, partition and offset of what was published (default no log)")
 	own.DurationVar(&f.relay.KeepAcks, "keep-acks", 0, "how long to keep Kafka's acknowledgements, for postroom verify (default 7d)")
@@ -108,6 +110,9 @@ With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports spans by OTLP/HTTP.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			connector, err := a.Connector()
 			if err != nil {
+				return err
+			}
+			if f.relay.Direct, err = a.DirectConnector(f.directURLs); err != nil {
 				return err
 			}
 			publisher, err := f.newPublisher()

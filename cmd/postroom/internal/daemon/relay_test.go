@@ -51,6 +51,13 @@ func TestRelayCommand(t *testing.T) {
 	sh.Run(2, "need --create-topics", "relay", "--topic-partitions", "3")
 	sh.Run(2, "Lease", "relay", "--lease", "1ms")
 	sh.Run(2, "host:port", "relay", "--listen", "8080")
+	const direct = "postgres://app@127.0.0.1:1/shop"
+	sh.Run(2, "--direct-database-url: ", "relay", "--direct-database-url", "mysql://127.0.0.1:1")
+	sh.Run(2, "no --database-url does", "relay", "--direct-database-url", "other="+direct)
+	sh.Run(2, "give one", "relay", "--direct-database-url", direct, "--direct-database-url", direct)
+	sh.Env["POSTROOM_DIRECT_DATABASE_URL"] = direct
+	sh.Run(2, "only for notifications", "relay", "--no-doorbell")
+	delete(sh.Env, "POSTROOM_DIRECT_DATABASE_URL")
 
 	port, err := devserver.FreePort()
 	testenv.Must(t, err)
