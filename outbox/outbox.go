@@ -187,7 +187,8 @@ func (o *Outbox) prepare(index int, m *Message, defaults map[string]string, by *
 	if cause != "" {
 		add(tag.Header, cause)
 	}
-	by.Baggage.Each(func(name, value string) {
+	ids := task.Baggage{Correlation: by.Baggage.Correlation, Causation: by.Baggage.Causation} // its headers are among the defaults
+	ids.Each(func(name, value string) {
 		if _, own := headers[name]; !own {
 			add(name, value)
 		}
