@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/postroom/postroom/bench/internal/pipeline"
 	"github.com/postroom/postroom/bench/internal/report"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/outbox"
@@ -31,23 +31,6 @@ func business(ctx context.Context, db *database, schema string, l *load, n int, 
 		}
 		return enqueue(ctx, tx, l.message(n))
 	})
-}
-
-// flatOut has each writer call write for d, with numbers drawn from next.
-func flatOut(ctx context.Context, writers int, d time.Duration, next *atomic.Int64, write func(ctx context.Context, n int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	end := time.Now().Add(d)
-	for range writers {
-		group.Go(func() error {
-			for time.Now().Before(end) {
-				if err := write(ctx, int(next.Add(1)-1)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
 }
 
 // An enqueueTask is one row of the table.
@@ -112,7 +95,7 @@ func (r *rig) enqueueRates(ctx context.Context, s *report.Sheet, t enqueueTask) 
 			_, err := tx.ExecContext(ctx, `SELECT `+p.schema+`.enqueue($1, $2, $3, $4)`, m.Topic, m.Payload, m.Key, m.Type)
 			return err
 		}}
-		n := writers
+		n := pipeline.Writers
 		if t.crowd {
 			n, other = 64, &enqueueForm{column: "Plain with NOTIFY, commits/s", next: &plainRows, enqueue: insert(` RETURNING pg_notify('plain', '')`)}
 		}
@@ -156,7 +139,7 @@ func (r *rig) takeTurns(ctx context.Context, p *relayProcess, l *load, writers i
 		}
 		for _, f := range forms {
 			before, start := f.next.Load(), time.Now()
-			err := flatOut(ctx, writers, r.enqueueSpan/rounds, f.next, func(ctx context.Context, n int) error {
+			err := pipeline.FlatOut(ctx, writers, r.enqueueSpan/rounds, f.next, func(ctx context.Context, n int) error {
 				return business(ctx, p.db, p.schema, l, n, f.enqueue)
 			})
 			if err != nil {

@@ -51,16 +51,11 @@ func inboxSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 		if !r.where.has(in.name) {
 			continue
 		}
-		speeds, err := r.consumeIn(ctx, in)
+		speeds, err := r.turnsIn(ctx, in, r.consume)
 		if err != nil {
 			return fmt.Errorf("%s: %w", in.name, err)
 		}
-		first := len(s.Figures) == 0
-		for _, f := range rows {
-			if got, ok := speeds[f]; ok {
-				got.record(s, f.row, in.column, first)
-			}
-		}
+		recordSpeeds(s, in, speeds, rows...)
 		for _, t := range inboxRatios {
 			if of, over := speeds[t.of].rate, speeds[t.over].rate; of > 0 && over > 0 {
 				s.AtLeast(t.name+in.suffix, of/over, cmp.Or(in.least, t.least))
@@ -68,32 +63,6 @@ func inboxSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 		}
 	}
 	return nil
-}
-
-// consumeIn gives each form one turn.
-func (r *rig) consumeIn(ctx context.Context, in setting) (map[form]speed, error) {
-	var undo closers
-	defer undo.close()
-	via, err := r.pg.access(ctx, in.pooled, in.delay, &undo)
-	if err != nil {
-		return nil, err
-	}
-	speeds := map[form]speed{}
-	measure := func() (err error) {
-		for _, f := range inTurn(r, in.forms) {
-			if err == nil && r.only.has(f.name) {
-				speeds[f], err = r.consume(ctx, f, via, in.pause)
-			}
-		}
-		return err
-	}
-	if err := r.settle(ctx, r.pg); err != nil {
-		return nil, err
-	}
-	if in.slowFsync {
-		return speeds, r.withSlowFsync(ctx, measure)
-	}
-	return speeds, measure()
 }
 
 func (r *rig) consume(ctx context.Context, f form, via access, pause time.Duration) (speed, error) {
@@ -131,7 +100,7 @@ func storedSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 		return err
 	}
 	defer func(usual time.Duration) { r.turn = usual }(r.turn)
-	r.turn *= 3 // long enough for several purges
+	r.turn *= 4 // long enough for several purges
 	for _, ids := range []idKind{timeOrdered, random} {
 		if err := r.storedRates(ctx, s, ids); err != nil {
 			return fmt.Errorf("%s ids: %w", ids.name, err)

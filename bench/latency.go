@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -12,43 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/postroom/postroom/bench/internal/pipeline"
 	"github.com/postroom/postroom/bench/internal/report"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/wait"
 )
-
-const writers = 16
-
-// paced calls write for the numbers from first up to end, at rate a second, on the usual number of
-// writers. Each call falls at a random moment of its slot, so that it keeps no step with a poll.
-func paced(ctx context.Context, rate float64, first, end int, write func(ctx context.Context, n int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	due := make(chan int)
-	for range writers {
-		group.Go(func() error {
-			for n := range due {
-				if err := write(ctx, n); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	group.Go(func() error {
-		defer close(due)
-		start, jitter := time.Now(), rand.New(rand.NewPCG(1, 1))
-		for n := first; n < end; n++ {
-			time.Sleep(time.Until(start.Add(time.Duration((float64(n-first) + jitter.Float64()) / rate * 1e9))))
-			select {
-			case due <- n:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		return nil
-	})
-	return group.Wait()
-}
 
 // delays are a median and a 99th percentile, in milliseconds.
 type delays struct{ median, p99 float64 }
@@ -91,18 +58,18 @@ func (r *rig) latency(ctx context.Context, name string, via route) (slow, fast d
 			write := func(ctx context.Context, n int) error {
 				return pgtx.Run(ctx, p.db.DB, func(tx *sqlx.Tx) error { return p.enqueue(ctx, tx, l.message(n)) })
 			}
-			if err := paced(ctx, 1000, 0, rehearsed, write); err != nil {
+			if err := pipeline.Paced(ctx, 1000, 0, rehearsed, write); err != nil {
 				return err
 			}
 			r.awaitCalm(ctx, rehearsal)
-			if err := paced(ctx, 1000, rehearsed, fastEnd, write); err != nil {
+			if err := pipeline.Paced(ctx, 1000, rehearsed, fastEnd, write); err != nil {
 				return err
 			}
 			select {
 			case <-caughtUp:
 			case <-ctx.Done():
 			}
-			return paced(ctx, 10, fastEnd, total, write)
+			return pipeline.Paced(ctx, 10, fastEnd, total, write)
 		})
 		if err := group.Wait(); err != nil {
 			return fmt.Errorf("%w\n%s", err, p.log())
@@ -144,7 +111,14 @@ func latencySuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	s.AtMost("p99 at 10/s ÷ the best peer's", ours[1]/best[1], 1)
 	s.AtMost("Median at 1,000/s ÷ the best peer's", ours[2]/best[2], 0.7)
 	s.AtMost("p99 at 1,000/s ÷ the best peer's", ours[3]/best[3], 1)
-	_, err = measure(postroom+" behind PgBouncer", postroom, pooled)
+	listening, err := measure(postroom+" behind PgBouncer, direct address", postroom, pooledListening)
+	if err != nil {
+		return err
+	}
+	s.AtMost("Behind PgBouncer, direct address: median at 10/s ÷ the best peer's", listening[0]/best[0], 1)
+	if !r.short {
+		_, err = measure(postroom+" behind PgBouncer, polling", postroom, pooled)
+	}
 	return err
 }
 

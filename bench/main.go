@@ -54,7 +54,7 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.load, "load", "", "measure nothing, and take the results from this JSON `file`")
 	flags.StringVar(&o.profiles, "profile", "", "save CPU profiles of Postroom's relay and inbox in this `folder`")
 	flags.DurationVar(&o.turn, "turn", 0, "time each consumer for this long in a run, instead of "+fullScale.turn.String())
-	o.only.flag(flags, "only", "the contenders", "loop", "pgio", "pgx", "shared", "shared-pgx", "batch", "parked", "unguarded")
+	o.only.flag(flags, "only", "the contenders", "loop", "pgio", "pgx", "shared", "shared-pgx", "batch", "parked", "unguarded", "released")
 	o.where.flag(flags, "where", "in the settings", "direct", "pooled", "delayed", "delayed-pooled", "fsync", "handler")
 	flags.Usage = func() {
 		fmt.Fprintf(os.Stderr, "Usage: go run -C bench . [flags] [suite ...]\n\nSuites, all by default:\n%s\nFlags:\n", suiteList())

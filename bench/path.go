@@ -1,139 +1,220 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"os/exec"
+	"path/filepath"
 	"time"
 
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/postroom/postroom/bench/internal/peer"
+	"github.com/postroom/postroom/bench/internal/pipeline"
 	"github.com/postroom/postroom/bench/internal/report"
+	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/inbox/pgxinbox"
+	"github.com/postroom/postroom/outbox"
+	"github.com/postroom/postroom/outbox/pgxoutbox"
 )
 
-// A pipeline is writers, a relay and a consumer, all at work.
-type pipeline struct {
-	*consumer
-	relay *relayProcess
-	next  atomic.Int64 // the number of the next message
-}
+// A path is a relay, and the application at both of its ends.
+type path struct{ name, row, relay string }
 
-func (p *pipeline) write(ctx context.Context, n int) error {
-	return business(ctx, p.db, p.schema, p.load, n, p.relay.enqueue)
-}
+var (
+	releasedPath = path{"released", report.Released, released}
+	pgioPath     = path{"pgio", report.Postroom, postroom}
+	pgxPath      = path{"pgx", report.PostroomPgx, postroom}
+	debeziumPath = path{"loop", report.DebeziumLoop, debezium}
+)
 
-func (p *pipeline) catchUp(ctx context.Context) error {
-	return p.awaitCommitted(ctx, int(p.next.Load()))
-}
+// offered is the rate at which latency is measured.
+const offered = 500
 
-// capacity is the rate of effects while the writers stay a fixed number of messages ahead.
-func (p *pipeline) capacity(ctx context.Context, d time.Duration) (float64, error) {
-	const window = 500
-	before, start := p.handled.Load(), time.Now()
-	err := flatOut(ctx, writers, d, &p.next, func(ctx context.Context, n int) error {
-		if err := until(ctx, "the consumer", func() (bool, error) { return int64(n)-p.handled.Load() < window, nil }); err != nil {
-			return err
-		}
-		return p.write(ctx, n)
-	})
-	if err != nil {
-		return 0, err
-	}
-	err = p.catchUp(ctx)
-	return float64(p.handled.Load()-before) / time.Since(start).Seconds(), err
-}
-
-// hold offers a rate for d. The rate holds if the effects are never two seconds behind
-// the schedule, and less than one at the end.
-func (p *pipeline) hold(ctx context.Context, rate float64, d time.Duration) (held bool, err error) {
-	errBehind := errors.New("behind")
-	first, start := p.next.Load(), time.Now()
-	behind := func() float64 { return time.Since(start).Seconds() - float64(p.handled.Load()-first)/rate }
-	err = paced(ctx, rate, 0, max(1, int(rate*d.Seconds())), func(_ context.Context, _ int) error {
-		if behind() > 2 {
-			return errBehind
-		}
-		return p.write(ctx, int(p.next.Add(1)-1)) // a number once drawn is written, even if another writer gives up
-	})
-	if err != nil && !errors.Is(err, errBehind) {
-		return false, err
-	}
-	return err == nil && behind() < 1, p.catchUp(ctx)
-}
-
-// highest finds a rate that holds, from the capacity downwards.
-func (p *pipeline) highest(ctx context.Context) (float64, error) {
-	if _, err := p.capacity(ctx, p.rig.jitSpan); err != nil {
-		return 0, err
-	}
-	p.rig.awaitCalm(ctx, 2*p.rig.jitSpan)
-	capacity, err := p.capacity(ctx, p.rig.estimateSpan)
-	if err != nil {
-		return 0, err
-	}
-	for _, share := range []float64{1, 0.85, 0.7, 0.5, 0.3} {
-		if held, err := p.hold(ctx, share*capacity, p.rig.holdSpan); held || err != nil {
-			return share * capacity, err
-		}
-	}
-	return 0, fmt.Errorf("not even a third of the estimated %.0f a second held", capacity)
-}
-
-func (r *rig) wholePath(ctx context.Context, relay string, form form) (rate float64, latency delays, err error) {
-	err = r.withRelay(ctx, relay, direct, standard, func(process *relayProcess, l *load) error {
-		var undo closers
-		defer undo.close()
-		c, err := r.newConsumer(ctx, process.db, l, true, &undo)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(c.db.run(ctx, ordersTable(c.schema)), r.settle(ctx, c.db)); err != nil {
-			return err
-		}
-		p := &pipeline{consumer: c, relay: process}
-		var measuredFrom int64
-		err = c.during(ctx, form, func(ctx context.Context) (err error) {
-			if rate, err = p.highest(ctx); err != nil {
-				return err
-			}
-			// Untimed, since the broker compiles anew for messages that come one by one.
-			if _, err = p.hold(ctx, rate/2, 2*r.jitSpan); err != nil {
-				return err
-			}
-			r.awaitCalm(ctx, 2*r.jitSpan)
-			measuredFrom = p.next.Load()
-			_, err = p.hold(ctx, rate/2, 2*r.fastLatency)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		var ms []float64
-		err = errors.Join(c.check(ctx), c.db.expect(ctx, "effects", int(p.next.Load()), `SELECT count(*) FROM `+c.schema+`.effect`),
-			c.db.SelectContext(ctx, &ms, `SELECT date_part('epoch', pg_xact_commit_timestamp(xmin)) * 1000 - sent / 1000.0
-				FROM `+c.schema+`.effect WHERE n >= $1`, measuredFrom))
-		if err == nil {
-			latency = summarize(ms)
-		}
-		return err
-	})
-	return rate, latency, err
+// A pathResult is one turn's figures.
+type pathResult struct {
+	rate float64
+	delays
 }
 
 func pathSuite(ctx context.Context, r *rig, s *report.Sheet) error {
-	const theirs, median = "Debezium and the tuned loop", "Median at half that rate, ms"
-	for _, c := range []struct {
-		row, relay string
-		form       form
-	}{{postroom, postroom, defaultForm}, {theirs, debezium, loopForm}} {
-		rate, latency, err := r.wholePath(ctx, c.relay, c.form)
+	paths := []path{releasedPath, pgioPath, pgxPath, debeziumPath}
+	if !r.short && !r.pathRehearsed && r.only.has(debeziumPath.name) {
+		// Untimed, since the JVMs compile anew for messages that come one by one.
+		r.pathRehearsed = true
+		if _, err := r.wholePath(ctx, debeziumPath, false, 3); err != nil {
+			return err
+		}
+	}
+	for _, in := range settings[:2] {
+		results := map[path]pathResult{}
+		for _, p := range inTurn(r, paths) {
+			// A short run has no time to build the release, nor for more than one path behind the pooler.
+			skipped := r.short && len(r.only) == 0 && (p == releasedPath || in.pooled != (p == pgxPath))
+			if skipped || !r.where.has(in.name) || !r.only.has(p.name) {
+				continue
+			}
+			var err error
+			if results[p], err = r.wholePath(ctx, p, in.pooled, 1); err != nil {
+				return fmt.Errorf("%s%s: %w", p.row, in.suffix, err)
+			}
+		}
+		for _, p := range paths {
+			if got, ok := results[p]; ok {
+				s.Add(p.row+in.suffix, report.Rate, got.rate)
+				s.Add(p.row+in.suffix, report.MedianOffered, got.median)
+				s.Add(p.row+in.suffix, "p99, ms", got.p99)
+			}
+		}
+		pathTargets(s, results, in.suffix)
+	}
+	return nil
+}
+
+// pathTargets compares the paths that have the same driver, and the rate on pgio with Debezium's too.
+func pathTargets(s *report.Sheet, results map[path]pathResult, suffix string) {
+	onPgio, onPgx, before, theirs := results[pgioPath], results[pgxPath], results[releasedPath], results[debeziumPath]
+	if onPgio.rate > 0 && before.rate > 0 {
+		s.AtLeast("Rate ÷ the released build's"+suffix, onPgio.rate/before.rate, 2)
+	}
+	if onPgio.rate > 0 && theirs.rate > 0 {
+		s.AtLeast("Rate ÷ that of Debezium and the loop"+suffix, onPgio.rate/theirs.rate, 1)
+	}
+	if onPgx.rate > 0 && theirs.rate > 0 {
+		s.AtLeast("On pgx: rate ÷ that of Debezium and the loop"+suffix, onPgx.rate/theirs.rate, 1)
+		s.AtMost("On pgx: median ÷ theirs"+suffix, onPgx.median/theirs.median, 1)
+		s.AtMost("On pgx: p99 ÷ theirs"+suffix, onPgx.p99/theirs.p99, 1)
+	}
+}
+
+// wholePath gives p one turn, so many times longer than usual.
+func (r *rig) wholePath(ctx context.Context, p path, behindPooler bool, longer time.Duration) (result pathResult, err error) {
+	via := direct // Debezium's replication cannot pass a pooler
+	if behindPooler && p.relay == released {
+		via = pooled
+	} else if behindPooler && p.relay == postroom {
+		via = pooledListening
+	}
+	err = r.withRelay(ctx, p.relay, via, standard, func(relay *relayProcess, l *load) error {
+		var undo closers
+		defer undo.close()
+		c, err := r.newConsumer(ctx, relay.db, l, false, &undo)
 		if err != nil {
 			return err
 		}
-		s.Add(c.row, report.Rate, rate)
-		s.Add(c.row, median, latency.median)
-		s.Add(c.row, "p99, ms", latency.p99)
+		if c.via, err = c.db.access(ctx, behindPooler, 0, &undo); err != nil {
+			return err
+		}
+		if err := c.db.run(ctx, ordersTable(c.schema)); err != nil {
+			return err
+		}
+		r.awaitCalm(ctx, r.turn/2)
+		var done pipeline.Result
+		err = profiled(r.profilePath(p.name), func() (err error) {
+			done, err = r.runPlan(ctx, p, c.via, pipeline.Plan{
+				Broker: r.broker(), Topic: l.names[0], Group: c.group, Schema: relay.schema, AppSchema: c.schema,
+				Keys: l.keys, Type: eventType, Filler: l.filler, LeadIn: r.turn / 2, Span: 2 * r.turn * longer, Offered: offered,
+			})
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%w\n%s", err, relay.log())
+		}
+		var ms []float64
+		err = errors.Join(c.check(ctx), c.db.expect(ctx, "effects", done.Total, `SELECT count(*) FROM `+c.schema+`.effect`),
+			c.db.SelectContext(ctx, &ms, `SELECT date_part('epoch', pg_xact_commit_timestamp(xmin)) * 1000 - sent / 1000.0
+				FROM `+c.schema+`.effect WHERE n >= $1`, done.TimedFrom))
+		if err == nil {
+			result = pathResult{done.Rate, summarize(ms)}
+		}
+		return err
+	})
+	return result, err
+}
+
+func (r *rig) runPlan(ctx context.Context, p path, via access, plan pipeline.Plan) (pipeline.Result, error) {
+	switch plan.URL = via.url(); p {
+	case pgioPath:
+		return pipeline.OnPgio(ctx, plan)
+	case releasedPath:
+		return r.onReleasedBuild(ctx, plan)
 	}
-	s.AtLeast("Rate ÷ that of Debezium and the loop", s.Value(postroom, report.Rate)/s.Value(theirs, report.Rate), 1)
-	s.AtMost("Median ÷ that of Debezium and the loop", s.Value(postroom, median)/s.Value(theirs, median), 1)
-	return nil
+	producing, err := via.pgx(ctx)
+	if err != nil {
+		return pipeline.Result{}, err
+	}
+	defer producing.Close()
+	consuming, err := via.pgx(ctx)
+	if err != nil {
+		return pipeline.Result{}, err
+	}
+	defer consuming.Close()
+	return onPgx(ctx, plan, producing, consuming, p == debeziumPath)
+}
+
+func (r *rig) onReleasedBuild(ctx context.Context, plan pipeline.Plan) (result pipeline.Result, err error) {
+	dir, errBuild := r.programs(ctx, released)
+	input, err := json.Marshal(plan)
+	if err = errors.Join(errBuild, err); err != nil {
+		return result, err
+	}
+	cmd := exec.CommandContext(ctx, filepath.Join(dir, "released"))
+	cmd.Stdin = bytes.NewReader(input)
+	out, err := output(cmd)
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &result)
+	}
+	return result, err
+}
+
+// onPgx carries out the plan with Postroom, or else with Debezium's table and the tuned loop.
+func onPgx(ctx context.Context, plan pipeline.Plan, producing, consuming *pgxpool.Pool, theirs bool) (pipeline.Result, error) {
+	box, err := pgxoutbox.New(outbox.Config{Schema: plan.Schema})
+	if err != nil {
+		return pipeline.Result{}, err
+	}
+	enqueue := func(ctx context.Context, tx pgx.Tx, m outbox.Message) error {
+		if !theirs {
+			return box.Enqueue(ctx, tx, m)
+		}
+		_, err := tx.Exec(ctx, debeziumInsert+`VALUES ($1, $2, $3, $4, $5)`, uuid.Must(uuid.NewV7()).String(), m.Topic, m.Type, string(m.Key), m.Payload)
+		return err
+	}
+	order, insert := plan.OrderSQL(), plan.EffectSQL()
+	return plan.Run(ctx, pipeline.Service{
+		Write: func(ctx context.Context, n int) error {
+			return pgx.BeginFunc(ctx, producing, func(tx pgx.Tx) error {
+				if _, err := tx.Exec(ctx, order, n%plan.Keys, n); err != nil {
+					return err
+				}
+				return enqueue(ctx, tx, plan.OutboxMessage(n))
+			})
+		},
+		Consume: func(ctx context.Context, handled func()) error {
+			effect := func(ctx context.Context, tx pgx.Tx, payload []byte) error {
+				defer handled()
+				n, sent := pipeline.Head(payload)
+				_, err := tx.Exec(ctx, insert, n, sent)
+				return err
+			}
+			if theirs {
+				return peer.Loop{Pool: consuming, Broker: plan.Broker, Topic: plan.Topic, Group: plan.Group, Seen: plan.AppSchema + ".seen", Effect: effect}.Run(ctx)
+			}
+			in, err := pgxinbox.New(consuming, "bench", plan.InboxConfig())
+			if err != nil {
+				return err
+			}
+			in.Handle(inbox.Route{Topic: plan.Topic}, func(ctx context.Context, tx pgx.Tx, m inbox.Message) error { return effect(ctx, tx, m.Payload) })
+			return plan.RunInbox(ctx, in.Run)
+		},
+		Committed: func(ctx context.Context) (n int, err error) {
+			err = producing.QueryRow(ctx, `SELECT count(*) FROM `+plan.AppSchema+`.effect`, pgx.QueryExecModeSimpleProtocol).Scan(&n)
+			return n, err
+		},
+	})
 }

@@ -24,6 +24,7 @@ import (
 // The relays, by the names that the tables give them.
 const (
 	postroom    = report.Postroom
+	released    = report.Released
 	debezium    = "Debezium"
 	handWritten = "Hand-written"
 	watermill   = "Watermill"
@@ -35,9 +36,10 @@ var allRelays = []string{postroom, debezium, handWritten, watermill}
 type route int
 
 const (
-	direct  route = iota
-	delayed       // through proxies that add to each round trip
-	pooled        // through PgBouncer
+	direct          route = iota
+	delayed               // through proxies that add to each round trip
+	pooled                // through PgBouncer
+	pooledListening       // the same, with a direct address for notifications
 )
 
 // A relayProcess is a running relay and its outbox.
@@ -124,43 +126,26 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 		}
 		p.undo.add(p.db.close)
 	}
-	addr, broker := p.db.server.Addr(), r.broker()
-	switch via {
-	case delayed:
-		proxy, err := delayingProxy(addr)
-		if err != nil {
-			return err
-		}
-		p.undo.add(proxy.Close)
-		addr, broker = proxy.Addr(), r.kafkaProxy.Addr()
-	case pooled:
-		pooler, err := stack.StartPgBouncer(ctx, addr)
-		if err != nil {
-			return err
-		}
-		p.undo.add(pooler.Close)
-		addr = pooler.Addr()
+	broker, delay := r.broker(), time.Duration(0)
+	if via == delayed {
+		broker, delay = r.kafkaProxy.Addr(), addedDelay
+	}
+	database, err := p.db.access(ctx, via >= pooled, delay, &p.undo)
+	if err != nil {
+		return err
 	}
 	if p.name == debezium {
-		return r.startDebezium(ctx, p, addr, broker)
+		return r.startDebezium(ctx, p, database.addr, broker)
 	}
 	if p.schema, err = r.newSchema(ctx, p.db, p.name == postroom, &p.undo); err != nil {
 		return err
 	}
-	if err := p.prepareOutbox(ctx); err != nil {
-		return err
-	}
-	if err := r.buildPostroom(ctx); err != nil {
-		return err
-	}
-	self, err := os.Executable()
+	cmd, err := r.relayCommand(ctx, p, via, database.url(), broker)
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self, childCommand, p.name, devserver.URLAt(addr), broker, p.schema, r.profilePath("relay"))
-	if p.name == postroom && r.profiles == "" {
-		cmd = exec.Command(filepath.Join(r.dir, "postroom"), "relay", "--listen", "127.0.0.1:0",
-			"--database-url", devserver.URLAt(addr), "--brokers", broker, "--schema", p.schema)
+	if err := p.prepareOutbox(ctx); err != nil {
+		return err
 	}
 	log, err := os.Create(filepath.Join(r.dir, p.schema+".log"))
 	if err != nil {
@@ -183,10 +168,31 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 	return nil
 }
 
+// relayCommand also migrates the released build's schema.
+func (r *rig) relayCommand(ctx context.Context, p *relayProcess, via route, url, broker string) (*exec.Cmd, error) {
+	if p.name != released && (p.name != postroom || r.profiles != "" && via != pooledListening) {
+		self, err := os.Executable()
+		return exec.Command(self, childCommand, p.name, url, broker, p.schema, r.profilePath("relay")), err
+	}
+	dir, err := r.programs(ctx, p.name)
+	if err != nil {
+		return nil, err
+	}
+	program := filepath.Join(dir, "postroom")
+	if p.name == released {
+		_, err = output(exec.CommandContext(ctx, program, "migrate", "up", "--database-url", p.db.server.URL(), "--schema", p.schema))
+	}
+	cmd := exec.Command(program, "relay", "--listen", "127.0.0.1:0", "--database-url", url, "--brokers", broker, "--schema", p.schema)
+	if via == pooledListening {
+		cmd.Args = append(cmd.Args, "--direct-database-url", p.db.server.URL())
+	}
+	return cmd, err
+}
+
 func (p *relayProcess) prepareOutbox(ctx context.Context) error {
 	table := p.schema + ".outbox"
 	switch p.name {
-	case postroom:
+	case postroom, released:
 		box, err := outbox.New(outbox.Config{Schema: p.schema})
 		p.enqueue = func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error { return box.Enqueue(ctx, tx, m) }
 		p.fillBy(`INSERT INTO ` + table + ` (message_id, topic, type, key, payload) SELECT id, topic, type, key::bytea, payload FROM `)
@@ -246,14 +252,15 @@ func inSteps(first, end int, do func(first, end int) error) error {
 	return nil
 }
 
+const debeziumInsert = `INSERT INTO outbox (id, aggregatetype, type, aggregateid, payload) `
+
 func (r *rig) startDebezium(ctx context.Context, p *relayProcess, addr, broker string) error {
 	p.schema = "public"
 	if err := p.db.run(ctx, stack.DebeziumTable("outbox", "bytea")); err != nil {
 		return err
 	}
-	insert := `INSERT INTO outbox (id, aggregatetype, type, aggregateid, payload) `
-	p.enqueueBy(insert)
-	p.fillBy(insert + `SELECT id, topic, type, key, payload FROM `)
+	p.enqueueBy(debeziumInsert)
+	p.fillBy(debeziumInsert + `SELECT id, topic, type, key, payload FROM `)
 	_, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return err

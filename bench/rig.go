@@ -51,19 +51,19 @@ type rig struct {
 	run         int    // of that suite, from 0
 	only, where choice
 
-	dir          string
-	pg           *database
-	kafka        *stack.Kafka
-	kafkaProxy   *netfault.Proxy
-	client       *kgo.Client
-	admin        *kadm.Client
-	debezium     *relayProcess // started on first use, and frozen between uses
-	brokerRounds int           // of warming up
-	rehearsed    map[drainTask]bool
-	topics       map[shape]*load
-	built        bool // the command
-	names        int
-	closers      closers
+	dir           string
+	pg            *database
+	kafka         *stack.Kafka
+	kafkaProxy    *netfault.Proxy
+	client        *kgo.Client
+	admin         *kadm.Client
+	debezium      *relayProcess // started on first use, and frozen between uses
+	brokerRounds  int           // of warming up
+	rehearsed     map[drainTask]bool
+	topics        map[shape]*load
+	pathRehearsed bool
+	names         int
+	closers       closers
 }
 
 // closers undoes things in the reverse of the order in which they were added.
@@ -155,19 +155,6 @@ func output(cmd *exec.Cmd) (string, error) {
 		return "", fmt.Errorf("%s: %w\n%s", cmd, err, &complaints)
 	}
 	return strings.TrimSpace(string(out)), nil
-}
-
-func (r *rig) buildPostroom(ctx context.Context) (err error) {
-	if r.built {
-		return nil
-	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", filepath.Join(r.dir, "postroom"), "./cmd/postroom")
-	if build.Dir, err = output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)); err != nil {
-		return fmt.Errorf("find the repository (start the benchmark with go run -C bench .): %w", err)
-	}
-	_, err = output(build)
-	r.built = err == nil
-	return err
 }
 
 func (r *rig) buildSlowFsync(ctx context.Context) error {

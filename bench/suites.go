@@ -24,6 +24,7 @@ var suites = []suite{
 	{"idle", "An idle relay", idleSuite},
 	{"enqueue", "Enqueuing with 16 writers", enqueueSuite},
 	{"inbox", "From Kafka to a committed effect", inboxSuite},
+	{"operations", "Calls to another system", operationsSuite},
 	{"path", "The whole path", pathSuite},
 	{"snapshot", "Draining beside an open snapshot", snapshotSuite},
 	{"delay", "Draining with 5 ms added to each round trip", delaySuite},
@@ -58,8 +59,8 @@ func suiteList() string {
 // A scale says how much and how long the suites measure.
 type scale struct {
 	short bool
-	// Numbers of messages: in an outbox, in a topic, parked, in the inbox's table, and through a JVM before it counts as warm.
-	backlog, records, followers, storedIDs, jvmWarmUp int
+	// Numbers of messages: in an outbox, in a topic, parked, as operations, in the inbox's table, and through a JVM before it counts as warm.
+	backlog, records, followers, operations, storedIDs, jvmWarmUp int
 
 	slowDrain                time.Duration // cuts off a slow peer's drain
 	leadIn                   time.Duration // goes before a measurement
@@ -67,21 +68,18 @@ type scale struct {
 	slowLatency, fastLatency time.Duration
 	idle, enqueueSpan        time.Duration
 	turn                     time.Duration // of one consumer
-	estimateSpan, holdSpan   time.Duration
 }
 
 var (
 	fullScale = scale{
-		backlog: 400_000, records: 300_000, followers: 6000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
+		backlog: 400_000, records: 300_000, followers: 6000, operations: 15_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
 		slowDrain: 4 * time.Second, leadIn: time.Second, jitSpan: 6 * time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
-		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, turn: time.Second,
-		estimateSpan: 6 * time.Second, holdSpan: time.Minute,
+		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, turn: 800 * time.Millisecond,
 	}
 	shortScale = scale{
-		short: true, backlog: 10_000, records: 40_000, followers: 1000, storedIDs: 100_000, jvmWarmUp: 2000,
+		short: true, backlog: 10_000, records: 40_000, followers: 1000, operations: 3000, storedIDs: 100_000, jvmWarmUp: 2000,
 		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, jitSpan: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
 		idle: time.Second, enqueueSpan: 200 * time.Millisecond, turn: 100 * time.Millisecond,
-		estimateSpan: 400 * time.Millisecond, holdSpan: time.Second,
 	}
 )
 

@@ -54,11 +54,44 @@ func (r *rig) timed(ctx context.Context, name string, w work) (s speed, err erro
 	return s, err
 }
 
-func (s speed) record(sheet *report.Sheet, row, column string, withCPU bool) {
-	sheet.Add(row, column, s.rate)
-	if withCPU {
-		sheet.Add(row, "Own CPU, µs each", s.ownCPU)
-		sheet.Add(row, report.PostgresCPU, s.postgresCPU)
+// turnsIn gives each form of a setting one turn.
+func (r *rig) turnsIn(ctx context.Context, in setting, turn func(context.Context, form, access, time.Duration) (speed, error)) (map[form]speed, error) {
+	var undo closers
+	defer undo.close()
+	via, err := r.pg.access(ctx, in.pooled, in.delay, &undo)
+	if err != nil {
+		return nil, err
+	}
+	speeds := map[form]speed{}
+	measure := func() (err error) {
+		for _, f := range inTurn(r, in.forms) {
+			if err == nil && r.only.has(f.name) {
+				speeds[f], err = turn(ctx, f, via, in.pause)
+			}
+		}
+		return err
+	}
+	if err := r.settle(ctx, r.pg); err != nil {
+		return nil, err
+	}
+	if in.slowFsync {
+		return speeds, r.withSlowFsync(ctx, measure)
+	}
+	return speeds, measure()
+}
+
+// recordSpeeds writes a setting's column. The sheet's first also gets the CPU times.
+func recordSpeeds(s *report.Sheet, in setting, speeds map[form]speed, rows ...form) {
+	first := len(s.Figures) == 0
+	for _, f := range rows {
+		got, ok := speeds[f]
+		if !ok {
+			continue
+		}
+		if s.Add(f.row, in.column, got.rate); first {
+			s.Add(f.row, "Own CPU, µs each", got.ownCPU)
+			s.Add(f.row, report.PostgresCPU, got.postgresCPU)
+		}
 	}
 }
 
