@@ -118,16 +118,21 @@ func (c *cluster) faults(w *world) []fault {
 		fault{"leaders moved", "Kafka", time.Second, func() func() {
 			c.moveLeaders(w)
 			return func() {}
-		}},
-		fault{"a partition added", "Kafka", time.Second, func() func() {
+		}})
+}
+
+func (c *cluster) costlyFaults(w *world) []fault {
+	return []fault{
+		{"a partition added", "Kafka", time.Second, func() func() {
 			c.awaitInSync(w)
 			w.addPartition()
 			return func() {}
 		}},
-		fault{"an unclean election", "Kafka", time.Second, func() func() {
+		{"an unclean election", "Kafka", time.Second, func() func() {
 			c.electUnclean(w)
 			return func() {}
-		}})
+		}},
+	}
 }
 
 func (w *world) addPartition() {

@@ -30,9 +30,10 @@ func TestGuarantees_EveryFault(t *testing.T) {
 	}
 	w := newWorld(t, s)
 	w.resendForgotten()
-	kinds := slices.Concat(w.processFaults(), source.faults(w), source.sourceFaults(w), sink.faults(w), sink.sinkFaults(w), kafka.faults(w))
+	kinds := slices.Concat(w.processFaults(), source.faults(), source.sourceFaults(w), sink.faults(), sink.sinkFaults(w), kafka.faults(w))
+	costly := slices.Concat(source.failovers(w), sink.failovers(w), sink.copies(w), kafka.costlyFaults(w))
 
-	dealt := w.inflict(kinds, *overlap, max(*faultCount, len(kinds)), *messageCount)
+	dealt := w.inflict(kinds, costly, *overlap, max(*faultCount, len(kinds)+len(costly)), *messageCount)
 	total := 0
 	for _, name := range slices.Sorted(maps.Keys(dealt)) {
 		t.Logf("%3d × %s", dealt[name], name)

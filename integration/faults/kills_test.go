@@ -13,7 +13,7 @@ import (
 func TestGuarantees_RelaysAndConsumersKilledAtRandom(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, onSharedServers(t))
-	w.inflict(w.killFaults(), 2, 8, 1200)
+	w.inflict(w.killFaults(), nil, 2, 8, 1200)
 	w.resendForgotten()
 	w.requireSound()
 	// Behind a pooler a session's lock would outlive the process that took it.

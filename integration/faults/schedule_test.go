@@ -69,11 +69,15 @@ func (w *world) activeRelay() *member {
 
 // inflict deals faults from shuffled decks, so that each kind comes up, up to overlap at a time,
 // until there have been enough faults and messages. It returns how many there were of each.
-func (w *world) inflict(kinds []fault, overlap, faults, messages int) map[string]int {
-	dealt, total := map[string]int{}, 0
+// The costly kinds take longer as the data grows, so they are only in decks 1, 2, 4, 8 and so on.
+func (w *world) inflict(kinds, costly []fault, overlap, faults, messages int) map[string]int {
+	dealt, total, decks := map[string]int{}, 0, 0
 	for deck := []fault(nil); total < faults || int(w.writers.committed.Load()) < messages; {
 		if len(deck) == 0 {
 			deck = slices.Clone(kinds)
+			if decks++; decks&(decks-1) == 0 {
+				deck = append(deck, costly...)
+			}
 			w.rng.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		var hand []fault

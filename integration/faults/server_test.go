@@ -33,15 +33,20 @@ func newServer(t *testing.T, name string) *server {
 	return s
 }
 
-func (s *server) faults(w *world) []fault {
+func (s *server) faults() []fault {
 	commit := func(request []byte) bool { return bytes.Contains(request, []byte("COMMIT\x00")) }
 	return append(networkFaults(s.name, "a commit", commit, s.proxy),
 		fault{"crash of " + s.name, s.name, 2 * time.Second, func() func() {
 			s.pg.Crash()
 			return func() { testenv.Must(s.t, s.pg.Start(context.Background())) }
-		}},
-		fault{"promotion of a synchronous replica of " + s.name, s.name, time.Second, func() func() { return s.failOver(w, false, traffic) }},
-		fault{"promotion of a lagging replica of " + s.name, s.name, time.Second, func() func() { return s.failOver(w, true, traffic) }})
+		}})
+}
+
+func (s *server) failovers(w *world) []fault {
+	return []fault{
+		{"promotion of a synchronous replica of " + s.name, s.name, time.Second, func() func() { return s.failOver(w, false, traffic) }},
+		{"promotion of a lagging replica of " + s.name, s.name, time.Second, func() func() { return s.failOver(w, true, traffic) }},
+	}
 }
 
 // failOver crashes the primary, and returns the promotion of its replica. One that lags misses what last does.
@@ -85,12 +90,18 @@ func (s *server) failOver(w *world, lagging bool, last func()) func() {
 	}
 }
 
-// sinkFaults are those that only the consumers' database meets.
-func (s *server) sinkFaults(w *world) []fault {
+// copies are the restores and copies that the consumers' database meets.
+func (s *server) copies(w *world) []fault {
 	return []fault{
 		{"point-in-time restore of " + s.name, s.name, time.Second, func() func() { return s.restoreToPoint(w, traffic) }},
 		{"dump and restore of " + s.name, s.name, 3 * time.Second, func() func() { return s.restoreDump(w, traffic) }},
 		{"a copy of " + s.name + " beside it", s.name, 5 * time.Second, func() func() { return s.runCopy(w, nil) }},
+	}
+}
+
+// sinkFaults are those that only the consumers' database meets.
+func (s *server) sinkFaults(w *world) []fault {
+	return []fault{
 		{"consumer paused, replayed and redriven", s.name, 2 * time.Second, func() func() {
 			w.command(s.direct(), "pause", "consumer", "bank")
 			return func() {
