@@ -151,8 +151,8 @@ func (o options) measure(ctx context.Context, chosen []suite, publish func(repor
 		}
 		r.closers.close()
 	}()
-	fmt.Fprintln(os.Stderr, "Starting PostgreSQL and Kafka.")
-	if err := r.start(ctx); err != nil {
+	fmt.Fprintln(os.Stderr, "Starting the servers.")
+	if err := r.start(ctx, len(chosen) > 1 || chosen[0].name != "operations"); err != nil {
 		return err
 	}
 	machine := r.describe(ctx)

@@ -78,7 +78,7 @@ func (c *closers) close() {
 	*c = nil
 }
 
-func (r *rig) start(ctx context.Context) (err error) {
+func (r *rig) start(ctx context.Context, withKafka bool) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("the benchmark reads /proc, so it needs Linux")
 	}
@@ -95,6 +95,9 @@ func (r *rig) start(ctx context.Context) (err error) {
 		return err
 	})
 	starting.Go(func() (err error) {
+		if !withKafka {
+			return nil
+		}
 		r.kafka, err = stack.StartKafka(startCtx, stack.KafkaConfig{
 			Optimize: !r.short,
 			Settings: map[string]string{"log.segment.delete.delay.ms": "500", "log.initial.task.delay.ms": "0", "log.cleaner.backoff.ms": "15000"},
@@ -117,7 +120,7 @@ func (r *rig) start(ctx context.Context) (err error) {
 	if r.kafka != nil {
 		r.closers.add(r.kafka.Close)
 	}
-	if err != nil {
+	if err != nil || !withKafka {
 		return err
 	}
 	r.client, err = kgo.NewClient(kgo.SeedBrokers(r.broker()), kgo.ProducerBatchCompression(kgo.NoCompression()),
