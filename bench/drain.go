@@ -171,7 +171,7 @@ func (d drained) record(s *report.Sheet, row string) {
 	s.Add(row, report.RelayCPU, d.relayCPU)
 	s.Add(row, report.PostgresCPU, d.postgresCPU)
 	s.Add(row, report.KafkaCPU, d.kafkaCPU)
-	s.Add(row, "Peak memory, MiB", d.peakMiB)
+	s.Add(row, report.PeakMemory, d.peakMiB)
 	s.Add(row, "Messages", float64(d.messages))
 }
 
@@ -199,7 +199,7 @@ func drainSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	s.Note(report.RecordBytes, ours.recordsBytes)
 	s.AtLeast("Drain ÷ Debezium's", ours.rate/all[debezium].rate, 5)
 	s.AtLeast("Drain ÷ the hand-written relay's", ours.rate/all[handWritten].rate, 3.5)
-	s.AtMost("Peak memory, MiB", ours.peakMiB, memoryLimitMiB)
+	s.AtMost(report.PeakMemory, ours.peakMiB, memoryLimitMiB)
 	return nil
 }
 
@@ -230,7 +230,7 @@ func (r *rig) keepsItsRate(ctx context.Context, s *report.Sheet, row string, har
 	usual, hard, err := r.besideUsual(ctx, s, row, "", harden)
 	if err == nil {
 		s.AtLeast("Drain ÷ the usual drain", hard.rate/usual.rate, 0.9)
-		s.AtMost("Peak memory, MiB", hard.peakMiB, memoryLimitMiB)
+		s.AtMost(report.PeakMemory, hard.peakMiB, memoryLimitMiB)
 	}
 	return err
 }

@@ -28,6 +28,11 @@ var settings = []setting{
 	{name: "handler", column: "5 ms handler", suffix: ", 5 ms handler", pause: 5 * time.Millisecond, forms: []form{defaultForm, loopForm}},
 }
 
+// skips leaves a short run only the direct setting, unless it asks for others.
+func (r *rig) skips(in setting) bool {
+	return !r.where.has(in.name) || r.short && len(r.where) == 0 && in.name != "direct"
+}
+
 // inboxRatios are the targets. One applies in each setting that has both of its forms.
 var inboxRatios = []struct {
 	name     string
@@ -48,7 +53,7 @@ var fewKeys = shape{bytes: 256, keys: 48, topics: 1, partitions: 6}
 func inboxSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	rows := []form{loopForm, defaultForm, pgxForm, sharedForm, sharedPgxForm, batchForm, parkedForm, unguardedForm}
 	for _, in := range settings {
-		if !r.where.has(in.name) {
+		if r.skips(in) {
 			continue
 		}
 		speeds, err := r.turnsIn(ctx, in, r.consume)

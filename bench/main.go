@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string) error {
 	flags.IntVar(&o.runs, "runs", 1, "run each suite this many times, and report medians")
 	flags.BoolVar(&o.short, "short", false, "measure very little, only to see that everything works")
 	flags.BoolVar(&o.json, "json", false, "print JSON at the end; the tables then go to standard error")
-	flags.BoolVar(&o.writeDocs, "write-docs", false, "merge each finished suite into the page and its chart")
+	flags.BoolVar(&o.writeDocs, "write-docs", false, "merge each finished suite into the page, its chart and the README")
 	flags.StringVar(&o.docs, "docs", defaultDocs, "the `page` for --write-docs")
 	flags.StringVar(&o.save, "save", "", "merge each finished suite into this JSON `file`")
 	flags.StringVar(&o.load, "load", "", "measure nothing, and take the results from this JSON `file`")
@@ -113,7 +113,10 @@ func (o options) publish(result report.Result) error {
 	if result.Short && o.docs == defaultDocs {
 		return errors.New("figures taken with --short are not for publishing")
 	}
-	return report.WriteDocs(o.docs, result)
+	if err := report.WriteDocs(o.docs, result); err != nil || o.docs != defaultDocs {
+		return err
+	}
+	return report.WriteHeadline("../README.md", "../docs/performance.json")
 }
 
 func replay(path string, chosen []suite, publish func(report.Result) error) error {

@@ -35,7 +35,7 @@ var operationSettings = []setting{
 
 func operationsSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	for _, in := range operationSettings {
-		if !r.where.has(in.name) {
+		if r.skips(in) {
 			continue
 		}
 		in.forms = []form{pgioWorker, handWorker, pgxWorker}

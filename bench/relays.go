@@ -25,8 +25,8 @@ import (
 const (
 	postroom    = report.Postroom
 	released    = report.Released
-	debezium    = "Debezium"
-	handWritten = "Hand-written"
+	debezium    = report.Debezium
+	handWritten = report.HandWritten
 	watermill   = "Watermill"
 )
 

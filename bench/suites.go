@@ -77,7 +77,7 @@ var (
 		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, turn: 800 * time.Millisecond,
 	}
 	shortScale = scale{
-		short: true, backlog: 10_000, records: 40_000, followers: 1000, operations: 3000, storedIDs: 100_000, jvmWarmUp: 2000,
+		short: true, backlog: 10_000, records: 40_000, followers: 500, operations: 3000, storedIDs: 100_000, jvmWarmUp: 2000,
 		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, jitSpan: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
 		idle: time.Second, enqueueSpan: 200 * time.Millisecond, turn: 100 * time.Millisecond,
 	}

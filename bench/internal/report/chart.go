@@ -14,9 +14,12 @@ var panels = []struct{ title, suite, column string }{
 	{"The whole path, messages a second (more is better)", "path", Rate},
 }
 
+// ours starts the names of Postroom's rows.
+var ours = []string{Postroom, DefaultForm, SharedForm, BatchForm, ParkedForm}
+
 // chart draws a group of bars for each panel that has figures. Each group's scale starts at zero.
 func chart(results []Result) string {
-	const width, left, longest, step = 760, 220, 450, 24
+	const width, left, longest, step = 860, 320, 450, 24
 	var body strings.Builder
 	y := 0
 	for _, panel := range panels {
@@ -37,7 +40,7 @@ func chart(results []Result) string {
 		for _, bar := range bars {
 			y += step
 			colour, length := "#9aa4af", longest*bar.Value/most
-			if strings.HasPrefix(bar.Row, Postroom) || slices.Contains([]string{DefaultForm, SharedForm, BatchForm}, bar.Row) {
+			if slices.ContainsFunc(ours, func(name string) bool { return strings.HasPrefix(bar.Row, name) }) {
 				colour = "#1f6feb"
 			}
 			fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y, html.EscapeString(bar.Row))

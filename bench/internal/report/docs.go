@@ -33,7 +33,6 @@ func WriteDocs(path string, result Result) error {
 func sections(results []Result, chartFile string) map[string]string {
 	all := map[string]string{
 		"summary": fmt.Sprintf("![Postroom beside its peers; the tables below have the figures](%s)\n\n%s", chartFile, summary(results)),
-		"time":    whereTimeGoes(results),
 		"sizing":  sizing(results),
 	}
 	for _, r := range results {

@@ -87,3 +87,28 @@ func TestFill_RefusesBrokenMarkers(t *testing.T) {
 		}
 	}
 }
+
+func TestHeadline_TheReadmeHasTheSavedFigures(t *testing.T) {
+	results, err := Load("../../../docs/performance.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	readme, err := os.ReadFile("../../../README.md")
+	if want := headline(results); err != nil || !strings.Contains(string(readme), want) {
+		t.Errorf("run go run -C bench . --load ../docs/performance.json --write-docs; the README lacks (%v)\n%s", err, want)
+	}
+}
+
+func TestHeadline_ShowsOnlyWholeRows(t *testing.T) {
+	for i, h := range headlines {
+		var s Sheet
+		for n, c := range h.cells {
+			before := headline([]Result{{Suite: h.suite, Sheet: s}})
+			s.Add(c.row, c.column, 1000)
+			after := headline([]Result{{Suite: h.suite, Sheet: s}})
+			if last := n == len(h.cells)-1; last == (before == after) || strings.Contains(after, "%") {
+				t.Errorf("row %d with %d figures gives\n%s", i, n+1, after)
+			}
+		}
+	}
+}

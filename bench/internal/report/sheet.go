@@ -11,13 +11,15 @@ import (
 	"slices"
 )
 
-// The rows, columns and notes that the chart and the sizing guide read.
+// The rows, columns and notes that the chart, the sizing guide and the README read.
 const (
 	Postroom     = "Postroom"
 	DefaultForm  = "Default form"
 	PostroomPgx  = "Postroom on pgx"
 	Released     = "Released build"
 	DebeziumLoop = "Debezium and the tuned loop"
+	Debezium     = "Debezium"
+	HandWritten  = "Hand-written"
 	TunedLoop    = "Tuned loop"
 	PgxForm      = "Default form on pgx"
 	ParkedForm   = "Parked followers released"
@@ -31,6 +33,7 @@ const (
 	RelayCPU      = "Relay CPU, µs each"
 	PostgresCPU   = "PostgreSQL CPU, µs each"
 	KafkaCPU      = "Kafka CPU, µs each"
+	PeakMemory    = "Peak memory, MiB"
 	MedianSlow    = "Median at 10/s, ms"
 	MedianFast    = "Median at 1,000/s, ms"
 	MedianOffered = "Median at 500/s, ms"

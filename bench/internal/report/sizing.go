@@ -1,27 +1,9 @@
 package report
 
 import (
-	"fmt"
 	"math"
 	"slices"
 )
-
-// whereTimeGoes is empty until the drain has been measured.
-func whereTimeGoes(results []Result) string {
-	drain := sheetOf(results, "drain")
-	relay, postgres, kafka := drain.Value(Postroom, RelayCPU), drain.Value(Postroom, PostgresCPU), drain.Value(Postroom, KafkaCPU)
-	all := relay + postgres + kafka
-	if all == 0 {
-		return ""
-	}
-	out := fmt.Sprintf("Of the CPU time of a drain, PostgreSQL takes %.0f%%, the relay %.0f%% and Kafka %.0f%%.\n", 100*postgres/all, 100*relay/all, 100*kafka/all)
-	rate, commits := drain.Value(Postroom, Rate), sheetOf(results, "enqueue").Value(RelayRunning, GoCommits)
-	if effects := sheetOf(results, "inbox").Value(DefaultForm, Rate); commits > 0 && effects > 0 {
-		out += fmt.Sprintf("The machine relays %s messages in the time that it takes to commit one business transaction,\n"+
-			"and %s in the time that it takes to apply one effect in the default form.\n", number(rate/commits), number(rate/effects))
-	}
-	return out
-}
 
 // The sizing guide's assumptions, which the page states too.
 const (
