@@ -53,11 +53,14 @@ type Config struct {
 	Kafka *kafkaio.Client
 }
 
+const defaultName = "default"
+
 // An Admin serves one schema of one database. It is safe for concurrent use.
 type Admin struct {
-	db    *session.DB
-	name  string
-	kafka *kafkaio.Client
+	db     *session.DB
+	name   string
+	schema string
+	kafka  *kafkaio.Client
 
 	kafkaDown atomic.Pointer[kafkaFault]
 }
@@ -71,7 +74,7 @@ func New(db *sqlx.DB, cfg Config) (*Admin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	return &Admin{db: session.New(db, schema), name: cmp.Or(cfg.Name, "default"), kafka: cfg.Kafka}, nil
+	return &Admin{db: session.New(db, schema), name: cmp.Or(cfg.Name, defaultName), schema: schema.String(), kafka: cfg.Kafka}, nil
 }
 
 // Name returns [Config.Name].

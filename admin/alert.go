@@ -86,6 +86,9 @@ func (w *Alerter) compose(tx *session.Tx, d alert.Delivery) (Alert, error) {
 		return a, err
 	}
 	a.Open = max(a.Open, int64(len(rows)))
+	if first := caseOf(rows[0]); first.Group == a.Group {
+		a.Advice = d.Kind.Explain(rows[0].Reason, first.Cause).Advice
+	}
 	for _, c := range convert(rows, caseOf) {
 		if err := addOperationFacts(tx, &c); err != nil {
 			return a, err

@@ -31,6 +31,11 @@ type Entry struct {
 	PartOf int64 `json:"part_of"`
 }
 
+func entryOf(e audit.Entry) Entry {
+	return Entry{ID: e.ID, At: e.At, Who: e.Who, Role: e.Role, Action: Action(e.Action), Kind: e.Kind, Name: e.Name,
+		Subject: e.Subject, Ref: e.Ref, Why: e.Why, Detail: e.Detail, More: e.More, PartOf: e.PartOf}
+}
+
 // An AuditFilter picks entries. Every field that is set must match. Unless Subject, Ref or PartOf is set,
 // a change of many cases shows as its first entry.
 type AuditFilter struct {
@@ -67,10 +72,7 @@ func (a *Admin) Audit(ctx context.Context, f AuditFilter, p Page) (AuditList, er
 	limit := p.limit()
 	err := a.read(ctx, "read the audit log", func(tx *session.Tx) error {
 		entries, err := audit.List(tx, where, limit+1)
-		list.Entries = convert(entries, func(e audit.Entry) Entry {
-			return Entry{ID: e.ID, At: e.At, Who: e.Who, Role: e.Role, Action: Action(e.Action), Kind: e.Kind, Name: e.Name,
-				Subject: e.Subject, Ref: e.Ref, Why: e.Why, Detail: e.Detail, More: e.More, PartOf: e.PartOf}
-		})
+		list.Entries = convert(entries, entryOf)
 		return err
 	})
 	if len(list.Entries) > limit {

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/postroom/postroom/internal/state"
@@ -90,8 +91,15 @@ func (r *bulkRun) changeBatch(tx *session.Tx, q selection, refs []cases.Ref) (b 
 		if len(allowed) == 0 {
 			return nil
 		}
+		notes, err := notesOnWaiters(tx, q.kind, allowed[:min(len(allowed), max(maxListed-int(r.out.Changed), 0))])
+		if err != nil {
+			return err
+		}
 		if b.records, err = q.kind.apply(tx, r.change, allowed); err != nil {
 			return err
+		}
+		for _, record := range b.records {
+			maps.Copy(record.Detail, notes[record.Ref])
 		}
 		why := changedMeanwhile
 		if q.Kind == state.KindHeld {

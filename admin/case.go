@@ -82,11 +82,12 @@ type Group struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 	Cause  string `json:"cause"`
-	// Advice says what happened and what to do next.
-	Advice string    `json:"advice"`
-	Count  int64     `json:"count"`
-	Oldest time.Time `json:"oldest"`
-	Newest time.Time `json:"newest"`
+	// Headline says in a few words what happened, and Advice also what to do next.
+	Headline string    `json:"headline"`
+	Advice   string    `json:"advice"`
+	Count    int64     `json:"count"`
+	Oldest   time.Time `json:"oldest"`
+	Newest   time.Time `json:"newest"`
 	// Actions are those that suit the cause. A dry run tells how many of the cases allow one.
 	Actions []Action `json:"actions"`
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/audit"
 	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/store/session"
 )
 
 // A change of cases takes four steps.
@@ -109,7 +110,7 @@ func (a *Admin) changeCases(ctx context.Context, f Filter, c change) (Outcome, e
 		return out, described(string(c.action), err)
 	}
 	if c.DryRun || p.allowed == 0 {
-		return p.report(out), nil
+		return a.withDelays(ctx, p.report(out)), nil
 	}
 	run := a.newBulkRun(p)
 	for _, q := range p.selections {
@@ -117,5 +118,16 @@ func (a *Admin) changeCases(ctx context.Context, f Filter, c change) (Outcome, e
 			return run.out, fmt.Errorf("%s, after changing %d of %d: %w", c.action, run.out.Changed, p.allowed, err)
 		}
 	}
-	return run.out, nil
+	return a.withDelays(ctx, run.out), nil
+}
+
+func (a *Admin) withDelays(ctx context.Context, out Outcome) Outcome {
+	if len(out.Sample) > 0 && out.Action != Action(state.Dismiss) && out.Action != Action(state.Refuse) {
+		// The change stands, even if this cannot be read.
+		_ = a.db.Read(ctx, func(tx *session.Tx) (err error) {
+			out.Delays, err = a.delays(tx, out.Sample...)
+			return err
+		})
+	}
+	return out
 }

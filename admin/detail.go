@@ -18,6 +18,8 @@ type Detail struct {
 	At time.Time `json:"at"`
 	// Advice says what happened and what to do next.
 	Advice string `json:"advice"`
+	// Delays say why it cannot go on, whatever is decided, such as a pause.
+	Delays []Finding `json:"delays"`
 	// Message is set for a parked or held message, and Operation for an operation or a conflict.
 	Message   *Message   `json:"message"`
 	Operation *Operation `json:"operation"`
@@ -91,10 +93,27 @@ type Conflict struct {
 	// FirstAt is when the first was recorded, if that is still known.
 	FirstAt  *time.Time `json:"first_at"`
 	SecondAt time.Time  `json:"second_at"`
-	// Differs is "input", "payload", "key or type", "source" or "topic".
+	// FirstMessage is set for a message id, while the inbox remembers the first.
+	FirstMessage *FirstMessage `json:"first_message"`
+	// Differs is "input", "payload", "key or type", "source", "topic", or "unknown" once the first is forgotten.
 	Differs string `json:"differs"`
 	// NewKey is the key under which the second input runs, after the decision [Run].
 	NewKey string `json:"new_key"`
+}
+
+// A FirstMessage is what is known of the message that had an id first. The inbox keeps only a digest of one that was never parked.
+type FirstMessage struct {
+	Topic string `json:"topic"`
+	// Type is empty if it is not known.
+	Type string `json:"type"`
+	// Key is known if the message was parked, or if it is the second's. KeyDiffers is whether it is known to be another.
+	Key        Bytes `json:"key"`
+	KeyKnown   bool  `json:"key_known"`
+	KeyDiffers bool  `json:"key_differs"`
+	// Ref, Partition and Offset are known if it was parked, and otherwise empty and -1.
+	Ref       string `json:"ref"`
+	Partition int    `json:"partition"`
+	Offset    int64  `json:"offset"`
 }
 
 // Redact clears users' content: keys, headers, payloads, inputs, results and the text of errors.
@@ -107,7 +126,9 @@ func (d *Detail) Redact() {
 		o.Input, o.Result = nil, nil
 	}
 	if c := d.Conflict; c != nil {
-		c.First, c.Second = nil, nil
+		if c.First, c.Second = nil, nil; c.FirstMessage != nil {
+			c.FirstMessage.Key = nil
+		}
 	}
 	redact(d.Timeline, d.WaitsFor, d.Behind, d.Related)
 }
@@ -128,7 +149,7 @@ const maxListed = 20
 
 // Case returns the case that ref names, or [ErrNotFound].
 func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
-	d := Detail{WaitsFor: []Case{}, Behind: []Case{}, Related: []Case{}}
+	d := Detail{WaitsFor: []Case{}, Behind: []Case{}, Related: []Case{}, Delays: []Finding{}}
 	named, err := parseRef(ref)
 	if err != nil {
 		return d, err
@@ -147,6 +168,11 @@ func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
 			return err
 		}
 		d.Advice = advise(row, d.WaitsFor)
+		if !row.State.Closed() || row.NeedsPerson || d.BehindCount > 0 {
+			if d.Delays, err = a.delays(tx, append([]Case{d.Case}, d.Behind...)...); err != nil {
+				return err
+			}
+		}
 		decisions, err := audit.CaseEvents(tx, row)
 		if err == nil {
 			d.Timeline, err = timeline(tx, []cases.Row{row}, decisions)
@@ -157,16 +183,10 @@ func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
 }
 
 func findCase(tx *session.Tx, ref string) (cases.Row, error) {
-	selections, err := Filter{Refs: []string{ref}}.selections(tx)
-	if err != nil {
+	if rows, err := findCases(tx, []string{ref}); err != nil {
 		return cases.Row{}, err
-	}
-	for _, q := range selections {
-		if rows, err := q.First(tx, 1); err != nil {
-			return cases.Row{}, err
-		} else if len(rows) > 0 {
-			return rows[0], nil
-		}
+	} else if len(rows) > 0 {
+		return rows[0], nil
 	}
 	return cases.Row{}, notFoundf("there is no %s: it has gone through or been purged, or is in another database", ref)
 }
@@ -174,7 +194,7 @@ func findCase(tx *session.Tx, ref string) (cases.Row, error) {
 func advise(row cases.Row, waitsFor []Case) string {
 	switch {
 	case row.NeedsPerson:
-		return row.Ref.Kind.Reason(row.Reason).Advice
+		return row.Ref.Kind.Explain(row.Reason, row.Cause).Advice
 	case len(waitsFor) > 0:
 		return fmt.Sprintf("It waits for %s, and goes on by itself when that is settled.", waitsFor[0].Ref)
 	case row.State.Closed():

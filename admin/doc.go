@@ -41,6 +41,7 @@ package admin
 //   - act.go, saved_text.go: the actions' arguments; decoding a payload that an editor saved.
 //   - change.go, as_of.go, plan.go, bulk.go, outcome.go: a change of cases: its intent, its time, its plan,
 //     its batches and its outcome.
+//   - follow.go, delays.go, explain.go: what became of a change, what keeps a case from going on, and which part made a call fail.
 //   - single.go, pause.go, replay.go: a change of one topic, consumer or replay.
 //   - adopt.go, aside.go, history.go: adopting a database, the messages that it sets aside, and the history's status.
 //   - effects*.go: the search along causes, what lacks causes, and what stays unreached.

@@ -38,7 +38,7 @@ type Report struct {
 // Doctor checks the database, the role's privileges, the running processes and, given a client, Kafka.
 // It changes nothing. A server that is out of reach is a finding, and no error.
 func (a *Admin) Doctor(ctx context.Context, c Checkup) (Report, error) {
-	d := &doctor{Admin: a, Checkup: c, ctx: ctx, findings: []Finding{}}
+	d := &doctor{Admin: a, Checkup: c, findings: []Finding{}}
 	if _, err := grants.For(c.Jobs...); err != nil {
 		return Report{}, invalidf("%v", err)
 	}
@@ -51,7 +51,8 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) (Report, error) {
 		}
 	}
 	d.OldTransaction = cmp.Or(c.OldTransaction, 5*time.Minute)
-	if err := a.db.ReadAnyVersion(ctx, d.checkServer); err != nil {
+	defer d.allowHalf(ctx)()
+	if err := a.db.ReadAnyVersion(d.ctx, d.checkServer); err != nil {
 		d.add("database", Fault, "", "Check the address, the password and TLS, and that the server is up.", "The database does not answer: %v", err)
 	} else {
 		d.checkPooler()
@@ -64,9 +65,10 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) (Report, error) {
 			d.try("topics", d.gatherTopics)
 		}
 	}
+	defer d.allowHalf(ctx)()
 	d.checkKafka()
 	healthy := !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Level == Fault })
-	return Report{a.name, d.findings, healthy}, ctx.Err()
+	return Report{a.name, convert(d.findings, a.addressed), healthy}, ctx.Err()
 }
 
 type doctor struct {
@@ -80,8 +82,18 @@ type doctor struct {
 	retentions      []inboxadmin.Retention
 }
 
+// allowHalf gives the checks that follow half of the time that is left, so that a server which hangs is named, and blames no other.
+func (d *doctor) allowHalf(ctx context.Context) (stop context.CancelFunc) {
+	if end, ok := ctx.Deadline(); ok {
+		d.ctx, stop = context.WithTimeout(ctx, time.Until(end)/2)
+	} else {
+		d.ctx, stop = context.WithCancel(ctx)
+	}
+	return stop
+}
+
 func (d *doctor) add(check string, level Level, name, fix, format string, args ...any) {
-	d.findings = append(d.findings, Finding{check, level, name, fmt.Sprintf(format, args...), fix})
+	d.findings = append(d.findings, Finding{Check: check, Level: level, Name: name, Text: fmt.Sprintf(format, args...), Fix: fix})
 }
 
 // try runs a check in a transaction of its own, since a role made for one job cannot make them all.
@@ -105,7 +117,7 @@ func (d *doctor) passed(from int, check, format string, args ...any) {
 }
 
 func (d *doctor) checkProcesses() {
-	r, err := d.Status(d.ctx)
+	r, err := d.status(d.ctx, maxCounted)
 	if d.failed("processes", err); err != nil {
 		return
 	}
@@ -120,7 +132,7 @@ func (d *doctor) checkProcesses() {
 			d.add("pooler", Warning, relay.Name, "For the lowest latency, give the relay a direct address or a session pool.",
 				"Relay %s hears no notifications, as behind a transaction pooler, so it polls. Every guarantee holds.", relay.Name)
 		}
-		if !relay.Fenced && relay.Fault == "" && slices.ContainsFunc(r.Topics, func(t TopicStatus) bool { return t.Partitions > 0 }) {
+		if !relay.Fenced && relay.Fault == "" && r.routed {
 			d.add("fencing", Warning, relay.Name, "The relay's log says why. If it is a permission, let its Kafka user Write and Describe the transactional id that the log names.",
 				"Relay %s is not fenced: after a takeover, a frozen predecessor's late copy can land last on a compacted topic.", relay.Name)
 		}

@@ -16,7 +16,7 @@ func (d *doctor) checkPrivileges(tx *session.Tx) error {
 		return err
 	}
 	if entered == nil {
-		d.add("privileges", Fault, d.Role, "Create it, then run `postroom migrate grants`.", "There is no role %s.", d.Role)
+		d.add("privileges", Fault, d.Role, "Create it, then check it again for the GRANTs that it needs.", "There is no role %s.", d.Role)
 		return nil
 	}
 	needed, lacking := map[string][]grants.Privilege{}, map[string][]grants.Privilege{}

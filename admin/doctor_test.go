@@ -165,7 +165,7 @@ func TestDoctor_Kafka(t *testing.T) {
 
 	d.StartRelay()
 	d.Send("m3", "k", "three")
-	d.awaitProblem(admin.Fault, "waits for topic "+lost.Topic+" (missing_topic)")
+	d.awaitProblem(admin.Fault, "waits for topic "+lost.Topic+" (missing topic)")
 	d.Await(1, "topic_size WHERE previous = 1")
 	expect(t, must(d.reader.Doctor(ctx, admin.Checkup{}))(t), admin.Warning, "went from 1 to 3 partitions")
 

@@ -56,10 +56,10 @@ func (r *statusReader) readHistory(tx *session.Tx) error {
 		r.report("failover", Warning, "", "Wait for up to a minute, with the workers running.",
 			"The database has failed over or restarted. Operations from before wait until it is known whether commits were lost.")
 	}
-	r.History.SetAside, err = relayadmin.Aside{Seen: tx.Now}.Count(tx, maxCounted)
+	r.History.SetAside, err = relayadmin.Aside{Seen: tx.Now}.Count(tx, r.CountLimit)
 	if r.noteCap(r.History.SetAside); r.History.SetAside > 0 {
 		r.report("aside", Warning, "", fmt.Sprintf("Run `%s`, and release or discard them.", s.Command("aside list")),
-			"An adoption has set %s aside.", plural(r.History.SetAside, "message"))
+			"An adoption has set %s aside.", r.counted(r.History.SetAside, "message"))
 	}
 	return err
 }
@@ -74,15 +74,15 @@ type condition struct {
 // conditionsOf returns the need for an adoption, and the losses detected after a time.
 func conditionsOf(s history.State, after time.Time) (list []condition) {
 	if s.Unadopted != "" {
-		list = append(list, condition{Finding{"unadopted", Fault, "",
-			"The database is not adopted, so its relay, consumers and workers wait: " + s.Unadopted.Text() + ".",
-			fmt.Sprintf("Run `%s` to see the choices.", s.Command("adopt"))}, s.LastPulse.Format(time.RFC3339Nano)})
+		list = append(list, condition{Finding{Check: "unadopted", Level: Fault,
+			Text: "The database is not adopted, so its relay, consumers and workers wait: " + s.Unadopted.Text() + ".",
+			Fix:  fmt.Sprintf("Run `%s` to see the choices.", s.Command("adopt"))}, s.LastPulse.Format(time.RFC3339Nano)})
 	}
 	for _, l := range s.Losses {
 		if l.DetectedAt.After(after) {
-			list = append(list, condition{Finding{"loss", Warning, "",
-				fmt.Sprintf("Commits between %s and %s may be lost: %s.", l.RestorePoint.Format(time.RFC3339), l.DetectedAt.Format(time.RFC3339), l.Evidence.Text()),
-				fmt.Sprintf("Consumers read again what is missing. Run `%s` for operations that need a person, and repeat any discards and erasures of that time.",
+			list = append(list, condition{Finding{Check: "loss", Level: Warning,
+				Text: fmt.Sprintf("Commits between %s and %s may be lost: %s.", l.RestorePoint.Format(time.RFC3339), l.DetectedAt.Format(time.RFC3339), l.Evidence.Text()),
+				Fix: fmt.Sprintf("Consumers read again what is missing. Run `%s` for operations that need a person, and repeat any discards and erasures of that time.",
 					s.Command("list --groups"))}, l.ID})
 		}
 	}

@@ -58,6 +58,17 @@ func (heldKind) describe(tx *session.Tx, row cases.Row, d *Detail) error {
 	return d.setBehind(relayadmin.Behind(tx, row, m))
 }
 
+func (heldKind) waiters(tx *session.Tx, row cases.Row) (cases.Waiters, error) {
+	if row.State != state.Refused {
+		return cases.Waiters{}, nil
+	}
+	m, err := relayadmin.ReadContent(tx, row)
+	if err != nil {
+		return cases.Waiters{}, err
+	}
+	return relayadmin.Behind(tx, row, m)
+}
+
 // heldHeaders shows even headers that are not an object of strings, since that may be why the message is held.
 func heldHeaders(stored string) []Header {
 	var object map[string]string

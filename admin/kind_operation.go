@@ -99,6 +99,10 @@ func (operationKind) describe(tx *session.Tx, row cases.Row, d *Detail) (err err
 	return d.addRelated(conflicts.All().Where(cases.Filter{Name: row.Name, ID: row.ID}).First(tx, maxListed))
 }
 
+func (operationKind) waiters(tx *session.Tx, row cases.Row) (cases.Waiters, error) {
+	return inboxadmin.WaitingFor(tx, row.Name, row.ID)
+}
+
 func readOperation(tx *session.Tx, row cases.Row) (*Operation, error) {
 	o, err := onceadmin.ReadContent(tx, row.Name, row.ID)
 	return &Operation{

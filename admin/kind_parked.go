@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"bytes"
+	"fmt"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/audit"
 	"github.com/postroom/postroom/internal/store/cases"
@@ -81,15 +83,51 @@ func (parkedKind) describe(tx *session.Tx, row cases.Row, d *Detail) error {
 	return err
 }
 
+func (parkedKind) waiters(tx *session.Tx, row cases.Row) (cases.Waiters, error) {
+	if row.State == state.Queued {
+		return cases.Waiters{}, nil
+	}
+	m, err := inboxadmin.ReadContent(tx, row.Ref.Number())
+	if err != nil || !m.HoldsKey {
+		return cases.Waiters{}, err
+	}
+	return inboxadmin.Behind(tx, m.KeyQueue, row.Ref.Number())
+}
+
 // messageConflict returns both sides of a message id that came twice.
 func messageConflict(tx *session.Tx, row cases.Row, m inboxadmin.Content) (*Conflict, error) {
-	c := &Conflict{Differs: "payload", Second: m.Payload, SecondAt: m.ParkedAt}
-	if m.Corrected {
-		c.Second = m.Original
-	}
+	c := &Conflict{Differs: "unknown", Second: m.AsReceived(), SecondAt: m.ParkedAt}
 	claim, err := inboxadmin.ReadFirstClaim(tx, row)
-	if claim != nil {
-		c.First, c.FirstAt, c.Differs = claim.First, claim.FirstAt, claim.Differs
+	if claim == nil {
+		return c, err
+	}
+	first := &FirstMessage{Topic: claim.Topic, Type: claim.Type, Partition: -1, Offset: -1}
+	c.FirstAt, c.Differs, c.FirstMessage = claim.FirstAt, claim.Differs, first
+	if claim.Differs != "key or type" && claim.Differs != "unknown" {
+		first.Type = m.Type
+	} else if first.Type == "*" { // the scope that many types share
+		first.Type = ""
+	}
+	if claim.Digest != nil && !row.Erased {
+		// The digest shows which parts of the second, with the first's type, are the first's too.
+		digest := inboxstore.Digest(m.Key, first.Type, c.Second)
+		if first.KeyKnown = inboxstore.SameKeyAndType(digest, *claim.Digest) || first.Type == m.Type && claim.Differs != "key or type"; first.KeyKnown {
+			first.Key = m.Key
+		}
+		if first.KeyDiffers = !first.KeyKnown && first.Type != ""; digest == *claim.Digest {
+			c.First = c.Second
+		}
+	}
+	if claim.Parked == nil {
+		return c, nil
+	}
+	kept, err := inboxadmin.ReadContent(tx, *claim.Parked)
+	*first = FirstMessage{
+		Topic: claim.Topic, Type: kept.Type, Key: kept.Key, KeyKnown: true, KeyDiffers: !row.Erased && !bytes.Equal(kept.Key, m.Key),
+		Ref: fmt.Sprintf("%s:%d", state.KindParked, *claim.Parked), Partition: kept.Partition, Offset: kept.Offset,
+	}
+	if kept.PayloadKept {
+		c.First = kept.AsReceived()
 	}
 	return c, err
 }

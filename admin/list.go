@@ -138,6 +138,7 @@ func (a *Admin) Groups(ctx context.Context, f Filter, p Page) (GroupList, error)
 
 func groupOf(kind state.Kind, g cases.Group) Group {
 	reason := state.Reason(g.Reason)
+	words := kind.Explain(reason, g.Cause)
 	// Only an operation's state varies within a cause.
 	allowed := slices.Concat(
 		allowedActions(kind, cases.Facts{State: g.FirstState, Reason: reason}),
@@ -145,7 +146,7 @@ func groupOf(kind state.Kind, g cases.Group) Group {
 	actions := convert(kind.Info().Actions, func(a state.Action) Action { return Action(a) })
 	return Group{
 		ID: groupID(kind, g.GroupKey), Kind: Kind(kind), Name: g.Name, Reason: g.Reason, Cause: g.Cause,
-		Advice: kind.Reason(reason).Advice, Count: g.Count, Oldest: g.Oldest, Newest: g.Newest,
+		Headline: words.Headline, Advice: words.Advice, Count: g.Count, Oldest: g.Oldest, Newest: g.Newest,
 		Actions: slices.DeleteFunc(actions, func(a Action) bool { return a == Correct || !slices.Contains(allowed, a) }),
 	}
 }

@@ -15,7 +15,7 @@ import (
 // A role that may read only the relay's tables gets only the outbox's gauges.
 func (a *Admin) Measure(ctx context.Context, report func(metric string, value float64, labels ...string)) error {
 	var (
-		r        statusReader
+		r        = statusReader{Status: Status{CountLimit: maxCounted}}
 		whole    bool
 		alertAge float64
 	)

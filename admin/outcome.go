@@ -26,6 +26,8 @@ type Outcome struct {
 	Skipped []Obstacle `json:"skipped"`
 	// Sample has up to 10 of the cases that changed, as they were before.
 	Sample []Case `json:"sample"`
+	// Delays say why the sample's cases cannot go on yet, such as a pause.
+	Delays []Finding `json:"delays"`
 	// Entry is the id of the change's first entry in the audit log, or 0.
 	Entry int64 `json:"entry"`
 }
@@ -40,7 +42,7 @@ type Obstacle struct {
 func (o *Outcome) Redact() { redact(nil, o.Sample) }
 
 func (a *Admin) outcome(action state.Action, in Intent) Outcome {
-	return Outcome{Database: a.name, Action: Action(action), DryRun: in.DryRun, Skipped: []Obstacle{}, Sample: []Case{}}
+	return Outcome{Database: a.name, Action: Action(action), DryRun: in.DryRun, Skipped: []Obstacle{}, Sample: []Case{}, Delays: []Finding{}}
 }
 
 // obstacles counts cases by why they are left alone, in the order in which the reasons first came.

@@ -3,10 +3,12 @@ package admin
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/retry"
 )
 
 // A Level says how bad a finding is.
@@ -34,6 +36,8 @@ type Finding struct {
 	Text string `json:"text"`
 	// Fix is the next step. It may have several lines, of SQL.
 	Fix string `json:"fix"`
+	// Detail has the errors behind it, one on each line, or is empty.
+	Detail string `json:"detail"`
 }
 
 // stalled is how long due work may wait beside a running process before that is a problem.
@@ -42,7 +46,7 @@ const stalled = time.Minute
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9)) * time.Second }
 
 func (r *statusReader) report(check string, level Level, name, fix, format string, args ...any) {
-	r.Problems = append(r.Problems, Finding{check, level, name, fmt.Sprintf(format, args...), fix})
+	r.Problems = append(r.Problems, Finding{Check: check, Level: level, Name: name, Text: fmt.Sprintf(format, args...), Fix: fix})
 }
 
 const seeQueue = "Run `postroom list --groups`."
@@ -57,8 +61,9 @@ func (r *statusReader) diagnose() {
 	for _, o := range r.Operations {
 		r.diagnoseOperation(o)
 	}
+	r.diagnoseKafka()
 	if r.floods > 0 {
-		r.report("flood", Fault, "", "Run `postroom list --kind flood`, then `postroom decide`.",
+		r.report("flood", Fault, "", "Run `postroom list --kind flood`, and skip or apply each.",
 			"Messages older than what the inbox remembers have paused %s.", plural(r.floods, "partition"))
 	}
 	if r.gaps > 0 {
@@ -66,7 +71,7 @@ func (r *statusReader) diagnose() {
 	}
 	for _, p := range r.Replays {
 		if p.Fault != "" {
-			r.report("replay", Warning, p.Consumer, fmt.Sprintf("Fix that, or run `postroom replay cancel %d`.", p.ID), "Replay %d is not getting on: %s", p.ID, p.Fault)
+			r.report("replay", Warning, p.Consumer, fmt.Sprintf("Fix that, or run `postroom replay cancel %d --why REASON`.", p.ID), "Replay %d is not getting on: %s", p.ID, p.Fault)
 		}
 	}
 	for _, b := range r.Budgets {
@@ -80,35 +85,61 @@ func (r *statusReader) diagnose() {
 	})
 }
 
+func (r *statusReader) diagnoseKafka() {
+	switch {
+	case r.lagErr == nil:
+	case len(r.outage.reports) > 0 || retry.Network(r.lagErr).Class != retry.ClassNone:
+		r.outage.add(false, "The lag is as the consumers last saw it: %v", r.lagErr)
+	default:
+		r.report("kafka", Warning, "", "Run `postroom doctor`.", "Kafka did not give the lag: %v", r.lagErr)
+	}
+	if len(r.outage.reports) > 0 {
+		r.Problems = slices.Insert(r.Problems, 0, r.outage.finding())
+	}
+}
+
+// relayCutOff begins the fault of a relay that gets no answer from any broker.
+const relayCutOff = "brokers: "
+
 func (r *statusReader) diagnoseRelay() {
 	o := r.Outbox
-	const start = "Start `postroom relay`, or read its log if it is running."
+	cutOff := len(r.Relays) > 0 && r.Relays[0].State == relayadmin.Active && strings.HasPrefix(r.Relays[0].Fault, relayCutOff)
+	pending := r.counted(o.Backlog+o.Held, "message")
+	if o.Estimated {
+		pending = "about " + plural(o.Backlog+o.Held, "message")
+	}
 	switch {
 	case o.ActiveRelay == "" && o.Backlog+o.Held > 0:
-		r.report("relay", Fault, "", start, "No relay is active, with %s to publish.", plural(o.Backlog+o.Held, "message"))
+		r.report("relay", Fault, "", startRelay, "No relay is active, with %s to publish.", pending)
 	case o.ActiveRelay == "" && o.OverdueSeconds > 0:
-		r.report("relay", Fault, "", start, "No relay is active, and scheduled messages are due.")
-	case o.ActiveRelay == "" && (len(r.Relays) > 0 || o.Scheduled > 0):
-		r.report("relay", Warning, "", start, "No relay is active.")
-	case seconds(max(o.OldestAgeSeconds, o.OverdueSeconds)) > stalled:
+		r.report("relay", Fault, "", startRelay, "No relay is active, and scheduled messages are due.")
+	case o.ActiveRelay == "" && (r.hadRelay || len(r.Relays) > 0 || o.Scheduled > 0):
+		r.report("relay", Warning, "", startRelay, "No relay is active.")
+	case seconds(max(o.OldestAgeSeconds, o.OverdueSeconds)) > stalled && !cutOff:
 		r.report("backlog", Warning, "", "See whether the backlog shrinks; if not, run `postroom doctor`.",
 			"The relay is %s behind.", seconds(max(o.OldestAgeSeconds, o.OverdueSeconds)))
 	}
 	for _, relay := range r.Relays {
-		if relay.Fault != "" && relay.State != relayadmin.Silent {
-			level := map[bool]Level{true: Fault, false: Warning}[relay.State == relayadmin.Active || o.ActiveRelay == ""]
+		switch stops := relay.State == relayadmin.Active || o.ActiveRelay == ""; {
+		case relay.Fault == "" || relay.State == relayadmin.Silent:
+		case strings.HasPrefix(relay.Fault, relayCutOff):
+			r.outage.add(stops, "Relay %s cannot work: %s", relay.Name, relay.Fault)
+		default:
+			level := map[bool]Level{true: Fault, false: Warning}[stops]
 			r.report("relay", level, relay.Name, "Run `postroom doctor` with the relay's settings.", "Relay %s cannot work: %s", relay.Name, relay.Fault)
 		}
 	}
 	for _, t := range r.Topics {
 		switch {
 		case t.Paused:
-			r.report("paused", Warning, t.Name, fmt.Sprintf("Run `postroom resume topic %s`.", t.Name), "Topic %s is paused, with %s held.", t.Name, plural(t.Held, "message"))
+			r.report("paused", Warning, t.Name, resumeStep("topic", t.Name), "Topic %s is paused, with %s held.", t.Name, r.counted(t.Held, "message"))
 		case state.Reason(t.Reason) == state.HeldQuota:
 			r.report("topic", Warning, t.Name, state.KindHeld.Reason(state.HeldQuota).Advice, "A quota slows the relay on topic %s: %s", t.Name, t.Error)
+		case state.Reason(t.Reason) == state.HeldUnavailable && (cutOff || r.lagErr != nil && retry.Network(r.lagErr).Class != retry.ClassNone):
+			r.outage.add(true, "The relay waits for topic %s: %s", t.Name, t.Error)
 		case t.relayWaits():
 			r.report("topic", Fault, t.Name, state.KindHeld.Reason(state.Reason(t.Reason)).Advice,
-				"The relay waits for topic %s (%s), with %s held: %s", t.Name, t.Reason, plural(t.Held, "message"), t.Error)
+				"The relay waits for topic %s (%s), with %s held: %s", t.Name, state.Cause(t.Reason), r.counted(t.Held, "message"), t.Error)
 		}
 		if t.Refused > 0 {
 			r.report("refused", Warning, t.Name, seeQueue, "Kafka refused %s for topic %s.", plural(t.Refused, "message"), t.Name)
@@ -122,36 +153,39 @@ func (t TopicStatus) relayWaits() bool {
 }
 
 func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {
-	const start = "Start the application, with Inbox.Run, or read its log if it is running."
 	replaying := slices.ContainsFunc(r.Replays, func(p Replay) bool { return p.Consumer == c.Name })
 	switch {
 	case c.Paused:
-		r.report("paused", Warning, c.Name, fmt.Sprintf("Run `postroom resume consumer %s`.", c.Name), "Consumer %s is paused.", c.Name)
+		r.report("paused", Warning, c.Name, resumeStep("consumer", c.Name), "Consumer %s is paused.", c.Name)
 	case c.Running == 0 && (c.Retrying+c.Waiting > 0 || replaying || c.Lag != nil && *c.Lag > 0):
-		r.report("consumer", Fault, c.Name, start, "Consumer %s is not running, and has work to do.", c.Name)
+		r.report("consumer", Fault, c.Name, startConsumer, "Consumer %s is not running, and has work to do.", c.Name)
 	case c.Running == 0 && c.Silent > 0:
-		r.report("consumer", Fault, c.Name, start, "Consumer %s has stopped without a word.", c.Name)
+		r.report("consumer", Fault, c.Name, startConsumer, "Consumer %s has stopped without a word.", c.Name)
+	case c.Running == 0 && slices.Contains(r.ranLately, c.Name):
+		r.report("consumer", Warning, c.Name, startConsumer, "Consumer %s is not running.", c.Name)
 	case seconds(c.OverdueSeconds) > stalled:
 		r.report("consumer", Warning, c.Name, "See whether its parked messages shrink; if not, read its log.",
 			"Consumer %s is %s behind with its retries.", c.Name, seconds(c.OverdueSeconds))
 	}
 	for _, fault := range c.Faults {
-		if c.Paused {
-			break // its replicas report the pause itself, and nothing else matters until it ends
+		switch {
+		case c.Paused: // its replicas report the pause itself, and nothing else matters until it ends
+		case strings.Contains(fault, state.KafkaSilent):
+			r.outage.add(true, "Consumer %s reports: %s", c.Name, fault)
+		default:
+			r.report("consumer", Fault, c.Name, "Fix that; the consumer resumes by itself.", "Consumer %s reports: %s", c.Name, fault)
 		}
-		r.report("consumer", Fault, c.Name, "Fix that; the consumer resumes by itself.", "Consumer %s reports: %s", c.Name, fault)
 	}
 	if c.DeadLetters > 0 {
 		r.report("dead_letters", Warning, c.Name, seeQueue, "Consumer %s has %s, and %s queued behind their keys.",
-			c.Name, plural(c.DeadLetters, "dead letter"), plural(c.Queued, "message"))
+			c.Name, r.counted(c.DeadLetters, "dead letter"), r.counted(c.Queued, "message"))
 	}
 }
 
 func (r *statusReader) diagnoseOperation(o OperationStatus) {
 	switch {
 	case o.Running == 0 && o.OverdueSeconds > 0:
-		r.report("operation", Fault, o.Name, "Start the application, with Store.Run, or read its log if it is running.",
-			"Operation %s has work that is due, and no worker.", o.Name)
+		r.report("operation", Fault, o.Name, startWorker, "Operation %s has work that is due, and no worker.", o.Name)
 	case o.Fault != "":
 		r.report("operation", Fault, o.Name, "Fix that; the worker resumes by itself.", "A worker of operation %s reports: %s", o.Name, o.Fault)
 	case o.PausedBy != "":
@@ -161,11 +195,11 @@ func (r *statusReader) diagnoseOperation(o OperationStatus) {
 		}
 		r.report("outage", level, o.Name, "Fix its target. The operation goes on by itself when a probe gets an answer.",
 			"Operation %s is paused after calls with an unknown outcome (%s), with %s waiting. The next probe can go in %s.",
-			o.Name, o.PausedBy, plural(o.Received+o.RetryableFailed, "key"), seconds(o.NextProbeSeconds))
+			o.Name, state.Cause(o.PausedBy), r.counted(o.Received+o.RetryableFailed, "key"), seconds(o.NextProbeSeconds))
 	case seconds(o.OverdueSeconds) > stalled:
 		r.report("operation", Warning, o.Name, "Raise its Workers, or see why its calls are slow.", "Operation %s is %s behind.", o.Name, seconds(o.OverdueSeconds))
 	}
 	if n := o.NeedsPerson + o.Conflicts; n > 0 {
-		r.report("needs_person", Warning, o.Name, seeQueue, "Operation %s has %s for a person.", o.Name, plural(n, "case"))
+		r.report("needs_person", Warning, o.Name, seeQueue, "Operation %s has %s for a person.", o.Name, r.counted(n, "case"))
 	}
 }

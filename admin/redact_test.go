@@ -13,12 +13,14 @@ import (
 var notContent = strings.Fields(`
 	Case.Ref Case.Kind Case.Name Case.Topic Case.ID Case.Type Case.State Case.Reason Case.Owner Case.Reference Case.Source
 	Case.TraceID Case.Group Case.Actions
-	Group.ID Group.Kind Group.Name Group.Reason Group.Advice Group.Actions
+	Group.ID Group.Kind Group.Name Group.Reason Group.Headline Group.Advice Group.Actions
 	Detail.Database Detail.Advice Operation.Consumer Conflict.Differs Conflict.NewKey
 	Event.Place Event.Name Event.ID Event.Ref Event.What Event.Summary Event.Who Event.Why Event.TraceID
 	Outcome.Database Outcome.Action Obstacle.Why Replay.Consumer Replay.Topic Replay.Type Replay.State Replay.Fault
 	Story.Database Story.Notes Sighting.ID Sighting.Topic Sighting.Type Sighting.Place Sighting.Name Sighting.State Sighting.Ref
 	AdoptOutcome.As AdoptOutcome.Sequences PendingMessage.Topic PendingMessage.ID PendingMessage.Type
+	Finding.Check Finding.Level Finding.Name Finding.Text Finding.Fix Finding.Detail FirstMessage.Topic FirstMessage.Type FirstMessage.Ref
+	Entry.Who Entry.Role Entry.Action Entry.Kind Entry.Name Entry.Subject Entry.Ref Entry.Why Entry.Detail Tally.States
 	Unreached.Kind Unreached.Name Unreached.ID Unreached.Why`)
 
 type redacter interface{ Redact() }

@@ -31,13 +31,14 @@ type Status struct {
 	Budgets    []BudgetStatus    `json:"budgets"`
 	// Replays are those that have not finished.
 	Replays []Replay `json:"replays"`
-	// Capped is whether some count stopped at 200,000, so that Status stays quick.
-	Capped bool `json:"capped"`
+	// Capped is whether some count stopped at CountLimit, so that Status stays quick. Blocked keys are counted for all consumers together.
+	Capped     bool  `json:"capped"`
+	CountLimit int64 `json:"count_limit"`
 }
 
 // OutboxStatus is what has yet to be published.
 type OutboxStatus struct {
-	// Backlog counts the rows of the outbox. Over 100,000 it is Estimated from their numbers, and may be too high.
+	// Backlog counts the rows of the outbox. Over 100,000, or CountLimit, it is Estimated from their numbers, and may be too high.
 	Backlog   int64 `json:"backlog"`
 	Estimated bool  `json:"estimated"`
 	// OldestAgeSeconds is the age of the first of them, or 0.
@@ -67,7 +68,7 @@ type RelayStatus struct {
 	Fault    string `json:"fault"`
 }
 
-// TopicStatus is a topic that the relay knows of, or that is paused.
+// TopicStatus is a topic that a relay has known, or that is paused.
 type TopicStatus struct {
 	Name   string `json:"name"`
 	Paused bool   `json:"paused"`
@@ -137,42 +138,66 @@ type BudgetStatus struct {
 	Burst     int     `json:"burst"`
 }
 
-// maxCounted is where each count stops.
-const maxCounted = 200_000
+// Where each count stops. Counting costs a page of the table for every few rows until it is vacuumed.
+const maxCounted, maxCountedBriefly = 200_000, 10_000
 
 // Status reads how the database stands. With Kafka it waits up to 2 seconds for the lag; a Kafka that
 // does not answer is one of the Problems, and is left alone for the next 10 seconds.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}}}
+	r, err := a.status(ctx, maxCounted)
+	return r.Status, err
+}
+
+// BriefStatus is [Admin.Status] for a page that is drawn often. Its counts stop at 10,000, and not at 200,000.
+func (a *Admin) BriefStatus(ctx context.Context) (Status, error) {
+	r, err := a.status(ctx, maxCountedBriefly)
+	return r.Status, err
+}
+
+func (a *Admin) status(ctx context.Context, limit int64) (statusReader, error) {
+	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}, CountLimit: limit}}
 	err := a.read(ctx, "read the status", func(tx *session.Tx) error {
 		r.At = tx.Now
 		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readPositions, r.readOperations, r.readBudgets)
 	})
 	if err != nil {
-		return Status{}, err
+		return statusReader{}, err
 	}
-	if err := a.addLag(ctx, r.Consumers); err != nil {
-		r.Problems = append(r.Problems, Finding{"kafka", Warning, "", "Kafka did not give the lag: " + err.Error(), "Run `postroom doctor`."})
-	}
+	r.lagErr = a.addLag(ctx, r.Consumers)
 	r.diagnose()
-	return r.Status, nil
+	r.Problems = convert(r.Problems, a.addressed)
+	return r, nil
 }
 
 type statusReader struct {
 	Status
 	floods, gaps, ignored int64
+	// hadRelay and ranLately tell what has stopped from what never ran. routed is whether the active relay knows a topic.
+	hadRelay, routed bool
+	ranLately        []string
+	lagErr           error
+	outage           kafkaOutage
+}
+
+// counted is [plural] for a count that may have stopped at the limit.
+func (r *statusReader) counted(n int64, noun string) string {
+	if r.Capped && n >= r.CountLimit {
+		return "at least " + plural(n, noun)
+	}
+	return plural(n, noun)
 }
 
 func (r *statusReader) noteCap(counts ...int64) {
 	for _, n := range counts {
-		r.Capped = r.Capped || n >= maxCounted
+		r.Capped = r.Capped || n >= r.CountLimit
 	}
 }
 
 func (r *statusReader) readOutbox(tx *session.Tx) error {
-	o, err := relayadmin.ReadOutbox(tx, maxCounted)
+	o, err := relayadmin.ReadOutbox(tx, int(r.CountLimit))
 	r.Outbox = OutboxStatus{Backlog: o.Backlog, Estimated: o.Estimated, OldestAgeSeconds: o.OldestAgeSeconds, Scheduled: o.Scheduled, OverdueSeconds: o.OverdueSeconds}
 	r.noteCap(o.Scheduled)
+	r.hadRelay = o.HadRelay
 	return err
 }
 
@@ -186,12 +211,15 @@ func (r *statusReader) readRelays(tx *session.Tx) error {
 }
 
 func (r *statusReader) readTopics(tx *session.Tx) error {
-	topics, err := relayadmin.Topics(tx, maxCounted)
-	r.Topics = convert(topics, func(t relayadmin.Topic) TopicStatus { return TopicStatus(t) })
+	topics, err := relayadmin.Topics(tx, int(r.CountLimit))
+	r.Topics = convert(topics, func(t relayadmin.Topic) TopicStatus {
+		return TopicStatus{Name: t.Name, Paused: t.Paused, Partitions: t.Partitions, Held: t.Held, Refused: t.Refused, Reason: t.Reason, Error: t.Error}
+	})
 	for _, t := range topics {
 		r.Outbox.Held += t.Held
 		r.Outbox.Refused += t.Refused
 		r.noteCap(t.Held)
+		r.routed = r.routed || t.Routed
 	}
 	r.NeedsPerson += r.Outbox.Refused
 	return err
@@ -199,7 +227,7 @@ func (r *statusReader) readTopics(tx *session.Tx) error {
 
 // readConsumers also reads their replays, floods and gaps.
 func (r *statusReader) readConsumers(tx *session.Tx) error {
-	consumers, err := inboxadmin.Consumers(tx, maxCounted)
+	consumers, err := inboxadmin.Consumers(tx, int(r.CountLimit))
 	if err != nil {
 		return err
 	}
@@ -214,6 +242,9 @@ func (r *statusReader) readConsumers(tx *session.Tx) error {
 	for _, c := range consumers {
 		r.NeedsPerson += c.DeadLetters
 		blocked += c.BlockedKeys
+		if c.RanLately {
+			r.ranLately = append(r.ranLately, c.Name)
+		}
 		r.noteCap(c.DeadLetters, c.Retrying, c.Waiting, c.Queued, blocked)
 		if err := r.reportBusyKeys(tx, c); err != nil {
 			return err
@@ -233,7 +264,7 @@ func (r *statusReader) readConsumers(tx *session.Tx) error {
 }
 
 func (r *statusReader) readOperations(tx *session.Tx) error {
-	statuses, err := onceadmin.Statuses(tx, maxCounted)
+	statuses, err := onceadmin.Statuses(tx, int(r.CountLimit))
 	r.Operations = convert(statuses, func(o onceadmin.Status) OperationStatus { return OperationStatus(o) })
 	for _, o := range statuses {
 		r.NeedsPerson += o.NeedsPerson + o.Conflicts

@@ -73,7 +73,7 @@ func (r *statusReader) diagnosePositions(c ConsumerStatus) {
 	}
 	for _, t := range c.Ignored {
 		if t.Handled {
-			r.report("ignored", Warning, c.Name, "Run `postroom list --kind ignored`, then `postroom decide apply` or `postroom dismiss`.",
+			r.report("ignored", Warning, c.Name, "Run `postroom list --kind ignored`, and apply or dismiss each.",
 				"Consumer %s ignored %s of type %q on topic %s before it had a handler.", c.Name, plural(t.Count, "message"), t.Type, t.Topic)
 		}
 	}

@@ -18,6 +18,9 @@ import (
 // The API answers with package admin's JSON, as the commands do.
 var apiRoutes = map[string]route{
 	"databases": {get: func(r *request) error {
+		if err := (&reader{r: r}).refuseUnread(); err != nil {
+			return err
+		}
 		r.writeJSON(http.StatusOK, map[string][]string{"databases": r.h.names()})
 		return nil
 	}},
@@ -32,11 +35,11 @@ var apiRoutes = map[string]route{
 	"cases": apiRead(paged((*reader).filter), func(r *request, s *admin.Admin, q query[admin.Filter]) (admin.CaseList, error) {
 		return r.cases(r.Context(), s, q.filter, q.page)
 	}),
-	"case": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Detail, error) {
-		return r.detail(r.Context(), s, r.Form.Get("ref"))
+	"case": apiRead(parameter("ref"), func(r *request, s *admin.Admin, ref string) (admin.Detail, error) {
+		return r.detail(r.Context(), s, ref)
 	}),
-	"trace": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Story, error) {
-		return r.trace(r.Context(), s, r.Form.Get("q"))
+	"trace": apiRead(parameter("q"), func(r *request, s *admin.Admin, q string) (admin.Story, error) {
+		return r.trace(r.Context(), s, q)
 	}),
 	"audit-log": apiRead(paged((*reader).auditFilter), func(r *request, s *admin.Admin, q query[admin.AuditFilter]) (admin.AuditList, error) {
 		return s.Audit(r.Context(), q.filter, q.page)
@@ -53,13 +56,13 @@ var apiRoutes = map[string]route{
 	"changes": {post: apiChange},
 }
 
-// apiRead makes a route that reads its parameters, and then asks one database.
+// apiRead makes a route that reads its parameters, refuses any other, and then asks one database.
 func apiRead[In, Out any](read func(*reader) In, ask func(*request, *admin.Admin, In) (Out, error)) route {
 	return route{get: func(r *request) error {
 		s, err := r.database()
 		parameters := reader{r: r}
 		in := read(&parameters)
-		if err = cmp.Or(err, parameters.err); err != nil {
+		if err = cmp.Or(err, parameters.refuseUnread()); err != nil {
 			return err
 		}
 		out, err := ask(r, s, in)
@@ -71,6 +74,10 @@ func apiRead[In, Out any](read func(*reader) In, ask func(*request, *admin.Admin
 }
 
 func noParameters(*reader) struct{} { return struct{}{} }
+
+func parameter(name string) func(*reader) string {
+	return func(p *reader) string { return p.get(name) }
+}
 
 func readPeriod(p *reader) admin.Period {
 	return admin.Period{Last: p.duration("last"), Step: p.duration("step"), Kind: p.get("kind"), Name: p.get("name")}
@@ -200,7 +207,8 @@ func apiChange(r *request) error {
 	if err != nil {
 		return err
 	}
-	s, err := r.h.database(name)
+	r.Form.Set("database", name)
+	s, err := r.database()
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package console
 import (
 	"cmp"
 	"context"
+	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -16,17 +18,18 @@ type auditView struct {
 	Actions   []tab
 	Filtered  bool
 	Entries   []answer[admin.Entry]
-	Older     []tab // a link to the next page of each database that has one
+	Older     string
 }
 
 func auditPage(r *request) error {
 	databases, in := r.scope(), reader{r: r}
 	filter, part := in.auditFilter(), in.page()
-	if in.err != nil {
-		return in.err
+	places, err := auditPlaces(databases, part.After)
+	if in.noteUnread(); in.err != nil || err != nil {
+		return cmp.Or(in.err, err)
 	}
 	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (admin.AuditList, error) {
-		return s.Audit(ctx, filter, part)
+		return s.Audit(ctx, filter, admin.Page{Limit: part.Limit, After: places.Get(s.Name())})
 	})
 	if err != nil {
 		return err
@@ -39,37 +42,47 @@ func auditPage(r *request) error {
 		Databases: r.databaseTabs("audit", true), Filter: filter, Actions: choices(string(filter.Action), actions...),
 		Filtered: filter != admin.AuditFilter{} || part.After != "",
 	}
-	for _, a := range answers {
-		for _, e := range a.Value.Entries {
-			v.Entries = append(v.Entries, answer[admin.Entry]{a.Database, e})
-		}
-		if a.Value.Next != "" {
-			v.Older = append(v.Older, tab{Label: a.Database, Link: r.with("audit", "database", a.Database, "after", a.Value.Next)})
-		}
+	var more bool
+	if v.Entries, more = mergeAudit(answers, places); more && len(databases) == 1 {
+		v.Older = r.with("audit", "after", places.Get(databases[0].Name()))
+	} else if more {
+		v.Older = r.with("audit", "after", places.Encode())
 	}
-	slices.SortStableFunc(v.Entries, func(a, b answer[admin.Entry]) int { return b.Value.At.Compare(a.Value.At) })
 	return r.show("audit", page{Title: "Audit log", Section: "audit", Data: v})
 }
 
-// noteDone confirms the change that led here. The link holds only the number of its audit entry,
-// so it cannot be made to say what did not happen.
-func (r *request) noteDone() {
-	id, _ := strconv.ParseInt(r.Form.Get("done"), 10, 64)
-	s, err := r.database()
-	if id <= 0 || err != nil {
-		return
+// auditPlaces returns where each database's log goes on. Over several, "after" holds a place for each.
+func auditPlaces(databases []*admin.Admin, after string) (url.Values, error) {
+	if len(databases) == 1 {
+		return url.Values{databases[0].Name(): {after}}, nil
 	}
-	list, err := s.Audit(r.Context(), admin.AuditFilter{PartOf: id}, admin.Page{Limit: 1, After: strconv.FormatInt(id+1, 10)})
-	if err != nil || len(list.Entries) == 0 {
-		return // the page itself says if the database is away
+	places, err := url.ParseQuery(after)
+	for name := range places {
+		if err != nil || !slices.ContainsFunc(databases, func(s *admin.Admin) bool { return s.Name() == name }) {
+			return nil, refusef(http.StatusBadRequest, "%q is not a place in the audit log of all databases.", after)
+		}
 	}
-	e := list.Entries[0]
-	what := cmp.Or(e.Subject, e.Kind+" "+e.Name)
-	if e.More > 0 {
-		what = count(e.More+1, "case")
+	return places, nil
+}
+
+// mergeAudit takes the newest entries of all, and moves places past them. It stops where a database's page
+// ends, since that one's next entry may be newer than any that is left.
+func mergeAudit(answers []answer[admin.AuditList], places url.Values) (merged []answer[admin.Entry], more bool) {
+	for {
+		var newest *answer[admin.AuditList]
+		for i, a := range answers {
+			if len(a.Value.Entries) == 0 && a.Value.Next != "" {
+				return merged, true
+			}
+			if len(a.Value.Entries) > 0 && (newest == nil || a.Value.Entries[0].At.After(newest.Value.Entries[0].At)) {
+				newest = &answers[i]
+			}
+		}
+		if newest == nil {
+			return merged, false
+		}
+		e := newest.Value.Entries[0]
+		merged, newest.Value.Entries = append(merged, answer[admin.Entry]{newest.Database, e}), newest.Value.Entries[1:]
+		places.Set(newest.Database, strconv.FormatInt(e.ID, 10))
 	}
-	r.notices = append(r.notices, notice{
-		Tone: "good", Title: actionInfo(e.Action).Done + ": " + what + ".",
-		Link: link("audit", "database", s.Name(), "part_of", strconv.FormatInt(id, 10)),
-	})
 }

@@ -35,8 +35,14 @@ func (r *request) buttons(actions []admin.Action, pairs ...string) (buttons []bu
 		if !offered(a) || !r.canAct() || a == admin.Correct && r.hidden() {
 			continue
 		}
-		info := actionInfo(a)
-		buttons = append(buttons, button{a, info.Label, link("confirm", append([]string{"action", string(a)}, pairs...)...), len(buttons) == 0 && !info.Risky})
+		buttons = append(buttons, button{Action: a, Label: actionInfo(a).Label, Link: link("confirm", append([]string{"action", string(a)}, pairs...)...)})
 	}
 	return buttons
+}
+
+// recommend makes the first button stand out, if it can neither lose nor repeat anything for these cases.
+func recommend(buttons []button, cases ...admin.Case) {
+	if len(buttons) > 0 && !actionInfo(buttons[0].Action).Risky {
+		buttons[0].Primary = !slices.ContainsFunc(cases, func(c admin.Case) bool { return caution(c.Kind, c.Reason) != "" })
+	}
 }

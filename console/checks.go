@@ -13,7 +13,11 @@ type checksView struct {
 
 func checksPage(r *request) error {
 	reports, err := gather(r, r.scope(), func(ctx context.Context, s *admin.Admin) (admin.Report, error) {
-		return s.Doctor(ctx, admin.Checkup{})
+		report, err := s.Doctor(ctx, admin.Checkup{})
+		for i, f := range report.Findings {
+			report.Findings[i].Fix = r.step(s.Name(), f.Fix)
+		}
+		return report, err
 	})
 	if err != nil {
 		return err

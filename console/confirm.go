@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +24,9 @@ type confirmView struct {
 	Single   bool
 	Fields   []field // all that the form sends without the person's typing
 	Back     string
+	// Warnings are the preview's delays, and what makes this change risky. CallAgain is what to do in place of resolving as failed.
+	Warnings  []notice
+	CallAgain []button
 
 	// What the person has typed so far.
 	Why, Result, Reference, Response, As, Payload string
@@ -45,6 +49,8 @@ func (r *request) readChange() (*admin.Admin, change, error) {
 	}
 	if err = cmp.Or(err, in.err); err == nil && c.onCases() && len(r.filterPairs()) == 0 {
 		err = refusef(http.StatusBadRequest, "No case is selected. Go back and select at least one.")
+	} else if err == nil && c.onCases() && c.target.Consumer != "" {
+		err = refusef(http.StatusBadRequest, "The parameter consumer does not pick cases; use name.")
 	}
 	return s, c, err
 }
@@ -83,12 +89,37 @@ func (r *request) confirm(status int) error {
 		v.Object = count(preview.Changed, "case")
 	}
 	v.Fields = fields(append(pairs, "database", s.Name(), "action", string(c.action), "seen", iso(preview.At))...)
+	if err := r.warn(s, c, &v); err != nil {
+		return err
+	}
+	if c.action == admin.Resolve {
+		again := slices.DeleteFunc(bulkActions(preview.Sample), func(a admin.Action) bool { return a != admin.Resend && a != admin.Reopen })
+		v.CallAgain = r.buttons(again, append(pairs, "database", s.Name(), "seen", iso(preview.At))...)
+	}
 	if c.action == admin.Correct && v.Single {
 		if err := r.offerPayload(s, &v); err != nil {
 			return err
 		}
 	}
 	return r.show("confirm", page{Title: v.Label, Section: "queue", Status: status, Data: v})
+}
+
+// warn says what will keep the change from taking effect, and which of its cases may take effect twice.
+func (r *request) warn(s *admin.Admin, c change, v *confirmView) error {
+	for _, f := range v.Preview.Delays {
+		v.Warnings = append(v.Warnings, r.noticeOf(s.Name(), f))
+	}
+	if c.action != admin.Redrive && c.action != admin.Correct || v.Preview.Changed == 0 {
+		return nil
+	}
+	list, err := r.groups(r.Context(), s, c.filter, admin.Page{Limit: 1000})
+	for _, g := range list.Groups {
+		why := caution(g.Kind, g.Reason)
+		if why != "" && !slices.ContainsFunc(v.Warnings, func(n notice) bool { return n.Text == why }) {
+			v.Risky, v.Warnings = true, append(v.Warnings, notice{Tone: "warn", Title: g.Headline + ".", Text: why})
+		}
+	}
+	return err
 }
 
 func (r *request) offerPayload(s *admin.Admin, v *confirmView) error {
@@ -145,17 +176,19 @@ func submitChange(r *request) error {
 		return r.confirm(http.StatusBadRequest)
 	}
 	if err != nil {
-		status, why := r.explain(err)
-		if status < http.StatusInternalServerError {
+		f := r.failureOf(err)
+		if f.status < http.StatusInternalServerError {
 			return err
 		}
-		return refusef(status, "%s. %s", strings.TrimSuffix(why, "."), howFar(out))
+		f.Text = howFar(out) + " " + f.Text
+		return r.show("error", page{Title: strings.TrimSuffix(f.Title, "."), Status: f.status, Data: f.notice})
 	}
 	if out.Changed > 0 && len(out.Skipped) == 0 {
 		return r.redirect(r.after(s, c, "done", strconv.FormatInt(out.Entry, 10)))
 	}
 	p := page{Title: "Nothing was changed", Section: "queue", Status: http.StatusConflict, Data: outcomeView{out, s.Name(), r.after(s, c)}}
 	if out.Changed > 0 {
+		p.Data = outcomeView{out, s.Name(), r.after(s, c, "done", strconv.FormatInt(out.Entry, 10))}
 		p.Title, p.Status = actionInfo(c.action).Done+": "+number(out.Changed)+" of "+count(out.Matched, "case"), http.StatusOK
 	}
 	return r.show("outcome", p)

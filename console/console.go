@@ -96,20 +96,24 @@ var pageRoutes = map[string]route{
 	"icon.svg":    {get: assets["icon.svg"].serve},
 }
 
-func findRoute(urlPath string) (rt route, isAPI bool) {
-	dir, name := path.Split("/" + urlPath)
-	if rt, ok := pageRoutes[name]; ok {
+func findRoute(hr *http.Request) (rt route, isAPI bool) {
+	dir, name := path.Split("/" + hr.URL.Path)
+	if rt, ok := apiRoutes[name]; ok && strings.HasSuffix(dir, "/api/") {
+		return rt, true
+	}
+	// Only a ServeMux tells the prefix. Without one, "api/" may be part of it, so a browser still gets its page.
+	_, prefix, _ := strings.Cut(hr.Pattern, "/")
+	underAPI := strings.Contains("/"+strings.TrimPrefix(hr.URL.Path, "/"+prefix)+"/", "/api/")
+	rt, isPage := pageRoutes[name]
+	if _, isAsset := assets[name]; isAsset || !underAPI || isPage && strings.Contains(hr.Header.Get("Accept"), "text/html") {
 		return rt, false
 	}
-	if strings.HasSuffix(dir, "/api/") {
-		return apiRoutes[name], true
-	}
-	return route{}, false
+	return route{}, true
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, hr *http.Request) {
 	setSecurityHeaders(w.Header())
-	rt, isAPI := findRoute(hr.URL.Path)
+	rt, isAPI := findRoute(hr)
 	ctx, cancel := context.WithTimeout(hr.Context(), h.cfg.Timeout)
 	defer cancel()
 	r := &request{Request: hr.WithContext(ctx), h: h, w: w, api: isAPI}
@@ -140,6 +144,8 @@ func (r *request) serve(rt route) error {
 		return refusef(http.StatusBadRequest, "The address is malformed: %v.", err)
 	}
 	switch reads := r.Method == http.MethodGet || r.Method == http.MethodHead; {
+	case rt.get == nil && rt.post == nil && r.api:
+		return refusef(http.StatusNotFound, "The API has no such route, only: %s.", strings.Join(sortedKeys(apiRoutes), ", "))
 	case rt.get == nil && rt.post == nil:
 		return refusef(http.StatusNotFound, "There is no such page.")
 	case reads && r.lacksSlash() != "":

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // What one page shows of a payload. The rest is in its download.
@@ -33,7 +36,8 @@ type rendering struct {
 	Forms []form // those that suit these bytes
 	Lines []line
 	Size  int64
-	Cut   bool
+	// Cut means that the end is left out, and Skipped the start, which the other side shares.
+	Cut, Skipped bool
 }
 
 type line struct {
@@ -43,6 +47,30 @@ type line struct {
 
 // render shows data in the wanted form if that suits it, and else in the best one.
 func render(data []byte, want form) rendering {
+	r, body := prepare(data, want)
+	r.fill(body, 0)
+	return r
+}
+
+// compare renders both sides in one form, from just before their first difference, and marks the lines that differ.
+func compare(a, b []byte, want form) (ra, rb rendering) {
+	ra, bodyA := prepare(a, want)
+	rb, bodyB := prepare(b, want)
+	switch {
+	case ra.Form != rb.Form && (ra.Form == formHex || rb.Form == formHex):
+		return compare(a, b, formHex)
+	case ra.Form != rb.Form, ra.Form == formJSON && bytes.Equal(bodyA, bodyB) && !bytes.Equal(a, b):
+		return compare(a, b, formText)
+	}
+	start := text.SharedStart(bodyA, bodyB)
+	ra.fill(bodyA, start)
+	rb.fill(bodyB, start)
+	markDifferences(ra.Lines, rb.Lines)
+	return ra, rb
+}
+
+// prepare chooses the form, and returns the bytes to show in it.
+func prepare(data []byte, want form) (_ rendering, body []byte) {
 	r := rendering{Form: formHex, Forms: []form{formText, formHex}, Size: int64(len(data))}
 	if isText(data) {
 		r.Form = formText
@@ -54,24 +82,34 @@ func render(data []byte, want form) rendering {
 	if want == formText || want == formHex {
 		r.Form = want
 	}
-	var shown string
-	switch r.Form {
-	case formJSON:
-		shown, r.Cut = head(bytes.TrimSpace(indented.Bytes()), maxShownText)
-	case formText:
-		shown, r.Cut = head(data, maxShownText)
-	default:
-		r.Cut = len(data) > maxShownHex
-		shown = strings.TrimSuffix(hex.Dump(data[:min(len(data), maxShownHex)]), "\n")
+	if r.Form == formJSON {
+		return r, bytes.TrimSpace(indented.Bytes())
 	}
-	for text := range strings.SplitSeq(visible(shown), "\n") {
+	return r, data
+}
+
+func (r *rendering) fill(body []byte, start int) {
+	var shown string
+	if r.Skipped = start > 0; r.Form == formHex {
+		const width, offsetDigits = 16, 8
+		start -= start % width
+		r.Cut = len(body)-start > maxShownHex
+		var dump strings.Builder
+		for line := range strings.Lines(hex.Dump(body[start:min(len(body), start+maxShownHex)])) {
+			fmt.Fprintf(&dump, "%08x%s", start, line[offsetDigits:])
+			start += width
+		}
+		shown = strings.TrimSuffix(dump.String(), "\n")
+	} else {
+		shown, r.Cut = head(body[start:], maxShownText)
+	}
+	for words := range strings.SplitSeq(visible(shown), "\n") {
 		if len(r.Lines) == maxShownLines {
 			r.Cut = true
 			break
 		}
-		r.Lines = append(r.Lines, line{Text: text})
+		r.Lines = append(r.Lines, line{Text: words})
 	}
-	return r
 }
 
 // head cuts data to limit bytes, between characters.

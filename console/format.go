@@ -37,6 +37,17 @@ func number(n int64) string {
 	return s
 }
 
+// atLeast marks a number that is only a lower bound.
+func atLeast(n int64, partial bool) string {
+	if partial {
+		return number(n) + "+"
+	}
+	return number(n)
+}
+
+// bounded writes a count that stops at limit.
+func bounded(n, limit int64) string { return atLeast(n, n >= limit) }
+
 // compact writes 1500 as 1.5k, for the axis of a chart.
 func compact(n int64) string {
 	value, suffix := float64(n), ""

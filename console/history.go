@@ -16,6 +16,7 @@ type historyView struct {
 	Choices   []state.Adoption
 	Aside     admin.AsideList
 	More      string
+	Limit     int64 // of the count
 }
 
 func (v historyView) Reason() string { return state.Unadopted(v.Unadopted).Text() }
@@ -36,7 +37,7 @@ func historyPage(r *request) error {
 	}
 	r.noteDone()
 	return r.show("history", page{Title: "Restores and copies", Section: "overview", Data: historyView{
-		status.History, s.Name(), r.databaseTabs("history", false), state.Adoptions, aside, r.with("history", "after", aside.Next),
+		status.History, s.Name(), r.databaseTabs("history", false), state.Adoptions, aside, r.with("history", "after", aside.Next), status.CountLimit,
 	}})
 }
 

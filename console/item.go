@@ -15,6 +15,7 @@ type itemView struct {
 	Database string
 	Notice   notice
 	Buttons  []button
+	Compared []comparison
 	// Sides are two contents to compare, and Contents the rest.
 	Sides, Contents []contentView
 	Headers         []admin.Header
@@ -84,12 +85,17 @@ func (r *request) contentView(database string, d admin.Detail, p part) contentVi
 	default:
 		v.rendering = render(p.data, form(r.Form.Get("as")))
 		v.Download = link("download", "database", database, "ref", d.Ref, "part", p.name)
-		for _, f := range v.Forms {
-			label := map[form]string{formJSON: "JSON", formText: "Text", formHex: "Hex"}[f]
-			v.Tabs = append(v.Tabs, tab{label, link("item", "database", database, "ref", d.Ref, "as", string(f)) + "#content", f == v.Form})
-		}
+		v.Tabs = formTabs(database, d.Ref, v.rendering)
 	}
 	return v
+}
+
+func formTabs(database, ref string, shown rendering) (tabs []tab) {
+	for _, f := range shown.Forms {
+		label := map[form]string{formJSON: "JSON", formText: "Text", formHex: "Hex"}[f]
+		tabs = append(tabs, tab{label, link("item", "database", database, "ref", ref, "as", string(f)) + "#content", f == shown.Form})
+	}
+	return tabs
 }
 
 func itemPage(r *request) error {
@@ -97,7 +103,6 @@ func itemPage(r *request) error {
 	if err != nil {
 		return err
 	}
-	r.noteDone()
 	d, err := r.detail(r.Context(), s, r.Form.Get("ref"))
 	if errors.Is(err, admin.ErrNotFound) && r.Form.Has("done") {
 		// A held message that is published leaves nothing behind, and nor does a gap.
@@ -106,14 +111,16 @@ func itemPage(r *request) error {
 	if err != nil {
 		return err
 	}
+	r.noteDone()
 	v := itemView{Detail: d, Database: s.Name(), Buttons: r.buttons(d.Actions, "database", s.Name(), "ref", d.Ref, "seen", iso(d.At))}
 	v.Notice = notice{Tone: "info", Text: d.Advice}
 	if d.NeedsPerson {
-		what, next, _ := strings.Cut(cmp.Or(d.Advice, headline(d.Kind, d.Reason)), ". ")
+		what, next, _ := strings.Cut(d.Advice, ". ")
 		v.Notice = notice{Tone: "warn", Title: strings.TrimSuffix(what, ".") + ".", Text: next}
-	} else if len(v.Buttons) > 0 {
-		v.Buttons[0].Primary = false
+		recommend(v.Buttons, d.Case)
 	}
+	r.notifyAll(s.Name(), d.Delays)
+	v.Compared = r.compareMessages(d)
 	if d.Message != nil {
 		v.Headers = d.Message.Headers[:min(len(d.Message.Headers), maxShownHeaders)]
 		v.MoreHeaders = len(d.Message.Headers) - len(v.Headers)
@@ -126,9 +133,10 @@ func itemPage(r *request) error {
 		v.Contents = append(v.Contents, r.contentView(s.Name(), d, p))
 	}
 	if len(sides) == 2 && v.Sides[0].Absent+v.Sides[1].Absent == "" {
-		markDifferences(v.Sides[0].Lines, v.Sides[1].Lines)
+		v.Sides[0].rendering, v.Sides[1].rendering = compare(sides[0].data, sides[1].data, form(r.Form.Get("as")))
+		v.Sides[0].Tabs, v.Sides[1].Tabs = formTabs(s.Name(), d.Ref, v.Sides[0].rendering), formTabs(s.Name(), d.Ref, v.Sides[1].rendering)
 	}
-	// A page that a person decides on holds still.
+	// A page that a person decides on holds still, so that its buttons act only on what was read.
 	return r.show("item", page{Title: cmp.Or(d.ID, kindName(d.Kind)), Section: "queue", Live: !d.NeedsPerson, Data: v})
 }
 

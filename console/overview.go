@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -26,8 +27,7 @@ var periods = []period{
 type overviewView struct {
 	Databases, Periods []tab
 	Statuses           []admin.Status
-	Problems           []answer[admin.Finding]
-	Partial            bool // some database did not answer
+	Problems           []notice
 	Totals             totals
 
 	// Of is what the charts are narrowed to, and Everything the link that undoes that.
@@ -38,9 +38,24 @@ type overviewView struct {
 }
 
 type totals struct {
-	NeedsPerson, Backlog, Lag, BlockedKeys, Queued, Unknown, Underway int64
+	NeedsPerson, Backlog, Lag, BlockedKeys, Queued, Unknown, Underway total
 	OldestAge                                                         float64
-	LagKnown, Estimated                                               bool
+	// LagKnown is about some consumer, and LagStale means that Kafka could not confirm what they report.
+	LagKnown, LagStale, Estimated bool
+}
+
+// A total is a sum of counts. Partial means that one of them stopped at its limit, or is missing.
+type total struct {
+	N       int64
+	Partial bool
+}
+
+func (t total) String() string { return atLeast(t.N, t.Partial) }
+
+func (t *total) add(limit int64, counts ...int64) {
+	for _, n := range counts {
+		t.N, t.Partial = t.N+n, t.Partial || n >= limit
+	}
 }
 
 type health struct {
@@ -58,7 +73,7 @@ func overviewPage(r *request) error {
 	over.Kind, over.Name, _ = strings.Cut(r.Form.Get("of"), ":")
 	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (h health, err error) {
 		var g errgroup.Group
-		g.Go(func() (err error) { h.status, err = s.Status(ctx); return err })
+		g.Go(func() (err error) { h.status, err = s.BriefStatus(ctx); return err })
 		g.Go(func() (err error) { h.counts, err = s.Counts(ctx, over); return err })
 		err = g.Wait()
 		return h, err
@@ -68,15 +83,22 @@ func overviewPage(r *request) error {
 	}
 	r.noteDone()
 	v := overviewView{
-		Databases: r.databaseTabs("", true), Partial: len(answers) < len(databases), Period: r.Form.Get("last"), Step: span(over.Step),
+		Databases: r.databaseTabs("", true), Period: r.Form.Get("last"), Step: span(over.Step),
 		Of: strings.TrimSpace(over.Kind + " " + over.Name), Everything: r.with("", "of", ""),
 	}
 	for i, p := range periods {
 		v.Periods = append(v.Periods, tab{p.label, r.with("", "last", p.label), i == at})
 	}
 	for _, a := range answers {
-		v.add(a.Value.status)
+		v.Statuses = append(v.Statuses, a.Value.status)
+		v.Totals.add(a.Value.status)
 	}
+	if t := &v.Totals; len(r.missing) > 0 {
+		for _, sum := range []*total{&t.NeedsPerson, &t.Backlog, &t.Lag, &t.BlockedKeys, &t.Queued, &t.Unknown, &t.Underway} {
+			sum.Partial = true
+		}
+	}
+	v.Problems = r.problems(v.Statuses)
 	v.draw(sumCounts(answers), over.Step)
 	return r.show("overview", page{Title: "Overview", Section: "overview", Live: true, Data: v})
 }
@@ -84,28 +106,56 @@ func overviewPage(r *request) error {
 // inQueue are the checks whose findings the queue shows better.
 var inQueue = []string{"dead_letters", "needs_person", "refused", "gap", "ignored"}
 
-func (v *overviewView) add(s admin.Status) {
-	v.Statuses = append(v.Statuses, s)
-	for _, f := range s.Problems {
-		if !slices.Contains(inQueue, f.Check) {
-			v.Problems = append(v.Problems, answer[admin.Finding]{s.Database, f})
+// problems lists what is stuck, faults first. One Kafka that does not answer is one problem, however many databases feel it.
+func (r *request) problems(statuses []admin.Status) (list []notice) {
+	for _, s := range statuses {
+		for _, f := range s.Problems {
+			n := r.noticeOf(s.Database, f)
+			switch f.Check {
+			case "unadopted", "loss", "aside":
+				n.Links = []tab{{Label: "Open it here", Link: link("history", "database", s.Database)}}
+			case "flood":
+				n.Links = []tab{{Label: "Open it here", Link: link("queue", "database", s.Database, "kind", "flood")}}
+			}
+			outage := f.Check == "kafka" && f.Detail != ""
+			if len(r.h.databases) > 1 && !outage {
+				n.Database = s.Database
+			}
+			if i := slices.IndexFunc(list, func(o notice) bool { return o.Title == n.Title }); outage && i >= 0 {
+				list[i].Detail, list[i].Tone = list[i].Detail+"\n"+n.Detail, min(list[i].Tone, n.Tone)
+			} else if !slices.Contains(inQueue, f.Check) {
+				list = append(list, n)
+			}
 		}
 	}
-	t := &v.Totals
-	t.NeedsPerson += s.NeedsPerson
-	t.Backlog += s.Outbox.Backlog + s.Outbox.Held
-	t.Estimated = t.Estimated || s.Outbox.Estimated
-	t.OldestAge = max(t.OldestAge, s.Outbox.OldestAgeSeconds)
+	slices.SortStableFunc(list, func(a, b notice) int { return cmp.Compare(a.Tone, b.Tone) }) // "bad" comes before "warn"
+	return list
+}
+
+func (t *totals) add(s admin.Status) {
+	const exact = math.MaxInt64
+	limit, o := s.CountLimit, s.Outbox
+	t.NeedsPerson.add(exact, s.NeedsPerson)
+	t.Backlog.add(exact, o.Backlog)
+	t.Estimated, t.OldestAge = t.Estimated || o.Estimated, max(t.OldestAge, o.OldestAgeSeconds)
+	t.LagStale = t.LagStale || slices.ContainsFunc(s.Problems, func(f admin.Finding) bool { return f.Check == "kafka" })
+	for _, topic := range s.Topics {
+		t.Backlog.add(limit, topic.Held)
+	}
+	var blocked int64
 	for _, c := range s.Consumers {
-		t.BlockedKeys += c.BlockedKeys
-		t.Queued += c.Queued
-		if c.Lag != nil {
-			t.Lag, t.LagKnown = t.Lag+*c.Lag, true
+		blocked += c.BlockedKeys
+		t.Queued.add(limit, c.Queued)
+		t.NeedsPerson.Partial = t.NeedsPerson.Partial || c.DeadLetters >= limit
+		if t.Lag.Partial = t.Lag.Partial || c.Lag == nil || t.LagStale; c.Lag != nil {
+			t.Lag.N, t.LagKnown = t.Lag.N+*c.Lag, true
 		}
 	}
+	t.BlockedKeys.add(limit, blocked)
 	for _, o := range s.Operations {
-		t.Unknown += o.Unknown
-		t.Underway += o.Received + o.Processing + o.RetryableFailed
+		t.Unknown.add(limit, o.Unknown)
+		t.Underway.add(limit, o.Received, o.Processing, o.RetryableFailed)
+		t.NeedsPerson.Partial = t.NeedsPerson.Partial || max(o.NeedsPerson, o.Conflicts) >= limit
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -25,7 +26,7 @@ type page struct {
 	Title   string
 	Section string // of the navigation
 	Query   string // for the search box
-	Live    bool   // it may refresh itself
+	Live    bool   // it refreshes itself; any other page says that it does not
 	Status  int
 	Data    any
 
@@ -35,13 +36,41 @@ type page struct {
 	User           User
 	CanAct, Hidden bool
 	Notices        []notice
-	Now            time.Time
+	// Without is empty, or else qualifies a statement that some databases had no part in.
+	Without string
+	// Every is the time between two refreshes, in milliseconds.
+	Every int
+	Now   time.Time
 }
 
-type notice struct{ Tone, Title, Text, Link string }
+type notice struct {
+	ID, Tone, Title, Text string
+	// Database is named before the title, and Detail is folded away.
+	Database, Detail string
+	Facts            []tallyView
+	Links            []tab
+}
 
 func (r *request) notify(tone, title, text string) {
 	r.notices = append(r.notices, notice{Tone: tone, Title: title, Text: text})
+}
+
+// noticeOf shows a finding about a database.
+func (r *request) noticeOf(database string, f admin.Finding) notice {
+	n := notice{Tone: "warn", Title: f.Text, Text: r.step(database, f.Fix), Detail: f.Detail}
+	if f.Level == admin.Fault {
+		n.Tone = "bad"
+	}
+	return n
+}
+
+// notifyAll shows those findings that the page does not have yet.
+func (r *request) notifyAll(database string, findings []admin.Finding) {
+	for _, f := range findings {
+		if !slices.ContainsFunc(r.notices, func(n notice) bool { return n.Title == f.Text }) {
+			r.notices = append(r.notices, r.noticeOf(database, f))
+		}
+	}
 }
 
 // A tab is one of a row of links.
@@ -85,15 +114,15 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"line":    text.Printable,
 		"visible": visible,
 		"brief":   func(s string) string { return text.Storable(text.Printable(s), 240) },
-		"bytes":   func(b admin.Bytes) string { return text.Storable(text.Printable(string(b[:min(len(b), 2048)])), 1024) },
+		"bytes":   shortBytes,
 		"prose":   prose,
-		"number":  number, "count": count,
+		"number":  number, "count": count, "bounded": bounded,
 		"wide":    func(n int) int64 { return int64(n) },
 		"whole":   func(f float64) int64 { return int64(f) },
 		"seconds": func(s float64) string { return span(time.Duration(min(s, 1e9) * float64(time.Second))) },
 		"ago":     func(t time.Time) string { return relative(t, time.Now()) },
 		"iso":     iso,
-		"state":   stateBadge, "tone": eventTone, "headline": headline, "kindName": kindName, "placeOf": placeOf, "actionName": actionName,
+		"state":   stateBadge, "tone": eventTone, "cause": state.Cause, "difference": difference, "auditFacts": auditFacts, "kindName": kindName, "placeOf": placeOf, "actionName": actionName,
 		"caseTable": func(database string, cases []admin.Case) caseTable {
 			return caseTable{Database: database, Cases: cases}
 		},
@@ -112,7 +141,13 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 // show sends the whole page or nothing.
 func (r *request) show(name string, p page) error {
 	p.Several, p.User, p.CanAct, p.Hidden = len(r.h.databases) > 1, r.user, r.canAct(), r.hidden()
-	p.Notices, p.Now = r.notices, time.Now()
+	p.Notices, p.Now, p.Every = r.notices, time.Now(), 5000
+	if r.following {
+		p.Every = 1000
+	}
+	if len(r.missing) > 0 {
+		p.Without = " (without " + text.Printable(strings.Join(r.missing, ", ")) + ")"
+	}
 	if s, err := r.database(); err == nil && p.Several {
 		p.Database = s.Name()
 	}
@@ -142,6 +177,10 @@ func prose(s string) (phrases []phrase) {
 		phrases = append(phrases, phrase{part, i%2 == 1})
 	}
 	return phrases
+}
+
+func shortBytes(b admin.Bytes) string {
+	return text.Storable(text.Printable(string(b[:min(len(b), 2048)])), 1024)
 }
 
 func iso(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

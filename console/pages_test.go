@@ -150,7 +150,7 @@ func TestPages(t *testing.T) {
 		testenv.Must(t, closed.Close())
 		away := database(t, &testenv.Database{DB: closed, Schema: db.Schema}, "away")
 		s := open(t, console.Config{}, away, shop)
-		for target, want := range map[string]string{"/": "Needs a person 73", "/queue": "73 cases", "/audit": "oncall", "/search?q=order:1": "Unknown"} {
+		for target, want := range map[string]string{"/": "Needs a person 73+", "/queue": "73 cases", "/audit": "oncall", "/search?q=order:1": "Unknown"} {
 			s.get(target).want(200, "Database away did not answer", want)
 		}
 		s.get("/queue?database=away").want(503, "database is closed")

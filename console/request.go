@@ -3,7 +3,6 @@ package console
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,7 +13,6 @@ import (
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/wire/duration"
-	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // maxBody bounds a request's body, and so a corrected payload.
@@ -30,6 +28,9 @@ type request struct {
 	user  User
 
 	notices []notice
+	// missing are the databases that the page lacks, and following means that a change is still under way.
+	missing   []string
+	following bool
 }
 
 func (r *request) canAct() bool { return r.user.Role == Operator }
@@ -92,87 +93,44 @@ type answer[T any] struct {
 	Value    T
 }
 
-// gather asks databases at once. One that fails becomes a notice, so that it hides no other; the
-// error is for when all fail.
+// gather asks databases at once. One that fails becomes a notice and marks the page as partial, so that it hides
+// no other; the error is for when all fail.
 func gather[T any](r *request, databases []*admin.Admin, ask func(context.Context, *admin.Admin) (T, error)) ([]answer[T], error) {
+	ctx := r.Context()
+	if len(databases) > 1 { // one that hangs must leave time for the rest of the page
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.h.cfg.Timeout*3/4)
+		defer cancel()
+	}
 	values, errs := make([]T, len(databases)), make([]error, len(databases))
 	var wg sync.WaitGroup
 	for i, s := range databases {
 		wg.Go(func() {
 			// net/http catches a panic only on its own goroutine.
-			value, err := guard.Value("reading the database", func() (T, error) { return ask(r.Context(), s) })
+			value, err := guard.Value("reading the database", func() (T, error) { return ask(ctx, s) })
 			values[i], errs[i] = value, guard.Redact(err)
 		})
 	}
 	wg.Wait()
-	if !slices.Contains(errs, nil) {
-		return nil, errs[0]
-	}
-	var answers []answer[T]
+	var (
+		answers []answer[T]
+		first   error
+	)
 	for i, s := range databases {
-		if errs[i] == nil {
+		switch err := (databaseError{errs[i], s}); {
+		case errs[i] == nil:
 			answers = append(answers, answer[T]{s.Name(), values[i]})
-			continue
-		}
-		_, why := r.explain(errs[i])
-		r.notify("bad", "Database "+s.Name()+" did not answer, and is missing from this page.", why)
-	}
-	return answers, nil
-}
-
-// A refusal is an error that is the caller's to fix.
-type refusal struct {
-	status int
-	text   string
-}
-
-func (e refusal) Error() string { return e.text }
-
-func refusef(status int, format string, args ...any) error {
-	return refusal{status, fmt.Sprintf(format, args...)}
-}
-
-// explain returns the status and the words for err, and logs it unless it is the caller's fault.
-func (r *request) explain(err error) (int, string) {
-	words := capital(text.Storable(err.Error(), 2000))
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return refused.status, words
-	}
-	switch {
-	case errors.As(err, new(*http.MaxBytesError)):
-		return http.StatusRequestEntityTooLarge, fmt.Sprintf("The request is over %d MiB. Use the postroom command for so large a payload.", maxBody>>20)
-	case errors.Is(err, admin.ErrInvalid):
-		return http.StatusBadRequest, words
-	case errors.Is(err, admin.ErrNotFound):
-		return http.StatusNotFound, words
-	}
-	if !errors.Is(r.Context().Err(), context.Canceled) {
-		r.h.cfg.Logger.Error("console: a request failed", "path", r.URL.Path, "error", err)
-	}
-	if r.Context().Err() != nil {
-		return http.StatusGatewayTimeout, "The database did not answer in time. Try again, or run `postroom doctor`. (" + words + ")"
-	}
-	return http.StatusServiceUnavailable, words
-}
-
-func (r *request) fail(err error) {
-	status, words := r.explain(err)
-	switch {
-	case r.api:
-		r.writeJSON(status, apiError{Error: words})
-	case !r.known: // a page's assets would be refused too
-		http.Error(r.w, words, status)
-	default:
-		title := map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed"}[status]
-		if status >= http.StatusInternalServerError {
-			title = "The database did not answer"
-		} else if title == "" {
-			title = "That cannot be done"
-		}
-		if err := r.show("error", page{Title: title, Status: status, Data: words}); err != nil {
-			http.Error(r.w, words, status)
+		case errors.Is(err, admin.ErrInvalid):
+			return nil, err
+		case first == nil && !slices.Contains(errs, nil):
+			first = err
+		case !slices.Contains(r.missing, s.Name()):
+			f := r.failureOf(err)
+			f.Title += " This page lacks what " + s.Name() + " has."
+			r.notices, r.missing = append(r.notices, f.notice), append(r.missing, s.Name())
 		}
 	}
+	return answers, first
 }
 
 // redirect keeps the location relative, which http.Redirect would not.
@@ -201,11 +159,48 @@ func (r *request) with(page string, pairs ...string) string {
 
 // A reader parses a request's parameters, and keeps the first error.
 type reader struct {
-	r   *request
-	err error
+	r     *request
+	err   error
+	taken []string
 }
 
-func (p *reader) get(name string) string { return p.r.Form.Get(name) }
+func (p *reader) all(name string) []string {
+	p.taken = append(p.taken, name)
+	return p.r.Form[name]
+}
+
+func (p *reader) get(name string) string {
+	if len(p.all(name)) > 1 && p.err == nil {
+		p.err = refusef(http.StatusBadRequest, "The parameter %s can be given only once.", name)
+	}
+	return p.r.Form.Get(name)
+}
+
+// unread says which parameter nothing has asked for, if any. Passing over a filter would widen the answer.
+func (p *reader) unread(also ...string) string {
+	known := slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.taken, also, []string{"database"}))))
+	for _, name := range sortedKeys(p.r.Form) {
+		if !slices.Contains(known, name) {
+			return "There is no parameter " + strconv.Quote(name) + " here, only " + strings.Join(known, ", ") + "."
+		}
+	}
+	return ""
+}
+
+// refuseUnread returns the first error, or one for an unknown parameter.
+func (p *reader) refuseUnread() error {
+	if why := p.unread(); why != "" && p.err == nil {
+		return refusef(http.StatusBadRequest, "%s", why)
+	}
+	return p.err
+}
+
+// noteUnread only warns, since links gather parameters on their way through chats and mail.
+func (p *reader) noteUnread() {
+	if why := p.unread("done"); why != "" {
+		p.r.notify("warn", "This page ignores part of its address.", why)
+	}
+}
 
 func parsed[T any](p *reader, name, example string, parse func(string) (T, error)) (v T) {
 	if s := p.get(name); s != "" {
@@ -233,12 +228,21 @@ func (p *reader) page() admin.Page {
 	return admin.Page{Limit: parsed(p, "limit", "a whole number", strconv.Atoi), After: p.get("after")}
 }
 
+// pageOf is page for a list whose places belong to one database.
+func (p *reader) pageOf(databases []*admin.Admin) admin.Page {
+	part := p.page()
+	if part.After != "" && len(databases) > 1 && p.err == nil {
+		p.err = refusef(http.StatusBadRequest, "The parameter after is a place in one database; name that too.")
+	}
+	return part
+}
+
 // filterNames are the parameters that filter reads, in the order in which pages show them.
 var filterNames = []string{"ref", "group", "kind", "state", "name", "topic", "id", "key", "type", "reason", "owner", "error", "from", "to", "all"}
 
 func (p *reader) filter() admin.Filter {
 	f := admin.Filter{
-		Refs: p.r.Form["ref"], Group: p.get("group"), Kind: admin.Kind(p.get("kind")), State: p.get("state"),
+		Refs: p.all("ref"), Group: p.get("group"), Kind: admin.Kind(p.get("kind")), State: p.get("state"),
 		Name: p.get("name"), Topic: p.get("topic"), ID: p.get("id"), Type: p.get("type"), Reason: p.get("reason"),
 		Owner: p.get("owner"), Error: p.get("error"), From: p.time("from"), To: p.time("to"),
 		All: parsed(p, "all", "true or false", strconv.ParseBool),

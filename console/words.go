@@ -1,6 +1,8 @@
 package console
 
 import (
+	"strings"
+
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/state"
 )
@@ -10,6 +12,7 @@ import (
 // otherBadges are for what is not a case: a relay, a finding, and a message that is on its way.
 var otherBadges = map[state.State]state.Info{
 	"active":   {Label: "Active", Tone: state.Good},
+	"standby":  {Label: "Standby"},
 	"silent":   {Label: "Silent", Tone: state.Bad},
 	"ok":       {Label: "OK", Tone: state.Good},
 	"warning":  {Label: "Warning", Tone: state.Warn},
@@ -42,9 +45,28 @@ func kindName(kind admin.Kind) string { return state.Kind(kind).Info().Label }
 // placeOf says what a case's name is the name of.
 func placeOf(kind admin.Kind) string { return state.Kind(kind).Info().NamedBy }
 
-// headline says in a few words why a person is needed.
-func headline(kind admin.Kind, reason string) string {
-	return state.Kind(kind).Reason(state.Reason(reason)).Headline
+// caution says why a redrive for that reason may take effect twice, if it may.
+func caution(kind admin.Kind, reason string) string {
+	return state.Kind(kind).Reason(state.Reason(reason)).Caution
+}
+
+// auditFacts puts an entry's detail into words.
+func auditFacts(e admin.Entry) (facts []field) {
+	for _, name := range sortedKeys(e.Detail) {
+		value := e.Detail[name]
+		switch name {
+		case "behind":
+			continue
+		case "behind_count":
+			name = "messages behind it"
+		case "was":
+			value = strings.ToLower(stateBadge(value).Label)
+		case "reason":
+			value = strings.ReplaceAll(value, "_", " ")
+		}
+		facts = append(facts, field{strings.ReplaceAll(name, "_", " "), value})
+	}
+	return facts
 }
 
 func actionInfo(action admin.Action) state.ActionInfo { return state.Action(action).Info() }

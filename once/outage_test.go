@@ -13,6 +13,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
@@ -97,7 +98,7 @@ func TestNoSilence_AnOutageMakesAFewCases(t *testing.T) {
 			testenv.Must(t, err)
 			status, err := a.Status(t.Context())
 			testenv.Must(t, err)
-			if cause := status.Operations[0].PausedBy; !strings.Contains(cause, name) || !strings.Contains(fmt.Sprint(status.Problems), "paused after calls with an unknown outcome ("+cause) {
+			if cause := status.Operations[0].PausedBy; !strings.Contains(cause, name) || !strings.Contains(fmt.Sprint(status.Problems), "paused after calls with an unknown outcome ("+state.Cause(cause)) {
 				t.Errorf("the status has %+v and %+v", status.Operations, status.Problems)
 			}
 

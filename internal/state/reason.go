@@ -1,6 +1,9 @@
 package state
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // A Reason is why a case needs a person, or why it waits. Its meaning depends on the case's [Kind].
 type Reason string
@@ -12,6 +15,8 @@ type ReasonInfo struct {
 	Headline string
 	// Advice says what happened and what to do next.
 	Advice string
+	// Caution, if set, says why a redrive may take effect twice.
+	Caution string
 	// Passes means that the case goes on by itself once the cause is fixed.
 	Passes bool
 }
@@ -25,6 +30,15 @@ func (k Kind) Reason(code Reason) ReasonInfo {
 		}
 	}
 	return ReasonInfo{Code: code, Headline: cmp.Or(Sentence(code), kind.Label), Advice: "Open the case to see its error and the actions that it allows."}
+}
+
+// Explain is [Kind.Reason] for a case whose cause is known, which can tell more.
+func (k Kind) Explain(code Reason, cause string) ReasonInfo {
+	if k == KindParked && code == DeadUndecodable && strings.HasPrefix(cause, NoHandler) {
+		return ReasonInfo{Code: code, Headline: "It has no handler",
+			Advice: "No replica of the consumer has a handler for its type. Deploy one and redrive it, or discard it."}
+	}
+	return k.Reason(code)
 }
 
 // ReasonCodes returns the code of each of k's reasons.

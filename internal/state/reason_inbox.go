@@ -31,13 +31,16 @@ var deadLetterReasons = []ReasonInfo{
 	{Code: DeadNoID, Headline: "It has no message id",
 		Advice: "It has no message id, so a repeat cannot be recognised. Redrive it to apply it, or discard it; and have the producer set an id."},
 	{Code: DeadConflict, Headline: "One id, two messages",
-		Advice: "Its id was seen before with another key, type or payload. Redrive it to apply this one too, or discard it."},
+		Advice:  "Another message had its id before. Compare the two. Discard this one if it is a repeat, and redrive it only if both should take effect.",
+		Caution: "Another message had its id before, so a redrive is a second effect for that id."},
 	{Code: DeadTooOld, Headline: "Too old to tell from a duplicate",
-		Advice: "It is older than what the inbox remembers. Redrive it if it was never applied, or else discard it."},
+		Advice:  "It is older than what the inbox remembers. Redrive it if it was never applied, or else discard it.",
+		Caution: "It may have been applied before the inbox forgot it. If so, a redrive applies it twice."},
 	{Code: DeadCrashed, Headline: "It crashed its process",
 		Advice: "The process died each time that it ran. Fix the handler and redrive it, or discard it."},
 	{Code: DeadCopied, Headline: "It belongs to the original database",
-		Advice: "It was parked when this database was copied. Leave it, discard it, or redrive it to apply it here too."},
+		Advice:  "It was parked when this database was copied. Leave it, discard it, or redrive it to apply it here too.",
+		Caution: "The original database has it too, so a redrive applies it in both."},
 }
 
 // FloodTooOld is why a partition is paused.

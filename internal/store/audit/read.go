@@ -35,14 +35,16 @@ const matchingSQL = `SELECT * FROM postroom.audit
         AND ($3 = '' OR who = $3) AND ($4 = '' OR name = $4) AND ($5 = '' OR action = $5)
         AND ($6::timestamptz IS NULL OR at >= $6) AND ($7::timestamptz IS NULL OR at < $7) AND ($8::bigint IS NULL OR id < $8)`
 
-// Just one branch is left once the arguments are known: the entries of one change, those of one subject
-// or case, or the first entry of each change. Each is written for its own index.
-const listSQL = `
+const entriesSQL = `
 SELECT id, at, who, role, action, kind, name, subject, ref, why, coalesce(part_of, 0) AS part_of,
     (SELECT coalesce(jsonb_object_agg(key, value), '{}')::text
      FROM jsonb_each_text(CASE jsonb_typeof(detail) WHEN 'object' THEN detail END)) AS stored_detail,
     (SELECT count(*) FROM postroom.audit p WHERE p.part_of = c.id) AS more
-FROM (SELECT * FROM (
+FROM `
+
+// Just one branch is left once the arguments are known: the entries of one change, those of one subject
+// or case, or the first entry of each change. Each is written for its own index.
+const listSQL = entriesSQL + `(SELECT * FROM (
     (` + matchingSQL + ` AND $9::bigint <> 0 AND part_of = $9 ORDER BY part_of DESC, id DESC LIMIT $10)
     UNION ALL (` + matchingSQL + ` AND $9 <> 0 AND id = $9)
     UNION ALL (` + matchingSQL + ` AND $9 = 0 AND $1 || $2 <> '' OFFSET 0)
@@ -51,10 +53,23 @@ FROM (SELECT * FROM (
 
 // List returns the newest entries. Unless f has a Subject, a Ref or PartOf, a change of many cases shows as its first entry.
 func List(tx *session.Tx, f Filter, limit int) ([]Entry, error) {
+	return entries(tx, listSQL, f.Subject, f.Ref, f.Who, f.Name, f.Action, session.NullTime(f.From), session.NullTime(f.To), f.Before, f.PartOf, limit)
+}
+
+const firstOfSQL = entriesSQL + `(
+    SELECT * FROM postroom.audit WHERE id = $1 AND part_of IS NULL
+    UNION ALL (SELECT * FROM postroom.audit WHERE part_of = $1 ORDER BY part_of, id LIMIT $2::bigint - 1)) c ORDER BY id`
+
+// FirstOf returns the first entries of the change that begins with an id, the oldest first.
+func FirstOf(tx *session.Tx, id int64, limit int) ([]Entry, error) {
+	return entries(tx, firstOfSQL, id, limit)
+}
+
+func entries(tx *session.Tx, stmt string, args ...any) ([]Entry, error) {
 	rows, err := session.All[struct {
 		Entry
 		StoredDetail []byte
-	}](tx, listSQL, f.Subject, f.Ref, f.Who, f.Name, f.Action, session.NullTime(f.From), session.NullTime(f.To), f.Before, f.PartOf, limit)
+	}](tx, stmt, args...)
 	entries := make([]Entry, len(rows))
 	for i, r := range rows {
 		if err := json.Unmarshal(r.StoredDetail, &r.Detail); err != nil {

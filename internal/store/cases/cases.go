@@ -83,7 +83,8 @@ func Numbers(rows []Row) []int64 {
 // Waiters are the messages that wait for a case.
 type Waiters struct {
 	First []Row
-	Count int64
+	// Last is the [Ref.Number] of the last one that was counted.
+	Count, Last int64
 }
 
 // Bounds on [Waiters].

@@ -50,9 +50,11 @@ func (q Selection) AsOrdered(tx *session.Tx, limit int) ([]Row, error) {
 	return q.rows(tx, fmt.Sprintf("(%s LIMIT %d) c", q.stmt, limit), time.Time{})
 }
 
+const countWaitersSQL = `SELECT count(*) AS count, coalesce(max(number), 0) AS last FROM (%s LIMIT %d) c`
+
 // Waiters lists and counts the cases of a statement that has its own order.
 func (q Selection) Waiters(tx *session.Tx) (w Waiters, err error) {
-	if w.Count, err = session.One[int64](tx, fmt.Sprintf("SELECT count(*) FROM (%s LIMIT %d) c", q.stmt, MaxCountedWaiters), q.args...); err != nil {
+	if w, err = session.One[Waiters](tx, fmt.Sprintf(countWaitersSQL, q.stmt, MaxCountedWaiters), q.args...); err != nil {
 		return w, err
 	}
 	w.First, err = q.AsOrdered(tx, MaxListedWaiters)

@@ -83,6 +83,9 @@ func Digest(key []byte, eventType string, payload []byte) int64 {
 	return int64(binary.BigEndian.Uint64(whole[:]))
 }
 
+// SameKeyAndType reports whether two digests agree in the part that covers those.
+func SameKeyAndType(a, b int64) bool { return a>>40 == b>>40 }
+
 func present(b []byte) byte {
 	if b == nil {
 		return 0

@@ -114,16 +114,21 @@ func (db *DB) runChecked(ctx context.Context, opts sql.TxOptions, fn func(*Tx) e
 }
 
 func (db *DB) run(ctx context.Context, opts sql.TxOptions, fn func(*Tx) error) error {
-	return pgtx.RunWith(ctx, db.Pool, opts, func(sqlTx *sqlx.Tx) error {
+	var role string
+	err := pgtx.RunWith(ctx, db.Pool, opts, func(sqlTx *sqlx.Tx) error {
 		tx := &Tx{Ctx: ctx, SQL: sqlTx, Schema: db.schema, mapped: *sqlTx}
 		tx.mapped.Mapper = bySnakeCase
 		if err := settings.Apply(ctx, sqlTx); err != nil {
 			return err
 		}
-		if err := sqlTx.GetContext(ctx, &tx.Now, `SELECT now()`); err != nil {
+		if err := sqlTx.QueryRowContext(ctx, `SELECT now(), current_user::text`).Scan(&tx.Now, &role); err != nil {
 			return err
 		}
 		tx.Now = tx.Now.UTC()
 		return fn(tx)
 	})
+	if err != nil {
+		return &Error{Err: err, Role: role, Late: ctx.Err() != nil, ReadOnly: opts.ReadOnly}
+	}
+	return nil
 }

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/run/health"
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
+	"github.com/postroom/postroom/retry"
 )
 
 const (
@@ -106,6 +108,9 @@ func summarize(faults []health.Fault) (health.Part, error) {
 	}
 	worst := faults[0]
 	err := fmt.Errorf("kafkaio: %w", worst.Err)
+	if retry.Network(worst.Err).Class != retry.ClassNone {
+		err = fmt.Errorf("kafkaio: %s: %w", state.KafkaSilent, worst.Err)
+	}
 	if !worst.Partial {
 		return worst.Part, err
 	}

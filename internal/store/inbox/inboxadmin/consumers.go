@@ -15,6 +15,8 @@ type Consumer struct {
 	Lag                                                 *int64
 	DeadLetters, Retrying, Waiting, Queued, BlockedKeys int64
 	OverdueSeconds                                      float64
+	// RanLately means within a week. One that has not is taken for retired.
+	RanLately bool
 }
 
 // Consumers' dead letters share pages, so one pass counts them all. Only if that reaches the limit
@@ -24,6 +26,7 @@ WITH blocked AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postr
 dead AS (SELECT consumer, count(*) AS n FROM (SELECT consumer FROM postroom.parked WHERE state = 'dead' LIMIT $1) d GROUP BY consumer),
 worker AS (SELECT *, seen_at > now() - interval '15 seconds' AS alive FROM postroom.inbox_worker)
 SELECT c.name, c.paused_at IS NOT NULL AS paused, w.*,
+    EXISTS (SELECT FROM postroom.inbox_route WHERE consumer = c.name AND seen_at > now() - interval '7 days') AS ran_lately,
     ARRAY(SELECT unnest(topics) FROM worker WHERE consumer = c.name
           UNION SELECT topic FROM postroom.inbox_scope WHERE consumer_id = c.id AND topic <> '' AND w.running = 0 ORDER BY 1) AS topics,
     (SELECT sum(behind)::bigint FROM (
@@ -55,6 +58,18 @@ const pausedSQL = `SELECT paused_at IS NOT NULL FROM postroom.consumer WHERE nam
 // Paused reports whether a consumer is paused. It returns nil if there is no such consumer.
 func Paused(tx *session.Tx, consumer string) (*bool, error) {
 	return session.Optional[bool](tx, pausedSQL, consumer)
+}
+
+// Activity says whether a consumer runs its parked messages.
+type Activity struct{ Paused, Running bool }
+
+const activitySQL = `
+SELECT EXISTS (SELECT FROM postroom.consumer WHERE name = $1 AND paused_at IS NOT NULL) AS paused,
+    EXISTS (SELECT FROM postroom.inbox_worker WHERE consumer = $1 AND seen_at > now() - interval '15 seconds') AS running`
+
+// ReadActivity reads one consumer's.
+func ReadActivity(tx *session.Tx, consumer string) (Activity, error) {
+	return session.One[Activity](tx, activitySQL, consumer)
 }
 
 const namesSQL = `SELECT name FROM postroom.consumer ORDER BY name LIMIT $1`

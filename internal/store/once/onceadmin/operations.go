@@ -78,9 +78,9 @@ func ReadContent(tx *session.Tx, name, key string) (Content, error) {
 const eventsSQL = `
 SELECT e.at, 'operation' AS place, e.name, e.key AS id, 'operation:' || e.name || '@' || e.key AS ref,
     CASE WHEN e.from_state = e.to_state THEN 'note' ELSE e.to_state END AS what,
-    concat_ws(', ', CASE WHEN e.from_state <> e.to_state THEN e.to_state END,
-        CASE WHEN e.to_state = 'processing' AND e.from_state <> e.to_state THEN 'attempt ' || e.attempt END, nullif(e.cause, ''),
-        'reference ' || nullif(e.reference, ''), 'reported ' || nullif(e.report, '')) || ' (' || e.actor || ')' AS summary,
+    CASE WHEN e.from_state <> e.to_state THEN e.to_state ELSE '' END AS state, coalesce(e.cause, '') AS code,
+    concat(CASE WHEN e.from_state = e.to_state THEN 'noted' WHEN e.to_state = 'processing' THEN ', attempt ' || e.attempt END,
+        ', reference ' || nullif(e.reference, ''), ', reported ' || nullif(replace(e.report, '_', ' '), ''), ' (', e.actor, ')') AS summary,
     e.attempt, e.wait_ms / 1000.0::float8 AS wait_seconds, e.response AS error, e.who, e.trace_id, e.id AS step
 FROM unnest($1::text[], $2::text[]) o (name, key), LATERAL (
     SELECT * FROM postroom.operation_event e WHERE e.name = o.name AND e.key = o.key ORDER BY e.name DESC, e.key DESC, e.id DESC LIMIT 200) e

@@ -42,3 +42,15 @@ ORDER BY n.name`
 func Statuses(tx *session.Tx, limit int) ([]Status, error) {
 	return session.All[Status](tx, statusSQL, limit)
 }
+
+// Activity says whether an operation's calls are being made.
+type Activity struct{ Paused, Running bool }
+
+const activitySQL = `
+SELECT EXISTS (SELECT FROM postroom.operation_outage WHERE name = $1 AND paused_at IS NOT NULL AND lapses_at > now()) AS paused,
+    EXISTS (SELECT FROM postroom.operation_worker WHERE name = $1 AND alive_until > now()) AS running`
+
+// ReadActivity reads that of one name.
+func ReadActivity(tx *session.Tx, name string) (Activity, error) {
+	return session.One[Activity](tx, activitySQL, name)
+}

@@ -63,14 +63,14 @@ func Behind(tx *session.Tx, m cases.Row, c Content) (cases.Waiters, error) {
 }
 
 const eventsSQL = `
-SELECT at, 'relay' AS place, topic AS name, message_id AS id, 'held:' || held_id AS ref, what, summary, error, step FROM (
+SELECT at, 'relay' AS place, topic AS name, message_id AS id, 'held:' || held_id AS ref, what, summary, code, error, step FROM (
     SELECT c.topic, c.message_id, c.id AS held_id, e.* FROM postroom.held c, LATERAL (VALUES
-        (c.enqueued_at, 'enqueued', 'enqueued', '', 0),
+        (c.enqueued_at, 'enqueued', 'enqueued', '', '', 0),
         (c.held_at, CASE WHEN c.refused THEN 'refused' ELSE 'held' END,
-         format(CASE WHEN c.refused THEN 'refused by Kafka (%s)' ELSE 'held (%s)' END, c.reason), coalesce(c.error, ''), 1)
-    ) e (at, what, summary, error, step) WHERE c.id = ANY ($1::bigint[])
+         CASE WHEN c.refused THEN 'refused by Kafka' ELSE 'held' END, c.reason, coalesce(c.error, ''), 1)
+    ) e (at, what, summary, code, error, step) WHERE c.id = ANY ($1::bigint[])
     UNION
-    SELECT o.topic, o.message_id, o.held_id, o.enqueued_at, 'enqueued', 'enqueued', '', 0
+    SELECT o.topic, o.message_id, o.held_id, o.enqueued_at, 'enqueued', 'enqueued', '', '', 0
     FROM postroom.held_original o WHERE o.held_id = ANY ($1::bigint[])) e`
 
 // Events returns the history of held messages.

@@ -11,6 +11,8 @@ type Outbox struct {
 	Backlog, Scheduled               int64
 	Estimated                        bool
 	OldestAgeSeconds, OverdueSeconds float64
+	// HadRelay means that a relay has been active at some time.
+	HadRelay bool
 }
 
 // maxBacklog is how many rows of the outbox are counted. A longer backlog is estimated from the rows' numbers.
@@ -18,14 +20,15 @@ const maxBacklog = 100_000
 
 const outboxSQL = `
 SELECT CASE WHEN n > $2 THEN (SELECT seq FROM postroom.outbox ORDER BY seq DESC LIMIT 1) - first + 1 ELSE n END AS backlog, n > $2 AS estimated,
+    EXISTS (SELECT FROM postroom.relay_lease WHERE acquired_at IS NOT NULL) AS had_relay,
     extract(epoch FROM now() - least(now(), (SELECT enqueued_at FROM postroom.outbox WHERE seq = first)))::float8 AS oldest_age_seconds,
     (SELECT count(*) FROM (SELECT FROM postroom.scheduled WHERE deliver_at < postroom.history_never() ORDER BY deliver_at LIMIT $1) n) AS scheduled,
     extract(epoch FROM now() - least(now(), (SELECT deliver_at FROM postroom.scheduled ORDER BY deliver_at LIMIT 1)))::float8 AS overdue_seconds
 FROM (SELECT count(*) AS n, min(seq) AS first FROM (SELECT seq FROM postroom.outbox ORDER BY seq LIMIT $2::bigint + 1) o) b`
 
-// ReadOutbox measures the outbox and the schedule. The count of scheduled messages stops at limit.
+// ReadOutbox measures the outbox and the schedule. Neither count goes beyond limit.
 func ReadOutbox(tx *session.Tx, limit int) (Outbox, error) {
-	return session.One[Outbox](tx, outboxSQL, limit, maxBacklog)
+	return session.One[Outbox](tx, outboxSQL, limit, min(limit, maxBacklog))
 }
 
 // The states of a [Relay].
@@ -43,22 +46,25 @@ type Relay struct {
 	Doorbell, Fault    string
 }
 
+// A relay beats every second, and a live holder does not let its lease run out.
 const relaysSQL = `
 SELECT i.name, coalesce(i.owner, '') AS owner, i.started_at, i.seen_at, i.fenced, i.doorbell, coalesce(i.fault, '') AS fault,
-    CASE WHEN l.one THEN 'active' WHEN i.seen_at > now() - interval '15 seconds' THEN 'standby' ELSE 'silent' END AS state
-FROM postroom.relay_instance i LEFT JOIN postroom.relay_lease l ON l.holder = i.id AND l.expires_at > now()
+    CASE WHEN l.expires_at > now() THEN 'active' WHEN l.one IS NULL AND i.seen_at > now() - interval '5 seconds' THEN 'standby' ELSE 'silent' END AS state
+FROM postroom.relay_instance i LEFT JOIN postroom.relay_lease l ON l.holder = i.id
 ORDER BY state, i.seen_at DESC LIMIT 100`
 
 // Relays returns the relays that have been seen lately, the active one first.
 func Relays(tx *session.Tx) ([]Relay, error) { return session.All[Relay](tx, relaysSQL) }
 
-// A Topic is one that the relay knows of, or that is paused. admin.TopicStatus describes the fields.
+// A Topic is one that a relay has known, or that is paused. admin.TopicStatus describes the fields.
 type Topic struct {
 	Name          string
 	Paused        bool
 	Partitions    int
 	Held, Refused int64
 	Reason, Error string
+	// Routed means that the active relay has found it in Kafka.
+	Routed bool
 }
 
 // heldTopicsSQL steps through the topics of an index, so it reads one row of each.
@@ -79,9 +85,11 @@ waiting AS (
 refused AS (SELECT topic AS name, count(*) AS n FROM postroom.held WHERE refused GROUP BY topic),
 topic AS (
     SELECT name FROM held_topic WHERE name IS NOT NULL UNION SELECT topic FROM postroom.paused_topic
-    UNION SELECT jsonb_object_keys(partitions) FROM relay UNION SELECT name FROM waiting)
+    UNION SELECT jsonb_object_keys(partitions) FROM relay UNION SELECT name FROM waiting
+    UNION (SELECT topic FROM postroom.topic_size ORDER BY topic LIMIT 1000))
 SELECT t.name, EXISTS (SELECT FROM postroom.paused_topic p WHERE p.topic = t.name) AS paused,
-    coalesce((SELECT (partitions->>t.name)::integer FROM relay), 0) AS partitions,
+    coalesce((SELECT (partitions->>t.name)::integer FROM relay), (SELECT partitions FROM postroom.topic_size WHERE topic = t.name), 0) AS partitions,
+    coalesce((SELECT (partitions->>t.name)::integer > 0 FROM relay), false) AS routed,
     (SELECT count(*) FROM (SELECT FROM postroom.held h WHERE h.topic = t.name ORDER BY h.topic, h.gate, h.slot LIMIT $1) n) AS held,
     coalesce(refused.n, 0) AS refused, coalesce(waiting.reason, '') AS reason, coalesce(waiting.error, '') AS error
 FROM topic t LEFT JOIN waiting USING (name) LEFT JOIN refused USING (name) ORDER BY t.name`
