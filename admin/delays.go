@@ -20,7 +20,7 @@ const (
 )
 
 func resumeStep(noun, name string) string {
-	return fmt.Sprintf("Run `postroom resume %s %s --why REASON`.", noun, text.Quote(name))
+	return "Run `postroom resume " + noun + " " + text.Quote(name) + " --why REASON`."
 }
 
 // delays returns what keeps these cases from going on, whatever a person decides: a pause, or no process to work them.

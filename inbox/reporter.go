@@ -95,7 +95,7 @@ func (r *reporter) count(j *job, d *delivery, result Result, p *decide.Parking) 
 		r.stats.Add(r.consumer, stats.Ignored, 1)
 	case Dead:
 		r.stats.Add(r.consumer, stats.DeadLetter, 1)
-		r.logFailure(slog.LevelError, "a message is a dead letter; see it with `postroom trace`, then redrive or discard it", d, p)
+		r.logFailure(slog.LevelError, "a message is a dead letter; find it with `postroom list`, then redrive or discard it", d, p)
 	case Retrying:
 		r.logFailure(slog.LevelWarn, "a message failed and will be retried", d, p)
 	}

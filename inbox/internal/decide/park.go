@@ -167,5 +167,5 @@ func Crashed(crashes, limit int) *Parking {
 // Unhandled returns the dead letter of a message that no replica has a handler for.
 func Unhandled(eventType string) *Parking {
 	return &Parking{Reason: state.DeadUndecodable, Code: "unhandled",
-		Error: fmt.Sprintf("no handler is registered for type %q; deploy one and redrive the message, or discard it", eventType)}
+		Error: fmt.Sprintf("%s for type %q; deploy one and redrive the message, or discard it", state.NoHandler, eventType)}
 }

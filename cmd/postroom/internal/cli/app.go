@@ -37,7 +37,7 @@ func (a *App) Run(ctx context.Context, args []string, groups ...Group) int {
 	if err == nil {
 		return 0
 	}
-	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+	for line := range strings.SplitSeq(Addressed(strings.TrimSpace(err.Error()), a.Database.Only, a.Database.Schema), "\n") {
 		fmt.Fprintln(a.Stderr, "postroom:", text.Printable(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	if errors.As(err, new(failure)) && !errors.As(err, new(usageError)) {

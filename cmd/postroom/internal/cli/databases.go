@@ -118,7 +118,7 @@ func (a *App) WithAdmin(k *KafkaFlags, do func(*admin.Admin) error) error {
 		if len(admins) > 1 {
 			return errSeveral(admins, (*admin.Admin).Name)
 		}
-		return do(admins[0])
+		return Explained(admins[0], do(admins[0]), "")
 	})
 }
 

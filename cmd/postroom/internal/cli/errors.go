@@ -1,10 +1,16 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // A failure comes from a command that started. Cobra's own errors are wrong calls.
@@ -20,6 +26,25 @@ func Usage(err error) error { return usageError{err} }
 
 // Usagef is [Usage] for a new error.
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Addressed adds --database and --schema to the commands that s has in backquotes. Either may be empty.
+func Addressed(s, database, schema string) string {
+	if s = text.WithFlag(s, "--database", database); schema == pgschema.Default {
+		return s
+	}
+	return text.WithFlag(s, "--schema", schema)
+}
+
+// Explained adds a line with the next step to an error that is the database's doing. name is its name among several, or empty.
+func Explained(one *admin.Admin, err error, name string) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	if f := one.Explain(err); f.Check != "request" {
+		return fmt.Errorf("%w\n%s %s", err, f.Text, Addressed(f.Fix, name, ""))
+	}
+	return err
+}
 
 // classifyErrors marks the errors of cmd and its subcommands as failures.
 func classifyErrors(cmd *cobra.Command) {

@@ -55,10 +55,10 @@ What may be another's, since its cause is not known, is named and left, and the 
 			finish()
 			err := all.print(a, c.asJSON, (*render.Page).Erasure)
 			if slices.ContainsFunc(all.Databases, render.Blocked) {
-				err = errors.Join(err, errors.New("content remains; settle what needs it (`postroom trace` shows it), or give --discard for messages, and erase again"))
+				err = errors.Join(err, errors.New("content remains; settle what needs it (a trace of its id shows it), or give --discard for messages, and erase again"))
 			}
 			if slices.ContainsFunc(all.Databases, func(e admin.Erasure) bool { return len(e.Unreached) > 0 }) {
-				err = errors.Join(err, errors.New("content may remain; look at what is named, and erase what belongs with `postroom erase --id ID`"))
+				err = errors.Join(err, errors.New("content may remain; look at what is named, and erase what belongs with `postroom erase --id ID --why REASON`"))
 			}
 			return err
 		})

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 )
 
@@ -45,6 +46,7 @@ func askAll[T any](admins []*admin.Admin, ask func(*admin.Admin) (T, error)) ans
 			continue
 		}
 		all.Errors = append(all.Errors, databaseError{one.Name(), errs[i].Error()})
+		errs[i] = cli.Explained(one, errs[i], name)
 		if name != "" {
 			errs[i] = fmt.Errorf("%s: %w", name, errs[i])
 		}
@@ -61,11 +63,11 @@ func (all answers[T]) print(a *app, asJSON bool, show func(*render.Page, T)) err
 	if asJSON {
 		return errors.Join(a.printJSON(all), all.err)
 	}
-	return errors.Join(all.toPage(show).Print(a.Stdout), all.err)
+	return errors.Join(all.toPage(a, show).Print(a.Stdout), all.err)
 }
 
-func (all answers[T]) toPage(show func(*render.Page, T)) *render.Page {
-	p := &render.Page{}
+func (all answers[T]) toPage(a *app, show func(*render.Page, T)) *render.Page {
+	p := a.page()
 	for i, v := range all.Databases {
 		if p.Database = all.names[i]; p.Database != "" {
 			p.Gap()
@@ -76,13 +78,17 @@ func (all answers[T]) toPage(show func(*render.Page, T)) *render.Page {
 	return p
 }
 
+func (a *app) page() *render.Page {
+	return &render.Page{Only: a.Database.Only, Schema: a.Database.Schema}
+}
+
 // print writes v as JSON, or else the page that show fills.
 func (a *app) print(asJSON bool, v any, show func(*render.Page)) error {
 	if asJSON {
 		return a.printJSON(v)
 	}
-	var p render.Page
-	show(&p)
+	p := a.page()
+	show(p)
 	return p.Print(a.Stdout)
 }
 

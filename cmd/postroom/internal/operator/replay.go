@@ -76,7 +76,7 @@ Ranges include their start and not their end. With --brokers, a dry run counts t
 			}
 			waiting := *follow && !c.DryRun && out.Replay.ID != 0
 			if !c.asJSON {
-				var p render.Page
+				p := a.page()
 				p.ReplayRequested(out, waiting)
 				if err := p.Print(a.Stdout); err != nil {
 					return err
@@ -103,7 +103,7 @@ func (a *app) awaitReplay(ctx context.Context, one *admin.Admin, r *admin.Replay
 		list, err := one.Replays(ctx, admin.Page{Limit: 1, After: render.Number(r.ID + 1)})
 		switch {
 		case ctx.Err() != nil:
-			return fmt.Errorf("stopped waiting; the replay goes on, unless you run `postroom replay cancel %d`", r.ID)
+			return fmt.Errorf("stopped waiting; the replay goes on, unless you run `postroom replay cancel %d --why REASON`", r.ID)
 		case err != nil:
 			return fmt.Errorf("%w (the replay goes on)", err)
 		case len(list.Replays) == 0 || list.Replays[0].ID != r.ID:

@@ -16,6 +16,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		Long: `Record the result that you found at an operation's target. No call is made. A worker then runs
 the application's hook, and the messages that waited go on.
 
+--as failed is for good. If the call did not happen and still should, use 'postroom resend'.
 While a request may still be in flight, an operation cannot be resolved as failed.`,
 		Example: `  postroom resolve operation:charge@order:1042 --as succeeded --reference ch_3Nq --result '{"fee":30}' --why "in the provider's dashboard"
   postroom resolve operation:charge@order:1043 --as failed --response "card expired" --why "ticket 881"`,

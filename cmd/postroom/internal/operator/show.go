@@ -43,7 +43,8 @@ Name it by its ref from 'postroom list', or by a message id or an operation's ke
 			case *payload || *original:
 				return a.printContent(d, *original)
 			}
-			p := render.Page{Database: a.Database.Only}
+			p := a.page()
+			p.Database = p.Only
 			p.Detail(d)
 			return p.Print(a.Stdout)
 		})

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -69,10 +70,12 @@ func (a *app) printFrame(all answers[admin.Status], asJSON bool) error {
 		}
 		return err
 	}
-	p := all.toPage((*render.Page).Status)
-	for _, e := range all.Errors {
+	p := all.toPage(a, (*render.Page).Status)
+	if all.err != nil {
 		p.Gap()
-		p.Line("Database %s does not answer: %s", e.Database, e.Error)
+		for line := range strings.SplitSeq(all.err.Error(), "\n") {
+			p.Step("%s", line)
+		}
 	}
 	const clearScreen = "\x1b[H\x1b[2J"
 	_, err := fmt.Fprintf(a.Stdout, "%s%s\n\n%s\n", render.When(render.IsTerminal(a.Stdout), clearScreen), render.Stamp(time.Now()), p)

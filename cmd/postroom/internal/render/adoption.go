@@ -12,7 +12,7 @@ import (
 
 // Flags returns what a printed command needs to reach a database's schema. database may be empty.
 func Flags(database, schema string) string {
-	return When(database != "", " --database "+Quote(database)) + When(schema != pgschema.Default, " --schema "+schema)
+	return When(database != "", " --database "+Quote(database)) + When(schema != "" && schema != pgschema.Default, " --schema "+schema)
 }
 
 // AdoptionChoices writes whether a database waits, and the command for each answer. only is the --database given, if any.

@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // Payload writes all of a payload, in a form that a terminal can show.
@@ -31,13 +33,17 @@ func readable(content []byte) string {
 
 const maxShown = 4096
 
-func (p *Page) content(title string, content []byte, absent string) {
+// content writes a part of content that begins at start.
+func (p *Page) content(title string, content []byte, start int, absent string) {
 	p.Gap()
 	if content == nil {
 		p.Line("%s: %s", title, absent)
 		return
 	}
 	p.Line("%s (%s):", title, Count(len(content), "byte"))
+	if content = content[start:]; start > 0 {
+		p.Line("  … after %s that both have", Count(start, "byte"))
+	}
 	shown := len(content)
 	if shown > maxShown {
 		for shown = maxShown; shown > maxShown-utf8.UTFMax && !utf8.RuneStart(content[shown]); {
@@ -92,25 +98,48 @@ func (p *Page) Detail(d admin.Detail) {
 	if d.Operation != nil && d.Operation.InFlightUntil != nil {
 		p.Line("Until %s a request may still take effect, so it can be neither resent nor resolved as failed.", Stamp(*d.Operation.InFlightUntil))
 	}
+	p.Findings(d.Delays)
 	for _, action := range d.Actions {
-		command := map[admin.Action]string{
-			admin.Correct: "redrive %s --payload-file FILE", admin.Resolve: "resolve %s --as succeeded|failed",
-			admin.Run: "decide run %s", admin.Refuse: "decide refuse %s", admin.Apply: "decide apply %s", admin.Skip: "decide skip %s",
+		commands := map[admin.Action][]string{
+			admin.Correct: {"redrive %s --payload-file FILE"}, admin.Resolve: {"resolve %s --as succeeded", "resolve %s --as failed"},
+			admin.Run: {"decide run %s"}, admin.Refuse: {"decide refuse %s"}, admin.Apply: {"decide apply %s"}, admin.Skip: {"decide skip %s"},
 		}[action]
-		if command == "" {
-			command = string(action) + " %s"
+		if action == admin.Resolve && d.Operation.InFlightUntil != nil {
+			commands = commands[:1]
+		} else if commands == nil {
+			commands = []string{string(action) + " %s"}
 		}
-		p.Line("  postroom "+command+" --why REASON", p.ref(d.Ref))
+		for _, command := range commands {
+			p.Line("  postroom "+command+"%s --why REASON", p.ref(d.Ref), Flags("", p.Schema))
+		}
 	}
+}
+
+func (p *Page) conflict(c *admin.Conflict, gone string) {
+	p.Gap()
+	if c.Differs == "unknown" {
+		p.Line("It is not known any more how the two differ.")
+	} else {
+		p.Line("The two differ in their %s.%s", c.Differs, When(c.NewKey != "", " The second runs under the key "+c.NewKey+"."))
+	}
+	if m := c.FirstMessage; m != nil {
+		key := When(m.KeyKnown, "the key "+Clip(string(m.Key), 200))
+		p.Line("The first had the topic %s, %s and %s. %s", m.Topic, cmp.Or(When(m.Type != "", "the type "+m.Type), "no known type"),
+			cmp.Or(key, When(m.KeyDiffers, "another key"), "a key that is not kept"),
+			cmp.Or(When(m.Ref != "", "It is "+p.ref(m.Ref)+When(m.Partition >= 0, fmt.Sprintf(", from partition %d, offset %d", m.Partition, m.Offset))+"."), "Its offset is not kept."))
+	}
+	start := 0
+	if max(len(c.First), len(c.Second)) > maxShown {
+		start = text.SharedStart(c.First, c.Second)
+	}
+	p.content("First"+When(c.FirstAt != nil, ", of "+optionalStamp(c.FirstAt)), c.First, start, gone)
+	p.content("Second, of "+Stamp(c.SecondAt), c.Second, start, gone)
 }
 
 func (p *Page) contents(d admin.Detail) {
 	gone := map[bool]string{true: "erased", false: "not kept"}[d.Erased]
-	if c := d.Conflict; c != nil {
-		p.Gap()
-		p.Line("The two differ in their %s.%s", c.Differs, When(c.NewKey != "", " The second runs under the key "+c.NewKey+"."))
-		p.content("First"+When(c.FirstAt != nil, ", of "+optionalStamp(c.FirstAt)), c.First, gone)
-		p.content("Second, of "+Stamp(c.SecondAt), c.Second, gone)
+	if d.Conflict != nil {
+		p.conflict(d.Conflict, gone)
 	}
 	if m := d.Message; m != nil {
 		var rows [][]string
@@ -120,15 +149,15 @@ func (p *Page) contents(d admin.Detail) {
 		p.table("HEADER,VALUE", rows)
 		absent := map[bool]string{true: "none, as it is a tombstone", false: gone}
 		if d.Conflict == nil || m.Corrected {
-			p.content("Payload"+When(m.Corrected, ", as corrected"), m.Payload, absent[m.PayloadKept])
+			p.content("Payload"+When(m.Corrected, ", as corrected"), m.Payload, 0, absent[m.PayloadKept])
 		}
 		if m.Corrected {
-			p.content("Original payload", m.Original, absent[!d.Erased])
+			p.content("Original payload", m.Original, 0, absent[!d.Erased])
 		}
 	}
 	if o := d.Operation; o != nil && d.Conflict == nil {
-		if p.content("Input", o.Input, gone); o.Result != nil {
-			p.content("Result", o.Result, gone)
+		if p.content("Input", o.Input, 0, gone); o.Result != nil {
+			p.content("Result", o.Result, 0, gone)
 		}
 	}
 }

@@ -2,27 +2,18 @@ package render
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]*$`)
-
 // IsPlainWord reports whether a shell takes s as it is.
-func IsPlainWord(s string) bool { return plainWord.MatchString(s) }
+func IsPlainWord(s string) bool { return Quote(s) == s }
 
 // Quote makes s one word for a shell, since people paste what we print.
-func Quote(s string) string {
-	if IsPlainWord(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
+func Quote(s string) string { return text.Quote(s) }
 
 // Clip shortens s to n characters, as they will be printed.
 func Clip(s string, n int) string {

@@ -27,11 +27,12 @@ func (p *Page) Outcome(out admin.Outcome, failed bool) {
 		p.Line("%d of %s %s.%s", out.Changed, Count(out.Matched, "case"), done(out.Action), entryNote(out))
 	}
 	if out.Unknown > 0 {
-		p.Line("  Unknown for %d more, whose commit got no answer; `postroom audit` shows whether they were.", out.Unknown)
+		p.Step("  Unknown for %d more, whose commit got no answer; `postroom audit` shows whether they were.", out.Unknown)
 	}
 	for _, s := range out.Skipped {
 		p.Line("  %d left alone: %s.", s.Count, s.Why)
 	}
+	p.Findings(out.Delays)
 	if out.DryRun && out.Changed > 0 {
 		p.Cases(out.Sample, out.At)
 		if rest := out.Changed - int64(len(out.Sample)); rest > 0 {

@@ -3,11 +3,13 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -16,6 +18,8 @@ type Page struct {
 	buf bytes.Buffer
 	// Database is the name of the one being shown, if there are several.
 	Database string
+	// Only and Schema are the call's --database and --schema, which its next steps need too.
+	Only, Schema string
 }
 
 // String returns what has been written.
@@ -24,6 +28,15 @@ func (p *Page) String() string { return p.buf.String() }
 // Line writes one line.
 func (p *Page) Line(format string, args ...any) {
 	p.buf.WriteString(text.Printable(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// Step writes a line with commands in backquotes, and makes those reach the database that is being shown.
+func (p *Page) Step(format string, args ...any) {
+	p.Line("%s", p.addressed(fmt.Sprintf(format, args...)))
+}
+
+func (p *Page) addressed(s string) string {
+	return cli.Addressed(s, cmp.Or(p.Database, p.Only), p.Schema)
 }
 
 // Gap leaves one empty line, unless this is the top or follows a database's name.

@@ -23,7 +23,7 @@ func (p *Page) ReplayRequested(out admin.ReplayOutcome, waiting bool) {
 		p.Line("Replay %d: consumer %s will read %s.%s", r.ID, r.Consumer, what, entryNote(out.Outcome))
 	}
 	if !waiting && !out.DryRun && r.ID != 0 {
-		p.Line("Follow it with `postroom replay wait %d`.", r.ID)
+		p.Step("Follow it with `postroom replay wait %d`.", r.ID)
 	}
 }
 

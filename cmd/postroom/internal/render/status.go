@@ -17,7 +17,7 @@ func (p *Page) Status(s admin.Status) {
 		if i == 0 && r.State == "active" {
 			relays = nil
 		}
-		relays = append(relays, r.Name+" is "+r.State)
+		relays = append(relays, r.Name+" is "+r.State+When(r.Fault != "" && r.State != "silent", ", but cannot work"))
 	}
 	rows := [][]string{{"Backlog", backlog}, {"Relay", strings.Join(relays, "; ")}}
 	if o.Scheduled > 0 {
@@ -31,7 +31,8 @@ func (p *Page) Status(s admin.Status) {
 	rows = nil
 	for _, t := range s.Topics {
 		if t.Paused || t.Held > 0 || t.Reason != "" {
-			rows = append(rows, []string{t.Name, cmp.Or(When(t.Paused, "paused"), t.Reason, When(o.ActiveRelay == "", "no relay"), "flowing"), Number(t.Held), Number(t.Refused)})
+			rows = append(rows, []string{t.Name, cmp.Or(When(t.Paused, "paused"), t.Reason, When(o.ActiveRelay == "", "no relay"),
+				When(len(s.Relays) > 0 && s.Relays[0].Fault != "", "waits for the relay"), "flowing"), Number(t.Held), Number(t.Refused)})
 		}
 	}
 	p.table("TOPIC,STATE,HELD,REFUSED", rows)
@@ -71,7 +72,7 @@ func (p *Page) Status(s admin.Status) {
 
 	p.Gap()
 	if s.Capped {
-		p.Line("Counting stops at 200000.")
+		p.Line("Counting stops at %d, so some of these numbers are too low.", s.CountLimit)
 	}
 	if p.Findings(s.Problems); len(s.Problems) == 0 {
 		p.Line("Nothing is stuck.")
@@ -86,7 +87,10 @@ func (p *Page) Findings(findings []admin.Finding) {
 			level = "FAULT"
 		}
 		if p.Line("%-8s %s", level, f.Text); f.Fix != "" {
-			p.block("           ", f.Fix)
+			p.block("           ", p.addressed(f.Fix))
+		}
+		if f.Detail != "" {
+			p.block("           - ", f.Detail)
 		}
 	}
 }
