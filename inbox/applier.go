@@ -59,6 +59,7 @@ func (a *applier) settleInOrder(j *job, ds []*delivery) error {
 				result, err = a.applyNew(j, next)
 				return err
 			}
+			a.store.RollBack(j.stop, j.turn.takeAhead()) // or parking would wait for that claim
 			return a.parker.park(j, schedule.Unfinished(ds))
 		}); err != nil {
 			return err
@@ -91,8 +92,10 @@ func (a *applier) nextTransaction(ds []*delivery) []*delivery {
 }
 
 func (a *applier) applyNew(j *job, ds []*delivery) (applyResult, error) {
-	if err := completeClaims(j.stop, a.store, ds); err != nil {
-		return applyResult{}, err
+	if j.turn.ahead == nil {
+		if err := completeClaims(j.stop, a.store, ds); err != nil {
+			return applyResult{}, err
+		}
 	}
 	return a.apply(j, ds, &newBatch{store: a.store, reporter: a.reporter, job: j, ds: ds,
 		ignoreConflicts: a.cfg.IgnoreConflicts, undecoded: slices.ContainsFunc(ds, (*delivery).undecoded)})

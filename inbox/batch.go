@@ -41,7 +41,7 @@ func (b *newBatch) begin(ctx context.Context, handlers time.Duration) (*inboxsto
 	for i, d := range ds {
 		claims[i] = &d.claim
 	}
-	claimed := inboxstore.Batch{Claims: claims, Replay: b.job.replay, Fold: len(b.ds) == 1 && !b.undecoded, Seed: soleSeed(b.store, ds)}
+	claimed := inboxstore.Batch{Claims: claims, Replay: b.job.replay, Ahead: b.job.turn.takeAhead(), Seed: soleSeed(b.store, ds)}
 	tx, statuses, err := b.store.BeginClaimed(ctx, claimed, handlers)
 	if err != nil {
 		return nil, nil, err

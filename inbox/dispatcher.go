@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/schedule"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
 
 type scheduler = schedule.Scheduler[*delivery]
@@ -26,6 +28,7 @@ type dispatcher struct {
 	mu         sync.Mutex
 	scheduler  *scheduler
 	partitions map[*schedule.Partition[*delivery]]*partition
+	followers  map[*turn]follower
 	ticking    bool
 
 	showing sync.Mutex
@@ -37,7 +40,7 @@ func newDispatcher(cfg *Config, routes *routes, faults *faults, held *heldKeys, 
 	limits := schedule.Limits{Workers: cfg.Workers, MaxBufferedBytes: cfg.MaxBufferedBytes, BreakerKeys: cfg.BreakerKeys}
 	x := &dispatcher{routes: routes, faults: faults, poolStats: poolStats, tickEvery: min(cfg.PollInterval, 100*time.Millisecond),
 		scheduler:  schedule.New[*delivery](limits, held.has),
-		partitions: map[*schedule.Partition[*delivery]]*partition{}, shown: map[schedule.Flow]func(){}}
+		partitions: map[*schedule.Partition[*delivery]]*partition{}, followers: map[*turn]follower{}, shown: map[schedule.Flow]func(){}}
 	x.scheduler.SetConnections(poolStats().MaxOpenConnections)
 	return x
 }
@@ -48,6 +51,10 @@ type turn struct {
 	// abort cancels its present transaction.
 	abort       atomic.Pointer[context.CancelCauseFunc]
 	interrupted atomic.Bool
+
+	// These belong to its worker, and follow.go explains them. ahead has its own claim, and claimedNext its follower's.
+	mayBeFollowed      bool
+	ahead, claimedNext *inboxstore.Ahead
 }
 
 // errTurnOver gives messages back to the scheduler, at no cost to them.
@@ -103,19 +110,28 @@ func (x *dispatcher) dispatch(now time.Time, keep bool) (kept *turn) {
 func (x *dispatcher) work(t *turn) {
 	for t != nil {
 		p := t.Messages[0].partition
+		t.mayBeFollowed = t.isPlain()
 		err := p.work(t)
 		now := time.Now()
 
 		x.mu.Lock()
+		next := x.takeFollower(t)
 		x.scheduler.Finish(t.Turn, now)
 		p.noteOffset()
 		if err != nil {
 			p.queue.Suspend()
 			p.running.Go(func() { x.resumeAfter(p, err) })
 		}
-		t = x.dispatch(now, true)
+		kept := x.dispatch(now, next == nil)
 		x.mu.Unlock()
+
+		if p.all.store.RollBack(p.job.stop, t.takeAhead()); next != nil {
+			next.ahead = t.claimedNext
+		} else {
+			p.all.store.RollBack(p.job.stop, t.claimedNext)
+		}
 		p.running.Done()
+		t = cmp.Or(next, kept)
 	}
 }
 
@@ -158,6 +174,7 @@ func (x *dispatcher) tick() {
 	x.change(func(s *scheduler) {
 		x.ticking = false
 		s.SetConnections(connections)
+		x.dropLateFollowers(time.Now())
 		if d, found := s.Hot(time.Now()); found {
 			hot = d.partition
 		}

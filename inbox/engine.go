@@ -109,7 +109,7 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 	terms := &terms{store: store, faults: faults, log: log, forget: held.forget, turn: wait.NewSlots(1),
 		watcher: history.NewWatcher(db, history.Config{Schema: c.settings.Schema, Role: history.Consumer, Name: c.name, Logger: log})}
 	positions := &positions{consumer: c.name, log: log, store: store, faults: faults, reporter: reporter, terms: terms, writer: newPositionWriter(store, cfg)}
-	runner := &runner{cfg: cfg, store: store, faults: faults, reporter: reporter, log: log, databaseTimeout: cfg.DatabaseTimeout,
+	runner := &runner{cfg: cfg, store: store, dispatcher: dispatcher, faults: faults, reporter: reporter, log: log, databaseTimeout: cfg.DatabaseTimeout,
 		leftBehind: leftBehind, slots: wait.NewSlots(schedule.MaxRunning(cfg.Workers)), aloneSlot: wait.NewSlots(1)}
 	parker := &parker{store: store, reporter: reporter, dispatcher: dispatcher, leftBehind: leftBehind, held: held, due: due,
 		deadLettersHold: !cfg.GoOnPastDeadLetters}

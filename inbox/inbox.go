@@ -60,7 +60,7 @@ func NewOn[Tx any](db pgtx.DB, name string, cfg Config) (*Of[Tx], error) {
 	if err != nil {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
-	c.poolStats, c.settings.InlineClaims = db.Stats, db.Driver().Inline
+	c.poolStats, c.settings.Inline = db.Stats, db.Driver().Inline
 	return &Of[Tx]{stepwiseLink: stepwise.NewLink(db, c), flowLink: newFlowLink(c, db), engine: newEngine(c, db)}, nil
 }
 

@@ -23,6 +23,7 @@ import (
 type runner struct {
 	cfg             *Config
 	store           *inboxstore.Replica
+	dispatcher      *dispatcher
 	faults          *faults
 	reporter        *reporter
 	log             *slog.Logger
@@ -115,6 +116,9 @@ func (r *runner) transactAlone(j *job, suspect *delivery, b batch) (runResult, e
 	return r.transact(j, suspect.route.Timeout, b)
 }
 
+// handlersTime is how long handlers with a timeout may keep their transaction.
+func handlersTime(timeout time.Duration) time.Duration { return timeout + 2*stuckAfter }
+
 var errSlowDatabase = errors.New("no answer within Config.DatabaseTimeout")
 
 // transact is one transaction: begin, the handlers, finish and commit.
@@ -134,7 +138,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 		return err
 	}
 
-	tx, ran, err := b.begin(ctx, timeout+2*stuckAfter)
+	tx, ran, err := b.begin(ctx, handlersTime(timeout))
 	if tx == nil {
 		return runResult{}, explain(err)
 	}
@@ -164,7 +168,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 
 	defer func() { _ = tx.Rollback() }()
 	if !b.needsFinish() {
-		err = tx.TakeBackAndCommit(ctx)
+		err = r.commit(ctx, j, tx)
 	} else if err = tx.TakeBack(ctx); err == nil {
 		if err := b.finish(ctx, tx); err != nil {
 			return runResult{}, explain(err)

@@ -28,6 +28,8 @@ type conn struct {
 	socket *socket
 	folded *foldedTx // the open transaction, if it is of that kind
 	reused reusedStmts
+	// reusePause is shared by a connector's connections.
+	reusePause *pause
 	// expires is zero unless the session began read-only.
 	expires time.Time
 	// idleSince is when it last went back to its pool.
@@ -60,7 +62,9 @@ func (c *conn) unusable() bool {
 
 // serve comes before each statement.
 func (c *conn) serve(ctx context.Context) error {
-	c.reused.afterReset = false
+	if c.reused.first = false; c.reused.reading {
+		return errRowsOpen
+	}
 	err := c.folded.ready()
 	c.socket.serve(ctx)
 	return err
@@ -70,11 +74,15 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	s, err := c.serveReused(ctx, query, args)
 	if err != nil {
 		return nil, err
-	} else if s != nil {
-		return s.ExecContext(ctx, args)
 	}
-	result, err := c.pqConn.ExecContext(ctx, query, args)
-	c.reused.afterReset = err == nil && c.reused.open && pgtx.IsReset(ctx)
+	watched, done := c.folded.watch(ctx)
+	defer done()
+	if s != nil {
+		result, err := s.ExecContext(watched, args)
+		return result, c.checkReused(s, err)
+	}
+	result, err := c.pqConn.ExecContext(watched, query, args)
+	c.reused.first = err == nil && c.reused.open && pgtx.IsReset(ctx)
 	return result, err
 }
 
@@ -86,7 +94,7 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 	if err != nil {
 		return nil, err
 	} else if s != nil {
-		return s.QueryContext(ctx, args)
+		return c.queryReused(ctx, s, args)
 	}
 	return c.pqConn.QueryContext(ctx, query, args)
 }
@@ -98,8 +106,7 @@ func (c *conn) Ping(ctx context.Context) error {
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	if fold := pgtx.TakeFold(ctx); fold != nil {
-		c.folded = &foldedTx{conn: c, ctx: ctx, fold: fold}
-		return c.folded, nil
+		return c.beginFolded(ctx, fold), nil
 	}
 	c.socket.serve(ctx)
 	inner, err := c.pqConn.BeginTx(ctx, opts)
@@ -114,6 +121,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 	if err := c.serve(ctx); err != nil {
 		return nil, err
 	}
+	c.reused.closeBefore(query)
 	inner, err := c.pqConn.PrepareContext(ctx, query)
 	if full, ok := inner.(pqStmt); ok && err == nil {
 		return &stmt{full, c}, nil
@@ -126,7 +134,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 // overlooks, leaving a connection in the pool that refuses every query.
 func (c *conn) IsValid() bool {
 	c.idleSince = time.Now()
-	return !c.unusable() && c.pqConn.IsValid()
+	return !c.unusable() && c.folded == nil && c.pqConn.IsValid()
 }
 
 func (c *conn) ResetSession(ctx context.Context) error {

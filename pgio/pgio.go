@@ -45,7 +45,8 @@ type Connector struct {
 	name string
 	cfg  Config
 
-	silenced *silence
+	silenced   *silence
+	reusePause *pause
 }
 
 // Open returns a pool of at most 32 connections. It does not connect yet.
@@ -68,7 +69,7 @@ func NewConnector(url string, cfg Config) (*Connector, error) {
 		return nil, fmt.Errorf("pgio: database URL: %w", err)
 	}
 	name := net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))) + "/" + cmp.Or(known.Database, known.User)
-	return &Connector{url: url, name: name, cfg: cfg, silenced: new(silence)}, nil
+	return &Connector{url: url, name: name, cfg: cfg, silenced: new(silence), reusePause: new(pause)}, nil
 }
 
 // String names the first host and the database, for logs.
@@ -111,7 +112,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 		_ = made.Close()
 		return nil, fmt.Errorf("pgio: this version of lib/pq is not supported: %T lacks methods", made)
 	}
-	opened := &conn{pqConn: full, socket: d.established()}
+	opened := &conn{pqConn: full, socket: d.established(), reusePause: c.reusePause}
 	if err := opened.expireIfReadOnly(ctx); err != nil {
 		_ = made.Close()
 		return nil, fmt.Errorf("connect to %s: %w", c.name, err)

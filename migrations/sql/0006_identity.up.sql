@@ -233,7 +233,8 @@ DECLARE
     v_saved  text[] := postroom.inbox_session(NULL);
 BEGIN
     OPEN v_cursor NO SCROLL FOR SELECT postroom.inbox_session(v_saved);
-    RETURN postroom.inbox_seal(p_idle_ms) || set_config('postroom_outbox.seed', p_seed, true);
+    EXECUTE 'DECLARE postroom_seal NO SCROLL CURSOR WITH HOLD FOR SELECT postroom.inbox_unsealed()';
+    RETURN set_config('idle_in_transaction_session_timeout', p_idle_ms::text, true) || set_config('postroom_outbox.seed', p_seed, true);
 END $$;
 
 -- Puts a transaction back as it was, between two handlers that share it. Deferred triggers run first, as they would at a commit.
@@ -358,43 +359,40 @@ BEGIN
     RETURN v_result;
 END $$;
 
--- inbox_claim_v2 for one message that is not being replayed again. It spares the arrays, and always seals.
+-- inbox_claim_v2 for one message that is not being replayed again. It spares the arrays, and does not seal.
+-- It gives up on a lock, since the answer to another message's COMMIT may be waiting for it.
+-- Each transaction sets each expression up anew, so a new message meets as few as possible.
 CREATE FUNCTION postroom.inbox_claim_one(
-    p_consumer integer, p_idle_ms integer, p_replay integer,
-    p_id text, p_scope integer, p_digest bigint, p_version integer, p_time bigint, p_lane uuid,
-    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_conversation bigint,
-    p_seed text, p_incarnation uuid DEFAULT NULL
+    p_consumer integer, p_replay integer,
+    p_id text, p_scope integer, p_digest bigint, p_version smallint, p_time bigint, p_lane uuid,
+    p_fingerprint bigint, p_upgraded bigint, p_partition integer, p_offset bigint, p_conversation bigint, p_incarnation uuid
 ) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET lock_timeout = '100ms' AS $$
 DECLARE
-    v_sealed text := postroom.inbox_seal_v2(p_idle_ms, p_seed);
-    v_id     bytea := decode(p_id, 'hex');
     v_time   timestamptz := postroom.inbox_dated(p_time);
-    v_won    boolean;
     v_result text;
 BEGIN
     INSERT INTO postroom.inbox (handled_at, message_time, kept_from, digest, consumer_id, scope_id, replay_id, version, id,
                                 fingerprint, upgraded, partition, record_offset, conversation)
-    VALUES (now(), v_time, postroom.inbox_kept_from(v_time), p_digest, p_consumer, p_scope, p_replay, p_version, v_id,
+    VALUES (now(), v_time, postroom.inbox_kept_from(v_time), p_digest, p_consumer, p_scope, p_replay, p_version, decode(p_id, 'hex'),
             p_fingerprint, p_upgraded, p_partition, p_offset, p_conversation)
     ON CONFLICT DO NOTHING;
-    v_won := FOUND;
 
     SELECT CASE
         WHEN p_incarnation IS NOT NULL AND NOT EXISTS (SELECT FROM postroom.incarnation WHERE token = p_incarnation) THEN 'changed'
         WHEN c.paused_at IS NOT NULL THEN 'paused'
-        WHEN NOT v_won THEN NULL
+        WHEN NOT FOUND THEN 'taken'
         WHEN EXISTS (SELECT FROM postroom.inbox_key WHERE lane = p_lane) THEN 'behind'
-        WHEN s.purged_ids = 0 AND (v_time <= greatest(c.purged_through, s.purged_through)) IS NOT TRUE THEN 'new' END
-    INTO STRICT v_result
-    FROM postroom.consumer c LEFT JOIN postroom.inbox_scope s ON s.id = p_scope WHERE c.id = p_consumer;
-    IF v_result IS NOT NULL THEN
+        WHEN (SELECT s.purged_ids = 0 AND (v_time <= greatest(c.purged_through, s.purged_through)) IS NOT TRUE
+              FROM postroom.inbox_scope s WHERE s.id = p_scope) THEN 'new' END
+    INTO STRICT v_result FROM postroom.consumer c WHERE c.id = p_consumer;
+    IF v_result <> 'taken' THEN
         RETURN v_result;
-    ELSIF NOT v_won THEN
-        RETURN replace(postroom.inbox_seen_v2(p_consumer, v_id, p_scope, p_digest, p_fingerprint, p_version, p_upgraded, false),
+    ELSIF v_result = 'taken' THEN
+        RETURN replace(postroom.inbox_seen_v2(p_consumer, decode(p_id, 'hex'), p_scope, p_digest, p_fingerprint, p_version, p_upgraded, false),
             'undecided', 'conflict');
     END IF;
-    RETURN CASE WHEN postroom.inbox_too_old(p_consumer, p_scope, v_id, v_time, p_partition, p_offset) THEN 'too_old' ELSE 'new' END;
+    RETURN CASE WHEN postroom.inbox_too_old(p_consumer, p_scope, decode(p_id, 'hex'), v_time, p_partition, p_offset) THEN 'too_old' ELSE 'new' END;
 END $$;
 
 -- The bare claim, in a caller's transaction at any isolation level. It returns 'new', 'duplicate', 'conflict', 'too_old' or 'unadopted'.

@@ -30,8 +30,8 @@ CREATE TRIGGER reopen AFTER UPDATE OF holds ON postroom.parked FOR EACH ROW
 
 -- Puts a locked lane right after a change: frees the key if nothing holds it, or else makes its first message due,
 -- unless that is a dead letter. It returns the message that it made due, if any.
--- p_from is the message that was due until this change, or 0.
-CREATE FUNCTION postroom.inbox_advance_from(p_lane uuid, p_from bigint) RETURNS bigint
+-- p_from is the message that was due until this change, or 0. With p_lease, one that is due at once is leased for p_for.
+CREATE FUNCTION postroom.inbox_advance_from(p_lane uuid, p_from bigint, p_lease bigint DEFAULT NULL, p_for interval DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
     v_reopened boolean := (SELECT reopened FROM postroom.inbox_key WHERE lane = p_lane) IS NOT FALSE;
@@ -42,7 +42,7 @@ BEGIN
     SELECT id, state, lane INTO v_first FROM postroom.parked
     WHERE lane >= p_lane AND lane <= p_lane AND id >= v_from AND holds ORDER BY lane, id LIMIT 1;
     IF NOT FOUND AND v_from > 0 THEN
-        RETURN postroom.inbox_advance_from(p_lane, 0);
+        RETURN postroom.inbox_advance_from(p_lane, 0, p_lease, p_for);
     ELSIF NOT FOUND THEN
         DELETE FROM postroom.inbox_key WHERE lane = p_lane;
         RETURN NULL;
@@ -56,7 +56,9 @@ BEGIN
         UPDATE postroom.inbox_key SET reopened = false WHERE lane = p_lane;
     END IF;
     UPDATE postroom.parked
-    SET state = CASE WHEN operation IS NULL THEN 'retrying' ELSE 'waiting' END, due_at = greatest(due_at, now())
+    SET state = CASE WHEN operation IS NULL THEN 'retrying' ELSE 'waiting' END,
+        lease = CASE WHEN p_lease IS NULL THEN lease WHEN due_at > now() THEN NULL ELSE p_lease END,
+        due_at = CASE WHEN p_lease IS NULL OR due_at > now() THEN greatest(due_at, now()) ELSE clock_timestamp() + p_for END
     WHERE id = v_first.id;
     RETURN v_first.id;
 END $$;
@@ -72,17 +74,31 @@ END $$;
 CREATE OR REPLACE FUNCTION postroom.inbox_finish(
     p_lane uuid, p_consumer text, p_topic text, p_ids bigint[], p_state text, p_lease bigint, p_for interval
 ) RETURNS SETOF postroom.parked
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_next bigint;
 BEGIN
     PERFORM postroom.inbox_lock(p_lane, p_consumer, p_topic);
     PERFORM postroom.inbox_close(p_ids, p_state);
-    v_next := postroom.inbox_advance_from(p_lane, p_ids[1]);
-    IF v_next IS NOT NULL THEN
-        RETURN QUERY UPDATE postroom.parked SET lease = p_lease, due_at = clock_timestamp() + p_for
-        WHERE id = v_next AND due_at <= now() RETURNING *;
-    END IF;
+    v_next := postroom.inbox_advance_from(p_lane, p_ids[1], p_lease, p_for);
+    RETURN QUERY SELECT * FROM postroom.parked WHERE id = v_next AND lease = p_lease;
+END $$;
+
+-- Locks a leased message and some followers for their handlers, and seals. It returns false if any has changed, or
+-- the consumer is paused. A person's change clears the lease of a first message, and counts as a redrive of any other.
+CREATE FUNCTION postroom.inbox_take(p_ids bigint[], p_lease bigint, p_consumer text, p_idle_ms integer, p_seed text, p_incarnation uuid)
+RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    v_locked bigint;
+BEGIN
+    PERFORM FROM postroom.parked
+    WHERE id = ANY (p_ids) AND CASE WHEN id = p_ids[1] THEN lease = p_lease ELSE state = 'queued' AND redrives = 0 END
+      AND NOT EXISTS (SELECT FROM postroom.consumer WHERE name = p_consumer AND paused_at IS NOT NULL)
+    FOR UPDATE;
+    GET DIAGNOSTICS v_locked = ROW_COUNT;
+    RETURN (p_incarnation IS NULL OR postroom.history_check(p_incarnation))
+        AND v_locked = cardinality(p_ids) AND postroom.inbox_seal_v2(p_idle_ms, p_seed) <> '';
 END $$;
 
 DO $$
@@ -91,7 +107,7 @@ DECLARE
 BEGIN
     FOR grantee IN SELECT a.grantee FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_advance'::regproc AND a.grantee <> 0
     LOOP
-        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_advance_from, postroom.inbox_reopen TO ' || grantee::text;
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_advance_from, postroom.inbox_reopen, postroom.inbox_take TO ' || grantee::text;
     END LOOP;
 END $$;
 

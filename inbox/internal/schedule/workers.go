@@ -151,7 +151,14 @@ func (s *Scheduler[M]) before(f, g *flow[M], w Work) bool {
 
 // Next returns a turn for a worker, or nil if none may start. Call it until then after each change.
 func (s *Scheduler[M]) Next(now time.Time) *Turn[M] {
-	var best *queue[M]
+	if q := s.nextToStart(now); q != nil {
+		return s.start(q, now)
+	}
+	return nil
+}
+
+// nextToStart returns the queue that has the best right to a worker, or nil.
+func (s *Scheduler[M]) nextToStart(now time.Time) (best *queue[M]) {
 	order := [...]Work{Run, Resume, Retry, Park}
 	// With too few connections for both pools, a flood of new messages must not keep the parked ones waiting.
 	if s.most < 2*s.limits.Workers && !s.missed && s.lastWork == Run && s.load.quick[1]+s.load.lengthy[1] == 0 {
@@ -168,7 +175,7 @@ func (s *Scheduler[M]) Next(now time.Time) *Turn[M] {
 			}
 		}
 		if best != nil && w != Resume { // Resume and Retry compete for one pool
-			return s.start(best, now)
+			return best
 		}
 	}
 	return nil

@@ -54,7 +54,7 @@ func Borrow(ctx context.Context, tx Execer, schema pgschema.Name, table string, 
 	return cmp.Or(err, backErr)
 }
 
-// RestoreLocal is [RestoreByCursor] for a transaction that is someone else's, whose settings in s may be local ones.
+// RestoreLocal is [Cursors.Restore] for a transaction that is someone else's, whose settings in s may be local ones.
 // They come back for the rest of the transaction. One that had its default gets that for the session too,
 // in case it was changed without LOCAL. then is as for [Reset].
 func (s Session) RestoreLocal(ctx context.Context, tx Execer, then string) error {

@@ -62,6 +62,10 @@ type Tx interface {
 	Commit(ctx context.Context) error
 	// CommitAfter runs stmt and, if that succeeds, commits. The error may be of either.
 	CommitAfter(ctx context.Context, stmt string) error
+	// CommitAndBegin is CommitAfter for a folded transaction and statements that return no rows. In the same round trip
+	// it begins another transaction, and runs query there, which must have no arguments and give one text.
+	// The error is never of that transaction: if it fails, it is rolled back and the Begun is nil.
+	CommitAndBegin(ctx context.Context, stmt, query string) (*Begun, error)
 	// Rollback works even after the transaction's context has ended, and does no harm after a commit.
 	Rollback() error
 	// Folded reports whether BEGIN goes out with the first query, and CommitAfter takes one round trip.
@@ -70,6 +74,14 @@ type Tx interface {
 	// Lend calls fn with the driver's own transaction, which is only for handing to users' code,
 	// and only until fn returns. If a [DB] began it, it is an [Execer] too. See [Lend].
 	Lend(fn func(native any) error) error
+}
+
+// A Begun is a transaction from [Tx.CommitAndBegin]. It keeps its connection until it is resumed and ended.
+type Begun struct {
+	// Answer is that of its first query.
+	Answer string
+	// Resume returns it as [DB.BeginFolded] would. It must be called, and only once.
+	Resume func(ctx context.Context) (Tx, error)
 }
 
 // Lend is [Tx.Lend] for code that takes a T.

@@ -3,6 +3,8 @@ package pgtx
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"reflect"
 
 	"github.com/jmoiron/sqlx"
@@ -15,7 +17,7 @@ func FromSQL(db Beginner) DB { return sqlDB{db} }
 func SQLX(tx Tx) *sqlx.Tx { return tx.(*sqlTx).tx }
 
 // FromSQLX is the reverse of [SQLX].
-func FromSQLX(tx *sqlx.Tx) Tx { return &sqlTx{sqlQuerier{tx}, tx, nil} }
+func FromSQLX(tx *sqlx.Tx) Tx { return &sqlTx{sqlQuerier: sqlQuerier{tx}, tx: tx} }
 
 // An SQLTx is a *sql.Tx or a *sqlx.Tx.
 type SQLTx interface {
@@ -39,12 +41,34 @@ func (d sqlDB) BeginAt(ctx context.Context, level sql.IsolationLevel) (Tx, error
 	return FromSQLX(tx), nil
 }
 
+// BeginFolded takes a connection out of the pool, so that a transaction can pass it on to the next.
 func (d sqlDB) BeginFolded(ctx context.Context) (Tx, error) {
-	tx, fold, err := BeginFolded(ctx, d.db)
+	p, isPool := d.db.(interface {
+		Connx(context.Context) (*sqlx.Conn, error)
+	})
+	if !isPool {
+		return d.Begin(ctx)
+	}
+	conn, err := p.Connx(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &sqlTx{sqlQuerier{tx}, tx, fold}, nil
+	tx, err := beginFoldedOn(ctx, conn)
+	if errors.Is(err, driver.ErrBadConn) {
+		return d.Begin(ctx) // which passes over any other dead connection
+	}
+	return tx, err
+}
+
+// beginFoldedOn sees to it that conn goes back to its pool.
+func beginFoldedOn(ctx context.Context, conn *sqlx.Conn) (Tx, error) {
+	tx, fold, err := BeginFolded(ctx, conn)
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	take := context.AfterFunc(ctx, func() { _ = conn.Close() }) // which waits for the rollback
+	return &sqlTx{sqlQuerier: sqlQuerier{tx}, tx: tx, fold: fold, conn: conn, takeConn: take}, nil
 }
 
 func (d sqlDB) DropReadOnly(ctx context.Context, err error) { DropReadOnly(ctx, d.db, err) }
@@ -87,20 +111,43 @@ type sqlTx struct {
 	sqlQuerier
 	tx   *sqlx.Tx
 	fold *Fold
+	// conn is nil unless BeginFolded made it. Whoever gets true from takeConn must close it or pass it on.
+	conn     *sqlx.Conn
+	takeConn func() bool
 }
 
-func (t *sqlTx) Commit(context.Context) error { return t.tx.Commit() }
-func (t *sqlTx) Rollback() error              { return t.tx.Rollback() }
+func (t *sqlTx) Commit(context.Context) error { return t.release(t.tx.Commit()) }
+func (t *sqlTx) Rollback() error              { return t.release(t.tx.Rollback()) }
 func (t *sqlTx) Folded() bool                 { return t.fold != nil }
 
 func (t *sqlTx) Lend(fn func(any) error) error { return fn(t.tx) }
 
+// release follows the transaction's end, whose error it passes on.
+func (t *sqlTx) release(err error) error {
+	if t.conn != nil && t.takeConn() {
+		_ = t.conn.Close()
+	}
+	return err
+}
+
 func (t *sqlTx) CommitAfter(ctx context.Context, stmt string) error {
 	if t.fold != nil {
-		return t.fold.CommitAfter(t.tx, stmt)
+		return t.release(t.fold.CommitAfter(t.tx, stmt))
 	}
 	if _, err := t.tx.ExecContext(ctx, stmt); err != nil {
 		return err
 	}
-	return t.tx.Commit()
+	return t.Commit(ctx)
+}
+
+func (t *sqlTx) CommitAndBegin(ctx context.Context, stmt, query string) (*Begun, error) {
+	if t.fold == nil {
+		return nil, t.CommitAfter(ctx, stmt)
+	}
+	e := &Ending{Last: stmt, Next: query}
+	if err := t.fold.commit(t.tx, e); err != nil || e.Answer == nil || !t.takeConn() {
+		return nil, t.release(err)
+	}
+	conn := t.conn
+	return &Begun{Answer: *e.Answer, Resume: func(ctx context.Context) (Tx, error) { return beginFoldedOn(ctx, conn) }}, nil
 }

@@ -12,8 +12,16 @@ import (
 // two round trips. Only a connection from package pgio can do that. It is asked through the context,
 // which passes through database/sql and whatever wraps a driver.
 type Fold struct {
-	taken atomic.Bool
-	last  atomic.Pointer[string]
+	taken  atomic.Bool
+	ending atomic.Pointer[Ending]
+}
+
+// An Ending is what travels with a COMMIT.
+type Ending struct {
+	// Last runs before it. Next, unless empty, runs in a new transaction after it.
+	Last, Next string
+	// Answer is set by the driver if Next succeeded. The connection's next folded transaction is then that one.
+	Answer *string
 }
 
 type foldKey struct{}
@@ -30,11 +38,12 @@ func BeginFolded(ctx context.Context, db Beginner) (*sqlx.Tx, *Fold, error) {
 }
 
 // CommitAfter runs stmt and, if that succeeds, commits. The error may be of either.
-//
-// The statement goes out from the driver's Commit, because only by then has database/sql closed any
-// open rows. Before that, lib/pq could take their end for the statement's answer.
-func (f *Fold) CommitAfter(tx *sqlx.Tx, stmt string) error {
-	f.last.Store(&stmt)
+func (f *Fold) CommitAfter(tx *sqlx.Tx, stmt string) error { return f.commit(tx, &Ending{Last: stmt}) }
+
+// The statements go out from the driver's Commit, because only by then has database/sql closed any
+// open rows. Before that, lib/pq could take their end for the answer.
+func (f *Fold) commit(tx *sqlx.Tx, e *Ending) error {
+	f.ending.Store(e)
 	return tx.Commit()
 }
 
@@ -47,10 +56,10 @@ func TakeFold(ctx context.Context) *Fold {
 	return f
 }
 
-// Last returns the statement of [Fold.CommitAfter], or "".
-func (f *Fold) Last() string {
-	if last := f.last.Load(); last != nil {
-		return *last
+// Ending is for the driver's Commit. It is empty if that was called directly.
+func (f *Fold) Ending() *Ending {
+	if e := f.ending.Load(); e != nil {
+		return e
 	}
-	return ""
+	return new(Ending)
 }

@@ -2,11 +2,41 @@ package pgtx
 
 import "context"
 
+// Cursors take a transaction back from users' code. postroom.inbox_seal_v2 must have sealed it, which keeps
+// the [Session] in a cursor. That costs far less than reading it and sending it back.
+type Cursors struct {
+	// Shared is whether postroom.inbox_open_reset has been called too. All settings are then reset.
+	Shared bool
+}
+
+const (
+	// A tight statement_timeout is lifted first, as it could cancel what follows.
+	liftTimeoutSQL = `RESET statement_timeout;`
+	resetSQL       = liftTimeoutSQL + `MOVE 1 IN postroom_reset`
+	restoreSQL     = liftTimeoutSQL + `SET CONSTRAINTS ALL IMMEDIATE;MOVE ALL IN postroom_session;`
+)
+
+// RestoreSQL is the part of [Cursors.Restore] that a transaction needs if only COMMIT follows. It ends in a semicolon.
+func (c Cursors) RestoreSQL() string {
+	if c.Shared {
+		return resetSQL + ";" + restoreSQL
+	}
+	return restoreSQL
+}
+
+// Restore puts the role and the settings back, and applies then, in one round trip.
+//
+// Deferred triggers and constraints run first, under the role and settings which users' code chose, as they would at a commit.
+// So an error from the server is that code's failure, as a commit's would be. It may be [ErrReadOnly].
+func (c Cursors) Restore(ctx context.Context, tx Execer, then Settings) error {
+	return execWritable(ctx, tx, c.RestoreSQL()+tempLastSQL+then.SQL())
+}
+
 // Reset puts a transaction back as it was when postroom.inbox_open_reset was called in it, between two pieces of users'
-// code that share it. It takes one round trip, and fails as [RestoreByCursor] does, or if the transaction has ended.
+// code that share it. It takes one round trip, and fails as [Cursors.Restore] does, or if the transaction has ended.
 // then is empty, or a semicolon and a statement to run afterwards.
 func Reset(ctx context.Context, tx Execer, then string) error {
-	return execWritable(context.WithValue(ctx, resetKey{}, true), tx, `RESET statement_timeout;MOVE 1 IN postroom_reset`+then)
+	return execWritable(context.WithValue(ctx, resetKey{}, true), tx, resetSQL+then)
 }
 
 type resetKey struct{}

@@ -35,19 +35,6 @@ var ErrReadOnly = errors.New("the transaction was made read-only, so its outcome
 const tempLastSQL = `SELECT pg_catalog.set_config('search_path',
 	pg_catalog.concat_ws(',', NULLIF(pg_catalog.current_setting('search_path'), ''), 'pg_temp'), true);`
 
-// RestoreByCursorSQL is the part of [RestoreByCursor] that a transaction needs if only COMMIT follows.
-const RestoreByCursorSQL = `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;MOVE ALL IN postroom_session;`
-
-// RestoreByCursor takes tx back from users' code, and applies then, in one round trip. postroom.inbox_seal_v2 must have
-// sealed tx: it keeps the [Session] in a cursor, which costs far less than reading it and sending it back.
-//
-// Deferred triggers and constraints run first, under the role and settings which that code chose, as they would at a commit.
-// So an error from the server is that code's failure, as a commit's would be. It may be [ErrReadOnly].
-// first is empty, or statements to run before all that, each with its semicolon.
-func RestoreByCursor(ctx context.Context, tx Execer, first string, then Settings) error {
-	return execWritable(ctx, tx, first+RestoreByCursorSQL+tempLastSQL+then.sql())
-}
-
 // execWritable runs stmts, and checks that tx can still write.
 func execWritable(ctx context.Context, tx Execer, stmts string) error {
 	_, err := tx.ExecContext(ctx, stmts+";SET TRANSACTION READ WRITE")

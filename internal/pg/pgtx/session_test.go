@@ -36,15 +36,9 @@ func inEachWay(t *testing.T, test func(*testing.T, saver)) {
 	t.Run("cursor", func(t *testing.T) {
 		test(t, func(ctx context.Context, db *testenv.Database, tx pgtx.Querier) (restorer, error) {
 			_, err := tx.ExecContext(ctx, db.SQL(`SELECT postroom.inbox_seal_v2(60000); CLOSE postroom_seal`))
-			return byCursor{}, err
+			return pgtx.Cursors{}, err
 		})
 	})
-}
-
-type byCursor struct{}
-
-func (byCursor) Restore(ctx context.Context, tx pgtx.Execer, then pgtx.Settings) error {
-	return pgtx.RestoreByCursor(ctx, tx, "", then)
 }
 
 func TestRestore_CursorHasTheSameSettings(t *testing.T) {

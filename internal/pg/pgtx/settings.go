@@ -17,8 +17,6 @@ type Settings struct {
 	// Durable overrules a session whose commits a crash or a failover could take back.
 	// A stricter setting is left alone.
 	Durable bool
-	// First is statements that would undo the settings, and so run before them. Each has its semicolon.
-	First string
 	// Also is further SET LOCAL statements.
 	Also string
 }
@@ -27,11 +25,12 @@ const durableSQL = `SELECT set_config('synchronous_commit', 'on', true) WHERE cu
 
 // Apply sets s in one round trip. Unless s is Durable, it takes no snapshot.
 func (s Settings) Apply(ctx context.Context, tx Execer) error {
-	_, err := tx.ExecContext(ctx, s.sql())
+	_, err := tx.ExecContext(ctx, s.SQL())
 	return err
 }
 
-func (s Settings) sql() string {
+// SQL returns the statements of [Settings.Apply].
+func (s Settings) SQL() string {
 	stmt := setLocal("idle_in_transaction_session_timeout", s.Idle) + s.Also
 	if s.LockWait != 0 {
 		stmt = setLocal("lock_timeout", s.LockWait) + stmt
@@ -39,7 +38,7 @@ func (s Settings) sql() string {
 	if s.Durable {
 		stmt += ";" + durableSQL
 	}
-	return s.First + stmt
+	return stmt
 }
 
 // setLocal never rounds down to 0, which would mean no limit.

@@ -25,14 +25,14 @@ func TakeSnapshot(ctx context.Context, tx Querier, idle string) (s Snapshot, err
 	return s, err
 }
 
-// Restore is [RestoreByCursor] for every setting.
+// Restore is [Cursors.Restore] for every setting.
 func (s Snapshot) Restore(ctx context.Context, tx Execer, then Settings) error {
-	return execWritable(ctx, tx, s.restoreSQL()+tempLastSQL+then.sql())
+	return execWritable(ctx, tx, s.restoreSQL()+tempLastSQL+then.SQL())
 }
 
 // RestoreLast is the part of [Snapshot.Restore] that a transaction needs if only COMMIT follows.
 func (s Snapshot) RestoreLast(ctx context.Context, tx Execer, then Settings) error {
-	_, err := tx.ExecContext(ctx, s.restoreSQL()+then.sql())
+	_, err := tx.ExecContext(ctx, s.restoreSQL()+then.SQL())
 	return err
 }
 

@@ -1,15 +1,18 @@
 package pgxtx
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
@@ -148,6 +151,31 @@ func (t *tx) commit(ctx context.Context, stmts string) error {
 	})
 }
 
+func (t *tx) CommitAndBegin(ctx context.Context, stmt, query string) (begun *pgtx.Begun, err error) {
+	defer func() { _ = t.Rollback() }()
+	err = t.run(ctx, func(ctx context.Context) error {
+		results, err := t.conn.PgConn().Exec(ctx, t.takeBegin()+stmt+";COMMIT;"+beginSQL[sql.LevelReadCommitted]+query).ReadAll()
+		if !slices.ContainsFunc(results, func(r *pgconn.Result) bool { return r.CommandTag.String() == "COMMIT" }) {
+			return cmp.Or(err, pgx.ErrTxCommitRollback)
+		}
+		if rows := results[len(results)-1].Rows; err == nil && len(rows) == 1 && !t.ended.Swap(true) {
+			begun = t.passOn(string(rows[0][0]))
+		}
+		return nil
+	})
+	return begun, err
+}
+
+// passOn gives the connection of t, which has ended, to the transaction that has begun on it.
+func (t *tx) passOn(answer string) *pgtx.Begun {
+	d, held, deallocated := t.db, t.held, t.deallocated
+	return &pgtx.Begun{Answer: answer, Resume: func(ctx context.Context) (pgtx.Tx, error) {
+		next := newTx(ctx, d, held, "")
+		next.folded, next.deallocated = true, deallocated // a pooler has had no chance to change the server's connection
+		return next, nil
+	}}
+}
+
 func (t *tx) Rollback() error {
 	t.unwatch()
 	return t.end()
@@ -239,3 +267,7 @@ func (borrowed) Folded() bool                              { return false }
 func (borrowed) Commit(context.Context) error              { return errors.ErrUnsupported }
 func (borrowed) CommitAfter(context.Context, string) error { return errors.ErrUnsupported }
 func (borrowed) Rollback() error                           { return errors.ErrUnsupported }
+
+func (borrowed) CommitAndBegin(context.Context, string, string) (*pgtx.Begun, error) {
+	return nil, errors.ErrUnsupported
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/store/history"
 	"github.com/postroom/postroom/internal/wire/tag"
@@ -64,8 +65,8 @@ const (
 type Batch struct {
 	Claims []*Claim
 	Replay Replay
-	// Fold saves the round trips of BEGIN and COMMIT, where the driver can.
-	Fold bool
+	// Ahead, unless nil, has claimed the one message already.
+	Ahead *Ahead
 	// Seed is [HandlerTx.Seed].
 	Seed task.Seed
 }
@@ -75,7 +76,7 @@ func (b Batch) fence() *fence { return b.Claims[0].Scope.fence }
 
 // BeginClaimed begins a transaction in which handlers may take so long, and claims a batch in it.
 // It returns a status for each message.
-func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Duration) (_ *HandlerTx, statuses []Status, err error) {
+func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Duration) (tx *HandlerTx, statuses []Status, err error) {
 	// Two batches that claim in the same order cannot deadlock.
 	packed, order := make([]string, len(b.Claims)), make([]int, len(b.Claims))
 	for i, c := range b.Claims {
@@ -83,32 +84,54 @@ func (r *Replica) BeginClaimed(ctx context.Context, b Batch, handlers time.Durat
 	}
 	slices.SortFunc(order, func(i, j int) int { return strings.Compare(packed[i], packed[j]) })
 
-	tx, err := r.begin(ctx, b.Fold, handlers, func(tx *HandlerTx) error {
-		var answer string
-		tx.Seed = b.Seed
-		query, args := r.claimStatement(b, packed, order, tx.idle)
-		if err := tx.QueryRow(ctx, query, args...).Scan(&answer); err != nil {
-			return err
-		}
+	claimed := func(tx *HandlerTx, answer string) (err error) {
+		tx.Seed, tx.single = b.Seed, len(order) == 1
 		statuses, err = parseStatuses(answer, order)
 		return err
-	})
+	}
+	claimBy := func(query string, args ...any) (*HandlerTx, error) {
+		return r.begin(ctx, handlers, func(tx *HandlerTx) error {
+			answer, err := column[string](tx.QueryRow(ctx, query, args...))
+			if err != nil {
+				return err
+			}
+			return claimed(tx, answer)
+		})
+	}
+	switch idle := r.idleFor(handlers); {
+	case b.Ahead != nil:
+		tx, err = r.resume(ctx, b.Ahead, handlers, claimed)
+	case len(order) == 1 && !b.Replay.Again && r.cfg.Inline:
+		if tx, err = claimBy(r.claimOneStatement(b, idle)); sqlstate.Of(err) != stateLockWait {
+			break
+		}
+		fallthrough
+	default:
+		query, args := r.claimStatement(b, packed, order, idle)
+		tx, err = claimBy(query, args...)
+	}
 	return tx, statuses, b.fence().note(err)
 }
+
+// stateLockWait is how postroom.inbox_claim_one gives up.
+const stateLockWait = "55P03"
 
 const (
 	claimSQL = `SELECT postroom.inbox_claim_v2($1, $2, $3, $4,
 	$5::text::text[], $6::text::integer[], $7::text::bigint[], $8::text::integer[], $9::text::bigint[], $10::text::uuid[],
 	$11::text::bigint[], $12::text::bigint[], $13::text::integer[], $14::text::bigint[], $15::text::bigint[], $16, $17::text::uuid)::text`
 	// The arguments that follow are all numbers and hexadecimal digits.
-	inlineClaimSQL    = `SELECT postroom.inbox_claim_v2`
-	inlineClaimOneSQL = `SELECT postroom.inbox_claim_one`
+	inlineClaimSQL = `SELECT postroom.inbox_claim_v2`
+	// The seal is made apart, or it would take the function's lock_timeout for the connection's.
+	claimOneSQL = `SELECT postroom.inbox_claim_one(%d,%d%s,%s) WHERE postroom.inbox_seal_v2(%d,'%s') <> ''`
 )
 
-// claimStatement gives each field of the claims as an array, in this order of claims. One claim may need no arrays.
-func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle time.Duration) (query string, args []any) {
+// A claimColumn appends one field of a batch's claim. It is nil if no claim has that field.
+type claimColumn = func(dst []byte, i int) []byte
+
+func claimColumns(b Batch, packed []string) [11]claimColumn {
 	now := time.Now()
-	columns := [...]func(dst []byte, i int) []byte{
+	return [...]claimColumn{
 		func(dst []byte, i int) []byte { return append(dst, packed[i]...) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(b.Claims[i].Scope.scope), 10) },
 		func(dst []byte, i int) []byte { return strconv.AppendInt(dst, b.Claims[i].Digest, 10) },
@@ -126,7 +149,25 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return c.Offset, c.mayBeUndated(now) }),
 		sparse(b.Claims, func(c *Claim) (int64, bool) { return int64(c.Conversation), c.Conversation != 0 }),
 	}
-	array := func(dst []byte, column func([]byte, int) []byte) []byte {
+}
+
+// claimOneStatement claims a batch of one, which needs no arrays.
+func (r *Replica) claimOneStatement(b Batch, idle time.Duration) string {
+	fields := make([]byte, 0, 256)
+	for _, column := range claimColumns(b, []string{pack(b.Claims[0].ID)}) {
+		if column == nil {
+			fields = append(fields, ",NULL"...)
+		} else {
+			fields = append(column(append(fields, ",'"...), 0), '\'')
+		}
+	}
+	return fmt.Sprintf(r.store.sql(claimOneSQL), b.Claims[0].Scope.consumer, b.Replay.ID, fields, b.fence().literal(), idleMillis(idle), b.Seed)
+}
+
+// claimStatement gives each field of the claims as an array, in this order of claims.
+func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle time.Duration) (query string, args []any) {
+	columns := claimColumns(b, packed)
+	array := func(dst []byte, column claimColumn) []byte {
 		sep := byte('{')
 		for _, i := range order {
 			dst, sep = column(append(dst, sep), i), ','
@@ -135,7 +176,7 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 	}
 
 	args = []any{b.Claims[0].Scope.consumer, idleMillis(idle), b.Replay.ID, b.Replay.Again}
-	if !r.cfg.InlineClaims {
+	if !r.cfg.Inline {
 		for _, column := range columns {
 			if column == nil {
 				args = append(args, nil)
@@ -145,27 +186,15 @@ func (r *Replica) claimStatement(b Batch, packed []string, order []int, idle tim
 		}
 		return r.store.sql(claimSQL), append(args, string(b.Seed), b.fence().arg())
 	}
-	stmt, one := make([]byte, 0, 256+160*len(order)), len(order) == 1 && !b.Replay.Again
-	if one {
-		stmt = fmt.Appendf(append(stmt, r.store.sql(inlineClaimOneSQL)...), "(%d,%d,%d", args[:3]...)
-	} else {
-		stmt = fmt.Appendf(append(stmt, r.store.sql(inlineClaimSQL)...), "(%d,%d,%d,%t", args...)
-	}
+	stmt := fmt.Appendf(append(make([]byte, 0, 256+160*len(order)), r.store.sql(inlineClaimSQL)...), "(%d,%d,%d,%t", args...)
 	for _, column := range columns {
-		switch {
-		case column == nil:
+		if column == nil {
 			stmt = append(stmt, ",NULL"...)
-		case one:
-			stmt = append(column(append(stmt, ",'"...), 0), '\'')
-		default:
+		} else {
 			stmt = append(array(append(stmt, ",'"...), column), '\'')
 		}
 	}
-	stmt = append(append(append(stmt, ",'"...), b.Seed...), '\'')
-	if f := b.fence(); f != nil {
-		stmt = append(append(append(stmt, ",'"...), f.token...), '\'')
-	}
-	return string(append(stmt, ')')), nil
+	return string(fmt.Appendf(stmt, ",'%s',%s)", b.Seed, b.fence().literal())), nil
 }
 
 // parseStatuses reads one word, or the text of an array of words, which is empty if all the messages are new.
@@ -190,7 +219,7 @@ func parseStatuses(answer string, order []int) ([]Status, error) {
 }
 
 // sparse returns the column of a value that not every claim has, or nil if none has.
-func sparse(claims []*Claim, value func(*Claim) (int64, bool)) func(dst []byte, i int) []byte {
+func sparse(claims []*Claim, value func(*Claim) (int64, bool)) claimColumn {
 	if !slices.ContainsFunc(claims, func(c *Claim) bool { _, ok := value(c); return ok }) {
 		return nil
 	}

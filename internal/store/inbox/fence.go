@@ -25,12 +25,20 @@ func (f *fence) arg() any {
 	return f.token
 }
 
-// check returns a statement without arguments that fails in another incarnation. The token is the server's own UUID.
+// literal returns the token as part of a statement. It is the server's own UUID.
+func (f *fence) literal() string {
+	if f == nil {
+		return "NULL"
+	}
+	return "'" + f.token + "'"
+}
+
+// check returns a statement without arguments that fails in another incarnation.
 func (f *fence) check(s *Store) string {
 	if f == nil {
 		return ""
 	}
-	return s.sql(`SELECT postroom.history_check`) + "('" + f.token + "')"
+	return s.sql(`SELECT postroom.history_check`) + "(" + f.literal() + ")"
 }
 
 // note passes err on, and tells the replica's owner if it means that the incarnation has ended.

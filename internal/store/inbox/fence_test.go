@@ -18,7 +18,7 @@ func entered(t *testing.T, db *testenv.Database, inline bool) (_ *inboxstore.Rep
 	pool := pgtx.FromSQL(db.DB)
 	found, err := history.NewWatcher(pool, history.Config{Schema: db.Name, Role: history.Consumer}).Check(t.Context())
 	testenv.Must(t, err)
-	r := inboxstore.NewReplica(pool, inboxstore.Settings{Schema: db.Name, Consumer: "billing", Timeout: testenv.Patience, Workers: 1, InlineClaims: inline})
+	r := inboxstore.NewReplica(pool, inboxstore.Settings{Schema: db.Name, Consumer: "billing", Timeout: testenv.Patience, Workers: 1, Inline: inline})
 	ended = new(int)
 	r.Enter(found.Incarnation, func() { *ended++ })
 	return r, ended

@@ -52,22 +52,31 @@ type ScopeID struct {
 	fence           *fence
 }
 
+// KnownScopeID is [Replica.ScopeID] without the database.
+func (r *Replica) KnownScopeID(topic, eventType string) (_ ScopeID, known bool) {
+	c := r.numbers.Load()
+	if c == nil {
+		return ScopeID{}, false
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	scope, known := c.scopes[[2]string{topic, eventType}]
+	return ScopeID{c.consumer, scope, c.fence}, known
+}
+
 // ScopeID finds a scope, or makes it with this retention.
 func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retention time.Duration) (ScopeID, error) {
+	if id, known := r.KnownScopeID(topic, eventType); known {
+		return id, nil
+	}
 	c, err := r.cache(ctx)
 	if err != nil {
 		return ScopeID{}, err
 	}
-	key := [2]string{topic, eventType}
-	c.mu.RLock()
-	scope, known := c.scopes[key]
-	c.mu.RUnlock()
-	if known {
-		return ScopeID{c.consumer, scope, c.fence}, nil
-	}
-	if scope, err = transactShort(ctx, r, func(s step) (int32, error) {
+	scope, err := transactShort(ctx, r, func(s step) (int32, error) {
 		return value[int32](s, scopeSQL, c.consumer, topic, hexText(eventType), interval(retention), r.prefixLength(topic))
-	}); err != nil {
+	})
+	if err != nil {
 		return ScopeID{}, err
 	}
 	c.mu.Lock()
@@ -75,7 +84,7 @@ func (r *Replica) ScopeID(ctx context.Context, topic, eventType string, retentio
 	if len(c.scopes) >= maxScopes {
 		clear(c.scopes)
 	}
-	c.scopes[key] = scope
+	c.scopes[[2]string{topic, eventType}] = scope
 	return ScopeID{c.consumer, scope, c.fence}, nil
 }
 

@@ -27,8 +27,8 @@ type Settings struct {
 	Lease time.Duration
 	// Workers bounds the short transactions that run at once, or every partition's workers would take a connection each.
 	Workers int
-	// InlineClaims writes a claim's arguments into its statement, which saves lib/pq a round trip.
-	InlineClaims bool
+	// Inline is that of [pgtx.Driver].
+	Inline bool
 
 	// DeadLettersHold is whether a dead letter holds its key.
 	DeadLettersHold bool
@@ -67,6 +67,14 @@ func (r *Replica) StepContext(ctx context.Context) (context.Context, context.Can
 	ctx, release := wait.Grace(ctx, stopGrace)
 	ctx, cancel := context.WithTimeout(ctx, r.cfg.Timeout)
 	return ctx, func() { cancel(); release() }
+}
+
+// inline returns a statement as it is best sent with these arguments. See [pgtx.Inline].
+func (r *Replica) inline(stmt string, args ...any) (string, []any) {
+	if r.cfg.Inline {
+		return pgtx.Inline(r.store.sql(stmt), args...), nil
+	}
+	return r.store.sql(stmt), args
 }
 
 // A step is a transaction with its context, which runs statements in the replica's schema.

@@ -9,26 +9,19 @@ import (
 	"github.com/postroom/postroom/internal/run/task"
 )
 
-// A person's change clears the lease of a first message, and counts as a redrive of any other.
-const lockLeasedSQL = `SELECT count(*), postroom.inbox_seal_v2($4, $6) FROM (
-	SELECT FROM postroom.parked
-	WHERE id = ANY ($1::text::bigint[])
-	  AND CASE WHEN id = ($1::text::bigint[])[1] THEN lease = $2 ELSE state = 'queued' AND redrives = 0 END
-	  AND NOT EXISTS (SELECT FROM postroom.consumer WHERE name = $3 AND paused_at IS NOT NULL)
-	FOR UPDATE) locked
-HAVING CASE WHEN $5::text IS NULL THEN true ELSE postroom.history_check($5::text::uuid) END`
+const takeParkedSQL = `SELECT postroom.inbox_take($1::text::bigint[], $2, $3, $4, $5, $6::text::uuid)`
 
 // BeginParked begins a transaction in which handlers may take so long, and locks a leased message and some followers.
 // It returns nil if any has changed since it was read, or the consumer is paused.
 func (r *Replica) BeginParked(ctx context.Context, ids []int64, seed task.Seed, handlers time.Duration) (*HandlerTx, error) {
-	var locked int
+	var taken bool
 	f := r.fence.Load()
-	tx, err := r.begin(ctx, false, handlers, func(tx *HandlerTx) error {
+	tx, err := r.begin(ctx, handlers, func(tx *HandlerTx) error {
 		tx.Seed = seed
-		return tx.QueryRow(ctx, r.store.sql(lockLeasedSQL), pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle), f.arg(), string(seed)).
-			Scan(&locked, new(string))
+		query, args := r.inline(takeParkedSQL, pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle), string(seed), f.arg())
+		return tx.QueryRow(ctx, query, args...).Scan(&taken)
 	})
-	if err == nil && locked != len(ids) {
+	if err == nil && !taken {
 		_ = tx.Rollback()
 		return nil, nil
 	}
@@ -50,7 +43,8 @@ FROM postroom.inbox_finish($1::text::uuid, $2, $3, $4::text::bigint[], 'applied'
 // Finish closes locked messages of first's key as applied. It returns the key's next message, leased, if that is due.
 func (t *HandlerTx) Finish(ctx context.Context, first *Parked, ids []int64) (*Parked, error) {
 	r := t.replica
-	next, err := rows(r.in(ctx, t.Tx), scanParked, finishSQL, first.KeyID.String(), r.cfg.Consumer, first.Topic, pgtx.Array(ids), r.id, interval(r.cfg.Lease))
+	query, args := r.inline(finishSQL, first.KeyID.String(), r.cfg.Consumer, first.Topic, pgtx.Array(ids), r.id, interval(r.cfg.Lease))
+	next, err := pgtx.Collect(ctx, t.Tx, scanParked, query, args...)
 	if err != nil || len(next) == 0 {
 		return nil, err
 	}

@@ -17,14 +17,10 @@ import (
 // then, the handler ended the transaction. Unlike a deferred trigger this costs nothing per row, and SET CONSTRAINTS
 // does not set it off. Sealing opens a second cursor, which holds the connection's role and settings. The inbox runs it
 // to put them back. A shared commit opens a third, and moves it by one row between two handlers, which resets the role
-// and all settings. A pool from pgio makes up for that round trip: it prepares a handler's first statement once in
-// the transaction, and closes it before the end.
+// and all settings.
 //
-// A transaction costs four round trips beside its handlers': BEGIN, the claim, closing the seal, COMMIT. On a pool from
-// pgio, one new message costs two: BEGIN travels with the claim, and the seal is closed in the same message as
-// COMMIT. A batch keeps all four, since closing its seal also shortens the time for which a lost COMMIT would hold its
-// many claims. For lib/pq the claim's arguments, all numbers and hexadecimal digits, are written into the statement to
-// save a trip.
+// docs/architecture-inbox.md counts the round trips. To save them, statements here have their arguments in their text.
+// Those are numbers, hexadecimal digits and names, and never a key or a payload.
 
 // A HandlerTx is a transaction for handlers. It is sealed, so it cannot commit until the inbox has taken it back.
 // [Replica.BeginClaimed] and [Replica.BeginParked] return one.
@@ -34,33 +30,39 @@ type HandlerTx struct {
 	Seed    task.Seed
 	replica *Replica
 	// idle is how long the transaction may wait for its client before the server ends it.
-	idle time.Duration
-	// lastReset is what takes the last handler's settings away, so that one made without LOCAL does not stay on the connection.
-	lastReset string
+	idle    time.Duration
+	cursors pgtx.Cursors
+	// single is whether it has claimed just one message.
+	single bool
+	// taken is when its connection left the pool.
+	taken time.Time
 }
 
 // begin starts a transaction and calls seal, whose statement must seal it. After an error it has rolled back.
-func (r *Replica) begin(ctx context.Context, fold bool, handlers time.Duration, seal func(*HandlerTx) error) (_ *HandlerTx, err error) {
-	tx := &HandlerTx{replica: r, idle: handlers + r.cfg.Timeout}
-	if fold {
-		tx.Tx, err = r.db.BeginFolded(ctx)
-	} else {
-		tx.Tx, err = r.db.Begin(ctx)
-	}
-	if err != nil {
+func (r *Replica) begin(ctx context.Context, handlers time.Duration, seal func(*HandlerTx) error) (*HandlerTx, error) {
+	for begin := r.db.BeginFolded; ; begin = r.db.Begin { // unfolded, the pool passes over any other dead connection
+		inner, err := begin(ctx)
+		if err != nil {
+			r.db.DropReadOnly(ctx, err)
+			return nil, err
+		}
+		tx := r.newHandlerTx(inner, handlers, time.Now())
+		if err = seal(tx); err == nil {
+			return tx, nil
+		}
+		_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
 		r.db.DropReadOnly(ctx, err)
-		return nil, err
+		if _, cut := errors.AsType[*net.OpError](err); !tx.Folded() || !cut && !errors.Is(err, driver.ErrBadConn) {
+			return nil, err
+		}
 	}
-	if err = seal(tx); err == nil {
-		return tx, nil
-	}
-	_ = tx.Rollback() // if it fails, the connection is dropped, which rolls back too
-	r.db.DropReadOnly(ctx, err)
-	if _, cut := errors.AsType[*net.OpError](err); tx.Folded() && (cut || errors.Is(err, driver.ErrBadConn)) {
-		return r.begin(ctx, false, handlers, seal) // unfolded, the pool passes over any other dead connection
-	}
-	return nil, err
 }
+
+func (r *Replica) newHandlerTx(tx pgtx.Tx, handlers time.Duration, taken time.Time) *HandlerTx {
+	return &HandlerTx{Tx: tx, replica: r, idle: r.idleFor(handlers), taken: taken}
+}
+
+func (r *Replica) idleFor(handlers time.Duration) time.Duration { return handlers + r.cfg.Timeout }
 
 // Fit is [pgtx.Fit].
 func (t *HandlerTx) Fit(ctx context.Context, texts ...*string) error {
@@ -74,7 +76,7 @@ const openResetSQL = `SELECT postroom.inbox_open_reset`
 // OpenReset prepares [HandlerTx.Reset], which must come between two handlers that share the transaction.
 // It sets the first handler's seed.
 func (t *HandlerTx) OpenReset(ctx context.Context, seed task.Seed) error {
-	t.lastReset = `RESET statement_timeout;MOVE 1 IN postroom_reset;`
+	t.cursors.Shared = true
 	_, err := t.ExecContext(ctx, fmt.Sprintf("%s(%d)%s", t.replica.store.sql(openResetSQL), idleMillis(t.idle), setSeedSQL(seed)))
 	return err
 }
@@ -95,27 +97,28 @@ const (
 )
 
 // The handlers' time comes off the idle timeout, so that a commit lost in a silent network frees its claims sooner.
-func (t *HandlerTx) unsealing(first string) pgtx.Settings {
+func (t *HandlerTx) unsealing() pgtx.Settings {
 	settings := pgtx.Bounded(t.replica.cfg.Timeout)
-	settings.First, settings.Also = first, unsealSQL
+	settings.Also = unsealSQL
 	return settings
 }
 
 // Unseal only takes the seal off. After a handler has failed, its error shows what state the transaction is in.
-func (t *HandlerTx) Unseal(ctx context.Context) error { return t.unsealing("").Apply(ctx, t.Tx) }
+func (t *HandlerTx) Unseal(ctx context.Context) error { return t.unsealing().Apply(ctx, t.Tx) }
 
 // TakeBack unseals after handlers that succeeded, for further statements of the inbox. It runs the handlers'
-// deferred triggers and undoes their settings, as [pgtx.RestoreByCursor] does.
+// deferred triggers and undoes their settings, as [pgtx.Cursors.Restore] does.
 func (t *HandlerTx) TakeBack(ctx context.Context) error {
-	return pgtx.RestoreByCursor(ctx, t.Tx, t.lastReset, t.unsealing(""))
+	return t.cursors.Restore(ctx, t.Tx, t.unsealing())
 }
 
-// TakeBackAndCommit is [HandlerTx.TakeBack] when only the commit follows.
+// TakeBackAndCommit is [HandlerTx.TakeBack] when only the commit follows. A batch unseals in a round trip of its own,
+// which shortens the time for which a lost COMMIT would hold its many claims.
 func (t *HandlerTx) TakeBackAndCommit(ctx context.Context) error {
-	if t.Folded() {
-		return t.CommitAfter(ctx, t.lastReset+pgtx.RestoreByCursorSQL+unsealSQL)
+	if t.single && t.Folded() {
+		return t.CommitAfter(ctx, t.cursors.RestoreSQL()+unsealSQL)
 	}
-	if err := t.unsealing(t.lastReset+pgtx.RestoreByCursorSQL).Apply(ctx, t.Tx); err != nil {
+	if _, err := t.ExecContext(ctx, t.cursors.RestoreSQL()+t.unsealing().SQL()); err != nil {
 		return err
 	}
 	return t.Commit(ctx)

@@ -76,6 +76,14 @@ func bridged(tx pgtx.Tx, err error) (pgtx.Tx, error) {
 
 type bridgeTx struct{ pgtx.Tx }
 
+func (t bridgeTx) CommitAndBegin(ctx context.Context, stmt, query string) (*pgtx.Begun, error) {
+	begun, err := t.Tx.CommitAndBegin(ctx, stmt, query)
+	if begun == nil {
+		return nil, err
+	}
+	return &pgtx.Begun{Answer: begun.Answer, Resume: func(ctx context.Context) (pgtx.Tx, error) { return bridged(begun.Resume(ctx)) }}, nil
+}
+
 func (t bridgeTx) Lend(fn func(any) error) error {
 	return pgtx.Lend(t.Tx, func(lent pgx.Tx) error {
 		db := sqlx.NewDb(sql.OpenDB(bridgeConn{lent, pgxtx.Borrow(lent)}), "postgres")
