@@ -51,7 +51,7 @@ func (b *newBatch) begin(ctx context.Context, handlers time.Duration) (*inboxsto
 	for i, d := range ds {
 		switch s := statuses[i]; {
 		case s == inboxstore.Paused:
-			err = &fault{part: "a pause", text: "a person paused the consumer; resume it with `postroom resume`", lasts: b.store.Paused}
+			err = &fault{part: "a pause", text: "a person paused the consumer; `postroom status` has the command that resumes it", lasts: b.store.Paused}
 		case s == inboxstore.Fresh, s == inboxstore.TooOld && (d.allowed || b.job.replay.Again):
 			run = append(run, d)
 		case s == inboxstore.Duplicate, s == inboxstore.Conflict && b.ignoreConflicts:
