@@ -12,7 +12,7 @@ import (
 // An Event is one step in the history of a message or an operation.
 type Event struct {
 	At time.Time `json:"at"`
-	// Place is outbox, relay, consumer, operation or person. Name is the topic, consumer or operation.
+	// Place is outbox, relay, kafka, consumer, operation or person. Name is the topic, consumer or operation.
 	Place string `json:"place"`
 	Name  string `json:"name"`
 	// ID is the message id or the operation's key, and Ref its case, if it has one.
@@ -39,6 +39,7 @@ type Event struct {
 const (
 	placeOutbox    = "outbox"
 	placeRelay     = "relay"
+	placeKafka     = "kafka"
 	placeConsumer  = "consumer"
 	placeOperation = "operation"
 )

@@ -64,10 +64,10 @@ func TestAHugeBacklogIsEstimatedAndSearchedAtItsEnds(t *testing.T) {
 	equal(t, "backlog", []any{o.Backlog, o.Estimated}, []any{100010, true})
 	for text, found := range map[string]bool{"1": true, "50005": false, "100010": true} {
 		s, _ := d.trace(text)
-		equal(t, text, []any{s.Found(), len(s.Notes)}, []any{found, 1})
+		equal(t, text, []any{s.Found(), len(s.Notes)}, []any{found, 2}) // one is that Kafka was not searched
 	}
 	s := must(d.reader.Trace(t.Context(), admin.Search{Text: "50005", Thorough: true}))(t)
-	equal(t, "thorough", []any{s.Found(), len(s.Notes)}, []any{true, 0})
+	equal(t, "thorough", []any{s.Found(), len(s.Notes)}, []any{true, 1})
 }
 
 func TestCountsKeepFailuresApart(t *testing.T) {

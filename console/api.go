@@ -41,6 +41,7 @@ var apiRoutes = map[string]route{
 	"trace": apiRead(parameter("q"), func(r *request, s *admin.Admin, q string) (admin.Story, error) {
 		return r.trace(r.Context(), s, q)
 	}),
+	"story": {get: apiStory},
 	"audit-log": apiRead(paged((*reader).auditFilter), func(r *request, s *admin.Admin, q query[admin.AuditFilter]) (admin.AuditList, error) {
 		return s.Audit(r.Context(), q.filter, q.page)
 	}),

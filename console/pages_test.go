@@ -111,16 +111,16 @@ func TestPages(t *testing.T) {
 	t.Run("search and the alerts' links find a case", func(t *testing.T) {
 		s := open(t, console.Config{}, shop)
 		for _, q := range []string{filler.DeadID, " " + filler.DeadID + " ", filler.DeadKey, "order:1"} {
-			s.get("/search?q="+url.QueryEscape(q)).want(200, filler.DeadID, "Dead letter", "Operations", "Timeline")
+			s.get("/search?q="+url.QueryEscape(q)).want(200, filler.DeadID, "Dead letter", "Operation charge", "Timeline")
 		}
-		s.get("/search?q=%ff%00").want(200, "Nothing found")
+		s.get("/search?q=%ff%00").want(200, "There is no record of it", "Kafka was not searched")
 		for _, database := range []string{"database=shop&", "database=renamed&", ""} {
 			s.get("/message?"+database+"id="+filler.DeadID).follow().want(200, "Waiting behind it")
 			s.get("/operation?"+database+"name=charge&key=order:1").follow().want(200, "Resolve")
 			s.get("/queue?"+database).want(200, "73 cases")
 		}
 		s.get("/message?id=00000000-0000-7000-8000-000000000fff").follow().want(200, "Applied")
-		s.get("/operation?name=charge&key=gone").follow().want(200, "Nothing found")
+		s.get("/operation?name=charge&key=gone").follow().want(200, "There is no record of it")
 	})
 
 	t.Run("it mounts under any prefix", func(t *testing.T) {

@@ -36,6 +36,13 @@ func (r *request) trace(ctx context.Context, s *admin.Admin, text string) (admin
 	return story, err
 }
 
+// story asks every database, since a message leaves one and takes effect in others.
+func (r *request) story(text string) (admin.Trace, error) {
+	trace, err := admin.TraceAll(r.Context(), admin.Search{Text: text}, r.h.databases...)
+	r.redact(&trace)
+	return trace, err
+}
+
 func (r *request) redact(v interface{ Redact() }) {
 	if r.hidden() {
 		v.Redact()

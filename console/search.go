@@ -2,46 +2,87 @@ package console
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 )
 
 type searchView struct {
-	Stories []answer[admin.Story] // of the databases that know something
-	Notes   []string
+	admin.Trace
+	Found    bool
+	Journeys []journeyView
+	Timeline []admin.Event
 }
 
-// searchPage asks every database, since a message leaves one and takes effect in others.
+type journeyView struct {
+	admin.Journey
+	Steps []stepView
+}
+
+type stepView struct {
+	admin.Sighting
+	Title string
+	Badge state.Info
+}
+
+var stepTitles = map[string]string{"outbox": "Outbox", "relay": "Relay", "kafka": "Kafka", "consumer": "Consumer", "operation": "Operation"}
+
 func searchPage(r *request) error {
-	var v searchView
 	query := r.Form.Get("q")
 	if query == "" {
-		return r.show("search", page{Title: "Search", Data: v})
+		return r.show("search", page{Title: "Search", Data: searchView{}})
 	}
-	answers, err := gather(r, r.h.databases, func(ctx context.Context, s *admin.Admin) (admin.Story, error) {
-		story, err := r.trace(ctx, s, query)
-		// A key may begin or end with a space, but more often a paste does.
-		if trimmed := strings.TrimSpace(query); err == nil && !story.Found() && trimmed != query && trimmed != "" {
-			return r.trace(ctx, s, trimmed)
-		}
-		return story, err
-	})
+	trace, err := r.story(query)
+	// A key may begin or end with a space, but more often a paste does.
+	if trimmed := strings.TrimSpace(query); err == nil && !trace.Found() && trimmed != query && trimmed != "" {
+		trace, err = r.story(trimmed)
+	}
+	if err == nil {
+		err = r.noteMissing(trace)
+	}
 	if err != nil {
 		return err
 	}
-	for _, a := range answers {
-		if a.Value.Found() {
-			// Parked and held messages are among its Messages already.
-			a.Value.Cases = slices.DeleteFunc(a.Value.Cases, func(c admin.Case) bool { return c.Kind == admin.KindParked || c.Kind == admin.KindHeld })
-			v.Stories = append(v.Stories, a)
+	v := searchView{Trace: trace, Found: trace.Found(), Timeline: trace.Timeline()}
+	for _, j := range trace.Journeys {
+		view := journeyView{Journey: j}
+		for _, m := range j.Steps {
+			view.Steps = append(view.Steps, stepView{m, stepTitles[m.Place], state.StepInfo(state.State(m.State), state.TraceReason(m.Reason))})
 		}
-		for _, note := range a.Value.Notes {
-			if !slices.Contains(v.Notes, note) {
-				v.Notes = append(v.Notes, note)
-			}
-		}
+		v.Journeys = append(v.Journeys, view)
 	}
 	return r.show("search", page{Title: query, Query: query, Data: v})
+}
+
+// noteMissing reports the databases that a trace lacks as every page does. It fails if it lacks all.
+func (r *request) noteMissing(trace admin.Trace) error {
+	_, err := gather(r, r.h.databases, func(_ context.Context, s *admin.Admin) (none struct{}, _ error) {
+		if i := slices.IndexFunc(trace.Errors, func(e admin.DatabaseError) bool { return e.Database == s.Name() }); i >= 0 {
+			return none, trace.Errors[i].Err
+		}
+		return none, nil
+	})
+	return err
+}
+
+func apiStory(r *request) error {
+	parameters := reader{r: r}
+	query := parameters.get("q")
+	if r.Form.Has("database") {
+		return refusef(http.StatusBadRequest, "A story covers all databases; api/trace has the part of one.")
+	}
+	if err := parameters.refuseUnread(); err != nil {
+		return err
+	}
+	trace, err := r.story(query)
+	if err == nil {
+		err = r.noteMissing(trace)
+	}
+	if err == nil {
+		r.writeJSON(http.StatusOK, trace)
+	}
+	return err
 }

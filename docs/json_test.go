@@ -76,7 +76,7 @@ func documentedObjects(page string) objects {
 func TestJSONReferenceMatchesAdmin(t *testing.T) {
 	want := objects{}
 	for _, root := range []any{
-		admin.Status{}, admin.Report{}, admin.CaseList{}, admin.GroupList{}, admin.Detail{}, admin.Story{}, admin.AuditList{},
+		admin.Status{}, admin.Report{}, admin.CaseList{}, admin.GroupList{}, admin.Detail{}, admin.Trace{}, admin.AuditList{},
 		admin.ReplayList{}, admin.ReplayOutcome{}, admin.Erasure{}, admin.AdoptOutcome{}, admin.AsideList{}, admin.Outcome{}, admin.Count{}, admin.Alert{},
 	} {
 		want.add(reflect.TypeOf(root))

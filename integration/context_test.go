@@ -308,7 +308,7 @@ func TestTrace_FindsAWholeConversationInClaims(t *testing.T) {
 		for _, m := range story.Messages {
 			got[m.ID] = true
 		}
-		if !maps.Equal(got, want) || len(story.Notes) != notes {
+		if !maps.Equal(got, want) || len(story.Notes) != notes+1 { // one is that Kafka was not searched
 			t.Errorf("%+v found %v, with notes %q", search, got, story.Notes)
 		}
 	}

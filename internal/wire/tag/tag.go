@@ -57,6 +57,15 @@ func Conversation(id string) Tag {
 	return t
 }
 
+// Conversations returns the tag of each correlation id, as a column stores it.
+func Conversations(ids []string) []int64 {
+	tags := make([]int64, len(ids))
+	for i, id := range ids {
+		tags[i] = int64(Conversation(id))
+	}
+	return tags
+}
+
 // Batch is the tag of a batch, given those of its messages.
 func Batch(members []Tag) Tag { return of("batch", Join(members...)) }
 

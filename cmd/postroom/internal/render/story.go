@@ -1,10 +1,10 @@
 package render
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/state"
 )
 
 func (p *Page) timeline(events []admin.Event, withPlace bool) {
@@ -20,44 +20,47 @@ func (p *Page) timeline(events []admin.Event, withPlace bool) {
 	p.table("TIME,WHERE,ID,EVENT", rows)
 }
 
-// Stories makes one story of those of several databases. Its order rests on their clocks.
-func (p *Page) Stories(stories []admin.Story, names []string) {
-	var (
-		rows      [][]string
-		events    []admin.Event
-		notes     []string
-		unreached []admin.Unreached
-	)
-	for i, s := range stories {
-		p.Database = names[i]
-		in := When(names[i] != "", " in "+names[i])
-		for _, m := range s.Messages {
-			rows = append(rows, []string{Clip(m.ID, 60), m.Type, m.Place + " " + m.Name + in, m.State, p.ref(m.Ref)})
+// Trace writes each message's steps, the timeline, and what is missing.
+func (p *Page) Trace(t admin.Trace) {
+	several := len(t.Databases)+len(t.Errors) > 1
+	if t.Found() {
+		p.Line("%s%s", When(t.Partial, "Partial: "), t.Summary)
+	}
+	for _, j := range t.Journeys {
+		p.Gap()
+		if j.ID == "" {
+			p.Line("Operations that none of these messages asked for")
+		} else {
+			p.Line("Message %s%s%s", Clip(j.ID, 255), When(j.Type != "", " ("+j.Type+")"), When(j.CausedBy != "", ", a follow-up of "+Clip(j.CausedBy, 255)))
 		}
-		for _, c := range s.Cases {
-			if c.Kind == admin.KindOperation || c.Kind == admin.KindConflict {
-				rows = append(rows, []string{Clip(c.ID, 60), "", string(c.Kind) + " " + c.Name + in, c.State, p.ref(c.Ref)})
+		if j.Likely {
+			p.Line("Probably of this key: its claim has the key's 24-bit hash, and its record was not read.")
+		}
+		rows := make([][]string, len(j.Steps))
+		for i, m := range j.Steps {
+			p.Database = When(several, m.Database)
+			rows[i] = []string{
+				"  " + m.Place + " " + m.Name + When(m.Place == "operation", " "+Clip(m.ID, 60)) + When(p.Database != "", " in "+p.Database),
+				state.StepInfo(state.State(m.State), state.TraceReason(m.Reason)).Label, p.ref(m.Ref),
+				m.Summary + When(m.WaitsFor != "", " See "+p.ref(m.WaitsFor)+"."),
 			}
 		}
-		for _, e := range s.Timeline {
-			// Each consumer's database knows when the message was enqueued.
-			if e.What != "enqueued" || !slices.ContainsFunc(events, func(seen admin.Event) bool { return seen.What == e.What && seen.ID == e.ID }) {
-				e.Name += When(e.What != "enqueued", in)
-				events = append(events, e)
-			}
-		}
+		p.table("", rows)
+	}
+	p.timeline(t.Timeline(), true)
+	var unreached []admin.Unreached
+	for _, s := range t.Databases {
 		for _, u := range s.Unreached {
-			u.Name += in
+			u.Name += When(several, " in "+s.Database)
 			unreached = append(unreached, u)
 		}
-		notes = append(notes, s.Notes...)
 	}
-	slices.SortStableFunc(events, func(a, b admin.Event) int { return cmp.Compare(a.At.UnixMicro(), b.At.UnixMicro()) })
-	p.table("ID,TYPE,WHERE,NOW,CASE", rows)
-	p.timeline(events, true)
 	p.unreached(unreached)
-	for _, note := range notes {
-		p.Gap()
-		p.Line("%s", note)
+	p.Gap()
+	for _, e := range t.Errors {
+		p.Line("Partial: database %s did not answer, and its part is missing.", e.Database)
+	}
+	for _, note := range t.Notes {
+		p.Line("Partial: %s", note)
 	}
 }

@@ -23,10 +23,12 @@ func ParkedIDs(tx *session.Tx, key []byte, topic string) ([]string, error) {
 	return session.All[string](tx, parkedIDsSQL, key, topic)
 }
 
-// The top 24 bits of a digest cover the type and the key.
+// keyBits are the top 24 bits of a digest, which cover a scope's type and the key $1.
+const keyBits = `('x' || encode(substring(sha256(convert_to(type, 'UTF8') || decode('0001', 'hex') || $1) FOR 3), 'hex'))::bit(24)::bigint`
+
 const likelyIDsSQL = `
 WITH head AS MATERIALIZED (
-    SELECT id, ('x' || encode(substring(sha256(convert_to(type, 'UTF8') || decode('0001', 'hex') || $1) FOR 3), 'hex'))::bit(24)::bigint AS bits
+    SELECT id, ` + keyBits + ` AS bits
     FROM postroom.inbox_scope WHERE $2 IN ('', topic)
 ), hit AS MATERIALIZED (
     SELECT id, scope_id, digest >> 40 & 16777215 AS bits FROM postroom.inbox

@@ -45,14 +45,49 @@ func Claims(tx *session.Tx, ids []string) ([]Claim, error) {
 	return session.All[Claim](tx, claimsSQL, pq.StringArray(ids))
 }
 
-// A Route is a type of message, or "*" for all, that a consumer handles on a topic.
-type Route struct{ Consumer, Topic, Type string }
+// KeyMatches are the claims of one scope whose digests fit a key, as do one in 16 million others.
+type KeyMatches struct {
+	// IDs has the newest first.
+	IDs pq.StringArray
+	// CutAt, unless nil, is the time before which claims were not read.
+	CutAt *time.Time
+}
 
-const routesSQL = `
-SELECT c.name AS consumer, s.topic, s.type FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id
-WHERE s.topic = ANY ($1) AND s.topic <> '' ORDER BY c.name`
+const keyMatchesSQL = `
+WITH scope AS MATERIALIZED (
+    SELECT id, ` + keyBits + ` AS bits, greatest($2 / count(*) OVER (), 100) AS share FROM postroom.inbox_scope WHERE topic <> '')
+SELECT m.ids, CASE WHEN m.n > s.share THEN least(m.oldest, now()) END AS cut_at FROM scope s, LATERAL (
+    SELECT count(*) AS n, min(kept_from) AS oldest,
+        (array_agg(postroom.inbox_unpack(id) ORDER BY kept_from DESC) FILTER (WHERE digest >> 40 & 16777215 = s.bits))[:$3] AS ids
+    FROM (SELECT id, digest, kept_from FROM postroom.inbox WHERE scope_id = s.id ORDER BY kept_from DESC LIMIT s.share + 1) i) m
+WHERE m.ids IS NOT NULL OR m.n > s.share`
 
-// Routes returns what consumers handle on these topics.
-func Routes(tx *session.Tx, topics []string) ([]Route, error) {
-	return session.All[Route](tx, routesSQL, pq.StringArray(topics))
+// RecentKeyMatches reads about so many of the newest claims, shared evenly among the scopes, and returns up to limit ids of each.
+func RecentKeyMatches(tx *session.Tx, key []byte, claims, limit int) ([]KeyMatches, error) {
+	return session.All[KeyMatches](tx, keyMatchesSQL, key, claims, limit)
+}
+
+// A Standing is where a parked message came from, and what it waits for.
+type Standing struct {
+	Number    int64
+	Partition int
+	Offset    int64
+	// Head is the first message of its key, if it is queued behind one, and HeadState that one's state.
+	Head      int64
+	HeadState string
+	// Operation is the name of the operation that it waits for, and OperationKey its key.
+	Operation, OperationKey string
+}
+
+const standingsSQL = `
+SELECT p.id AS number, p.partition, p.record_offset AS "offset", coalesce(h.id, 0) AS head, coalesce(h.state, '') AS head_state,
+    coalesce(p.operation, '') AS operation, coalesce(p.operation_key, '') AS operation_key
+FROM postroom.parked p LEFT JOIN LATERAL (
+    SELECT id, state FROM postroom.parked h
+    WHERE p.state = 'queued' AND h.holds AND (h.lane, h.id) > (p.lane, 0) AND (h.lane, h.id) < (p.lane, p.id) ORDER BY h.lane, h.id LIMIT 1) h ON true
+WHERE p.id = ANY ($1::bigint[])`
+
+// Standings returns those of these parked messages.
+func Standings(tx *session.Tx, ids []int64) ([]Standing, error) {
+	return session.All[Standing](tx, standingsSQL, pq.Int64Array(ids))
 }

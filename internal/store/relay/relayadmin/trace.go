@@ -14,6 +14,8 @@ import (
 type Search struct {
 	IDs []string
 	Key []byte
+	// Text is the key, if that is text. It picks the ids TYPE:Text.
+	Text string
 	// Rows is how many rows to read from each end of a table, or nil for all.
 	Rows *int
 }
@@ -35,10 +37,10 @@ type Waiting struct {
 const unpublishedSQL = `
 WITH head AS MATERIALIZED (
     SELECT count(*) AS n, array_agg(place) FILTER (WHERE hit) AS hits FROM (
-        SELECT ctid AS place, message_id = ANY ($1) OR key = $2 AS hit FROM postroom.%[1]s ORDER BY %[2]s LIMIT $3) r
+        SELECT ctid AS place, message_id = ANY ($1) OR key = $2 OR message_id = type || ':' || $5 AS hit FROM postroom.%[1]s ORDER BY %[2]s LIMIT $3) r
 ), tail AS (
     SELECT array_agg(place) FILTER (WHERE hit) AS hits FROM (
-        SELECT ctid AS place, message_id = ANY ($1) OR key = $2 AS hit FROM postroom.%[1]s ORDER BY %[3]s
+        SELECT ctid AS place, message_id = ANY ($1) OR key = $2 OR message_id = type || ':' || $5 AS hit FROM postroom.%[1]s ORDER BY %[3]s
         LIMIT (SELECT CASE WHEN n = $3 THEN n ELSE 0 END FROM head)) r)
 SELECT (SELECT n = $3 FROM head) IS TRUE AS cut, coalesce(m.id, '') AS id, coalesce(m.topic, '') AS topic, coalesce(m.type, '') AS type, m.at
 FROM (SELECT) one LEFT JOIN (
@@ -62,7 +64,7 @@ func unpublished(tx *session.Tx, stmt string, s Search) (found Unpublished, err 
 	rows, err := session.All[struct {
 		Waiting
 		Cut bool
-	}](tx, stmt, pq.StringArray(s.IDs), s.Key, s.Rows, max(len(s.IDs)-1, 0))
+	}](tx, stmt, pq.StringArray(s.IDs), s.Key, s.Rows, max(len(s.IDs)-1, 0), s.Text)
 	for _, r := range rows {
 		if found.Cut = r.Cut; r.ID != "" {
 			found.Messages = append(found.Messages, r.Waiting)
@@ -87,20 +89,23 @@ func Published(tx *session.Tx, ids []string) ([]Publication, error) {
 	return session.All[Publication](tx, publishedSQL, pq.StringArray(ids))
 }
 
+// A Member is a message of a conversation, and Cause the id of the message that led to it, or empty.
+type Member struct{ ID, Cause string }
+
 // No index serves this either. Looking at the text first spares parsing most headers.
 const conversationSQL = `
-SELECT message_id FROM (SELECT message_id, headers FROM postroom.%s LIMIT $3) m
-WHERE CASE WHEN strpos(headers::text, $1) > 0 THEN headers->>$1 = $2 END LIMIT $4`
+SELECT message_id AS id, coalesce(headers->>$6, '') AS cause FROM (SELECT message_id, type, headers FROM postroom.%s LIMIT $3) m
+WHERE message_id = type || ':' || $5 OR CASE WHEN strpos(headers::text, $1) > 0 THEN headers->>$1 = ANY ($2) END LIMIT $4`
 
-// InConversation returns the ids of the enqueued, scheduled and held messages with this correlation id, and of the
-// originals. Of each table it reads so many rows, or all if that is nil, and returns up to limit.
-func InConversation(tx *session.Tx, id string, rows *int, limit int) (ids []string, _ error) {
+// InConversations returns the enqueued, scheduled and held messages, and the originals, that have one of these correlation ids
+// or the id TYPE:key. Of each table it reads so many rows, or all if that is nil, and returns up to limit.
+func InConversations(tx *session.Tx, ids []string, key string, rows *int, limit int) (members []Member, _ error) {
 	for _, table := range messageTables {
-		found, err := session.All[string](tx, fmt.Sprintf(conversationSQL, table), wire.CorrelationID, id, rows, limit)
+		found, err := session.All[Member](tx, fmt.Sprintf(conversationSQL, table), wire.CorrelationID, pq.StringArray(ids), rows, limit, key, wire.CausationID)
 		if err != nil {
 			return nil, err
 		}
-		ids = append(ids, found...)
+		members = append(members, found...)
 	}
-	return ids, nil
+	return members, nil
 }
