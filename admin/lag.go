@@ -47,6 +47,7 @@ func (a *Admin) addLag(ctx context.Context, consumers []ConsumerStatus) error {
 			}
 			for _, l := range lags {
 				*c.Lag += l.Behind
+				c.TopicLags[l.Topic] += l.Behind
 			}
 			return err
 		})

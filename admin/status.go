@@ -93,6 +93,8 @@ type ConsumerStatus struct {
 	Topics  []string `json:"topics"`
 	// Lag counts offsets yet to be handled, by Kafka or else by the replicas' own word. It is nil if neither says.
 	Lag *int64 `json:"lag"`
+	// TopicLags has the lag on each topic, if Kafka gave it.
+	TopicLags map[string]int64 `json:"topic_lags"`
 	// These count parked messages by state.
 	DeadLetters int64 `json:"dead_letters"`
 	Retrying    int64 `json:"retrying"`
@@ -236,6 +238,7 @@ func (r *statusReader) readConsumers(tx *session.Tx) error {
 			Name: c.Name, Paused: c.Paused, Running: c.Running, Silent: c.Silent, Owner: c.Owner, Group: c.Group, Lag: c.Lag,
 			DeadLetters: c.DeadLetters, Retrying: c.Retrying, Waiting: c.Waiting, Queued: c.Queued, BlockedKeys: c.BlockedKeys,
 			OverdueSeconds: c.OverdueSeconds, Topics: append([]string{}, c.Topics...), Faults: append([]string{}, c.Faults...),
+			TopicLags: map[string]int64{},
 		}
 	})
 	var blocked int64

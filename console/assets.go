@@ -4,11 +4,16 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/hex"
+	"slices"
 )
 
 var (
 	//go:embed assets/console.css
 	styleSheet []byte
+	//go:embed assets/map.css
+	mapStyles []byte
+	//go:embed assets/search.css
+	searchStyles []byte
 	//go:embed assets/console.js
 	script []byte
 	//go:embed assets/icon.svg
@@ -22,7 +27,7 @@ type asset struct {
 }
 
 var assets = map[string]asset{
-	"console.css": newAsset(styleSheet, "text/css; charset=utf-8"),
+	"console.css": newAsset(slices.Concat(styleSheet, mapStyles, searchStyles), "text/css; charset=utf-8"),
 	"console.js":  newAsset(script, "text/javascript; charset=utf-8"),
 	"icon.svg":    newAsset(icon, "image/svg+xml"),
 }

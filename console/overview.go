@@ -29,6 +29,7 @@ type overviewView struct {
 	Statuses           []admin.Status
 	Problems           []notice
 	Totals             totals
+	Map                mapView
 
 	// Of is what the charts are narrowed to, and Everything the link that undoes that.
 	Of, Everything string
@@ -61,6 +62,7 @@ func (t *total) add(limit int64, counts ...int64) {
 type health struct {
 	status admin.Status
 	counts []admin.Count
+	flow   *admin.Flow // nil if it could not be read
 }
 
 func overviewPage(r *request) error {
@@ -75,6 +77,7 @@ func overviewPage(r *request) error {
 		var g errgroup.Group
 		g.Go(func() (err error) { h.status, err = s.BriefStatus(ctx); return err })
 		g.Go(func() (err error) { h.counts, err = s.Counts(ctx, over); return err })
+		g.Go(func() error { h.flow = r.flow(ctx, s); return nil })
 		err = g.Wait()
 		return h, err
 	})
@@ -99,6 +102,7 @@ func overviewPage(r *request) error {
 		}
 	}
 	v.Problems = r.problems(v.Statuses)
+	v.Map = r.drawMap(answers)
 	v.draw(sumCounts(answers), over.Step)
 	return r.show("overview", page{Title: "Overview", Section: "overview", Live: true, Data: v})
 }

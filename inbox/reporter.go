@@ -77,16 +77,16 @@ func (r *reporter) count(j *job, d *delivery, result Result, p *decide.Parking) 
 	}
 	if result == Applied || p != nil && p.Attempted {
 		o.Attempt = d.Attempt
-		first, later := stats.FirstFailure, stats.RetryFailure
+		first, later, topic := stats.FirstFailure, stats.RetryFailure, ""
 		if result == Applied {
-			first, later = stats.FirstSuccess, stats.RetrySuccess
+			first, later, topic = stats.FirstSuccess, stats.RetrySuccess, d.Topic
 			d.route.applied.Add(1)
 		}
 		if d.Attempt == 1 {
 			o.Budget.Deposit()
 			later = first
 		}
-		r.stats.Add(r.consumer, later, 1)
+		r.stats.AddOn(r.consumer, topic, later, 1)
 	}
 	switch result {
 	case Duplicate:

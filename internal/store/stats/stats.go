@@ -5,6 +5,7 @@ package stats
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,6 +40,12 @@ const (
 	Ignored      Metric = "ignored"
 )
 
+// byTopic starts the metric that counts a consumer's successes on one topic.
+const byTopic = "topic:"
+
+// Topic returns the topic of a metric that counts a consumer's successes on it.
+func (m Metric) Topic() (topic string, ok bool) { return strings.CutPrefix(string(m), byTopic) }
+
 const (
 	flushEvery   = 3 * time.Second
 	flushTimeout = 5 * time.Second
@@ -51,6 +58,8 @@ const (
 type series struct {
 	name   string
 	metric Metric
+	// topic, unless empty, has the count stored a second time, under that topic.
+	topic string
 }
 
 // A Recorder gathers counts in memory. It is safe for concurrent use.
@@ -68,10 +77,13 @@ func New(schema pgschema.Name, kind Kind) *Recorder {
 }
 
 // Add counts n events.
-func (r *Recorder) Add(name string, metric Metric, n int) {
+func (r *Recorder) Add(name string, metric Metric, n int) { r.AddOn(name, "", metric, n) }
+
+// AddOn is Add for successes, which also count for their topic unless that is empty.
+func (r *Recorder) AddOn(name, topic string, metric Metric, n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := series{name, metric}
+	s := series{name, metric, topic}
 	if _, known := r.counts[s]; n != 0 && (known || len(r.counts) < maxSeries) {
 		r.counts[s] += int64(n)
 	}
@@ -110,12 +122,18 @@ func (r *Recorder) Flush(ctx context.Context, db pgtx.DB) error {
 		names, metrics []string
 		counts         []int64
 	)
+	rows := map[series]int64{}
 	r.mu.Lock()
 	for s, n := range r.counts {
-		names, metrics, counts = append(names, s.name), append(metrics, string(s.metric)), append(counts, n)
+		if rows[series{name: s.name, metric: s.metric}] += n; s.topic != "" {
+			rows[series{name: s.name, metric: Metric(byTopic + s.topic)}] += n
+		}
 	}
 	clear(r.counts)
 	r.mu.Unlock()
+	for s, n := range rows {
+		names, metrics, counts = append(names, s.name), append(metrics, string(s.metric)), append(counts, n)
+	}
 	if len(names) == 0 {
 		return nil
 	}
