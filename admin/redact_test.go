@@ -18,6 +18,8 @@ var notContent = strings.Fields(`
 	Event.Place Event.Name Event.ID Event.Ref Event.What Event.Summary Event.Who Event.Why Event.TraceID
 	Outcome.Database Outcome.Action Obstacle.Why Replay.Consumer Replay.Topic Replay.Type Replay.State Replay.Fault
 	Story.Database Story.Notes Sighting.ID Sighting.Topic Sighting.Type Sighting.Place Sighting.Name Sighting.State Sighting.Ref
+	Sighting.Database Sighting.Reason Sighting.Summary Sighting.WaitsFor Trace.Summary Trace.Notes DatabaseError.Database DatabaseError.Error
+	Journey.ID Journey.Topic Journey.Type Journey.CausedBy
 	AdoptOutcome.As AdoptOutcome.Sequences PendingMessage.Topic PendingMessage.ID PendingMessage.Type
 	Finding.Check Finding.Level Finding.Name Finding.Text Finding.Fix Finding.Detail FirstMessage.Topic FirstMessage.Type FirstMessage.Ref
 	Entry.Who Entry.Role Entry.Action Entry.Kind Entry.Name Entry.Subject Entry.Ref Entry.Why Entry.Detail Tally.States
