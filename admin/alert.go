@@ -10,7 +10,6 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/alert"
 	"github.com/postroom/postroom/internal/store/cases"
-	"github.com/postroom/postroom/internal/store/history"
 	"github.com/postroom/postroom/internal/store/once/onceadmin"
 	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/wire/text"
@@ -119,13 +118,16 @@ func (w *Alerter) compose(tx *session.Tx, d alert.Delivery) (Alert, error) {
 }
 
 func (w *Alerter) composeCondition(tx *session.Tx, a Alert) (Alert, error) {
-	s, err := history.Read(tx.Ctx, querier(tx), tx.Schema)
-	for _, c := range conditionsOf(s, time.Time{}) {
+	_, conditions, err := readConditions(tx, time.Time{})
+	for _, c := range conditions {
 		if c.id == a.Group {
 			a.Summary, a.Advice = text.Printable(a.Database+": "+c.Text), c.Fix
+			if a.Link = w.link("history", url.Values{}); c.Check == checkUnaccounted {
+				a.Link = w.link("", url.Values{})
+			}
 		}
 	}
-	a.Group, a.Open, a.Cases, a.Link = "", 1, []AlertCase{}, w.link("history", url.Values{})
+	a.Group, a.Open, a.Cases = "", 1, []AlertCase{}
 	return a, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/postroom/postroom/internal/store/cases"
 	"github.com/postroom/postroom/internal/store/history"
 	"github.com/postroom/postroom/internal/store/session"
+	"github.com/postroom/postroom/internal/store/verification"
 )
 
 // gatherBatch bounds how many cases of a kind one transaction keeps locked.
@@ -22,13 +23,13 @@ func gatherAlerts(tx *session.Tx, forget time.Duration) (more bool, err error) {
 	if err := alert.Forget(tx, forget); err != nil {
 		return false, err
 	}
-	s, err := history.Read(tx.Ctx, querier(tx), tx.Schema)
+	// A loss is over before its row is forgotten, so it gets one alert. The other conditions get reminders.
+	database, conditions, err := readConditions(tx, tx.Now.Add(-forget))
 	if err != nil {
 		return false, err
 	}
-	// A loss is over before its row is forgotten, so it gets one alert. The need for an adoption gets reminders.
-	for _, c := range conditionsOf(s, tx.Now.Add(-forget)) {
-		if err := alert.Raise(tx, alert.Key{Kind: kindDatabase, Name: s.Database, Reason: c.Check, GroupID: c.id}); err != nil {
+	for _, c := range conditions {
+		if err := alert.Raise(tx, alert.Key{Kind: kindDatabase, Name: database, Reason: c.Check, GroupID: c.id}); err != nil {
 			return false, err
 		}
 	}
@@ -43,6 +44,16 @@ func gatherAlerts(tx *session.Tx, forget time.Duration) (more bool, err error) {
 		more = more || len(marked) == gatherBatch
 	}
 	return more, nil
+}
+
+// readConditions returns the database's own name, and its conditions but for the losses detected until a time.
+func readConditions(tx *session.Tx, after time.Time) (database string, _ []condition, _ error) {
+	s, err := history.Read(tx.Ctx, querier(tx), tx.Schema)
+	if err != nil {
+		return "", nil, err
+	}
+	results, err := verification.Current(tx)
+	return s.Database, append(conditionsOf(s, after), unaccountedConditions(results)...), err
 }
 
 func addToAlerts(tx *session.Tx, kind state.Kind, marked []cases.Alerted) error {

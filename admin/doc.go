@@ -17,6 +17,9 @@
 // dry run counted, and only if they are still in that state. A discard frees no message that it has yet to
 // reach, wherever it stops. An [Outcome] counts only what has committed, and says what is unknown.
 //
+// Accounted: for a topic and a stretch of time, [Verify] shows that each published message is in Kafka, and what each
+// consumer did with it. What it cannot check, it names and does not pass.
+//
 // NeverAll: a change with an empty [Filter] is refused.
 //
 // StableJSON: the JSON of these types only ever gains fields. A list is never null, a time is
@@ -48,5 +51,7 @@ package admin
 //   - erase.go, erase_plan.go, trace.go: erasing and tracing what that search finds.
 //   - status.go, lag.go, problems.go, measure.go, counts.go, audit.go: the status, what is stuck, gauges,
 //     charts and the audit log.
+//   - verification.go, verify*.go: a verification's result; its steps, its reads of Kafka and of consumers, its report
+//     and its schedule. The comparison itself is in internal/account, without I/O.
 //   - doctor*.go: checks of the server, the privileges and Kafka.
 //   - alerter.go, alert*.go: the alerter's loop; gathering, composing and posting alerts.

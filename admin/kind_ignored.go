@@ -28,7 +28,7 @@ func (ignoredKind) apply(tx *session.Tx, c change, rows []cases.Row) (records []
 			}
 			detail["replay"] = strconv.FormatInt(replay, 10)
 		}
-		if err := inboxadmin.ForgetIgnored(tx, row); err != nil {
+		if detail["offsets"], err = inboxadmin.ForgetIgnored(tx, row); err != nil {
 			return nil, err
 		}
 		records = append(records, recordOf(row, detail))

@@ -23,7 +23,7 @@ func (a *Admin) Measure(ctx context.Context, report func(metric string, value fl
 		if whole, err = catalog.ReadsAll(tx); err != nil {
 			return err
 		}
-		if err := each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics); err != nil || !whole {
+		if err := each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readVerifications); err != nil || !whole {
 			return err
 		}
 		if alertAge, err = alert.OldestSeconds(tx); err != nil {
@@ -37,6 +37,7 @@ func (a *Admin) Measure(ctx context.Context, report func(metric string, value fl
 	m := meter(report)
 	m.history(r.History)
 	m.outbox(&r.Status)
+	m.verifications(r.verifications)
 	if !whole {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/postroom/postroom/internal/store/once/onceadmin"
 	"github.com/postroom/postroom/internal/store/relay/relayadmin"
 	"github.com/postroom/postroom/internal/store/session"
+	"github.com/postroom/postroom/internal/store/verification"
 )
 
 // Status is how one database stands.
@@ -160,7 +161,7 @@ func (a *Admin) status(ctx context.Context, limit int64) (statusReader, error) {
 	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}, CountLimit: limit}}
 	err := a.read(ctx, "read the status", func(tx *session.Tx) error {
 		r.At = tx.Now
-		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readPositions, r.readOperations, r.readBudgets)
+		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readPositions, r.readOperations, r.readBudgets, r.readVerifications)
 	})
 	if err != nil {
 		return statusReader{}, err
@@ -174,6 +175,7 @@ func (a *Admin) status(ctx context.Context, limit int64) (statusReader, error) {
 type statusReader struct {
 	Status
 	floods, gaps, ignored int64
+	verifications         []verification.Result
 	// hadRelay and ranLately tell what has stopped from what never ran. routed is whether the active relay knows a topic.
 	hadRelay, routed bool
 	ranLately        []string

@@ -54,7 +54,8 @@ var apiRoutes = map[string]route{
 	"aside": apiRead(paged(readAside), func(r *request, s *admin.Admin, q query[admin.AsideFilter]) (admin.AsideList, error) {
 		return s.Aside(r.Context(), q.filter, q.page)
 	}),
-	"changes": {post: apiChange},
+	"verification": {get: apiVerify},
+	"changes":      {post: apiChange},
 }
 
 // apiRead makes a route that reads its parameters, refuses any other, and then asks one database.

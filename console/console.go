@@ -41,6 +41,8 @@ type handler struct {
 	databases []*admin.Admin
 	hosts     hostSet
 	origins   http.CrossOriginProtection
+
+	verifications verifyRuns
 }
 
 // New returns a console for databases, each of which needs a name of its own. It does not touch them.
@@ -88,6 +90,7 @@ var pageRoutes = map[string]route{
 	"search":      {get: searchPage},
 	"audit":       {get: auditPage},
 	"checks":      {get: checksPage},
+	"verify":      {get: verifyPage},
 	"history":     {get: historyPage},
 	"adopt":       {get: adoptPage, post: submitAdoption},
 	"confirm":     {get: confirmPage, post: submitChange},

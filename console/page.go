@@ -132,7 +132,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"notice": func(tone, title, text string) notice { return notice{Tone: tone, Title: title, Text: text} },
 	}).ParseFS(templateFiles, "templates/layout.html", "templates/parts.html", "templates/map.html"))
 	pages := map[string]*template.Template{}
-	for _, name := range []string{"overview", "queue", "list", "item", "search", "audit", "checks", "history", "adopt", "confirm", "outcome", "error"} {
+	for _, name := range []string{"overview", "queue", "list", "item", "search", "audit", "checks", "verify", "history", "adopt", "confirm", "outcome", "error"} {
 		pages[name] = template.Must(template.Must(shared.Clone()).ParseFS(templateFiles, "templates/"+name+".html"))
 	}
 	return pages

@@ -55,7 +55,7 @@ func auditFacts(e admin.Entry) (facts []field) {
 	for _, name := range sortedKeys(e.Detail) {
 		value := e.Detail[name]
 		switch name {
-		case "behind":
+		case "behind", "offsets":
 			continue
 		case "behind_count":
 			name = "messages behind it"

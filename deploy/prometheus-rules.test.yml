@@ -260,6 +260,31 @@ tests:
               summary: Database shop was restored, copied or moved, and waits for postroom adopt.
               runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomunadopted
 
+  - name: a verification finds messages missing, and then the schedule stops
+    interval: 1m
+    input_series:
+      - series: 'postroom_unaccounted_messages{job="j", database="shop", topic="orders", consumer="billing"}'
+        values: 0x3 2x5
+      - series: 'postroom_verification_overdue_seconds{job="j", database="shop", topic="orders", consumer="billing"}'
+        values: 0x3 4000x5
+    alert_rule_test:
+      - {eval_time: 3m, alertname: PostroomUnaccounted, exp_alerts: []}
+      - {eval_time: 3m, alertname: PostroomVerificationStopped, exp_alerts: []}
+      - eval_time: 7m
+        alertname: PostroomUnaccounted
+        exp_alerts:
+          - exp_labels: {job: j, database: shop, topic: orders, consumer: billing, severity: critical}
+            exp_annotations:
+              summary: Messages of topic orders are lost or missing.
+              runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomunaccounted
+      - eval_time: 7m
+        alertname: PostroomVerificationStopped
+        exp_alerts:
+          - exp_labels: {job: j, database: shop, severity: warning}
+            exp_annotations:
+              summary: The scheduled verification of database shop is over an hour late.
+              runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomverificationstopped
+
   - name: no replica can read the database
     interval: 1m
     input_series:

@@ -126,6 +126,21 @@ groups:
           summary: "Database {{ $labels.database }} was restored, copied or moved, and waits for postroom adopt."
           runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomunadopted
 
+      - alert: PostroomUnaccounted
+        expr: max by (job, database, topic, consumer) (postroom_unaccounted_messages) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages of topic {{ $labels.topic }} are lost or missing."
+          runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomunaccounted
+
+      - alert: PostroomVerificationStopped
+        expr: max by (job, database) (postroom_verification_overdue_seconds) > 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The scheduled verification of database {{ $labels.database }} is over an hour late."
+          runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomverificationstopped
+
       - alert: PostroomAlertsUndelivered
         expr: max by (job, database) (postroom_alert_undelivered_age_seconds) > 300
         for: 1m

@@ -78,6 +78,7 @@ func TestJSONReferenceMatchesAdmin(t *testing.T) {
 	for _, root := range []any{
 		admin.Status{}, admin.Report{}, admin.CaseList{}, admin.GroupList{}, admin.Detail{}, admin.Trace{}, admin.AuditList{},
 		admin.ReplayList{}, admin.ReplayOutcome{}, admin.Erasure{}, admin.AdoptOutcome{}, admin.AsideList{}, admin.Outcome{}, admin.Count{}, admin.Alert{},
+		admin.Verification{},
 	} {
 		want.add(reflect.TypeOf(root))
 	}

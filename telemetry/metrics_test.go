@@ -162,6 +162,7 @@ func (r *rig) watchFilled() {
 	db.Do(`INSERT INTO postroom.budget (name, burst, balance, per_second, settled_at) VALUES ('psp', 10, 10, 1, now())`)
 	db.Do(`INSERT INTO postroom.inbox_worker (id, consumer, host, pid, owner, group_id, topics, can_replay, partitions, fault, seen_at)
 VALUES (1, 'billing', '', 1, '', 'billing', '{orders}', true, '[{"topic": "orders", "partition": 0, "next": 3, "end": 10}]', '', now() + '1 hour')`)
+	db.Do(`INSERT INTO postroom.verification VALUES ('orders', 'billing', now() - interval '1 hour', now(), now(), 2, true)`)
 	a, err := admin.New(db.DB, admin.Config{Name: "shop", Schema: db.Schema})
 	testenv.Must(r.t, err)
 	testenv.Must(r.t, r.Watch(a))
@@ -181,6 +182,7 @@ func TestNoSilence_WhatIsStuckShowsInTheGauges(t *testing.T) {
 		consumer_lag_offsets{consumer="billing",database="shop"} 7
 		operations{database="shop",operation="charge",state="unknown"} 1
 		needs_person_cases{database="shop",kind="parked"} 10
+		unaccounted_messages{consumer="billing",database="shop",topic="orders"} 2
 		shared_budget_remaining_retries{budget="psp",database="shop"} 10`)
 	if r.has(`outbox_oldest_age_seconds{database="shop"} 0`) || r.has(`faults{database="shop"} 0`) {
 		t.Error("a backlog without a relay has no age, or is no fault")

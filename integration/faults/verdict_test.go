@@ -148,7 +148,9 @@ func (w *world) verdict() judge.Verdict {
 		e.Balances[b.Account] = b.Balance
 	}
 	w.summarize(e)
-	return judge.Judge(e)
+	v := judge.Judge(e)
+	w.requireAgreement(e, v)
+	return v
 }
 
 func (w *world) reportedDeadLetters() (n int) {

@@ -59,6 +59,12 @@ func record(t *testing.T, file string) {
 	w.alert(func(context.Context, admin.Alert) error { return errors.New("the pager is away") })
 	w.awaitRows("alert WHERE tries > 0")
 	w.awaitRows("stat")
+	withKafka := must(admin.New(db.DB, admin.Config{Kafka: w.kafka}))(t)
+	stopVerifying := testenv.Go(t, func(ctx context.Context) error {
+		return admin.VerifyEvery(ctx, admin.VerifySchedule{Topic: "orders", Logger: testenv.Logger(t)}, withKafka)
+	})
+	w.awaitRows("verification")
+	stopVerifying()
 	w.recordUnfinished(kafka)
 	dump(t, db.URL, file)
 }

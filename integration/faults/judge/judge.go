@@ -136,8 +136,8 @@ type court struct {
 	failures                  map[string]Failure
 }
 
-// LostByKafka returns the ids of the records that a deposed leader held, and that are not in their place in the log.
-func (e Evidence) LostByKafka() map[string]bool {
+// gone returns the records that a deposed leader held, and that are not in their place in the log.
+func (e Evidence) gone() map[Record]bool {
 	gone := map[Record]bool{}
 	for _, r := range e.Deposed {
 		gone[r] = true
@@ -145,8 +145,13 @@ func (e Evidence) LostByKafka() map[string]bool {
 	for _, r := range e.Log {
 		delete(gone, r)
 	}
+	return gone
+}
+
+// LostByKafka returns the ids of the records that are gone.
+func (e Evidence) LostByKafka() map[string]bool {
 	ids := map[string]bool{}
-	for r := range gone {
+	for r := range e.gone() {
 		ids[r.ID] = true
 	}
 	return ids

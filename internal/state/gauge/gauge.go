@@ -25,6 +25,9 @@ const (
 	Unadopted        = "postroom_unadopted"
 	SetAside         = "postroom_set_aside_messages"
 	LastLoss         = "postroom_last_loss_timestamp_seconds"
+	Unaccounted      = "postroom_unaccounted_messages"
+	VerifyIncomplete = "postroom_verification_incomplete"
+	VerifyOverdue    = "postroom_verification_overdue_seconds"
 	AlertAge         = "postroom_alert_undelivered_age_seconds"
 )
 
@@ -58,5 +61,8 @@ var All = map[string]Spec{
 	Unadopted:        {"1 while a restored, copied or moved database waits for postroom adopt.", nil},
 	SetAside:         {"Messages that an adoption set aside.", nil},
 	LastLoss:         {"When the database was last found to have lost commits, or 0.", nil},
+	Unaccounted:      {"Messages that the last scheduled verification found missing in a consumer or, without one, lost by Kafka.", []string{"topic", "consumer"}},
+	VerifyIncomplete: {"1 if the last scheduled verification could not check everything.", []string{"topic", "consumer"}},
+	VerifyOverdue:    {"How long ago the next scheduled verification was due, or 0.", []string{"topic", "consumer"}},
 	AlertAge:         {"Age of the oldest alert that its receiver has not taken, or 0.", nil},
 }

@@ -28,7 +28,7 @@ RETURNING encode(postroom.inbox_pack(message_id), 'hex'), suspect, crashes`
 
 // Mark notes that the replica is about to run messages. Those that have a claim are left out, unless claimed is true.
 func (r *Replica) Mark(ctx context.Context, ids []string, claimed bool) ([]Mark, error) {
-	packed, byPacked := packAll(ids), make(map[string]string, len(ids))
+	packed, byPacked := PackAll(ids), make(map[string]string, len(ids))
 	for i, id := range ids {
 		byPacked[packed[i]] = id
 	}
@@ -63,7 +63,7 @@ func (r *Replica) Unmark(ctx context.Context, ids []string) error {
 		if _, err := s.tx.ExecContext(s.ctx, markSettingsSQL); err != nil {
 			return 0, err
 		}
-		return s.exec(unmarkSQL, r.cfg.Consumer, r.id, pgtx.Array(packAll(ids)))
+		return s.exec(unmarkSQL, r.cfg.Consumer, r.id, pgtx.Array(PackAll(ids)))
 	})
 	return err
 }

@@ -34,7 +34,8 @@ func Name(s string) string {
 // postroom.inbox_text makes text of it.
 func hexText(s string) string { return hex.EncodeToString([]byte(s)) }
 
-func packAll(ids []string) []string {
+// PackAll returns ids as claims hold them, in hexadecimal.
+func PackAll(ids []string) []string {
 	packed := make([]string, len(ids))
 	for i, id := range ids {
 		packed[i] = pack(id)

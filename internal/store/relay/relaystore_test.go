@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func begin(t *testing.T, db *testenv.Database) *relaystore.Term {
+func begin(t testing.TB, db *testenv.Database) *relaystore.Term {
 	t.Helper()
 	id := uuid.New()
 	db.Do(`UPDATE postroom.relay_lease SET expires_at = now()`)

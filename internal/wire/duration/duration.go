@@ -30,3 +30,16 @@ func Parse(s string) (time.Duration, error) {
 	}
 	return d, nil
 }
+
+// ParseTime takes RFC 3339, a date in UTC, or how long ago. It never returns the zero time, which means no bound.
+func ParseTime(s string, now time.Time) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t, err := time.Parse(layout, s); err == nil && t.Year() > 1 && t.Year() < 9999 {
+			return t, nil
+		}
+	}
+	if d, err := Parse(s); err == nil && d >= 0 {
+		return now.Add(-d), nil
+	}
+	return time.Time{}, errors.New("use a time such as 2026-03-01T09:30:00Z, a date, or how long ago, such as 90m or 2d")
+}

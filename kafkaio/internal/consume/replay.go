@@ -81,7 +81,7 @@ func (s *Source) read(ctx context.Context, tp broker.TopicPartition, from, to in
 	if err != nil {
 		return none, err
 	}
-	got, err := fetchOne(ctx, p, md, tp, from)
+	got, err := fetchOne(ctx, p, md, tp, from, to)
 	if errors.Is(err, kafka.OffsetOutOfRange) {
 		start, end, err := p.Extent(ctx, md, tp)
 		switch {
@@ -104,8 +104,12 @@ func (s *Source) read(ctx context.Context, tp broker.TopicPartition, from, to in
 		return transport.Fetched{Next: got.lastStable, End: got.lastStable}, nil
 	case from < got.highWater:
 		return none, fmt.Errorf("a producer's transaction is still open there: %w", kafka.OffsetNotAvailable)
-	default:
-		return transport.Fetched{Next: to, End: got.lastStable}, nil
+	default: // a new leader's end may trail the last one's for a moment, which it admits only when asked for offsets
+		_, end, err := p.Extent(ctx, md, tp)
+		if err == nil && from < end {
+			err = kafka.OffsetNotAvailable
+		}
+		return transport.Fetched{Next: to, End: got.lastStable}, err
 	}
 	if !s.decoding.Take(ctx) {
 		return none, ctx.Err()
@@ -119,13 +123,15 @@ func (s *Source) read(ctx context.Context, tp broker.TopicPartition, from, to in
 	return transport.Fetched{Records: d.Take(), Next: d.Next, End: got.lastStable, Bytes: bytes}, nil
 }
 
-// fetchOne returns what a partition holds now, from an offset on.
-func fetchOne(ctx context.Context, p *broker.Pool, md *broker.Metadata, tp broker.TopicPartition, from int64) (*fetchResult, error) {
+// fetchOne returns what a partition holds now, from an offset on. It asks for less if few offsets are wanted.
+func fetchOne(ctx context.Context, p *broker.Pool, md *broker.Metadata, tp broker.TopicPartition, from, to int64) (*fetchResult, error) {
 	addr, err := md.Leader(tp)
 	if err != nil {
 		return nil, err
 	}
-	req := fetchRequest{maxBytes: maxShare, wants: []fetchWant{{tp, md.Topics[tp.Topic].ID, md.LeaderEpoch(tp), from, maxShare}}}
+	const usualRecord = 1 << 10
+	bytes := max(int(min(to-from, maxShare/usualRecord))*usualRecord, minShare)
+	req := fetchRequest{maxBytes: bytes, wants: []fetchWant{{tp, md.Topics[tp.Topic].ID, md.LeaderEpoch(tp), from, bytes}}}
 	for {
 		var res fetchResponse
 		if err := fetch(ctx, p, addr, &req, &res); err != nil {

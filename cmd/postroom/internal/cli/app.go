@@ -29,7 +29,7 @@ type App struct {
 // A Group makes top-level commands.
 type Group func(*App) []*cobra.Command
 
-// Run returns the exit code: 0 on success, 1 on failure, 2 on a wrong call.
+// Run returns the exit code: 0 on success, 1 on failure, 2 on a wrong call, 3 for [ErrIncomplete].
 func (a *App) Run(ctx context.Context, args []string, groups ...Group) int {
 	root := a.Root(groups...)
 	root.SetArgs(args)
@@ -39,6 +39,9 @@ func (a *App) Run(ctx context.Context, args []string, groups ...Group) int {
 	}
 	for line := range strings.SplitSeq(Addressed(strings.TrimSpace(err.Error()), a.Database.Only, a.Database.Schema), "\n") {
 		fmt.Fprintln(a.Stderr, "postroom:", text.Printable(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	if errors.Is(err, ErrIncomplete) {
+		return 3
 	}
 	if errors.As(err, new(failure)) && !errors.As(err, new(usageError)) {
 		return 1

@@ -13,6 +13,9 @@ import (
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
+// ErrIncomplete is for a check that found no fault, and cannot rule one out.
+var ErrIncomplete = errors.New("not everything could be checked")
+
 // A failure comes from a command that started. Cobra's own errors are wrong calls.
 type failure struct{ error }
 

@@ -51,7 +51,7 @@ func keyFlags(cmd *cobra.Command, to *[]byte, usage string) {
 
 func timeFlag(flags *pflag.FlagSet, to *time.Time, name, usage string) {
 	flags.Var(&choice{set: func(s string) (err error) {
-		*to, err = parseTime(s, time.Now())
+		*to, err = duration.ParseTime(s, time.Now())
 		return err
 	}}, name, usage)
 }
@@ -63,22 +63,9 @@ func boundFlag(flags *pflag.FlagSet, at *time.Time, ago **time.Duration, name, u
 			*ago = &d
 			return nil
 		}
-		*at, err = parseTime(s, time.Now())
+		*at, err = duration.ParseTime(s, time.Now())
 		return err
 	}}, name, usage)
-}
-
-// parseTime takes RFC 3339, a date in UTC, or how long ago. It never returns the zero time, which means no bound.
-func parseTime(s string, now time.Time) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, s); err == nil && t.Year() > 1 && t.Year() < 9999 {
-			return t, nil
-		}
-	}
-	if d, err := duration.Parse(s); err == nil && d >= 0 {
-		return now.Add(-d), nil
-	}
-	return time.Time{}, errors.New("use a time such as 2026-03-01T09:30:00Z, a date, or how long ago, such as 90m or 2d")
 }
 
 // pageFlags ask for part of a list.

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/postroom/postroom/internal/wire/duration"
 )
 
 func FuzzParseTime(f *testing.F) {
@@ -12,7 +14,7 @@ func FuzzParseTime(f *testing.F) {
 	}
 	now := time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
 	f.Fuzz(func(t *testing.T, given string) {
-		got, err := parseTime(given, now)
+		got, err := duration.ParseTime(given, now)
 		if err != nil {
 			return
 		}

@@ -22,6 +22,7 @@ func Commands(shared *cli.App) []*cobra.Command {
 		a.listCommand(),
 		a.showCommand(),
 		a.traceCommand(),
+		a.verifyCommand(),
 		a.auditCommand(),
 		a.exportCommand(),
 

@@ -65,9 +65,9 @@ func ReplayIgnored(tx *session.Tx, ignored cases.Row) (int64, error) {
 	return session.One[int64](tx, replayIgnoredSQL, ignored.Ref.Number())
 }
 
-// ForgetIgnored ends a case.
-func ForgetIgnored(tx *session.Tx, ignored cases.Row) error {
-	return session.Exec(tx, `DELETE FROM postroom.inbox_ignored WHERE id = $1`, ignored.Ref.Number())
+// ForgetIgnored ends a case, and returns its offsets as JSON. [NotedRanges] reads them from the audit entry.
+func ForgetIgnored(tx *session.Tx, ignored cases.Row) (string, error) {
+	return session.One[string](tx, `DELETE FROM postroom.inbox_ignored WHERE id = $1 RETURNING offsets::text`, ignored.Ref.Number())
 }
 
 // An IgnoredType is the messages of one type that a consumer has ignored. admin.IgnoredType describes the fields.

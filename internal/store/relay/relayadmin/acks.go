@@ -18,15 +18,15 @@ const acksSQL = `
 SELECT at, batches[array_position(topics, $1)] AS data FROM (
     SELECT *, sum(pg_column_size(batches)) OVER (ORDER BY at ROWS UNBOUNDED PRECEDING) - pg_column_size(batches) AS before
     FROM postroom.acknowledged WHERE at > $2 AND at <= $3 AND $1::text = ANY (topics) ORDER BY at LIMIT 5000) page
-WHERE before < 1 << 20 ORDER BY at`
+WHERE before < $4 ORDER BY at`
 
-// Acks returns a topic's batches from about a MiB of the rows that were written after one time and until another.
+// Acks returns a topic's batches from about so many bytes of the rows that were written after one time and until another.
 // next is the time to go on after, or zero if there were no such rows.
-func Acks(tx *session.Tx, topic string, after, until time.Time) (acks []relaydata.Ack, next time.Time, _ error) {
+func Acks(tx *session.Tx, topic string, after, until time.Time, bytes int) (acks []relaydata.Ack, next time.Time, _ error) {
 	rows, err := session.All[struct {
 		At   time.Time
 		Data []byte
-	}](tx, acksSQL, topic, after, until)
+	}](tx, acksSQL, topic, after, until, bytes)
 	if err != nil {
 		return nil, next, err
 	}

@@ -1,0 +1,168 @@
+package account
+
+import "slices"
+
+// An Outcome is what a consumer did with a message.
+type Outcome int
+
+// The outcomes. Those before Missing leave the question open.
+const (
+	Unchecked    Outcome = iota // its database did not answer
+	Unplaced                    // it has no claim, and no position shows whether it was read
+	Unidentified                // it has no claim under the id that it seems to have
+	Reused                      // the claim of its id is for another topic, key or type
+	Expired                     // Kafka has removed it, and its id with it
+	Purged                      // its claim may have been purged
+	Missing
+	Applied
+	Parked
+	Discarded
+	Ignored
+	BeforeStart
+	Pending
+	outcomes
+)
+
+// A Claim is what a consumer's claims and parked messages say of a message.
+type Claim string
+
+// The claims.
+const (
+	NoClaim        Claim = "none"
+	OtherClaim     Claim = "other"
+	AppliedClaim   Claim = "applied"
+	ParkedClaim    Claim = "parked"
+	DiscardedClaim Claim = "discarded"
+)
+
+// Progress is what a consumer's database says of the messages that have no claim.
+// It must be from the claims' snapshot, or a message that was applied in between would look missing.
+type Progress struct {
+	// Positions is nil for a consumer that stores none. A partition that is not in it has yet to be started.
+	Positions map[int]Position
+	// Ranges are by partition.
+	Ranges  map[int][]Noted
+	Stopped bool
+	// Types has those that it handles or has handled, with AnyType for a handler of all.
+	Types []string
+	// PurgedThrough has the newest Time that was purged, by type. That of AnyType is for all.
+	PurgedThrough map[string]int64
+	// PurgedUndated means that some claim without a time was purged.
+	PurgedUndated bool
+}
+
+const (
+	// AnyType stands for all types.
+	AnyType = "*"
+	// Unhandled stands for the types that have no handler.
+	Unhandled = "\t"
+)
+
+// A Position is the offset that a consumer reads next, and that at which it began. Chosen means that its settings said so.
+type Position struct {
+	Next, Floor int64
+	Chosen      bool
+}
+
+// A Noted is offsets among which a consumer has recorded an outcome without claims, for the messages of a type.
+type Noted struct {
+	From, To int64
+	Type     string
+	// Outcome is Ignored, Pending for a replay that has yet to get there, or Missing for what expired unread.
+	Outcome Outcome
+}
+
+func (p *Progress) handles(m Message) bool {
+	return len(p.Types) == 0 || slices.Contains(p.Types, m.Type) || slices.Contains(p.Types, AnyType)
+}
+
+func (p *Progress) noted(m Message, as Outcome) bool {
+	return slices.ContainsFunc(p.Ranges[m.Partition], func(n Noted) bool {
+		return n.Outcome == as && n.From <= m.Offset && m.Offset < n.To &&
+			(n.Type == m.Type || n.Type == AnyType || n.Type == Unhandled && !p.handles(m))
+	})
+}
+
+func (p *Progress) purged(m Message) bool {
+	if m.Time == 0 {
+		return p.PurgedUndated
+	}
+	return m.Time <= max(p.PurgedThrough[m.Type], p.PurgedThrough[AnyType])
+}
+
+// A Consumer counts what one consumer did.
+type Consumer struct {
+	Counts [outcomes]int64
+	// Missed has the first missing messages, and Replays, by partition, the offsets of all that Kafka still has.
+	Missed  []Message
+	Replays map[int]Range
+
+	// reads has the other producers' formats by whose ids some claim has been found.
+	reads [formats]bool
+}
+
+// Judge counts messages, by their claims. p may be nil if none is NoClaim or OtherClaim.
+func (c *Consumer) Judge(messages []Message, claims []Claim, p *Progress) {
+	for i, m := range messages {
+		c.reads[m.Format] = c.reads[m.Format] || claims[i] != NoClaim
+	}
+	for i, m := range messages {
+		outcome := c.outcome(m, claims[i], p)
+		if c.Counts[outcome]++; outcome == Missing {
+			c.miss(m)
+		}
+	}
+}
+
+func (c *Consumer) outcome(m Message, claim Claim, p *Progress) Outcome {
+	switch claim {
+	case AppliedClaim:
+		return Applied
+	case ParkedClaim:
+		return Parked
+	case DiscardedClaim:
+		return Discarded
+	}
+	at, started := p.Positions[m.Partition]
+	ahead := p.Positions != nil && (!started || m.Offset >= at.Next)
+	switch {
+	case at.Chosen && m.Offset < at.Floor:
+		return BeforeStart
+	case m.ID == "" && (p.noted(m, Missing) || started && ahead && p.Stopped): // a running one's position trails its work
+		return Missing
+	case m.ID == "":
+		return Expired
+	case ahead, p.noted(m, Pending):
+		return Pending
+	case p.noted(m, Ignored):
+		return Ignored
+	case m.Format > Header && !c.reads[m.Format]: // its type is as much a guess as its id
+		return Unidentified
+	case !p.handles(m):
+		return Ignored
+	case claim == OtherClaim:
+		return Reused
+	case p.purged(m):
+		return Purged
+	case !started || m.Offset < at.Floor:
+		return Unplaced
+	}
+	return Missing
+}
+
+func (c *Consumer) miss(m Message) {
+	if len(c.Missed) < MaxListed {
+		c.Missed = append(c.Missed, m)
+	}
+	if m.ID == "" {
+		return
+	}
+	if c.Replays == nil {
+		c.Replays = map[int]Range{}
+	}
+	r, known := c.Replays[m.Partition]
+	if !known {
+		r = Range{m.Partition, m.Offset, m.Offset}
+	}
+	c.Replays[m.Partition] = Range{m.Partition, min(r.From, m.Offset), max(r.To, m.Offset+1)}
+}

@@ -1,0 +1,173 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/postroom/postroom/internal/run/wait"
+	"github.com/postroom/postroom/internal/state/gauge"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
+	"github.com/postroom/postroom/internal/store/session"
+	"github.com/postroom/postroom/internal/store/verification"
+	"github.com/postroom/postroom/internal/wire"
+)
+
+// A VerifySchedule says what to verify again and again. The zero value is ready to use.
+type VerifySchedule struct {
+	// Every is the time from one round's start to the next. Zero means 15 minutes.
+	Every time.Duration
+	// Last is how far back each round looks, and so how long a finding lasts. A message that a consumer skips
+	// later than that after it was published goes unnoticed. Zero means four times Every.
+	Last time.Duration
+	// Topic and Consumer, unless empty, are the only ones to verify.
+	Topic, Consumer string
+	// Logger gets each verdict. Nil means slog.Default().
+	Logger *slog.Logger
+}
+
+// maxScheduledTopics bounds the topics that a schedule takes from one relay.
+const maxScheduledTopics = 10_000
+
+// VerifyEvery runs [Verify] on each topic that the databases publish or consume, until ctx ends. It stores the counts
+// in the databases that they are about, from where [Admin.Status], [Admin.Measure] and an [Alerter] report them.
+// It outlasts any outage, and returns an error only for a schedule that cannot work.
+func VerifyEvery(ctx context.Context, s VerifySchedule, databases ...*Admin) error {
+	s.Every, s.Logger = cmp.Or(s.Every, 15*time.Minute), cmp.Or(s.Logger, slog.Default())
+	if s.Last = cmp.Or(s.Last, 4*s.Every); s.Every < 10*time.Millisecond || s.Last < s.Every {
+		return invalidf("a schedule must look back at least as far as its interval, which must be 10ms or more; they are %v and %v", s.Last, s.Every)
+	}
+	if err := wire.CheckTopic(s.Topic); err != nil && s.Topic != "" {
+		return invalidf("the topic to verify %v", err)
+	}
+	_, err := kafkaOf(databases)
+	if err = cmp.Or(err, requireText(s.Consumer)); err != nil {
+		return err
+	}
+	// A round that was slow or failed leaves no time out.
+	verifiedTo := map[string]time.Time{}
+	for start := time.Now(); ctx.Err() == nil; start = time.Now() {
+		for _, topic := range s.topics(ctx, databases) {
+			r := VerifyRequest{Topic: topic, From: start.Add(-s.Last), To: start, Consumer: s.Consumer}
+			if to, known := verifiedTo[topic]; known && to.Before(r.From) {
+				r.From = to
+			}
+			switch err := s.verify(ctx, r, databases); {
+			case err == nil:
+				verifiedTo[topic] = start
+			case ctx.Err() == nil && (s.Topic != "" || !errors.Is(err, ErrNotFound)): // the databases remember deleted topics
+				s.Logger.ErrorContext(ctx, "a topic was not verified, and will be tried in the next round", "topic", topic, "error", err)
+			}
+		}
+		wait.Sleep(ctx, time.Until(start.Add(s.Every)))
+	}
+	return nil
+}
+
+func (s VerifySchedule) topics(ctx context.Context, databases []*Admin) (topics []string) {
+	if s.Topic != "" {
+		return []string{s.Topic}
+	}
+	for _, a := range databases {
+		found, err := a.KnownTopics(ctx)
+		if topics = append(topics, found...); err != nil && ctx.Err() == nil {
+			s.Logger.ErrorContext(ctx, "a database's topics are not known in this round", "database", a.name, "error", err)
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+// KnownTopics returns the topics that the database's relay has published to or its consumers have read, in order.
+func (a *Admin) KnownTopics(ctx context.Context) (topics []string, err error) {
+	err = a.step(ctx, "list the topics", func(tx *session.Tx) error {
+		if topics, err = relayadmin.PublishedTopics(tx, maxScheduledTopics); err != nil {
+			return err
+		}
+		readers, err := inboxadmin.Readers(tx, "")
+		topics = append(convert(readers, func(s inboxadmin.Reader) string { return s.Topic }), topics...)
+		return err
+	})
+	slices.Sort(topics)
+	return slices.Compact(topics), err
+}
+
+func (s VerifySchedule) verify(ctx context.Context, r VerifyRequest, databases []*Admin) error {
+	v, err := Verify(ctx, r, databases...)
+	if err != nil {
+		return err
+	}
+	level := map[Verdict]slog.Level{Accounted: slog.LevelInfo, Incomplete: slog.LevelWarn, Unaccounted: slog.LevelError}[v.Verdict]
+	s.Logger.Log(ctx, level, "verified", "topic", v.Topic, "from", v.From, "to", v.To, "verdict", v.Verdict, "summary", v.Summary,
+		"unchecked", convert(v.Unchecked, func(f Finding) string { return f.Check }))
+	for _, a := range databases {
+		var results []verification.Result
+		add := func(consumer string, unaccounted int64) {
+			results = append(results, verification.Result{Topic: v.Topic, Consumer: consumer, From: v.From, To: v.To, Unaccounted: unaccounted, Complete: len(v.Unchecked) == 0})
+		}
+		if slices.Contains(v.Outbox.Databases, a.name) {
+			add("", v.Kafka.Lost)
+		}
+		for _, c := range v.Consumers {
+			if c.Database == a.name {
+				add(c.Name, c.Missing)
+			}
+		}
+		if len(results) > 0 {
+			bounded, cancel := context.WithTimeout(ctx, verifyStepTime)
+			saving := a.db.Write(bounded, func(tx *session.Tx) error { return verification.Save(tx, results, s.Every) })
+			err = errors.Join(err, described("store the result in database "+a.name, saving))
+			cancel()
+		}
+	}
+	return err
+}
+
+const checkUnaccounted = "unaccounted"
+
+// unaccountedConditions returns what the last scheduled verifications found lost or missing.
+func unaccountedConditions(results []verification.Result) (list []condition) {
+	for _, r := range results {
+		if r.Unaccounted == 0 {
+			continue
+		}
+		call := fmt.Sprintf("postroom verify --topic %s --from %s --to %s", r.Topic, r.From.UTC().Format(time.RFC3339Nano), r.To.UTC().Format(time.RFC3339Nano))
+		f := Finding{Check: checkUnaccounted, Level: Fault, Name: r.Topic,
+			Text: fmt.Sprintf("Kafka has lost %s of topic %s.", plural(r.Unaccounted, "acknowledged record"), r.Topic),
+			Fix:  "Run `" + call + "` with the brokers and the topic's other databases."}
+		if r.Consumer != "" {
+			f.Text = fmt.Sprintf("Consumer %s is missing %s of topic %s.", r.Consumer, plural(r.Unaccounted, "message"), r.Topic)
+		}
+		list = append(list, condition{f, r.Topic + " " + r.Consumer})
+	}
+	return list
+}
+
+// verifyOverdue is how late a scheduled verification may be before that is a problem.
+const verifyOverdue = time.Hour
+
+func (r *statusReader) readVerifications(tx *session.Tx) (err error) {
+	r.verifications, err = verification.Current(tx)
+	for _, c := range unaccountedConditions(r.verifications) {
+		r.Problems = append(r.Problems, c.Finding)
+	}
+	if i := slices.IndexFunc(r.verifications, func(v verification.Result) bool { return seconds(v.OverdueSeconds) > verifyOverdue }); i >= 0 {
+		late := r.verifications[i]
+		r.report("verification", Warning, late.Topic, "Read the log of the process that runs verify with --every, or start it again.",
+			"The scheduled verification of topic %s is %s late.", late.Topic, seconds(late.OverdueSeconds))
+	}
+	return err
+}
+
+func (m meter) verifications(results []verification.Result) {
+	for _, r := range results {
+		m.count(gauge.Unaccounted, r.Unaccounted, r.Topic, r.Consumer)
+		m.flag(gauge.VerifyIncomplete, !r.Complete, r.Topic, r.Consumer)
+		m(gauge.VerifyOverdue, r.OverdueSeconds, r.Topic, r.Consumer)
+	}
+}
