@@ -45,10 +45,10 @@ type page struct {
 
 type notice struct {
 	ID, Tone, Title, Text string
-	// Database is named before the title, and Detail is folded away.
-	Database, Detail string
-	Facts            []tallyView
-	Links            []tab
+	// Database is named before the title. Error is a process's own words, which Step follows. Detail is more of them, folded away.
+	Database, Error, Step, Detail string
+	Facts                         []tallyView
+	Links                         []tab
 }
 
 func (r *request) notify(tone, title, text string) {
@@ -60,6 +60,9 @@ func (r *request) noticeOf(database string, f admin.Finding) notice {
 	n := notice{Tone: "warn", Title: f.Text, Text: r.step(database, f.Fix), Detail: f.Detail}
 	if f.Level == admin.Fault {
 		n.Tone = "bad"
+	}
+	if what, reported, found := strings.Cut(f.Text, ": "); found && !strings.HasSuffix(reported, ".") {
+		n.Title, n.Error, n.Text, n.Step = what+":", reported, "", n.Text
 	}
 	return n
 }
@@ -122,7 +125,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"seconds": func(s float64) string { return span(time.Duration(min(s, 1e9) * float64(time.Second))) },
 		"ago":     func(t time.Time) string { return relative(t, time.Now()) },
 		"iso":     iso,
-		"state":   stateBadge, "tone": eventTone, "cause": state.Cause, "difference": difference, "auditFacts": auditFacts, "kindName": kindName, "placeOf": placeOf, "actionName": actionName,
+		"state":   stateBadge, "tone": eventTone, "cause": state.Cause, "messageCause": messageCause, "difference": difference, "auditFacts": auditFacts, "kindName": kindName, "placeOf": placeOf, "actionName": actionName,
 		"caseTable": func(database string, cases []admin.Case) caseTable {
 			return caseTable{Database: database, Cases: cases}
 		},

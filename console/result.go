@@ -78,7 +78,7 @@ func resultNotice(result admin.Result) notice {
 		n.Facts = append(n.Facts, tallyOf("Now", own))
 	}
 	if followers.Counted > 0 {
-		n.Facts = append(n.Facts, tallyOf("Waited behind", followers))
+		n.Facts = append(n.Facts, tallyOf("Messages behind", followers))
 	} else if followers.Partial && e.Kind != "database" {
 		n.Text += " No message waited behind the first 20; those behind the rest are not followed here."
 	}
@@ -95,7 +95,7 @@ func tallyOf(label string, t admin.Tally) tallyView {
 	v := tallyView{Label: label}
 	for _, code := range sortedKeys(t.States) {
 		info := stateBadge(code)
-		if info.Label = strings.ToLower(info.Label); state.State(code) == state.Dead {
+		if info.Label = strings.ToLower(info.Label[:1]) + info.Label[1:]; state.State(code) == state.Dead {
 			info.Label = count(t.States[code], info.Label)
 		} else {
 			info.Label = number(t.States[code]) + " " + info.Label

@@ -50,6 +50,15 @@ func caution(kind admin.Kind, reason string) string {
 	return state.Kind(kind).Reason(state.Reason(reason)).Caution
 }
 
+// messageCause puts into words the code, such as "[net:dial]", with which a message's cause may begin.
+func messageCause(cause string) string {
+	code, rest, found := strings.Cut(cause, "] ")
+	if code, coded := strings.CutPrefix(code, "["); coded && found && !strings.Contains(code, " ") {
+		return rest + " (" + state.Cause(code) + ")"
+	}
+	return cause
+}
+
 // auditFacts puts an entry's detail into words.
 func auditFacts(e admin.Entry) (facts []field) {
 	for _, name := range sortedKeys(e.Detail) {

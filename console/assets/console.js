@@ -106,8 +106,7 @@ function show(page) {
 // Says whether the page is live. With a reason why it is not, it also loses its colours, so that nothing looks well.
 function mark(live, why) {
   const fresh = document.getElementById("fresh"), stale = document.getElementById("stale");
-  fresh.dataset.still ??= fresh.textContent;
-  fresh.textContent = !live ? fresh.dataset.still : "failed" in fresh.dataset ? "Retrying" : "Live";
+  fresh.textContent = !live ? "Not live" : "failed" in fresh.dataset ? "Retrying" : "Live";
   fresh.className = why || live && "failed" in fresh.dataset ? "badge bad" : live ? "badge busy" : "badge";
   root.classList.toggle("outdated", !!why);
   stale.hidden = !why;

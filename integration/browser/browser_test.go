@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
@@ -27,6 +29,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 type browser struct {
 	t   *testing.T
 	ctx context.Context
+	// expectsFailedRequests excuses the browser's note on a request that got an error, or no answer.
+	expectsFailedRequests atomic.Bool
 }
 
 func startBrowser(t *testing.T) *browser {
@@ -37,7 +41,7 @@ func startBrowser(t *testing.T) *browser {
 	}
 	for _, name := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync",
-		"disable-dev-shm-usage", "hide-scrollbars",
+		"disable-dev-shm-usage", "hide-scrollbars", "ignore-certificate-errors",
 	} {
 		options = append(options, chromedp.Flag(name, true))
 	}
@@ -53,7 +57,7 @@ func startBrowser(t *testing.T) *browser {
 		listening.Wait()
 		_ = os.RemoveAll(profile) // a helper process may still be writing to it
 	})
-	b := &browser{t, ctx}
+	b := &browser{t: t, ctx: ctx}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
@@ -61,7 +65,9 @@ func startBrowser(t *testing.T) *browser {
 			if err != nil {
 				return
 			}
-			t.Errorf("the browser says: %v", m)
+			if !b.expectsFailedRequests.Load() || !strings.HasPrefix(m.Text, "Failed to load resource") {
+				t.Errorf("the browser says: %v", m)
+			}
 		}
 	})
 	return b
@@ -119,14 +125,42 @@ func (b *browser) text(selector string) string {
 // sees fails unless the element shows phrases, in that order.
 func (b *browser) sees(selector string, phrases ...string) {
 	b.t.Helper()
-	all := b.text(selector)
-	rest := all
+	if all := b.text(selector); firstMissing(all, phrases) != "" {
+		b.t.Fatalf("%s lacks %q in its place:\n%s", selector, firstMissing(all, phrases), all)
+	}
+}
+
+func firstMissing(text string, phrases []string) string {
 	for _, phrase := range phrases {
 		var found bool
-		if _, rest, found = strings.Cut(rest, phrase); !found {
-			b.t.Fatalf("%s lacks %q in its place:\n%s", selector, phrase, all)
+		if _, text, found = strings.Cut(text, phrase); !found {
+			return phrase
 		}
 	}
+	return ""
+}
+
+func (b *browser) lacks(selector string, phrases ...string) {
+	b.t.Helper()
+	all := b.text(selector)
+	for _, phrase := range phrases {
+		if strings.Contains(all, phrase) {
+			b.t.Errorf("%s has %q:\n%s", selector, phrase, all)
+		}
+	}
+}
+
+// awaits is sees for a page that must get there without a reload. It hurries the page along as coming back to its tab does.
+func (b *browser) awaits(selector string, phrases ...string) {
+	b.t.Helper()
+	for end := time.Now().Add(testenv.Patience); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector)))
+		if err == nil && firstMissing(strings.Join(strings.Fields(text), " "), phrases) == "" {
+			return
+		}
+		_, _ = chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.dispatchEvent(new Event("visibilitychange"))`)) // it fails while a page loads
+	}
+	b.t.Fatalf("%s never shows %q:\n%s", selector, phrases, b.text("body"))
 }
 
 // tabTo presses Tab until the focus is on what is called label. Each stop must show where it is.

@@ -40,7 +40,7 @@ func TestNoSilence_AnOperatorMendsBothWithoutJavaScript(t *testing.T) {
 	b.sees("#preview", "order.placed:ORD-1042")
 	b.fill("why", "rates are loaded")
 	b.click("Redrive")
-	b.sees(".notice", "Redriven: order.placed:ORD-1042")
+	b.sees("#result", "Redriven: order.placed:ORD-1042")
 
 	b.click("Needs a person")
 	b.click("The outcome is unknown")

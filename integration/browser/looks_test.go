@@ -21,6 +21,8 @@ const inspect = `(() => {
 	if (document.documentElement.scrollWidth > document.documentElement.clientWidth) faults.add("it scrolls sideways");
 	if (document.querySelectorAll("h1").length !== 1) faults.add("it needs one h1");
 	if (document.querySelector("main img")) faults.add("a payload became an element");
+	if (document.getElementById("q").clientWidth < 200) faults.add("the search box is cramped");
+	if (document.querySelector("tbody .pick input") && !document.querySelector(".all").checkVisibility()) faults.add("nothing selects all");
 	const channels = (colour) => colour.match(/[\d.]+/g).map(Number);
 	const luminance = (colour) => channels(colour).slice(0, 3)
 		.map((c) => (c /= 255) <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4)
@@ -39,17 +41,34 @@ const inspect = `(() => {
 	return [...faults];
 })()`
 
+// isLegible inspects the page on a phone and at a desk.
+func (b *browser) isLegible(name string) {
+	b.t.Helper()
+	b.inspectOn(name+"-phone", 360)
+	b.inspectOn(name+"-light", 1280)
+}
+
+func (b *browser) inspectOn(name string, width int64) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(width, 800))
+	if faults := run(b, chromedp.Evaluate[[]string](inspect)); len(faults) > 0 {
+		b.t.Errorf("%s: %q", name, faults)
+	}
+	b.photograph(name)
+}
+
 // addVariety gives the pages more to show: other causes, a conflict, a decision and an hour of counts.
 func (w *world) addVariety() {
 	for i := range 12 {
 		w.place(order{fmt.Sprint("ORD-", 1100+i), fmt.Sprint("customer-", 20+i), int64(2500 + 730*i), "NOK"})
 	}
 	w.enqueue(outbox.Message{ID: "order.placed:ORD-1077", Key: []byte("customer-4"), Payload: []byte(`<img src="x">` + strings.Repeat("wide", 100))})
+	w.enqueue(outbox.Message{ID: "order.placed:ORD-1038", Key: []byte("customer-3"), Payload: []byte(`{"order_id": "ORD-1038", "total_cents": 12900}`)})
 	_, err := w.charge.Do(w.t.Context(), "order:ORD-1038", payments.Payment{OrderID: "ORD-1038", Cents: 13900})
 	if !errors.Is(err, once.ErrConflict) {
 		w.t.Fatalf("got %v, want a conflict", err)
 	}
-	w.await("14", `SELECT count(*) FROM postroom.parked WHERE state = 'dead'`)
+	w.await("15", `SELECT count(*) FROM postroom.parked WHERE state = 'dead'`)
 	w.db.Do(`INSERT INTO postroom.audit (who, action, kind, name, subject, ref, why, detail) VALUES
 		('support@example.com', 'discard', 'consumer', 'billing', 'order.placed:ORD-0991', 'parked:0', 'A test order from staging', '{"was": "dead"}')`)
 	w.db.Do(`INSERT INTO postroom.stat SELECT date_trunc('minute', now()) - ago * interval '1 minute', kind, 'earlier', metric, n
@@ -66,6 +85,7 @@ func TestPages_AreLegibleInLightInDarkAndOnAPhone(t *testing.T) {
 	pages := [][2]string{
 		{"overview", ""}, {"queue", "queue"}, {"list", "list?reason=attempts"}, {"message", "message?id=order.placed:ORD-1042"},
 		{"undecodable", "message?id=order.placed:ORD-1077"}, {"operation", "operation?name=charge&key=order:ORD-1038"}, {"conflict", "item?ref=conflict:1"},
+		{"same-id", "list?kind=parked&reason=conflict&open=one"}, {"second-effect", "confirm?action=redrive&reason=conflict"},
 		{"preview", "confirm?action=discard&reason=attempts"}, {"resolve", "confirm?action=resolve&name=charge"},
 		{"correct", "confirm?action=correct&ref=" + testenv.One[string](w.db, `SELECT 'parked:' || min(id) FROM postroom.parked WHERE state = 'dead'`)},
 		{"search", "search?q=order:ORD-1038"}, {"audit", "audit"}, {"checks", "checks"},
@@ -78,13 +98,9 @@ func TestPages_AreLegibleInLightInDarkAndOnAPhone(t *testing.T) {
 			name, scheme string
 			width        int64
 		}{{"phone", "light", 360}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-			b.do(chromedp.EmulateViewport(screen.width, 800))
 			b.prefer(screen.scheme)
-			if faults := run(b, chromedp.Evaluate[[]string](inspect)); len(faults) > 0 {
-				t.Errorf("%s, %s: %q", page[0], screen.name, faults)
-			}
+			b.inspectOn(page[0]+"-"+screen.name, screen.width)
 			backgrounds[screen.scheme] = run(b, chromedp.Evaluate[string](background))
-			b.photograph(page[0] + "-" + screen.name)
 		}
 	}
 	b.do(chromedp.Click(chromedp.CSS("#theme")))

@@ -37,6 +37,7 @@ type world struct {
 	provider *provider.Provider
 	charge   *once.Operation[payments.Payment, payments.Receipt]
 	hasRates atomic.Bool
+	admin    *admin.Admin
 	url      string
 }
 
@@ -51,20 +52,38 @@ var quiet = slog.New(slog.DiscardHandler)
 
 // startWorld needs a topic that no other running test uses.
 func startWorld(t *testing.T, topic string) *world {
-	w := &world{t: t, db: testenv.DB(t), topic: topic}
-	w.db.Do(`CREATE TABLE postroom.invoices (n serial, order_id text, customer text, reference text)`)
-	w.startPayments()
-	w.startMessaging()
+	return startWorldOn(t, testenv.DB(t), sharedKafka(t), topic)
+}
 
-	service, err := admin.New(w.db.DB, admin.Config{Name: "shop", Schema: w.db.Schema})
+func sharedKafka(t *testing.T) *kafkaio.Client {
+	kafka, err := kafkaio.New(kafkaio.Config{Brokers: testenv.Brokers(t)})
 	testenv.Must(t, err)
-	pages, err := console.New(console.Config{Auth: console.Loopback(console.User{Name: "oncall@example.com", Role: console.Operator}), Logger: testenv.Logger(t)}, service)
+	return kafka
+}
+
+const prefix = "/ops/postroom/"
+
+// serve runs a console under prefix.
+func serve(t *testing.T, databases ...*admin.Admin) *httptest.Server {
+	pages, err := console.New(console.Config{Auth: console.Loopback(console.User{Name: "oncall@example.com", Role: console.Operator}), Logger: testenv.Logger(t)}, databases...)
 	testenv.Must(t, err)
 	mux := http.NewServeMux()
-	mux.Handle("/ops/postroom/", pages)
+	mux.Handle(prefix, pages)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	w.url = server.URL + "/ops/postroom/"
+	return server
+}
+
+func startWorldOn(t *testing.T, db *testenv.Database, kafka *kafkaio.Client, topic string) *world {
+	w := &world{t: t, db: db, topic: topic}
+	w.db.Do(`CREATE TABLE postroom.invoices (n serial, order_id text, customer text, reference text)`)
+	w.startPayments()
+	w.startMessaging(kafka)
+
+	var err error
+	w.admin, err = admin.New(w.db.DB, admin.Config{Name: "shop", Schema: w.db.Schema})
+	testenv.Must(t, err)
+	w.url = serve(t, w.admin).URL + prefix
 
 	w.place(order{"ORD-1038", "customer-2", 12900, "EUR"},
 		order{"ORD-1042", "customer-7", 84500, "NOK"}, order{"ORD-1043", "customer-7", 1999, "EUR"}, order{"ORD-1051", "customer-7", 4550, "EUR"})
@@ -101,9 +120,8 @@ func (w *world) startPayments() {
 	testenv.Go(w.t, store.Run)
 }
 
-func (w *world) startMessaging() {
-	kafka, err := kafkaio.New(kafkaio.Config{Brokers: testenv.Brokers(w.t)})
-	testenv.Must(w.t, err)
+func (w *world) startMessaging(kafka *kafkaio.Client) {
+	var err error
 	testenv.Must(w.t, kafka.CreateTopic(w.t.Context(), kafkaio.TopicSpec{Name: w.topic, Partitions: 3}))
 	w.box, err = outbox.New(outbox.Config{Schema: w.db.Schema, Source: "/shop"})
 	testenv.Must(w.t, err)

@@ -4,7 +4,7 @@ import "strings"
 
 // These phrases are stored in errors and heartbeats, where the operator's side looks for them.
 const (
-	// NoHandler begins the error of an undecodable dead letter that only lacks a handler.
+	// NoHandler is in the error of an undecodable dead letter that only lacks a handler.
 	NoHandler = "no handler is registered"
 	// KafkaSilent is in a consumer's fault if a broker could not be reached, or did not answer.
 	KafkaSilent = "Kafka does not answer"

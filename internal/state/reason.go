@@ -34,7 +34,7 @@ func (k Kind) Reason(code Reason) ReasonInfo {
 
 // Explain is [Kind.Reason] for a case whose cause is known, which can tell more.
 func (k Kind) Explain(code Reason, cause string) ReasonInfo {
-	if k == KindParked && code == DeadUndecodable && strings.HasPrefix(cause, NoHandler) {
+	if k == KindParked && code == DeadUndecodable && strings.Contains(cause, NoHandler+" for type ") {
 		return ReasonInfo{Code: code, Headline: "It has no handler",
 			Advice: "No replica of the consumer has a handler for its type. Deploy one and redrive it, or discard it."}
 	}
