@@ -167,12 +167,12 @@ func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
 		if err := kind.describe(tx, row, &d); err != nil {
 			return err
 		}
-		d.Advice = advise(row, d.WaitsFor)
 		if !row.State.Closed() || row.NeedsPerson || d.BehindCount > 0 {
 			if d.Delays, err = a.delays(tx, append([]Case{d.Case}, d.Behind...)...); err != nil {
 				return err
 			}
 		}
+		d.Advice = advise(row, d.WaitsFor, len(d.Delays) > 0)
 		decisions, err := audit.CaseEvents(tx, row)
 		if err == nil {
 			d.Timeline, err = timeline(tx, []cases.Row{row}, decisions)
@@ -191,7 +191,7 @@ func findCase(tx *session.Tx, ref string) (cases.Row, error) {
 	return cases.Row{}, notFoundf("there is no %s: it has gone through or been purged, or is in another database", ref)
 }
 
-func advise(row cases.Row, waitsFor []Case) string {
+func advise(row cases.Row, waitsFor []Case, delayed bool) string {
 	switch {
 	case row.NeedsPerson:
 		return row.Ref.Kind.Explain(row.Reason, row.Cause).Advice
@@ -199,6 +199,8 @@ func advise(row cases.Row, waitsFor []Case) string {
 		return fmt.Sprintf("It waits for %s, and goes on by itself when that is settled.", waitsFor[0].Ref)
 	case row.State.Closed():
 		return "It is settled."
+	case delayed:
+		return "It needs no decision of its own, and goes on once nothing delays it."
 	case row.Ref.Kind == state.KindHeld:
 		return "It is published by itself when its topic can take it; the status says why not yet."
 	}

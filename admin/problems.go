@@ -170,6 +170,7 @@ func (r *statusReader) diagnoseConsumer(c ConsumerStatus) {
 	for _, fault := range c.Faults {
 		switch {
 		case c.Paused: // its replicas report the pause itself, and nothing else matters until it ends
+		case r.floods > 0 && strings.Count(fault, state.Flooded) > strings.Count(fault, "; "): // all of it is about floods, which have their own finding
 		case strings.Contains(fault, state.KafkaSilent):
 			r.outage.add(true, "Consumer %s reports: %s", c.Name, fault)
 		default:

@@ -39,7 +39,7 @@ type Status struct {
 
 // OutboxStatus is what has yet to be published.
 type OutboxStatus struct {
-	// Backlog counts the rows of the outbox. Over 100,000, or CountLimit, it is Estimated from their numbers, and may be too high.
+	// Backlog counts the rows of the outbox. Over 100,000, or 20,000 in a brief status, it is Estimated from their numbers, and may be too high.
 	Backlog   int64 `json:"backlog"`
 	Estimated bool  `json:"estimated"`
 	// OldestAgeSeconds is the age of the first of them, or 0.
@@ -141,8 +141,8 @@ type BudgetStatus struct {
 	Burst     int     `json:"burst"`
 }
 
-// Where each count stops. Counting costs a page of the table for every few rows until it is vacuumed.
-const maxCounted, maxCountedBriefly = 200_000, 10_000
+// Where each count stops. Until a table is vacuumed, each row that is counted can cost a page of it.
+const maxCounted, maxCountedBriefly = 200_000, 2_000
 
 // Status reads how the database stands. With Kafka it waits up to 2 seconds for the lag; a Kafka that
 // does not answer is one of the Problems, and is left alone for the next 10 seconds.
@@ -151,7 +151,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	return r.Status, err
 }
 
-// BriefStatus is [Admin.Status] for a page that is drawn often. Its counts stop at 10,000, and not at 200,000.
+// BriefStatus is [Admin.Status] for a page that is drawn often. Its counts stop at 2,000, and not at 200,000.
 func (a *Admin) BriefStatus(ctx context.Context) (Status, error) {
 	r, err := a.status(ctx, maxCountedBriefly)
 	return r.Status, err
@@ -160,7 +160,11 @@ func (a *Admin) BriefStatus(ctx context.Context) (Status, error) {
 func (a *Admin) status(ctx context.Context, limit int64) (statusReader, error) {
 	r := statusReader{Status: Status{Database: a.name, Problems: []Finding{}, CountLimit: limit}}
 	err := a.read(ctx, "read the status", func(tx *session.Tx) error {
-		r.At = tx.Now
+		if r.At = tx.Now; limit == maxCountedBriefly {
+			if err := session.StopEarly(tx); err != nil {
+				return err
+			}
+		}
 		return each(tx, r.readHistory, r.readOutbox, r.readRelays, r.readTopics, r.readConsumers, r.readPositions, r.readOperations, r.readBudgets, r.readVerifications)
 	})
 	if err != nil {

@@ -124,10 +124,10 @@ func TestOverview_MarksCountsThatStopped(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	db.Do(`INSERT INTO postroom.held (id, slot, enqueued_at, refusals, refused, gate, reason, topic, message_id)
-		SELECT n, 7, now(), 0, false, 'key', 'behind', 'images', n FROM generate_series(1, 10001) n; INSERT INTO postroom.paused_topic VALUES ('images')`)
+		SELECT n, 7, now(), 0, false, 'key', 'behind', 'images', n FROM generate_series(1, 2001) n; INSERT INTO postroom.paused_topic VALUES ('images')`)
 	s := open(t, console.Config{}, database(t, db, "shop"))
-	s.get("/").want(200, "Not yet published 10,000+", "with at least 10000 messages held", "Counts stop at 10,000", "Paused – 10,000+")
-	if status := decode[admin.Status](s.get("/api/status")); status.Outbox.Held != 10001 || status.Capped {
+	s.get("/").want(200, "Not yet published 2,000+", "with at least 2000 messages held", "Counts stop at 2,000", "Paused – 2,000+")
+	if status := decode[admin.Status](s.get("/api/status")); status.Outbox.Held != 2001 || status.Capped {
 		t.Errorf("the API has %+v", status.Outbox)
 	}
 }

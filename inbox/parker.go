@@ -94,7 +94,7 @@ func (p *parker) floodFault(topic string, partition int) *fault {
 	where := fmt.Sprintf("topic %s, partition %d", topic, partition)
 	return &fault{
 		part:  "old messages on " + where,
-		text:  where + " is paused: its messages are older than what the inbox remembers, so a person must choose to skip or apply them",
+		text:  where + " " + state.Flooded,
 		lasts: func(ctx context.Context) (bool, error) { return p.store.Flooded(ctx, topic, partition) },
 	}
 }

@@ -140,6 +140,7 @@ func TestNoSilence_AGapAndAFloodAreSettledInTheConsole(t *testing.T) {
 	}
 	b.open(url)
 	b.awaits("main", "have paused 1 partition", "Fault")
+	b.lacks("main", "Consumer billing reports")
 	b.isLegible("flood-overview")
 	b.click("Open it here")
 	b.click("A partition is paused")

@@ -6,6 +6,8 @@ import "strings"
 const (
 	// NoHandler is in the error of an undecodable dead letter that only lacks a handler.
 	NoHandler = "no handler is registered"
+	// Flooded ends a consumer's fault about a partition that is paused for old messages.
+	Flooded = "is paused: its messages are older than what the inbox remembers, so a person must choose to skip or apply them"
 	// KafkaSilent is in a consumer's fault if a broker could not be reached, or did not answer.
 	KafkaSilent = "Kafka does not answer"
 )

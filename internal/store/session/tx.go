@@ -58,5 +58,8 @@ func Exec(tx *Tx, stmt string, args ...any) error {
 	return err
 }
 
+// StopEarly has the rest of tx use only scans that a LIMIT ends. A bitmap scan first reads all that matches.
+func StopEarly(tx *Tx) error { return Exec(tx, `SET LOCAL enable_bitmapscan = off`) }
+
 // NullTime passes the zero time as NULL.
 func NullTime(t time.Time) sql.NullTime { return sql.NullTime{Time: t.UTC(), Valid: !t.IsZero()} }

@@ -26,9 +26,9 @@ SELECT CASE WHEN n > $2 THEN (SELECT seq FROM postroom.outbox ORDER BY seq DESC 
     extract(epoch FROM now() - least(now(), (SELECT deliver_at FROM postroom.scheduled ORDER BY deliver_at LIMIT 1)))::float8 AS overdue_seconds
 FROM (SELECT count(*) AS n, min(seq) AS first FROM (SELECT seq FROM postroom.outbox ORDER BY seq LIMIT $2::bigint + 1) o) b`
 
-// ReadOutbox measures the outbox and the schedule. Neither count goes beyond limit.
+// ReadOutbox measures the outbox and the schedule. The count of scheduled messages stops at limit, and the backlog's at ten times that or sooner.
 func ReadOutbox(tx *session.Tx, limit int) (Outbox, error) {
-	return session.One[Outbox](tx, outboxSQL, limit, min(limit, maxBacklog))
+	return session.One[Outbox](tx, outboxSQL, limit, min(10*limit, maxBacklog))
 }
 
 // The states of a [Relay].
