@@ -113,7 +113,7 @@ type eventList struct {
 
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
-		"asset": assetURL, "link": link, "stamp": stamp, "sentence": sentence, "capital": capital, "join": strings.Join,
+		"asset": assetURL, "link": link, "stamp": stamp, "sentence": sentence, "capital": capital, "join": strings.Join, "split": strings.Split,
 		"line":    text.Printable,
 		"visible": visible,
 		"brief":   func(s string) string { return text.Storable(text.Printable(s), 240) },

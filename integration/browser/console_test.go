@@ -83,7 +83,7 @@ func TestNoSilence_AnOperatorMendsBothByKeyboardAlone(t *testing.T) {
 	b.pressSlash()
 	b.do(chromedp.KeyEvent("order:ORD-1038"))
 	b.enter()
-	b.tabTo("order:ORD-1038")
+	b.tabTo("Operation charge")
 	b.enter()
 	b.tabTo("Resolve")
 	b.enter()

@@ -71,10 +71,12 @@ func (w *world) addVariety() {
 	w.await("15", `SELECT count(*) FROM postroom.parked WHERE state = 'dead'`)
 	w.db.Do(`INSERT INTO postroom.audit (who, action, kind, name, subject, ref, why, detail) VALUES
 		('support@example.com', 'discard', 'consumer', 'billing', 'order.placed:ORD-0991', 'parked:0', 'A test order from staging', '{"was": "dead"}')`)
-	w.db.Do(`INSERT INTO postroom.stat SELECT date_trunc('minute', now()) - ago * interval '1 minute', kind, 'earlier', metric, n
+	w.db.Do(`INSERT INTO postroom.stat SELECT date_trunc('minute', now()) - ago * interval '1 minute', kind, name, metric, n
 		FROM generate_series(0, 59) ago, LATERAL (SELECT (1500 + 380 * sin(ago / 9.0) + ago * 7919 % 170)::int, greatest(0, 7 - abs(ago - 14))) t (flow, trouble),
-		LATERAL (VALUES ('topic', 'published', flow), ('consumer', 'first_success', flow - 30 * trouble), ('consumer', 'first_failure', ago * 31 % 7 + 11 * trouble),
-			('consumer', 'retry_failure', ago * 13 % 5 / 4 + 4 * trouble), ('consumer', 'dead_letter', trouble / 3)) v (kind, metric, n)`)
+		LATERAL (VALUES ('topic', 'store.orders', 'published', flow), ('consumer', 'billing', 'first_success', flow - 30 * trouble),
+			('operation', 'charge', 'first_success', flow / 3), ('consumer', 'billing', 'first_failure', ago * 31 % 7 + 11 * trouble),
+			('consumer', 'billing', 'retry_failure', ago * 13 % 5 / 4 + 4 * trouble), ('consumer', 'billing', 'dead_letter', trouble / 3)) v (kind, name, metric, n)
+		ON CONFLICT (minute, kind, name, metric) DO UPDATE SET count = stat.count + excluded.count`)
 	w.await("1", `SELECT count(*) FROM postroom.relay_instance WHERE partitions ? 'store.orders'`) // the overview lists the topic
 }
 
@@ -103,6 +105,8 @@ func TestPages_AreLegibleInLightInDarkAndOnAPhone(t *testing.T) {
 			backgrounds[screen.scheme] = run(b, chromedp.Evaluate[string](background))
 		}
 	}
+	b.open(w.url)
+	b.inspectOn("overview-tablet", 800)
 	b.do(chromedp.Click(chromedp.CSS("#theme")))
 	b.open(w.url)
 	if got := run(b, chromedp.Evaluate[string](background)); got != backgrounds["dark"] || got == backgrounds["light"] {
