@@ -90,6 +90,7 @@ func TestRedactLeavesOnlyWhatIsNotContent(t *testing.T) {
 			find(method.Out(j))
 		}
 	}
+	find(reflect.TypeFor[admin.Trace]())
 	if !slices.Contains(types, reflect.TypeFor[admin.Erasure]()) || !slices.Contains(types, reflect.TypeFor[admin.Group]()) {
 		t.Fatalf("found only %v", types)
 	}

@@ -167,7 +167,7 @@ func TestTraceFollowsFollowUpsAcrossDatabases(t *testing.T) {
 	w.await(w.admins, "cy", "m3: committed, published, invoices unseen ignored")
 
 	w.startRelay(w.billing)
-	w.await(w.admins, "ann", first+"published")
+	w.await(w.admins, "ann", first+"published, unseen not_known")
 	w.shop.Await(1, "topic_size")
 	w.billing.Await(1, "topic_size")
 	w.shop.Topic = w.billing.Topic

@@ -15,6 +15,9 @@ import (
 func (q *inquiry) tell() Trace {
 	all := Trace{Journeys: []Journey{}, Databases: []Story{}, Errors: []DatabaseError{}}
 	tracers, ids := q.answered(), q.all()
+	if len(tracers) == 0 {
+		ids = nil
+	}
 	for _, id := range ids {
 		q.addRecords(tracers, id)
 		for _, p := range q.passagesOf(tracers, id) {
@@ -76,18 +79,18 @@ func (q *inquiry) storyOf(t *tracer, ids []string) Story {
 // unless a relay's sent log has them.
 func (q *inquiry) addRecords(tracers []*tracer, id string) {
 	for _, r := range q.log.byID[id] {
-		if len(tracers) == 0 || slices.ContainsFunc(sightingsOf(tracers, id), func(m Sighting) bool {
+		t := tracers[max(0, slices.IndexFunc(tracers, func(t *tracer) bool { return t.publishes(r.topic) }))]
+		if at := timeOf(r.enqueued); at != nil && enqueuedAt([]*tracer{t}, id) == nil {
+			t.Timeline = append(t.Timeline, enqueuedByItsOwnTime(id, r.topic, *at))
+		}
+		if slices.ContainsFunc(sightingsOf(tracers, id), func(m Sighting) bool {
 			return m.Place == placeRelay && m.Topic == r.topic && m.Location != nil && *m.Location == r.Location
 		}) {
 			continue
 		}
-		t := tracers[max(0, slices.IndexFunc(tracers, func(t *tracer) bool { return t.publishes(r.topic) }))]
 		m := Sighting{
 			ID: id, Topic: r.topic, Type: r.eventType, Place: placeKafka, Name: r.topic, State: string(state.Published), At: timeOf(r.written),
-			Summary: "Kafka has it at " + r.Location.String() + ".", Location: &r.Location,
-		}
-		if at := timeOf(r.enqueued); at != nil && enqueuedAt([]*tracer{t}, id) == nil {
-			t.Timeline = append(t.Timeline, enqueuedByItsOwnTime(id, r.topic, *at))
+			Summary: "Kafka has it at " + r.Location.String() + ".", Location: new(r.Location),
 		}
 		if t.Messages = append(t.Messages, m); m.At != nil {
 			t.Timeline = append(t.Timeline, Event{At: *m.At, Place: m.Place, Name: m.Name, ID: id, What: m.State, Summary: "published to " + r.Location.String()})
@@ -149,6 +152,11 @@ func (q *inquiry) passagesOf(tracers []*tracer, id string) (passages []passage) 
 		}
 	}
 	for i, p := range passages {
+		for _, r := range q.log.byID[id] {
+			if r.topic == p.topic && p.eventType == "" { // a sent log has no types
+				passages[i].eventType = r.eventType
+			}
+		}
 		if p.location != nil { // the relay has yet to delete it, or it was enqueued again
 			passages[i].unpublished, passages[i].discarded = false, false
 		}
@@ -207,6 +215,10 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 			step = step.because(state.TraceNotKnown, "It left the outbox during the search. Search again.")
 		}
 		publishing = []Sighting{step}
+	}
+	if len(consuming) == 0 && !p.unpublished {
+		step.Place, step.Name, step.State = placeConsumer, "", state.Unseen
+		consuming = []Sighting{step.because(state.TraceNotKnown, "No database that was searched has a consumer of its topic.")}
 	}
 	j := Journey{ID: p.id, Topic: p.topic, Type: p.eventType, CausedBy: q.causes[p.id], Likely: q.isLikely(p.id)}
 	j.Steps = slices.Concat([]Sighting{commit}, publishing, consuming)

@@ -56,7 +56,9 @@ func (p *Page) Trace(t admin.Trace) {
 		}
 	}
 	p.unreached(unreached)
-	p.Gap()
+	if t.Partial {
+		p.Gap()
+	}
 	for _, e := range t.Errors {
 		p.Line("Partial: database %s did not answer, and its part is missing.", e.Database)
 	}
