@@ -24,6 +24,9 @@ func (j *job) call(ctx context.Context) {
 	o.calls.end(ended, time.Since(began))
 	defer o.calls.stored(ended)
 	done(re.Err)
+	if re.Finding == decide.Happened && o.hook == nil && !r.InOutage {
+		j.succeeded.Wake()
+	}
 	recorded := j.record(traced, re)
 	lease.stop()
 	if recorded && ended.ChangesOutage(j.row) {

@@ -167,7 +167,7 @@ func cutCommit(proxy *netfault.Proxy, n int32, how netfault.Action) {
 	var seen atomic.Int32
 	var changed atomic.Bool
 	proxy.SetRule(func(request []byte) netfault.Action {
-		if bytes.Contains(request, []byte(".operation SET")) {
+		if bytes.Contains(request, []byte(".operation_save(")) {
 			changed.Store(true)
 		}
 		if bytes.Contains(request, []byte("COMMIT\x00")) && changed.Swap(false) && seen.Add(1) == n {

@@ -27,10 +27,12 @@ type job struct {
 	// left is raised when the job has left users' code behind, and callerGone set if its caller then stops waiting.
 	left       wait.Signal
 	callerGone atomic.Bool
+	// succeeded is raised when its call has, and neither a hook nor an outage depends on that.
+	succeeded wait.Signal
 }
 
 func (o *op) newJob(caller bool) *job {
-	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller, left: wait.NewSignal()}
+	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller, left: wait.NewSignal(), succeeded: wait.NewSignal()}
 }
 
 // freeWorker tells whoever started j not to wait for its end.

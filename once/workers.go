@@ -35,18 +35,31 @@ func (w *workers) run(ctx, draining context.Context) {
 
 // work takes a row only when it is free to work on it, so a crash leaves no lease on a call that was only queued.
 func (w *workers) work(ctx, draining context.Context) {
+	var previous recording
+	defer previous.wait()
 	for found := false; ctx.Err() == nil && (found || w.op.due.Wait(ctx, 0)); {
 		var err error
-		if found, err = w.workOne(ctx, draining); ctx.Err() == nil {
+		if found, err = w.workOne(ctx, draining, &previous); ctx.Err() == nil {
 			w.op.s.faults.Set(w.op.part(), err)
 		}
+	}
+}
+
+// A recording is a worker's job that has only its success left to store. The worker asks for its next row meanwhile,
+// so that both share a commit.
+type recording struct{ done <-chan error }
+
+func (r *recording) wait() {
+	if r.done != nil {
+		<-r.done // a call's job logs its own failure
+		r.done = nil
 	}
 }
 
 // part is the operation as the fault tracker knows it.
 func (o *op) part() health.Part { return health.Part{Name: o.name} }
 
-func (w *workers) workOne(ctx, draining context.Context) (found bool, err error) {
+func (w *workers) workOne(ctx, draining context.Context, previous *recording) (found bool, err error) {
 	gate := w.op.s.gate
 	if w.op.stuck.full() || gate.incarnation() == "" {
 		return false, nil
@@ -67,9 +80,13 @@ func (w *workers) workOne(ctx, draining context.Context) (found bool, err error)
 	if ctx.Err() != nil && j.step.Job == decide.CallJob {
 		draining = ctx // so the lease is given back
 	}
+	done := j.start(draining)
 	select {
-	case err = <-j.start(draining):
+	case err = <-done:
 	case <-j.left:
+	case <-j.succeeded:
+		previous.wait()
+		previous.done = done
 	}
 	return err == nil, err
 }
@@ -83,7 +100,7 @@ func (w *workers) take(ctx context.Context, j *job) error {
 	var searchBegan time.Time
 	err := o.s.db.TakeDue(ctx, oncestore.Taker{
 		Name: o.name, Incarnation: o.s.gate.incarnation(), TimeLimit: o.rules.Policy.MaxElapsed,
-		Begun: func() { j.began = time.Now() },
+		Begun: func() { j.began, j.row, j.step = time.Now(), nil, decide.Step{} },
 		Search: func(first *row) oncestore.Search {
 			now := time.Now()
 			search := decide.Search(first, o.recentCalls(ctx), now)

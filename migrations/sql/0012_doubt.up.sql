@@ -17,6 +17,14 @@ CREATE FUNCTION postroom.operation_history(p_name text, p_existed_at timestamptz
     OUT incarnation uuid, OUT adopted boolean, OUT undecided boolean, OUT detected_at timestamptz, OUT restore_point timestamptz, OUT cleared boolean)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
+    -- Nearly always there is nothing to weigh, which one small query shows.
+    IF NOT pg_is_in_recovery() THEN
+        SELECT token, true, false, false INTO incarnation, adopted, undecided, cleared FROM postroom.incarnation
+        WHERE EXISTS (SELECT FROM postroom.history WHERE undecided_until IS NULL) AND NOT EXISTS (SELECT FROM postroom.history_loss);
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
     incarnation := postroom.history_incarnation();
     SELECT h.undecided_until IS NOT NULL AND p_existed_at <= h.since, l.*
     INTO undecided, detected_at, restore_point, cleared

@@ -80,7 +80,7 @@ type loaded struct {
 	attention      state.Reason
 }
 
-// Event is a row of postroom.operation_event. saveSQL reads its JSON by these field names.
+// Event is a row of postroom.operation_event. postroom.operation_save reads its JSON by these field names.
 type Event struct {
 	From, To state.State
 	Actor    Actor
@@ -140,6 +140,11 @@ func (r *Row) Err() error { return r.err }
 
 // Calling reports whether a worker has leased the row for a call, though the lease may have run out.
 func (r *Row) Calling() bool { return r.State == state.Processing && r.ResultBy.IsZero() }
+
+// plainlyLeasedTo reports whether token holds the lease for a call, with no late report to weigh.
+func (r *Row) plainlyLeasedTo(token string) bool {
+	return r.Token == token && r.Calling() && !r.Reports
+}
 
 // Waiting reports whether the row's next step is a call.
 func (r *Row) Waiting() bool { return r.State == state.Received || r.State == state.RetryableFailed }

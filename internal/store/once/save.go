@@ -4,47 +4,85 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
-// The retention counts from the later of now and the task's own time, so that a task stamped by a
-// fast clock cannot outlive its record and still look young.
-const saveSQL = `
-WITH history AS (
-    INSERT INTO postroom.operation_event
-        (name, key, from_state, to_state, actor, who, attempt, cause, response, result, reference, trace_id, wait_ms, token, report)
-    SELECT $1, $2, e."From", e."To", e."Actor", e."Who", e."Attempt", e."Cause", e."Response", decode(e."Result", 'base64'),
-        e."Reference", e."TraceID", e."Wait" / 1000000, e."Token", e."Report"
-    FROM json_to_recordset($28::text::json) AS e ("From" text, "To" text, "Actor" text, "Who" text, "Attempt" integer, "Cause" text,
-        "Response" text, "Result" text, "Reference" text, "TraceID" text, "Wait" bigint, "Token" text, "Report" text))
-UPDATE postroom.operation SET
-    state = $3, result = $4, response = $5, reference = $6, cause = $7, attempts = $8, sent = $9,
-    in_doubt = $10, accepted = $11, token = $12, next_at = $13, quiet_at = $14, dedup_until = $15,
-    result_by = $16, deadline = $17, round_at = $18, round_attempts = $19, checks = $20, hook_due = $21,
-    reports = $22, changed_at = $23, owner = $24, overlap = $27, loss_at = $29,
-    attention = nullif($25::text, ''),
-    attention_at = CASE WHEN $25 = '' THEN NULL WHEN attention = $25 THEN attention_at ELSE clock_timestamp() END,
-    alerted_at = CASE WHEN attention = $25 THEN alerted_at END,
-    expires_at = CASE WHEN $26 THEN greatest(clock_timestamp(), task_created_at) + retention END
-WHERE name = $1 AND key = $2`
+const saveSQL = `SELECT postroom.operation_save($1, $2::text::text[], $3::text::bytea[], $4, $5)`
 
-const saveForHookSQL = saveSQL + `
-RETURNING coalesce(current_setting('postroom_outbox.seed', true), ''),
-    postroom.operation_seed(name, key, state, coalesce(task_created_at, created_at), retention)`
+// The seed comes first, since it counts the events from before this save.
+const saveForHookSQL = `
+SELECT coalesce(current_setting('postroom_outbox.seed', true), ''),
+    postroom.operation_seed(name, key, $7, coalesce(task_created_at, created_at), retention),
+    postroom.operation_save($1, $2::text::text[], $3::text::bytea[], $4, $5)::text
+FROM postroom.operation WHERE name = $1 AND key = $6`
 
 const reportsAppliedSQL = `UPDATE postroom.operation_event SET weighed = true WHERE name = $1 AND key = $2 AND report <> '' AND NOT weighed`
 
-// save writes a row that tx has locked, and its new events.
-func (s *Store) save(ctx context.Context, tx pgtx.Querier, r *Row) error {
+// savedRow and savedEvent are what postroom.operation_save reads as JSON. Row counts from 1.
+type savedRow struct {
+	Row                                                                         int
+	State                                                                       state.State
+	Response, Reference, Cause, Token, Owner                                    string
+	Attention                                                                   state.Reason `json:",omitempty"`
+	Attempts, Sent, RoundAttempts, Checks                                       int
+	InDoubt, Accepted, Overlap, HookDue, Reports, Done                          bool
+	NextAt, QuietAt, DedupUntil, ResultBy, Deadline, RoundAt, ChangedAt, LossAt string `json:",omitempty"`
+}
+
+type savedEvent struct {
+	Row int
+	Event
+}
+
+// save writes rows of one operation that tx has locked, and their new events. A row whose hook is to run must be alone.
+func (s *Store) save(ctx context.Context, tx pgtx.Querier, rows ...*Row) error {
+	keys, results, saved := make([]string, len(rows)), make([][]byte, len(rows)), make([]savedRow, len(rows))
+	events := []savedEvent{}
+	for i, r := range rows {
+		added, err := s.prepare(ctx, tx, r)
+		if err != nil {
+			return err
+		}
+		for _, e := range added {
+			events = append(events, savedEvent{i + 1, e})
+		}
+		keys[i], results[i], saved[i] = r.Key, r.Result, savedRow{
+			Row: i + 1, State: r.State, Response: r.Response, Reference: r.Reference, Cause: r.Cause, Token: r.Token, Owner: r.Owner,
+			Attention: r.Attention, Attempts: r.Attempts, Sent: r.Sent, RoundAttempts: r.RoundAttempts, Checks: r.Checks,
+			InDoubt: r.InDoubt, Accepted: r.Accepted, Overlap: r.Overlap, HookDue: r.HookDue, Reports: r.Reports,
+			Done:   r.State.Final() && r.Attention == "" && !r.HookDue && !r.Reports,
+			NextAt: timeText(r.NextAt), QuietAt: timeText(r.QuietAt), DedupUntil: timeText(r.DedupUntil), ResultBy: timeText(r.ResultBy),
+			Deadline: timeText(r.Deadline), RoundAt: timeText(r.RoundAt), ChangedAt: timeText(r.ChangedAt), LossAt: timeText(r.LossAt),
+		}
+	}
+	rowsJSON, errRows := json.Marshal(saved)
+	eventsJSON, err := json.Marshal(events)
+	if err = errors.Join(errRows, err); err != nil {
+		return err
+	}
+	r := rows[0]
+	args := []any{r.Name, pgtx.Array(keys), pgtx.Array(results), string(rowsJSON), string(eventsJSON)}
+	if r.hookTaken {
+		return tx.QueryRow(ctx, s.sql(saveForHookSQL), append(args, r.Key, string(r.State))...).Scan(&r.outerSeed, &r.Seed, new(string))
+	}
+	_, err = tx.ExecContext(ctx, s.sql(saveSQL), args...)
+	return err
+}
+
+// prepare makes r fit to be saved, and returns its new events as they will be stored.
+func (s *Store) prepare(ctx context.Context, tx pgtx.Querier, r *Row) ([]Event, error) {
 	if r.err != nil {
-		return r.err
+		return nil, r.err
 	}
 	if r.reportsTaken {
 		if _, err := s.count(ctx, tx, reportsAppliedSQL, r.Name, r.Key); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if r.Erased {
@@ -63,24 +101,19 @@ func (s *Store) save(ctx context.Context, tx pgtx.Querier, r *Row) error {
 		events[i] = e
 		texts = append(texts, &events[i].Response)
 	}
-	if err := pgtx.Fit(ctx, tx, &s.encoding, texts...); err != nil {
-		return err
+	return events, pgtx.Fit(ctx, tx, &s.encoding, texts...)
+}
+
+// timeText is empty for the zero time. Unlike a time's JSON it has any year, as a user's deadline may.
+func timeText(t time.Time) string {
+	const afterYear = "-01-02 15:04:05.999999999Z"
+	switch t = t.UTC(); {
+	case t.IsZero():
+		return ""
+	case t.Year() < 1:
+		return fmt.Sprintf("%04d%s BC", 1-t.Year(), t.Format(afterYear))
 	}
-	history, err := json.Marshal(events)
-	if err != nil {
-		return err
-	}
-	done := r.State.Final() && r.Attention == "" && !r.HookDue && !r.Reports
-	args := []any{r.Name, r.Key,
-		string(r.State), nullBytes(r.Result), r.Response, r.Reference, r.Cause, r.Attempts, r.Sent,
-		r.InDoubt, r.Accepted, r.Token, nullTime(r.NextAt), nullTime(r.QuietAt), nullTime(r.DedupUntil),
-		nullTime(r.ResultBy), nullTime(r.Deadline), nullTime(r.RoundAt), r.RoundAttempts, r.Checks, r.HookDue,
-		r.Reports, r.ChangedAt.UTC(), r.Owner, string(r.Attention), done, r.Overlap, string(history), nullTime(r.LossAt)}
-	if r.hookTaken {
-		return tx.QueryRow(ctx, s.sql(saveForHookSQL), args...).Scan(&r.outerSeed, &r.Seed)
-	}
-	_, err = tx.ExecContext(ctx, s.sql(saveSQL), args...)
-	return err
+	return t.Format("2006" + afterYear)
 }
 
 func nullTime(t time.Time) any {

@@ -23,6 +23,7 @@
 //   - history.go: what restores and failovers mean for a row.
 //   - cancel.go: keys that are called off.
 //   - take.go, step.go, update.go, local.go: the transactions that take a row, change one, and run local work.
+//   - shared.go: workers that take and record in one transaction.
 //   - outage.go, heartbeat.go, purge.go: outages, workers' heartbeats, and expired keys.
 //   - operator.go, operator_tx.go, onceadmin/: operators' actions and queries.
 package oncestore
@@ -78,10 +79,12 @@ type DB struct {
 	*Store
 	// app is the pool for transactions in which users' code runs, and reserved the pool for all others.
 	app, reserved pgtx.DB
+	// queues has a *queue for each operation's name.
+	queues sync.Map
 }
 
 // On returns a DB that uses these pools, which may be one and the same.
-func (s *Store) On(app, reserved pgtx.DB) *DB { return &DB{s, app, reserved} }
+func (s *Store) On(app, reserved pgtx.DB) *DB { return &DB{Store: s, app: app, reserved: reserved} }
 
 const (
 	// Timeout bounds a transaction that runs none of users' code.

@@ -34,7 +34,8 @@ type Taker struct {
 	Incarnation string
 	// TimeLimit is how long a round of attempts may last.
 	TimeLimit time.Duration
-	// Begun is called when the transaction has a connection, before any row is read.
+	// Begun is called when the transaction has a connection, before any row is read. If it is called again,
+	// the earlier transaction has been rolled back.
 	Begun func()
 	// Search is given the row that has been due for longest, if that waits for a call.
 	Search func(first *Row) Search
@@ -67,6 +68,9 @@ FOR NO KEY UPDATE SKIP LOCKED`
 
 // TakeDue gives t a due row that nobody has locked, if there is one.
 func (d *DB) TakeDue(ctx context.Context, t Taker) error {
+	if req := (&request{taker: &t}); d.share(ctx, t.Name, req) {
+		return req.err
+	}
 	return d.transact(ctx, func(ctx context.Context, tx pgtx.Tx) error {
 		t.Begun()
 		r, err := d.lockDue(ctx, tx, t)

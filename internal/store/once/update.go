@@ -24,8 +24,11 @@ type Update struct {
 
 const tokenEventsSQL = `SELECT count(*) FROM postroom.operation_event WHERE name = $1 AND key = $2 AND token = $3`
 
-// Update runs u, which has no hook, in a transaction of its own.
+// Update runs u, which has no hook, in a transaction of the store's own. If u has a token, others may share that.
 func (d *DB) Update(ctx context.Context, u Update) (r *Row, err error) {
+	if req := (&request{update: &u}); u.Token != "" && d.share(ctx, u.Name, req) {
+		return req.row, req.err
+	}
 	err = d.transact(ctx, func(ctx context.Context, tx pgtx.Tx) (err error) {
 		r, err = d.update(ctx, tx, u)
 		return err
@@ -76,7 +79,7 @@ func (s *Store) UpdateIn(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error
 
 func (s *Store) update(ctx context.Context, tx pgtx.Tx, u Update) (*Row, error) {
 	r, err := s.lock(ctx, tx, lockSQL, u.Name, u.Key)
-	if err == nil && u.Token != "" && (r.Token != u.Token || !r.Calling() || r.Reports) {
+	if err == nil && u.Token != "" && !r.plainlyLeasedTo(u.Token) {
 		err = tx.QueryRow(ctx, s.sql(tokenEventsSQL), u.Name, u.Key, u.Token).Scan(&r.TokenEvents)
 	}
 	if err != nil || !u.Apply(r) {
