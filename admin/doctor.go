@@ -129,7 +129,7 @@ func (d *doctor) checkProcesses() {
 			continue
 		}
 		if relay.Doorbell == "unheard" {
-			d.add("pooler", Warning, relay.Name, "For the lowest latency, give the relay a direct address or a session pool.",
+			d.add("pooler", Warning, relay.Name, "For the lowest latency, give the relay --direct-database-url. If it has one, its log says what is wrong with that.",
 				"Relay %s hears no notifications, as behind a transaction pooler, so it polls. Every guarantee holds.", relay.Name)
 		}
 		if !relay.Fenced && relay.Fault == "" && r.routed {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
@@ -104,16 +103,11 @@ func (s *Store) prepare(ctx context.Context, tx pgtx.Querier, r *Row) ([]Event, 
 	return events, pgtx.Fit(ctx, tx, &s.encoding, texts...)
 }
 
-// timeText is empty for the zero time. Unlike a time's JSON it has any year, as a user's deadline may.
 func timeText(t time.Time) string {
-	const afterYear = "-01-02 15:04:05.999999999Z"
-	switch t = t.UTC(); {
-	case t.IsZero():
+	if t.IsZero() {
 		return ""
-	case t.Year() < 1:
-		return fmt.Sprintf("%04d%s BC", 1-t.Year(), t.Format(afterYear))
 	}
-	return t.Format("2006" + afterYear)
+	return t.UTC().Format(time.RFC3339Nano)
 }
 
 func nullTime(t time.Time) any {
