@@ -41,6 +41,7 @@ func reads(t testing.TB, a *admin.Admin) []namedRead {
 	}
 	return []namedRead{
 		{"status", func() (any, error) { return a.Status(ctx) }},
+		{"flow", func() (any, error) { return a.Flow(ctx) }},
 		{"counts_hour", func() (any, error) { return a.Counts(ctx, admin.Period{}) }},
 		{"counts_week", func() (any, error) { return a.Counts(ctx, admin.Period{Last: 7 * 24 * time.Hour}) }},
 		{"groups", func() (any, error) { return a.Groups(ctx, admin.Filter{}, first) }},
