@@ -48,7 +48,10 @@ package admin
 //   - single.go, pause.go, replay.go: a change of one topic, consumer or replay.
 //   - adopt.go, aside.go, history.go: adopting a database, the messages that it sets aside, and the history's status.
 //   - effects*.go: the search along causes, what lacks causes, and what stays unreached.
-//   - erase.go, erase_plan.go, trace.go: erasing and tracing what that search finds.
+//   - erase.go, erase_plan.go: erasing what that search finds.
+//   - trace*.go, internal/ranges: one story. trace.go hands leads between the databases and Kafka, trace_database.go and
+//     trace_scan.go read those, trace_explain.go says why a message waits, and trace_journey.go puts it together.
+//   - flow.go: what connects the parts, for the console's map.
 //   - status.go, lag.go, problems.go, measure.go, counts.go, audit.go: the status, what is stuck, gauges,
 //     charts and the audit log.
 //   - verification.go, verify*.go: a verification's result; its steps, its reads of Kafka and of consumers, its report
