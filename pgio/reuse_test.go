@@ -1,12 +1,14 @@
 package pgio_test
 
 import (
+	"errors"
 	"sync/atomic"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/pg/sqlstate"
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
@@ -41,4 +43,105 @@ func TestFirstStatementAfterResetIsPreparedForItsTransactionOnly(t *testing.T) {
 			t.Errorf("%d prepared statements outlive the transaction", n)
 		}
 	}
+}
+
+// A succession is transactions that each begin with the COMMIT before.
+type succession struct {
+	t *testing.T
+	pgtx.Tx
+}
+
+func newSuccession(t *testing.T, db *testenv.Database) *succession {
+	tx, err := pgtx.FromSQL(db).BeginFolded(t.Context())
+	testenv.Must(t, err)
+	return &succession{t, tx}
+}
+
+// next commits, and returns the next transaction after its first query.
+func (s *succession) next(query string) *sqlx.Tx {
+	s.t.Helper()
+	begun, err := s.CommitAndBegin(s.t.Context(), `RESET work_mem`, query)
+	if err != nil || begun == nil {
+		s.t.Fatalf("no transaction began; the error is %v", err)
+	}
+	s.Tx, err = begun.Resume(s.t.Context())
+	testenv.Must(s.t, err)
+	return pgtx.SQLX(s.Tx)
+}
+
+const anyText = `SELECT 'a'::text`
+
+func TestFirstStatementIsPreparedUntilTheConnectionIsIdle(t *testing.T) {
+	t.Parallel()
+	db, proxy := testenv.DirectDB(t).Proxied()
+	db.SetMaxOpenConns(1)
+	var requests atomic.Int32
+	proxy.SetRule(func([]byte) netfault.Action {
+		requests.Add(1)
+		return netfault.Pass
+	})
+	const count = `SELECT count(*) FROM pg_prepared_statements`
+	for name, end := range map[string]func(*succession){
+		"commit":   func(s *succession) { testenv.Must(t, s.Commit(t.Context())) },
+		"rollback": func(s *succession) { testenv.Must(t, s.Rollback()) },
+		"a failed BEGIN": func(s *succession) {
+			_, err := s.CommitAndBegin(t.Context(), `RESET work_mem`, `SELECT nothing`)
+			testenv.Must(t, err)
+		},
+		"a handler's ROLLBACK": func(s *succession) {
+			var n int
+			pgtx.SQLX(s.Tx).MustExec(`SELECT; rollback`)
+			if testenv.Must(t, pgtx.SQLX(s.Tx).Get(&n, count)); n != 0 {
+				t.Errorf("%d prepared statements are left on an idle connection", n)
+			}
+			testenv.Must(t, s.Rollback())
+		},
+	} {
+		s := newSuccession(t, db)
+		for i := range 3 {
+			before := requests.Load()
+			s.next(anyText).MustExec(`SELECT $1::integer, now()`, i)
+			if n := requests.Load() - before; i > 0 && n != 2 {
+				t.Errorf("a transaction with one statement took %d round trips", n)
+			}
+		}
+		if end(s); db.Int(count) != 0 {
+			t.Errorf("prepared statements outlive %s", name)
+		}
+	}
+}
+
+func TestReusedStatementActsAsIfItWereNew(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`CREATE TABLE postroom.t (n integer)`)
+	s := newSuccession(t, db)
+	for range 3 {
+		var same bool
+		if testenv.Must(t, s.next(anyText).Get(&same, `SELECT timestamptz 'now' = now() AND $1`, true)); !same {
+			t.Error("a literal has the time of an earlier transaction")
+		}
+	}
+
+	tx := s.next(anyText)
+	rows, err := tx.Query(`SELECT generate_series(1, $1::integer)`, 3)
+	testenv.Must(t, err)
+	if _, err := tx.Exec(`SELECT`); err == nil {
+		t.Error("a statement ran while rows were open")
+	}
+	testenv.Must(t, errors.Join(rows.Err(), rows.Close())) //nolint:sqlclosecheck // the test goes on afterwards
+
+	// The failure must look like a lost connection, for which the inbox counts no attempt.
+	insert := db.SQL(`INSERT INTO postroom.t VALUES ($1)`)
+	s.next(anyText).MustExec(insert, 1)
+	pgtx.SQLX(s.Tx).MustExec(db.SQL(`ALTER TABLE postroom.t ALTER n TYPE bigint`))
+	tx = s.next(anyText)
+	_, first := tx.Exec(insert, int64(1)<<40)
+	if _, second := tx.Exec(`SELECT`); first == nil || second == nil || sqlstate.Of(second) != "" {
+		t.Errorf("after a change of type, the statement gives %v, and the next %v", first, second)
+	}
+	_ = s.Rollback()
+	s = newSuccession(t, db)
+	s.next(anyText).MustExec(insert, int64(1)<<40)
+	testenv.Must(t, s.Commit(t.Context()))
 }
