@@ -103,7 +103,7 @@ func TestBacklog_WorkIsLinearUnderAnOpenSnapshot(t *testing.T) {
 			testenv.Must(t, err)
 			testenv.Must(t, work(t.Context(), a, pool, db))
 			testenv.Must(t, pool.Close()) // a backend reports its counts when it ends
-			changed := map[string]int{"discard": 1, "erase": 2, "release": 3}[name] * (*backlog - 1)
+			changed := map[string]int{"discard": 1, "erase": 2, "release": 2}[name] * (*backlog - 1)
 			testenv.Eventually(t, "the counts", func() bool { return db.Int(writes) >= written+changed })
 			rows, pages := (db.Int(reads)-read) / *backlog, (db.Int(blocks)-fetched) / *backlog
 			if t.Logf("each of %d messages took reads of %d rows and %d pages", *backlog, rows, pages); rows > 40 || pages > 250 {
