@@ -54,8 +54,11 @@ func enqueueSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 		return err
 	}
 	err := r.withSlowFsync(ctx, func() error {
-		return measure(enqueueTask{row: "Relay running, slow fsync", running: true},
-			enqueueTask{row: "The same, 64 writers", running: true, crowd: true})
+		tasks := []enqueueTask{{row: "Relay running, slow fsync", running: true}, {row: "The same, 64 writers", running: true, crowd: true}}
+		if r.short {
+			tasks = tasks[:1]
+		}
+		return measure(tasks...)
 	})
 	if err != nil {
 		return err

@@ -98,7 +98,11 @@ func latencySuite(ctx context.Context, r *rig, s *report.Sheet) error {
 		return err
 	}
 	best := slices.Repeat([]float64{math.Inf(1)}, len(columns))
-	for _, name := range allRelays[1:] {
+	peers := allRelays[1:]
+	if r.short {
+		peers = peers[:1] // a drain shows that the others work
+	}
+	for _, name := range peers {
 		values, err := measure(name, name, direct)
 		if err != nil {
 			return err

@@ -95,6 +95,12 @@ func (r *rig) start(ctx context.Context, withKafka bool) (err error) {
 		return err
 	})
 	starting.Go(func() (err error) {
+		if withKafka {
+			_, err = r.programs(startCtx, postroom)
+		}
+		return err
+	})
+	starting.Go(func() (err error) {
 		if !withKafka {
 			return nil
 		}
