@@ -92,10 +92,10 @@ func (a *applier) nextTransaction(ds []*delivery) []*delivery {
 }
 
 func (a *applier) applyNew(j *job, ds []*delivery) (applyResult, error) {
-	if j.turn.ahead == nil {
-		if err := completeClaims(j.stop, a.store, ds); err != nil {
-			return applyResult{}, err
-		}
+	if j.turn.ahead != nil {
+		ds[0].claim = j.turn.ahead.Claim
+	} else if err := completeClaims(j.stop, a.store, ds); err != nil {
+		return applyResult{}, err
 	}
 	return a.apply(j, ds, &newBatch{store: a.store, reporter: a.reporter, job: j, ds: ds,
 		ignoreConflicts: a.cfg.IgnoreConflicts, undecoded: slices.ContainsFunc(ds, (*delivery).undecoded)})

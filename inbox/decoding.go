@@ -27,12 +27,12 @@ type decoder struct {
 func (d *decoder) opaque() bool { return d != nil && d.codec }
 
 // A decoding passes what was decoded between the inbox and a typed handler, either of which may do it.
-// Its fields are atomic, since a codec that was left behind may still finish.
+// Its results are atomic, since a codec that was left behind may still finish.
 type decoding struct {
 	// payload is what it is the decoding of.
 	payload []byte
-	// started is set once the inbox has had its one try.
-	started atomic.Bool
+	// tried is nil until the inbox starts its one try, and is closed when that is over. It belongs to whoever has the delivery.
+	tried <-chan struct{}
 	// early is the result of that try, until a run of the handler takes it.
 	early atomic.Pointer[decoded]
 	// sent is the sum of the event as the codec gave it, and upgraded that of its newest version.
@@ -69,7 +69,7 @@ func upgradedSumOf(m *Message, version int, event any) *upgradedSum {
 // earlyDecodeTime is how long claiming and parking wait for codecs. Their handlers decode what is left.
 const earlyDecodeTime = time.Second
 
-// decodeEarly decodes ds ahead of their handlers, so that their claims can hold their contents.
+// decodeEarly starts to decode ds ahead of their handlers, so that their claims can hold their contents.
 // A message that a process died of is left to its handler, whose crashes are counted.
 func decodeEarly(ctx context.Context, ds []*delivery) {
 	var (
@@ -77,7 +77,7 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 		decoders []*decoder
 	)
 	for _, d := range ds {
-		if d.decoding != nil && !d.entry.Alone && !d.decoding.started.Swap(true) {
+		if d.decoding != nil && !d.entry.Alone && d.decoding.tried == nil {
 			msgs, decoders = append(msgs, d.forUsers()), append(decoders, d.route.decoder)
 		}
 	}
@@ -85,8 +85,11 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, earlyDecodeTime)
-	defer cancel()
-	done := guard.Go("the codec", func() error {
+	for i := range msgs {
+		decodingOf(&msgs[i]).tried = ctx.Done()
+	}
+	guard.Go("the codec", func() error { // after a panic the handler decodes again, and fails in the usual way
+		defer cancel()
 		for i, m := range msgs {
 			event, err := decoders[i].decode(ctx, m)
 			if late := ctx.Err(); late != nil {
@@ -96,10 +99,6 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 		}
 		return nil
 	})
-	select {
-	case <-done: // after a panic the handler decodes again, and fails in the usual way
-	case <-ctx.Done():
-	}
 }
 
 // hasSums reports whether anything of d has been decoded.
@@ -124,6 +123,9 @@ func (d *delivery) undecoded() bool { return d.claim.Fingerprint.Content() == in
 func completeClaims(ctx context.Context, store *inboxstore.Replica, ds []*delivery) (err error) {
 	decodeEarly(ctx, ds)
 	for _, d := range ds {
+		if d.decoding != nil && d.decoding.tried != nil {
+			<-d.decoding.tried
+		}
 		if d.claim.Scope, err = store.ScopeID(ctx, d.Topic, d.Type, d.retention); err != nil {
 			return err
 		}

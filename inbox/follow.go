@@ -19,17 +19,19 @@ type follower struct {
 	since time.Time
 }
 
+// maxDecodeWait is how long a commit waits for its follower to be decoded, which the claim needs.
+const maxDecodeWait = time.Millisecond
+
 // commit commits the transaction of j's turn, and claims the worker's next message with that if it can.
-func (r *runner) commit(ctx context.Context, j *job, tx *inboxstore.HandlerTx) error {
-	if !j.turn.mayBeFollowed || !tx.MayClaimAhead() {
-		return tx.TakeBackAndCommit(ctx)
+func (r *runner) commit(ctx context.Context, j *job, tx *inboxstore.HandlerTx) (err error) {
+	var next *earlyClaim
+	if j.turn.mayBeFollowed && tx.MayClaimAhead() {
+		r.dispatcher.follow(j.turn, func(f *turn) { next = r.earlyClaimOf(f) })
 	}
-	next, handlers := r.dispatcher.follow(j.turn, r.claimAhead)
-	var err error
-	if next.Claims == nil {
-		err = tx.TakeBackAndCommit(ctx)
+	if next != nil && next.complete(r.store) {
+		j.turn.claimedNext, err = tx.CommitAndClaim(ctx, next.Batch, next.handlers)
 	} else {
-		j.turn.claimedNext, err = tx.CommitAndClaim(ctx, next, handlers)
+		err = tx.TakeBackAndCommit(ctx)
 	}
 	if err != nil { // the worker is needed for this turn after all
 		r.dispatcher.change(func(*scheduler) { r.dispatcher.dropFollower(j.turn) })
@@ -37,19 +39,45 @@ func (r *runner) commit(ctx context.Context, j *job, tx *inboxstore.HandlerTx) e
 	return err
 }
 
-// claimAhead returns a copy of the claim of t's message, and the time that its transaction needs for the handler.
-// The batch is empty if anything must come before the claim.
-func (r *runner) claimAhead(t *turn) (inboxstore.Batch, time.Duration) {
+// An earlyClaim is a copy of a follower's claim, since the message may pass to another worker at any time.
+type earlyClaim struct {
+	inboxstore.Batch
+	// handlers is the time that its transaction needs for the handler.
+	handlers time.Duration
+	decoding *decoding
+}
+
+// earlyClaimOf returns nil if anything but decoding must come before the claim of t's message.
+func (r *runner) earlyClaimOf(t *turn) *earlyClaim {
 	d := t.Messages[0]
-	if !t.isPlain() || d.decoding != nil || d.undecoded() || d.parking != nil || d.obstructed || d.entry.Alone {
-		return inboxstore.Batch{}, 0
+	if !t.isPlain() || d.parking != nil || d.obstructed || d.entry.Alone {
+		return nil
 	}
-	var known bool
-	if d.claim.Scope, known = r.store.KnownScopeID(d.Topic, d.Type); !known {
-		return inboxstore.Batch{}, 0
+	claim, known := d.claim, false
+	if claim.Scope, known = r.store.KnownScopeID(d.Topic, d.Type); !known {
+		return nil
 	}
-	return inboxstore.Batch{Claims: []*inboxstore.Claim{new(d.claim)}, Replay: d.partition.job.replay, Seed: soleSeed(r.store, t.Messages)},
-		handlersTime(d.route.Timeout)
+	decodeEarly(d.partition.job.stop, t.Messages)
+	return &earlyClaim{inboxstore.Batch{Claims: []*inboxstore.Claim{&claim}, Replay: d.partition.job.replay, Seed: soleSeed(r.store, t.Messages)},
+		handlersTime(d.route.Timeout), d.decoding}
+}
+
+// complete adds the decoded content to the claim, and reports whether that could be done in time.
+func (e *earlyClaim) complete(store *inboxstore.Replica) bool {
+	claim := e.Claims[0]
+	if e.decoding != nil {
+		select {
+		case <-e.decoding.tried:
+		case <-time.After(maxDecodeWait):
+			return false
+		}
+		secret := store.KnownSecret()
+		if secret == nil {
+			return false
+		}
+		*claim = e.decoding.complete(*claim, secret)
+	}
+	return claim.Fingerprint.Content() != inboxstore.Undecoded
 }
 
 // isPlain reports whether a partition's turn is one transaction for one message, without marks for crashes around it.
@@ -65,19 +93,17 @@ func (t *turn) takeAhead() (ahead *inboxstore.Ahead) {
 	return ahead
 }
 
-// follow gives t a follower, if there is one, and returns what claim makes of that.
-func (x *dispatcher) follow(t *turn, claim func(*turn) (inboxstore.Batch, time.Duration)) (inboxstore.Batch, time.Duration) {
+// follow gives t a follower, if there is one, and shows it to look under the lock.
+func (x *dispatcher) follow(t *turn, look func(*turn)) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	now := time.Now()
-	next := x.scheduler.Follow(t.Turn, now)
-	if next == nil {
-		return inboxstore.Batch{}, 0
+	if next := x.scheduler.Follow(t.Turn, now); next != nil {
+		f, first := follower{&turn{Turn: next}, now}, next.Messages[0]
+		x.followers[t], first.turn = f, f.turn
+		first.partition.running.Add(1)
+		look(f.turn)
 	}
-	f, first := follower{&turn{Turn: next}, now}, next.Messages[0]
-	x.followers[t], first.turn = f, f.turn
-	first.partition.running.Add(1)
-	return claim(f.turn)
 }
 
 // takeFollower returns t's follower, or nil. It needs the lock, and one of the two must be finished under it.

@@ -14,6 +14,8 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/netfault"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/outbox"
 )
 
 // sendKeys sends a message for each id, with a key and a payload of its own.
@@ -97,4 +99,51 @@ func TestNoStall_CommitThatCarriesTheNextClaim(t *testing.T) {
 			w.wantEffectSet(all...)
 		})
 	}
+}
+
+// A claim that travels with a commit must hold the decoded content, or a copy that was encoded anew could not be compared.
+func TestIdentity_ClaimThatTravelsWithACommit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	db, proxy := w.Proxied()
+	in, err := inbox.NewOn[*sqlx.Tx](db.Pool(), consumer, w.config(inbox.Config{Workers: 1}))
+	testenv.Must(t, err)
+	var codec padCodec
+	inbox.HandleEvent(in, &outbox.EventType[int]{Name: "paid", Topic: topic, Version: 1}, func(ctx context.Context, tx *sqlx.Tx, e inbox.Event[int]) error {
+		codec.hang.Store(e.ID == "m32") // for the next message, which this commit must not wait for
+		return w.handler(nil)(ctx, tx, e.Message)
+	}, inbox.EventConfig{Codec: &codec})
+	var carried atomic.Int32
+	proxy.SetRule(func(request []byte) netfault.Action {
+		if bytes.Contains(request, []byte("COMMIT;BEGIN")) {
+			carried.Add(1)
+		}
+		return netfault.Pass
+	})
+	send := func(amount int, ids ...string) {
+		records := make([]inbox.Record, len(ids))
+		for i, id := range ids {
+			payload, err := codec.Encode(w.ctx, outbox.Envelope{}, amount)
+			testenv.Must(t, err)
+			records[i] = record(id, id, string(payload), wire.Type, "paid")
+		}
+		w.log.send(records...)
+		w.drain()
+	}
+	w.run(in)
+	var all []string
+	for len(all) < 40 || carried.Load() == 0 { // on a busy machine, decoding may miss many commits
+		if len(all) > 2000 {
+			t.Fatal("no commit carried a claim")
+		}
+		for range 40 {
+			all = append(all, fmt.Sprint("m", len(all)))
+		}
+		send(1, all[len(all)-40:]...)
+	}
+	send(1, all...)
+	send(2, "m39")
+	w.wantEffectSet(all...)
+	w.awaitParked("m39", "dead:conflict")
+	w.want(1, `SELECT count(*) FROM postroom.parked`)
 }

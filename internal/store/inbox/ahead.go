@@ -13,6 +13,7 @@ const maxHold = 100 * time.Millisecond
 // An Ahead is a message's transaction, which began and claimed in the round trip of another message's commit.
 // It must go to [Replica.BeginClaimed] in that message's batch, or else be rolled back.
 type Ahead struct {
+	Claim Claim
 	begun *pgtx.Begun
 	taken time.Time
 }
@@ -30,7 +31,7 @@ func (t *HandlerTx) CommitAndClaim(ctx context.Context, next Batch, handlers tim
 	if begun == nil {
 		return nil, err
 	}
-	return &Ahead{begun, t.taken}, nil
+	return &Ahead{*next.Claims[0], begun, t.taken}, nil
 }
 
 // resume is begin for a claim that was made ahead.

@@ -94,6 +94,14 @@ func (r *Replica) prefixLength(topic string) string {
 	return strconv.Itoa(len(topic) - len(bare))
 }
 
+// KnownSecret is [Replica.Secret] without the database. It may be nil.
+func (r *Replica) KnownSecret() []byte {
+	if c := r.numbers.Load(); c != nil && c.secret.Load() != nil {
+		return *c.secret.Load()
+	}
+	return nil
+}
+
 // Secret returns the consumer's key for [Sum.Keyed], making it if need be.
 func (r *Replica) Secret(ctx context.Context) ([]byte, error) {
 	c, err := r.cache(ctx)
