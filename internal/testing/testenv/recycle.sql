@@ -81,6 +81,8 @@ BEGIN
     WHERE oid = ANY (spare.tables) AND relname <> 'migration' AND (pg_relation_size(oid) > 0 OR reltuples >= 0);
     EXECUTE format('TRUNCATE %s CASCADE', extra);
     DELETE FROM pg_statistic WHERE starelid = ANY (spare.tables);
+    PERFORM pg_stat_reset_single_table_counters(oid) FROM (
+        SELECT unnest(spare.tables) UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = ANY (spare.tables)) AS counted (oid);
     PERFORM setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqrelid IN (SELECT unnest(recycle.objects(s)));
     EXECUTE spare.seed;
     RETURN true;
