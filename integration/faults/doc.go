@@ -1,7 +1,7 @@
 // Package faults runs a bank on Postroom's real binaries, breaks things at random, and has
-// package judge check the guarantees afterwards.
+// package judge check the guarantees afterwards. Its tests need the build tag faults.
 //
-// By default it kills relays and consumers, and shows that the judge catches broken variants.
-// With the build tag faults it also starts PostgreSQL servers and three Apache Kafka brokers, breaks those
-// and the network between them, and restores and copies the consumers' database. docs/guarantees.md has the commands.
+// The quick ones kill relays and consumers, and show that the judge catches broken variants. The others also start
+// PostgreSQL servers and three Apache Kafka brokers, break those and the network between them, and restore and copy
+// the consumers' database. docs/guarantees.md has the commands.
 package faults

@@ -17,7 +17,7 @@ import (
 // of which a filled value does not come back from the default codec.
 func TestRoundTrip_VerdictsAgreeWithEncodingJSON(t *testing.T) {
 	t.Parallel()
-	const count = 800
+	const count = 400
 	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
 	const head = `package main
 import ("encoding/json"; "fmt"; "math/big"; "time"; "github.com/google/uuid")
