@@ -30,11 +30,11 @@ type Verification struct {
 	Unchecked []Finding `json:"unchecked"`
 }
 
-// An OutboxAccount counts the messages that were enqueued in the stretch of time, and have not been published.
+// An OutboxAccount counts the messages that were enqueued before the stretch of time ended, and have not been published.
 type OutboxAccount struct {
 	// Databases are those that publish to the topic.
 	Databases []string `json:"databases"`
-	// Waiting are in the outbox or held, and Discarded were discarded by a person.
+	// Waiting are in the outbox or held, and Discarded were enqueued within it and discarded by a person.
 	Waiting   int64 `json:"waiting"`
 	Discarded int64 `json:"discarded"`
 }

@@ -27,18 +27,19 @@ func (v *verifier) judge(ctx context.Context, c *verifiedConsumer, messages []ac
 	if c.err == nil {
 		c.err = c.db.step(ctx, "read the claims in database "+c.db.name, func(tx *session.Tx) error {
 			err := v.findClaims(tx, c, messages, claims, func(m account.Message) string { return m.ID })
-			if err == nil { // the consumer's extractor may not know another producer's format
-				err = v.findClaims(tx, c, messages, claims, func(m account.Message) string {
-					if m.Format <= account.Header || m.Format == account.NoID {
-						return ""
-					}
-					return placeID(v.Topic, m)
-				})
+			if err != nil || !slices.Contains(claims, account.NoClaim) && !slices.Contains(claims, account.OtherClaim) {
+				return err
 			}
-			if err == nil && (slices.Contains(claims, account.NoClaim) || slices.Contains(claims, account.OtherClaim)) {
-				progress, err = v.readProgress(tx, c, messages)
+			if progress, err = v.readProgress(tx, c, messages); err != nil {
+				return err
 			}
-			return err
+			// The consumer's extractor may have found no id.
+			return v.findClaims(tx, c, messages, claims, func(m account.Message) string {
+				if m.ID == "" || m.Format == account.NoID || progress.Ahead(m) {
+					return ""
+				}
+				return placeID(v.Topic, m)
+			})
 		})
 	}
 	if c.err != nil {
@@ -59,10 +60,10 @@ func (v *verifier) findClaims(tx *session.Tx, c *verifiedConsumer, messages []ac
 		if claims[i] != account.NoClaim {
 			continue
 		}
-		if m.Format > account.Header {
-			m.Digest = 0 // what the consumer took for its key and type is not known
-		}
 		if id := idOf(m); id != "" {
+			if m.Format > account.Header || id != m.ID {
+				m.Digest = 0 // what the consumer took for its key and type is not known
+			}
 			asked, ids, digests, claims[i] = append(asked, i), append(ids, id), append(digests, m.Digest), account.AppliedClaim
 		}
 	}
@@ -89,8 +90,9 @@ func (v *verifier) readProgress(tx *session.Tx, c *verifiedConsumer, messages []
 	}
 	for _, at := range positions {
 		if at.TopicID == v.topic.ID || at.TopicID == "" || v.topic.ID == "" { // else it has yet to notice that the topic is a new one
-			p.Positions[at.Partition] = account.Position{Next: at.Next, Floor: at.Floor, Chosen: at.Chosen}
+			p.Positions[at.Partition] = account.Position{Next: at.Next, Floor: at.Floor, Chosen: at.Chosen, Epoch: at.Epoch}
 		}
+		p.Renames = at.Renames
 	}
 	partitions := slices.Compact(convert(messages, func(m account.Message) int64 { return int64(m.Partition) }))
 	ranges, err := inboxadmin.NotedRanges(tx, c.name, v.Topic, partitions, v.From)

@@ -133,8 +133,8 @@ func (v *verifier) reportConsumer(r *Verification, c *verifiedConsumer) {
 		"Consumer %[2]s has no claim for %[1]s, and has purged its claims of that age.", c.name)
 	r.uncheckedCount(n[account.Unplaced], "message", "no_position", c.name, "If it has read them, they are missing, and a replay would apply them.",
 		"Consumer %[2]s has no claim for %[1]s, and no position that shows whether it has read them. It stores positions only under Run, since this release.", c.name)
-	r.uncheckedCount(n[account.Unidentified], "message", "unidentified", c.name, "Have their producer set the header message_id to the id that the consumer uses.",
-		"Consumer %[2]s has no claim for %[1]s of another producer, and may know them by other ids.", c.name)
+	r.uncheckedCount(n[account.Unidentified], "message", "unidentified", c.name, "Have the headers message_id and ce_type carry the id and type that the consumer uses.",
+		"Consumer %[2]s has no claim for %[1]s, and its extractor may give them other ids or types.", c.name)
 	r.uncheckedCount(n[account.Reused], "message", "id_reused", c.name, "Give each message an id of its own.",
 		"For the ids of %s, consumer %s has claims that were made for another topic, key or type.", c.name)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/rig"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/kafkaio"
 )
 
 // An auditor verifies the rig's topic, as a role that can only read.
@@ -127,7 +128,7 @@ func TestAccounted_EveryOutcomeIsCountedOnce(t *testing.T) {
 	a.request.From = v.To
 	testenv.Eventually(t, "the next stretch has begun", func() bool { return time.Now().After(v.To) })
 	a.publish("later")
-	a.expect("accounted present=1 billing: pending=1")
+	a.expect("accounted waiting=1 present=1 billing: pending=1")
 }
 
 func TestAccounted_MissingMessagesAreNamedAndTheReplayMendsThem(t *testing.T) {
@@ -236,6 +237,66 @@ func TestAccounted_DismissedMessagesStayIgnored(t *testing.T) {
 	a.expect("unaccounted present=2 billing: ignored=1 missing=1")
 	a.act(1, admin.Dismiss, refs(ref))
 	a.expect("unaccounted present=2 billing: ignored=1 missing=1")
+}
+
+func TestAccounted_AnExtractorsOwnNamesAreNeitherMissingNorIgnored(t *testing.T) {
+	t.Parallel()
+	const renamed = "incomplete present=2 billing: unknown=2 ?unidentified"
+	for name, c := range map[string]struct {
+		kind, want string
+		change     func(*inbox.Message)
+	}{
+		"id":    {rig.Type, renamed, func(m *inbox.Message) { m.ID = "tenant/" + m.ID }},
+		"type":  {"envelope", renamed, func(m *inbox.Message) { m.Type = rig.Type }},
+		"no id": {rig.Type, "unaccounted present=2 billing: parked=1 missing=1", func(m *inbox.Message) { m.ID, m.Type = "", "" }},
+		"none":  {rig.Type, "unaccounted present=2 billing: applied=1 missing=1", func(*inbox.Message) {}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a := newAuditor(t)
+			a.StartRelay()
+			stop := a.StartConsumer(rig.Consumer, inbox.Config{Extract: func(m *inbox.Message) error {
+				defer c.change(m)
+				return inbox.ExtractPostroom(m)
+			}})
+			read, skipped := a.Message("read", "a", ""), a.Message("skipped", "b", "")
+			read.Type, skipped.Type = c.kind, c.kind
+			a.Enqueue(read)
+			a.awaitPosition(1)
+			stop()
+			a.Enqueue(skipped)
+			a.skip(2)
+			a.expect(c.want)
+		})
+	}
+}
+
+func TestAccounted_OneRecordWithoutAnIDSaysNothingOfOthers(t *testing.T) {
+	t.Parallel()
+	a := newAuditor(t)
+	a.StartConsumer(rig.Consumer, inbox.Config{Extract: func(m *inbox.Message) error {
+		m.ID, m.Type = string(m.Payload), rig.Type
+		return nil
+	}})
+	a.produce("")
+	a.produce("in the payload")
+	a.awaitPosition(2)
+	a.expect("incomplete foreign=2 billing: parked=1 unknown=1 ?no_publisher ?unidentified")
+}
+
+func TestAccounted_ANewGroupDoesNotExcuseWhatItSkipped(t *testing.T) {
+	t.Parallel()
+	a := newAuditor(t)
+	a.StartRelay()
+	stop := a.StartConsumer(rig.Consumer, inbox.Config{})
+	a.publish("m0")
+	a.awaitPosition(1)
+	stop()
+	a.publish("m1")
+	in, source := a.Inbox(rig.Consumer, inbox.Config{}), a.Kafka.Source(kafkaio.SourceConfig{Group: testenv.Name("group"), StartAtLatest: true})
+	testenv.Go(t, func(ctx context.Context) error { return in.Run(ctx, source) })
+	a.awaitPosition(2)
+	a.expect("unaccounted present=2 billing: applied=1 missing=1")
 }
 
 func TestAccounted_AScheduleReportsInStatusMetricsAndAlerts(t *testing.T) {

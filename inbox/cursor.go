@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/position"
@@ -35,6 +36,8 @@ type cursor struct {
 
 	// barriers, by their headers, belong to the goroutine that fetches.
 	barriers map[string]*barrier
+
+	renames atomic.Bool
 
 	mu      sync.Mutex
 	ignored map[string]inboxstore.Tally // by type, since the last write
@@ -118,7 +121,7 @@ func (c *cursor) store(ctx context.Context, urgent bool) error {
 	c.stored.Serial++
 	s := c.stored
 	err := c.all.writer.write(ctx, urgent, inboxstore.PositionWrite{PositionKey: c.key, Lease: c.lease,
-		Next: s.Next, Epoch: s.Epoch, InStep: s.InStep, Serial: s.Serial, Known: c.known, Ignored: ignored})
+		Next: s.Next, Epoch: s.Epoch, InStep: s.InStep, Serial: s.Serial, Known: c.known, Ignored: ignored, Renames: c.renames.Load()})
 	switch {
 	case err == nil:
 		c.known = s.Serial
@@ -134,6 +137,9 @@ func (c *cursor) store(ctx context.Context, urgent bool) error {
 func (c *cursor) fetched(ds []*delivery) {
 	now := time.Now()
 	for _, d := range ds {
+		if d.renamed {
+			c.renames.Store(true)
+		}
 		known := notes.Of(&d.Message)
 		if known.Since = now; d.entry.Done {
 			c.count(tallyOf(d))

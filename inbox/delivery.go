@@ -46,6 +46,8 @@ type delivery struct {
 	lastChance bool
 	// tooNew is set if its handler here does not know its version.
 	tooNew bool
+	// renamed is set if the extractor gave it another id or type than its headers do. A verification goes by those.
+	renamed bool
 
 	// A message comes from a partition, or else its goroutine waits to be granted a turn.
 	partition *partition

@@ -10,6 +10,7 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
+	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/tag"
 )
 
@@ -37,9 +38,16 @@ func (rd *reader) readAll(records []transport.Record) []*delivery {
 	}
 	guard.Each(extractorName, len(ds), func(i int) error { return rd.extract(&ds[i].Message) }, func(i int, err error) { errs[i] = err })
 	for i, d := range ds {
+		d.renamed = renamed(&d.raw, &d.Message)
 		rd.complete(d, errs[i])
 	}
 	return ds
+}
+
+func renamed(r *Record, m *Message) bool {
+	id, kind := headerOf(r, wire.MessageID), headerOf(r, wire.Type)
+	sameType := m.Type == string(kind) || m.Type == "" && string(kind) == wire.Untyped
+	return len(id) > 0 && m.ID != "" && (m.ID != string(id) || !sameType)
 }
 
 // read reads one record. It knows one that Deliver wrote, whatever the consumer's topics hold.

@@ -35,8 +35,11 @@ func (w *world) verify(topic string, from, to *testenv.Database) (a judge.Accoun
 // requireAgreement holds verify to the evidence, in a sound run and in a broken one (Accounted).
 func (w *world) requireAgreement(e judge.Evidence, v judge.Verdict) {
 	a := w.verify(w.topic, w.source, w.sink)
-	if w.flaw == "no-claim" { // its effects have no claims, so both condemn it, for different reasons
-		e.Effects, e.Failures = nil, nil
+	if w.flaw == "no-claim" { // its extractor makes up ids, so no effect can be traced to its message
+		if len(a.Consumers) != 1 || a.Verdict != "incomplete" || a.Consumers[0].Unknown != a.Kafka.Records-a.Kafka.Duplicates {
+			w.t.Errorf("verify claims to know what became of messages that have no claims: %+v", a)
+		}
+		return
 	}
 	for _, d := range judge.Disagreements(e, v, a) {
 		w.t.Errorf("verify and the judge disagree: %s", d)

@@ -99,6 +99,14 @@ type Fetched struct {
 	Lost int64
 	// Bytes is the memory that the records hold. They share it, so one that is kept may hold all of it.
 	Bytes int
+	// Epochs are the records', in order. Only a [Replayer] gives them, and need not.
+	Epochs []Epoch
+}
+
+// An Epoch is a leader epoch, and the offset from which the records have it.
+type Epoch struct {
+	Number int32
+	From   int64
 }
 
 // A Replayer is a source that can also read old records, outside the group.

@@ -21,6 +21,7 @@ CREATE TABLE postroom.inbox_position (
     old_below    bigint NOT NULL,
     old_since    timestamptz NOT NULL,
     written_at   timestamptz NOT NULL DEFAULT now(),
+    renames      boolean NOT NULL DEFAULT false, -- the extractor has given some record another id or type than its headers do
     PRIMARY KEY (consumer, topic, partition, group_id, cluster_id)
 ) WITH (fillfactor = 30);
 

@@ -43,6 +43,8 @@ type Progress struct {
 	// Ranges are by partition.
 	Ranges  map[int][]Noted
 	Stopped bool
+	// Renames means that its extractor has given some record another id or type than its headers do.
+	Renames bool
 	// Types has those that it handles or has handled, with AnyType for a handler of all.
 	Types []string
 	// PurgedThrough has the newest Time that was purged, by type. That of AnyType is for all.
@@ -62,6 +64,8 @@ const (
 type Position struct {
 	Next, Floor int64
 	Chosen      bool
+	// Epoch is that of the record before Next, or negative.
+	Epoch int32
 }
 
 // A Noted is offsets among which a consumer has recorded an outcome without claims, for the messages of a type.
@@ -70,6 +74,13 @@ type Noted struct {
 	Type     string
 	// Outcome is Ignored, Pending for a replay that has yet to get there, or Missing for what expired unread.
 	Outcome Outcome
+}
+
+// Ahead reports whether the consumer has yet to get to a message. One of a later epoch than its position has taken
+// the offset of a record that Kafka lost, and the consumer will go back for it.
+func (p *Progress) Ahead(m Message) bool {
+	at, started := p.Positions[m.Partition]
+	return p.Positions != nil && (!started || m.Offset >= at.Next || 0 <= at.Epoch && at.Epoch < m.Epoch)
 }
 
 func (p *Progress) handles(m Message) bool {
@@ -97,7 +108,7 @@ type Consumer struct {
 	Missed  []Message
 	Replays map[int]Range
 
-	// reads has the other producers' formats by whose ids some claim has been found.
+	// reads has the formats by whose ids some claim has been found.
 	reads [formats]bool
 }
 
@@ -124,7 +135,7 @@ func (c *Consumer) outcome(m Message, claim Claim, p *Progress) Outcome {
 		return Discarded
 	}
 	at, started := p.Positions[m.Partition]
-	ahead := p.Positions != nil && (!started || m.Offset >= at.Next)
+	ahead := p.Ahead(m)
 	switch {
 	case at.Chosen && m.Offset < at.Floor:
 		return BeforeStart
@@ -136,9 +147,9 @@ func (c *Consumer) outcome(m Message, claim Claim, p *Progress) Outcome {
 		return Pending
 	case p.noted(m, Ignored):
 		return Ignored
-	case m.Format > Header && !c.reads[m.Format]: // its type is as much a guess as its id
+	case p.Renames, m.Format == NoID, m.Format > Header && !c.reads[m.Format]: // its type is as much a guess as its id
 		return Unidentified
-	case !p.handles(m):
+	case !p.handles(m) && (started || c.reads[m.Format]): // only a position would tell of an extractor that renames
 		return Ignored
 	case claim == OtherClaim:
 		return Reused

@@ -329,3 +329,16 @@ func TestAccounted_RandomHistoriesOfAConsumer(t *testing.T) {
 		}
 	}
 }
+
+// The consumer stopped at offset 3. Kafka then lost the records from 1 on, and a new leader wrote others there.
+func TestAccounted_RecordsInPlaceOfLostOnesAreYetToBeRead(t *testing.T) {
+	t.Parallel()
+	var consumer Consumer
+	p := &Progress{Positions: map[int]Position{0: {Next: 3, Epoch: 4}}}
+	c := New(Topic{Spans: []transport.Span{{To: 3}}}, identify, func(m Message) { consumer.Judge([]Message{m}, []Claim{NoClaim}, p) })
+	c.Round(nil, true)[0].Feed(transport.Fetched{Next: 3, Epochs: []transport.Epoch{{Number: 4}, {Number: 5, From: 1}},
+		Records: []transport.Record{{Key: []byte("skipped")}, {Offset: 1, Key: []byte("b")}, {Offset: 2, Key: []byte("c")}}})
+	if consumer.Counts[Missing] != 1 || consumer.Counts[Pending] != 2 {
+		t.Errorf("got %+v", consumer)
+	}
+}

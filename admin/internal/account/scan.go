@@ -12,6 +12,8 @@ import (
 type Message struct {
 	Partition int
 	Offset    int64
+	// Epoch is the leader's that wrote it.
+	Epoch int32
 	// ID and Type are as an inbox stores them. ID is empty if the record has expired.
 	ID, Type string
 	// Time is the one by which its claim expires, in Unix microseconds, or zero if it has none that can be true.
@@ -57,6 +59,11 @@ func (s *Scan) Feed(got transport.Fetched) (progress int64) {
 	messages, acknowledged := make([]Message, len(got.Records)), make([]bool, len(got.Records))
 	for i := range got.Records {
 		messages[i] = s.c.identify(&got.Records[i])
+		for _, e := range got.Epochs {
+			if e.From <= messages[i].Offset {
+				messages[i].Epoch = e.Number
+			}
+		}
 	}
 	for k := 0; k < len(s.acks) && s.acks[k].From < got.Next; k++ {
 		a := &s.acks[k]

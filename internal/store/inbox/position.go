@@ -138,13 +138,16 @@ type PositionWrite struct {
 	Serial  int64   `json:"serial"`
 	Known   int64   `json:"known"`
 	Ignored []Tally `json:"-"`
+	// Renames is never taken back, since the claims stay under those names.
+	Renames bool `json:"renames"`
 }
 
 // A serial above the known one is that of a write whose answer was lost. One below it shows that a write is gone.
 const writePositionsSQL = `UPDATE postroom.inbox_position q
-SET next_offset = w.next_offset, leader_epoch = w.leader_epoch, in_step = w.in_step, serial = w.serial, written_at = now()
+SET next_offset = w.next_offset, leader_epoch = w.leader_epoch, in_step = w.in_step, serial = w.serial, written_at = now(),
+	renames = q.renames OR w.renames
 FROM jsonb_to_recordset($2::text::jsonb) AS w (topic text, partition integer, group_id text, cluster_id text,
-	lease bigint, next_offset bigint, leader_epoch integer, in_step boolean, serial bigint, known bigint)
+	lease bigint, next_offset bigint, leader_epoch integer, in_step boolean, serial bigint, known bigint, renames boolean)
 WHERE (q.consumer, q.topic, q.partition, q.group_id, q.cluster_id, q.lease) = ($1, w.topic, w.partition, w.group_id, w.cluster_id, w.lease)
   AND q.serial BETWEEN w.known AND w.serial
 RETURNING q.lease`

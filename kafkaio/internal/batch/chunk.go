@@ -3,16 +3,15 @@ package batch
 import (
 	"cmp"
 	"slices"
+
+	"github.com/postroom/postroom/internal/transport"
 )
 
 // An AbortedTxn is a transaction that a fetch reports as aborted.
 type AbortedTxn struct{ Producer, FirstOffset int64 }
 
 // An Epoch is a leader epoch, and the offset from which the batches have it.
-type Epoch struct {
-	Number int32
-	From   int64
-}
+type Epoch = transport.Epoch
 
 // A Chunk is what one fetch gave for one partition, less the batches decoded so far.
 type Chunk struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -120,7 +121,7 @@ func (s *Source) read(ctx context.Context, tp broker.TopicPartition, from, to in
 		return none, fmt.Errorf("the batch cannot be read: %w", err)
 	}
 	bytes := d.Cost()
-	return transport.Fetched{Records: d.Take(), Next: d.Next, End: got.lastStable, Bytes: bytes}, nil
+	return transport.Fetched{Records: d.Take(), Next: d.Next, End: got.lastStable, Bytes: bytes, Epochs: batches.Epochs}, nil
 }
 
 // fetchOne returns what a partition holds now, from an offset on. It asks for less if few offsets are wanted.
@@ -131,7 +132,8 @@ func fetchOne(ctx context.Context, p *broker.Pool, md *broker.Metadata, tp broke
 	}
 	const usualRecord = 1 << 10
 	bytes := max(int(min(to-from, maxShare/usualRecord))*usualRecord, minShare)
-	req := fetchRequest{maxBytes: bytes, wants: []fetchWant{{tp, md.Topics[tp.Topic].ID, md.LeaderEpoch(tp), from, bytes}}}
+	// The partition's cap is enough. At the overall one, the in-process Kafka leaves out its list of aborted transactions.
+	req := fetchRequest{maxBytes: math.MaxInt32, wants: []fetchWant{{tp, md.Topics[tp.Topic].ID, md.LeaderEpoch(tp), from, bytes}}}
 	for {
 		var res fetchResponse
 		if err := fetch(ctx, p, addr, &req, &res); err != nil {

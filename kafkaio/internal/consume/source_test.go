@@ -96,9 +96,14 @@ func TestEffectOnce_AbortedRecordsAndMarkersAreNotDelivered(t *testing.T) {
 		s.AwaitOffset(topic, 0, end)
 		late.Expect("b", "plain", "a")
 	}
-	got, err := s.Client.Source(kafkaio.SourceConfig{}).Read(t.Context(), transport.Span{Topic: topic, To: end})
-	if err != nil || !slices.Equal(kafkatest.PayloadsOf(got.Records), []string{"b", "plain", "a"}) {
-		t.Errorf("a replay got %.20q, %v", kafkatest.PayloadsOf(got.Records), err)
+	var replayed []string
+	for span := (transport.Span{Topic: topic, To: end}); span.From < span.To; {
+		got, err := s.Client.Source(kafkaio.SourceConfig{}).Read(t.Context(), span)
+		testenv.Must(t, err)
+		replayed, span.From = append(replayed, kafkatest.PayloadsOf(got.Records)...), got.Next
+	}
+	if !slices.Equal(replayed, []string{"b", "plain", "a"}) {
+		t.Errorf("a replay got %.20q", replayed)
 	}
 }
 

@@ -57,13 +57,18 @@ type Reached struct {
 	Partition   int
 	TopicID     string
 	Next, Floor int64
+	Epoch       int32
 	Chosen      bool
+	// Renames is about the whole topic.
+	Renames bool
 }
 
-// A consumer that has changed its group has two.
+// A consumer that has changed its group has two. It is where the last one is, and began where the lowest did.
 const reachedSQL = `
-SELECT DISTINCT ON (partition) partition, topic_id, next_offset AS next, floor_offset AS floor, floor_chosen AS chosen
-FROM postroom.inbox_position WHERE (consumer, topic, cluster_id) = ($1, $2, $3) ORDER BY partition, written_at DESC`
+SELECT DISTINCT ON (partition) partition, topic_id, next_offset AS next, leader_epoch AS epoch, bool_or(renames) OVER () AS renames,
+    first_value(floor_offset) OVER lowest AS floor, first_value(floor_chosen) OVER lowest AS chosen
+FROM postroom.inbox_position WHERE (consumer, topic, cluster_id) = ($1, $2, $3)
+WINDOW lowest AS (PARTITION BY partition, topic_id ORDER BY floor_offset) ORDER BY partition, written_at DESC`
 
 // Positions returns a consumer's positions in a topic of one cluster.
 func Positions(tx *session.Tx, consumer, topic, cluster string) ([]Reached, error) {
@@ -100,7 +105,7 @@ func NotedRanges(tx *session.Tx, consumer, topic string, partitions []int64, sin
 // A Handling is a type that a consumer handles or has handled on a topic, or "*" for all.
 type Handling struct {
 	Type string
-	// Routed is false for the row of imported ids, which says only what was purged.
+	// Routed is false for a row that says only what was purged: that of imported ids, and those of a consumer without handlers.
 	Routed bool
 	// PurgedThrough is the newest message time that was purged, in Unix microseconds, or 0.
 	PurgedThrough int64
@@ -108,10 +113,11 @@ type Handling struct {
 }
 
 const handlingsSQL = `
-SELECT CASE s.topic WHEN '' THEN '*' ELSE s.type END AS type, s.topic <> '' AS routed, s.purged_ids > 0 AS purged_undated,
-    coalesce(extract(epoch FROM greatest(s.purged_through, c.purged_through)) * 1000000, 0)::bigint AS purged_through
+SELECT CASE s.topic WHEN '' THEN '*' ELSE s.type END AS type, s.purged_ids > 0 AS purged_undated,
+    coalesce(extract(epoch FROM greatest(s.purged_through, c.purged_through)) * 1000000, 0)::bigint AS purged_through,
+    s.topic <> '' AND EXISTS (SELECT FROM postroom.inbox_route WHERE consumer = $1) AS routed
 FROM postroom.inbox_scope s JOIN postroom.consumer c ON c.id = s.consumer_id WHERE c.name = $1 AND s.topic IN ($2, '')
-UNION ALL SELECT coalesce(nullif(substr(route, strpos(route, '/') + 1), ''), '*'), true, false, 0
+UNION ALL SELECT coalesce(nullif(substr(route, strpos(route, '/') + 1), ''), '*'), false, 0, true
 FROM postroom.inbox_route WHERE consumer = $1 AND split_part(route, '/', 1) IN ($2, '')`
 
 // Handlings returns what a consumer's routes and claims show of a topic.

@@ -52,7 +52,7 @@ type Publishing struct {
 	RecordedSince *time.Time
 	// Unrecorded means that the previous release's relay was publishing.
 	Unrecorded bool
-	// These count the messages that were enqueued in that time and have not been published.
+	// Enqueued and Held count the unpublished messages from before its end, and Discarded those from within it.
 	Enqueued, Held, Discarded int64
 }
 
@@ -60,8 +60,8 @@ const publishingSQL = `
 SELECT acknowledged_since AS recorded_since,
     EXISTS (SELECT FROM postroom.topic_size WHERE topic = $1) AS publishes,
     EXISTS (SELECT FROM postroom.acknowledged WHERE at >= $2 AND at < $4 AND topics IS NULL) AS unrecorded,
-    (SELECT count(*) FROM postroom.outbox WHERE topic = $1 AND enqueued_at >= $2 AND enqueued_at < $3) AS enqueued,
-    (SELECT count(*) FROM postroom.held WHERE topic = $1 AND enqueued_at >= $2 AND enqueued_at < $3) AS held,
+    (SELECT count(*) FROM postroom.outbox WHERE topic = $1 AND enqueued_at < $3) AS enqueued,
+    (SELECT count(*) FROM postroom.held WHERE topic = $1 AND enqueued_at < $3) AS held,
     (SELECT count(*) FROM postroom.held_original
      WHERE at >= $2 AND action = 'discarded' AND topic = $1 AND enqueued_at >= $2 AND enqueued_at < $3) AS discarded
 FROM postroom.relay_lease WHERE one`
