@@ -48,8 +48,8 @@ type Config struct {
 	Name string
 	// Schema holds Postroom's tables. Empty means "postroom".
 	Schema string
-	// Kafka, if set, gives Status the lag of consumers that are not running, and Doctor its checks of
-	// brokers and topics.
+	// Kafka, if set, gives Status the lag of consumers that are not running, Doctor its checks of
+	// brokers and topics, and a trace and a conflict the records that only Kafka has.
 	Kafka *kafkaio.Client
 }
 

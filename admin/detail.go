@@ -87,7 +87,7 @@ type Operation struct {
 
 // A Conflict has both sides of one id or key.
 type Conflict struct {
-	// First and Second are the inputs or payloads. First is nil if it is no longer kept, as is usual for a message that was applied.
+	// First and Second are the inputs or payloads. First is nil if it is no longer kept, and Kafka did not give it.
 	First  Bytes `json:"first"`
 	Second Bytes `json:"second"`
 	// FirstAt is when the first was recorded, if that is still known.
@@ -101,19 +101,21 @@ type Conflict struct {
 	NewKey string `json:"new_key"`
 }
 
-// A FirstMessage is what is known of the message that had an id first. The inbox keeps only a digest of one that was never parked.
+// A FirstMessage is what is known of the message that had an id first. The inbox keeps only a digest of one that was never parked,
+// so its record is read from Kafka if [Config.Kafka] is set.
 type FirstMessage struct {
 	Topic string `json:"topic"`
 	// Type is empty if it is not known.
 	Type string `json:"type"`
-	// Key is known if the message was parked, or if it is the second's. KeyDiffers is whether it is known to be another.
+	// Key is known if the message was parked or its record was read, or if it is the second's. KeyDiffers is whether it is known to be another.
 	Key        Bytes `json:"key"`
 	KeyKnown   bool  `json:"key_known"`
 	KeyDiffers bool  `json:"key_differs"`
-	// Ref, Partition and Offset are known if it was parked, and otherwise empty and -1.
+	// Ref is empty unless it was parked. Partition and Offset are -1 if they are not known, and Unread then says why.
 	Ref       string `json:"ref"`
 	Partition int    `json:"partition"`
 	Offset    int64  `json:"offset"`
+	Unread    string `json:"unread"`
 }
 
 // Redact clears users' content: keys, headers, payloads, inputs, results and the text of errors.
@@ -179,6 +181,9 @@ func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
 		}
 		return err
 	})
+	if c := d.Conflict; err == nil && c != nil && c.FirstMessage != nil && c.FirstMessage.Ref == "" {
+		c.FirstMessage.Unread, err = a.readFirstRecord(ctx, d)
+	}
 	return d, err
 }
 

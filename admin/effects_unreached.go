@@ -7,7 +7,7 @@ import (
 	"github.com/postroom/postroom/internal/store/once/onceadmin"
 )
 
-// An Unreached is an operation, a conflict or a follow-up message that may belong to what was erased or
+// An Unreached is an operation, a conflict or a message that may belong to what was erased or
 // traced, and may be another's. A person who finds that it belongs erases it by its ID.
 type Unreached struct {
 	// Kind is operation, conflict or message.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
 	"github.com/postroom/postroom/internal/store/once/onceadmin"
+	"github.com/postroom/postroom/internal/store/relay/relayadmin"
 	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/store/stats"
 )
@@ -17,6 +18,9 @@ type Flow struct {
 	// Published has each topic's rate, Applied each consumer's, and Succeeded each operation's.
 	Published, Applied, Succeeded map[string]float64
 	Subscriptions                 []Subscription
+	// Backlog has each topic's rows among the first and the last 1,000 of the outbox. BacklogCapped means that there may be more.
+	Backlog       map[string]int64
+	BacklogCapped bool
 	// Callers has the consumers that asked for each operation, by a sample. An empty name stands for any other code.
 	Callers map[string][]string
 }
@@ -34,13 +38,13 @@ type Subscription struct {
 	Capped              bool
 }
 
-const maxParkedByTopic = 1000
+const maxCountedByTopic = 1000
 
 // Flow reads what connects the parts. It reads little, however large the tables are.
 func (a *Admin) Flow(ctx context.Context) (Flow, error) {
 	f := Flow{Published: map[string]float64{}, Applied: map[string]float64{}, Succeeded: map[string]float64{}, Callers: map[string][]string{}}
 	err := a.read(ctx, "read the flow", func(tx *session.Tx) error {
-		return each(tx, f.readSubscriptions, f.readParked, f.readRates, f.readCallers)
+		return each(tx, f.readBacklog, f.readSubscriptions, f.readParked, f.readRates, f.readCallers)
 	})
 	return f, err
 }
@@ -54,6 +58,15 @@ func (f *Flow) subscription(consumer, topic string) *Subscription {
 	return &f.Subscriptions[i]
 }
 
+func (f *Flow) readBacklog(tx *session.Tx) error {
+	backlogs, err := relayadmin.Backlogs(tx, maxCountedByTopic)
+	f.Backlog = map[string]int64{}
+	for _, b := range backlogs {
+		f.Backlog[b.Topic], f.BacklogCapped = b.Rows, b.Capped
+	}
+	return err
+}
+
 func (f *Flow) readSubscriptions(tx *session.Tx) error {
 	subscriptions, err := inboxadmin.Subscriptions(tx)
 	f.Subscriptions = convert(subscriptions, func(s inboxadmin.Subscription) Subscription {
@@ -63,7 +76,7 @@ func (f *Flow) readSubscriptions(tx *session.Tx) error {
 }
 
 func (f *Flow) readParked(tx *session.Tx) error {
-	counts, err := inboxadmin.ParkedByTopic(tx, maxParkedByTopic)
+	counts, err := inboxadmin.ParkedByTopic(tx, maxCountedByTopic)
 	for _, c := range counts {
 		s := f.subscription(c.Consumer, c.Topic)
 		s.DeadLetters, s.Parked, s.Capped = c.Dead, c.Others, c.Capped

@@ -2,7 +2,10 @@ package admin
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"slices"
+
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/audit"
 	"github.com/postroom/postroom/internal/store/cases"
@@ -10,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
 	"github.com/postroom/postroom/internal/store/once/onceadmin"
 	"github.com/postroom/postroom/internal/store/session"
+	"github.com/postroom/postroom/kafkaio"
 )
 
 // parkedKind is the messages that a consumer put aside.
@@ -130,6 +134,40 @@ func messageConflict(tx *session.Tx, row cases.Row, m inboxadmin.Content) (*Conf
 		c.First = kept.AsReceived()
 	}
 	return c, err
+}
+
+// readFirstRecord completes a conflict whose first message was applied at once, or says why it could not.
+func (a *Admin) readFirstRecord(ctx context.Context, d Detail) (unread string, _ error) {
+	switch {
+	case d.Erased:
+		return "Kafka is not read for an erased message.", nil
+	case a.kafka == nil:
+		return "Kafka was not read. Give --brokers.", nil
+	}
+	var claims []inboxadmin.Claim
+	err := a.read(ctx, "show "+d.Ref, func(tx *session.Tx) (err error) { claims, err = inboxadmin.Claims(tx, []string{d.ID}); return err })
+	i := slices.IndexFunc(claims, func(c inboxadmin.Claim) bool { return c.Consumer == d.Name })
+	if i < 0 {
+		return "The inbox has forgotten it.", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lagTimeout)
+	defer cancel()
+	record, err := findRecord(ctx, a.kafka.Source(kafkaio.SourceConfig{}), claims[i])
+	const notFound = "Its record was not found in Kafka around the time when it was applied."
+	if err != nil {
+		return fmt.Sprintf("Kafka could not be read (%v).", err), nil
+	} else if record == nil {
+		return notFound, nil
+	}
+	m, first, second := messageOf(*record), d.Conflict.FirstMessage, d.Message
+	if record.Topic == d.Topic && record.Partition == second.Partition && record.Offset == second.Offset ||
+		digestOf(m) != claims[i].Digest && digestOf(m) == inboxstore.Digest(second.Key, d.Type, d.Conflict.Second) {
+		return notFound, nil // it is the second, or a copy of that
+	}
+	first.Type, first.Partition, first.Offset = m.Type, record.Partition, record.Offset
+	first.Key, first.KeyKnown, first.KeyDiffers = m.Key, true, !bytes.Equal(m.Key, second.Key)
+	d.Conflict.First = m.Payload
+	return "", nil
 }
 
 func (parkedKind) history(tx *session.Tx, rows []cases.Row) ([]cases.Event, error) {

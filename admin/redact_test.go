@@ -21,7 +21,7 @@ var notContent = strings.Fields(`
 	Sighting.Database Sighting.Reason Sighting.Summary Sighting.WaitsFor Trace.Summary Trace.Notes DatabaseError.Database DatabaseError.Error
 	Journey.ID Journey.Topic Journey.Type Journey.CausedBy
 	AdoptOutcome.As AdoptOutcome.Sequences PendingMessage.Topic PendingMessage.ID PendingMessage.Type
-	Finding.Check Finding.Level Finding.Name Finding.Text Finding.Fix Finding.Detail FirstMessage.Topic FirstMessage.Type FirstMessage.Ref
+	Finding.Check Finding.Level Finding.Name Finding.Text Finding.Fix Finding.Detail FirstMessage.Topic FirstMessage.Type FirstMessage.Ref FirstMessage.Unread
 	Entry.Who Entry.Role Entry.Action Entry.Kind Entry.Name Entry.Subject Entry.Ref Entry.Why Entry.Detail Tally.States
 	Unreached.Kind Unreached.Name Unreached.ID Unreached.Why`)
 

@@ -70,7 +70,7 @@ func TraceAll(ctx context.Context, search Search, databases ...*Admin) (Trace, e
 
 func traceAll(ctx context.Context, search Search, limit readLimit, databases []*Admin) Trace {
 	q := &inquiry{Search: search, databases: databases, tracers: make([]*tracer, len(databases)), errs: make([]error, len(databases))}
-	q.causes, q.likely, q.refuted = map[string]string{}, map[string]bool{}, map[string]bool{}
+	q.causes = map[string]string{}
 	if isText(search.Text) {
 		q.ids = []string{search.Text}
 	}
@@ -95,24 +95,22 @@ func traceAll(ctx context.Context, search Search, limit readLimit, databases []*
 type leads struct {
 	// ids belong to the story, and so does all that they led to.
 	ids []string
-	// mentioned are only looked up: messages that led to those, and likely ones.
+	// mentioned are only looked up: messages that led to those.
 	mentioned []string
-	// likely has those that only a claim's short hash ties to the key, and refuted those of them that Kafka shows with another.
-	likely, refuted map[string]bool
 	// causes has the message that led to each, where that is known.
 	causes map[string]string
 	notes  []string
 }
 
 func (l leads) clone() leads {
-	return leads{slices.Clone(l.ids), slices.Clone(l.mentioned), maps.Clone(l.likely), maps.Clone(l.refuted), maps.Clone(l.causes), nil}
+	return leads{slices.Clone(l.ids), slices.Clone(l.mentioned), maps.Clone(l.causes), nil}
 }
 
 // all returns the messages to look up.
 func (l leads) all() []string {
 	all := slices.Clone(l.ids)
 	for _, id := range l.mentioned {
-		if !slices.Contains(l.ids, id) && !l.refuted[id] {
+		if !slices.Contains(l.ids, id) {
 			all = append(all, id)
 		}
 	}
@@ -191,7 +189,7 @@ func (q *inquiry) askDatabases(ctx context.Context) {
 		}
 		t := &tracer{Story: newStory(a.name), Search: q.Search, leads: q.clone(), admin: a}
 		if last != nil {
-			t.keyed, t.keysCutAt = true, last.keysCutAt
+			t.keyed, t.candidates, t.keysCutAt = true, last.candidates, last.keysCutAt
 			q.earlier = append(q.earlier, last.Messages...)
 		}
 		asking.Go(func() {
@@ -214,7 +212,6 @@ func (q *inquiry) askDatabases(ctx context.Context) {
 		for id, cause := range t.causes {
 			q.ledTo(cause, id)
 		}
-		maps.Copy(q.likely, t.likely)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
+	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/rig"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/kafkaio"
@@ -73,7 +74,7 @@ func told(trace admin.Trace) string {
 			}
 			steps = append(steps, strings.TrimSpace(strings.Join(words, " ")))
 		}
-		title := j.ID + map[bool]string{true: "?"}[j.Likely] + map[bool]string{true: " after " + j.CausedBy}[j.CausedBy != ""]
+		title := j.ID + map[bool]string{true: " after " + j.CausedBy}[j.CausedBy != ""]
 		journeys = append(journeys, title+": "+strings.Join(steps, ", "))
 	}
 	return strings.Join(journeys, "; ")
@@ -140,7 +141,7 @@ func TestNoSilence_AnOrderIsFoundWhereverItIs(t *testing.T) {
 	}
 
 	// An applied message's claim has only a hash of its key, and in the end the claim goes.
-	w.await(w.blind, "other", "warm?: committed, published, pay applied")
+	equal(t, "without Kafka", w.await(w.blind, "other", "").Databases[1].Unreached[0].ID, "warm")
 	w.await(w.admins, "other", "warm: committed, published, pay applied")
 	w.billing.Do(`WITH gone AS (DELETE FROM postroom.inbox WHERE id = 'warm' RETURNING message_time)
 		UPDATE postroom.inbox_scope SET purged_through = (SELECT message_time FROM gone)`)
@@ -164,7 +165,7 @@ func TestTraceFollowsFollowUpsAcrossDatabases(t *testing.T) {
 	w.shop.Enqueue(w.shop.Message("m1", "ann", "1"), w.shop.Message("m2", "bob", "2"), stray)
 	const first = "m1: committed, published, invoices applied; invoice-1 after m1: committed, "
 	w.await(w.admins, "ann", first+"enqueued no_relay")
-	w.await(w.admins, "cy", "m3: committed, published, invoices unseen ignored")
+	equal(t, "summary", w.await(w.admins, "cy", "m3: committed, published, invoices unseen ignored").Summary, "1 message. 1 message that no consumer handles.")
 
 	w.startRelay(w.billing)
 	w.await(w.admins, "ann", first+"published, unseen not_known")
@@ -196,6 +197,40 @@ func TestTraceSaysWhatItCouldNotSearch(t *testing.T) {
 	if !strings.HasPrefix(trace.Err().Error(), "billing: ") || !strings.Contains(fmt.Sprint(trace.Notes), "Kafka could not be read") {
 		t.Errorf("got %v, and the notes %q", trace.Err(), trace.Notes)
 	}
+}
+
+// keysWithOneHash returns two keys that a claim cannot tell apart.
+func keysWithOneHash() (a, b string) {
+	seen := map[int64]string{}
+	for n := 0; ; n++ {
+		key := fmt.Sprint("order-", n)
+		hash := inboxstore.Digest([]byte(key), rig.Type, nil) >> 40
+		if seen[hash] != "" {
+			return seen[hash], key
+		}
+		seen[hash] = key
+	}
+}
+
+func TestTraceNeverTellsAnotherKeysMessage(t *testing.T) {
+	t.Parallel()
+	w := newTwoServices(t)
+	own, other := keysWithOneHash()
+	w.startRelay(w.shop)
+	w.consume("pay")
+	w.shop.Send("theirs", other, "fine")
+	w.billing.Await(1, "inbox")
+	trace := w.await(w.blind, own, "")
+	equal(t, "without Kafka", []any{trace.Databases[1].Unreached[0].ID, len(trace.Timeline()), strings.Contains(trace.Summary, "done")}, []any{"theirs", 0, false})
+	trace = w.await(w.admins, own, "")
+	equal(t, "with Kafka", trace.Found(), false)
+
+	// Its record settles each, also where the scan of a long log does not get to it.
+	w.shop.Send("ours", own, "fine")
+	w.shop.Do(`INSERT INTO postroom.outbox (topic, message_id, type, payload) SELECT $1, n, 'order.viewed', '' FROM generate_series(1, 200) n`, w.shop.Topic)
+	w.billing.Await(1, "inbox_position WHERE next_offset = 202")
+	trace = must(admin.TraceReading(t.Context(), own, 1, w.admins...))(t)
+	equal(t, "a long log", []any{told(trace), trace.Databases[1].Unreached}, []any{"ours: committed, published, pay applied", "[]"})
 }
 
 func TestTraceReadsALongLogWhereTheStoryIs(t *testing.T) {

@@ -36,6 +36,8 @@ type tracer struct {
 	// keyed is whether the claims have been searched by key, and keysCutAt how far back, if not all were.
 	keyed     bool
 	keysCutAt *time.Time
+	// candidates are the claims that only a short hash ties to the key, and claims those of the story's messages.
+	candidates, claims []inboxadmin.Claim
 	// lookedUp has the messages of which the answer tells.
 	lookedUp map[string]bool
 
@@ -46,7 +48,7 @@ func (t *tracer) search(tx *session.Tx) error {
 	if t.asked = map[string]bool{}; isText(t.Text) {
 		t.id = t.Text
 	}
-	return each(tx, t.readSurroundings, t.findByKey, t.findLikely, t.findConsequences, t.findUnpublished, t.findByID, t.findPublished, t.findClaims, t.finish)
+	return each(tx, t.readSurroundings, t.findByKey, t.findCandidates, t.findConsequences, t.findUnpublished, t.findByID, t.findPublished, t.findClaims, t.finish)
 }
 
 func (t *tracer) follow(ids ...string) {
@@ -107,8 +109,9 @@ func (t *tracer) findByKey(tx *session.Tx) error {
 	return t.gather(tx, true, operations.All().Where(cases.Filter{ID: t.id}), operations.All().Where(cases.Filter{Reference: t.id}))
 }
 
-// findLikely takes the text for the key of applied messages, of which a claim keeps only a short hash.
-func (t *tracer) findLikely(tx *session.Tx) error {
+// findCandidates takes the text for the key of applied messages, of which a claim keeps only a short hash. Among 100,000 claims
+// one search in 170 meets another key's, so a candidate joins the story only when its record or its effects show the key.
+func (t *tracer) findCandidates(tx *session.Tx) error {
 	if t.keyed {
 		return nil
 	}
@@ -120,19 +123,22 @@ func (t *tracer) findLikely(tx *session.Tx) error {
 		claims = maxClaimsThorough
 	}
 	scopes, err := inboxadmin.RecentKeyMatches(tx, []byte(t.Text), claims, maxTraced+1)
+	if err != nil {
+		return err
+	}
+	var ids []string
 	for _, s := range scopes {
 		if s.CutAt != nil && (t.keysCutAt == nil || s.CutAt.After(*t.keysCutAt)) {
 			t.keysCutAt = s.CutAt
 		}
-		for _, id := range s.IDs {
-			if t.likely[id] || len(t.likely) < maxTraced {
-				t.likely[id] = true
-				t.mention(id)
-			} else {
-				t.note(moreMessages)
-			}
-		}
+		ids = append(ids, slices.DeleteFunc(s.IDs, func(id string) bool { return slices.Contains(ids, id) })...)
 	}
+	if len(ids) > maxTraced {
+		ids = ids[:maxTraced]
+		t.note(moreMessages)
+	}
+	found, err := inboxadmin.Claims(tx, ids)
+	t.candidates = slices.DeleteFunc(found, func(c inboxadmin.Claim) bool { return c.Parked }) // its row has the key itself
 	return err
 }
 
@@ -262,9 +268,9 @@ func (t *tracer) findPublished(tx *session.Tx) error {
 	return err
 }
 
-func (t *tracer) findClaims(tx *session.Tx) error {
-	claims, err := inboxadmin.Claims(tx, t.all())
-	for _, c := range claims {
+func (t *tracer) findClaims(tx *session.Tx) (err error) {
+	t.claims, err = inboxadmin.Claims(tx, t.all())
+	for _, c := range t.claims {
 		known := slices.ContainsFunc(t.events, func(e cases.Event) bool { return e.ID == c.ID && e.What == state.Enqueued }) ||
 			slices.ContainsFunc(t.Cases, func(seen Case) bool { return seen.ID == c.ID && seen.Kind == KindHeld })
 		if c.MessageTime != nil && !c.Imported && !known {

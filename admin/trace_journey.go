@@ -58,7 +58,18 @@ func (q *inquiry) tell() Trace {
 	return all
 }
 
-func (q *inquiry) isLikely(id string) bool { return q.likely[id] && !slices.Contains(q.ids, id) }
+// unconfirmed returns the candidates of which nothing has shown the key.
+func (q *inquiry) unconfirmed(t *tracer, ids []string) (list []Unreached) {
+	for _, c := range t.candidates {
+		if slices.Contains(ids, c.ID) || slices.ContainsFunc(list, func(u Unreached) bool { return u.ID == c.ID }) ||
+			slices.ContainsFunc(q.log.records, func(r *logRecord) bool { return r.id == c.ID && r.topic == c.Topic }) {
+			continue
+		}
+		list = append(list, Unreached{"message", c.Topic, c.ID,
+			"consumer " + c.Consumer + " applied it, and keeps only a short hash of its key, which other keys share; Kafka has the key itself"})
+	}
+	return list
+}
 
 // storyOf sorts a database's sightings by message and place.
 func (q *inquiry) storyOf(t *tracer, ids []string) Story {
@@ -67,9 +78,7 @@ func (q *inquiry) storyOf(t *tracer, ids []string) Story {
 	slices.SortStableFunc(s.Messages, func(a, b Sighting) int {
 		return cmp.Or(slices.Index(ids, a.ID)-slices.Index(ids, b.ID), slices.Index(places, a.Place)-slices.Index(places, b.Place))
 	})
-	for i, m := range s.Messages {
-		s.Messages[i].Likely = q.isLikely(m.ID)
-	}
+	s.Unreached = append(s.Unreached, q.unconfirmed(t, ids)...)
 	sortEvents(s.Timeline)
 	s.Timeline, s.Notes = s.Timeline[max(0, len(s.Timeline)-cases.MaxEvents):], append(s.Notes, t.notes...)
 	return s
@@ -220,12 +229,7 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 		step.Place, step.Name, step.State = placeConsumer, "", state.Unseen
 		consuming = []Sighting{step.because(state.TraceNotKnown, "No database that was searched has a consumer of its topic.")}
 	}
-	j := Journey{ID: p.id, Topic: p.topic, Type: p.eventType, CausedBy: q.causes[p.id], Likely: q.isLikely(p.id)}
-	j.Steps = slices.Concat([]Sighting{commit}, publishing, consuming)
-	for i := range j.Steps {
-		j.Steps[i].Likely = j.Likely
-	}
-	return j
+	return Journey{ID: p.id, Topic: p.topic, Type: p.eventType, CausedBy: q.causes[p.id], Steps: slices.Concat([]Sighting{commit}, publishing, consuming)}
 }
 
 // addOperations puts each operation after the message that asked for it, and the others in a journey of their own.
@@ -251,10 +255,13 @@ func (q *inquiry) summarize(all *Trace) string {
 	if !all.Found() {
 		return q.explainNothing(all)
 	}
-	var messages, calls, needsPerson, failed, waiting, unknown int64
+	var messages, calls, needsPerson, failed, waiting, unknown, unhandled int64
 	for _, j := range all.Journeys {
 		if j.ID != "" {
 			messages++
+		}
+		if j.passedOver() {
+			unhandled++
 		}
 		for _, m := range j.Steps {
 			if m.Place == placeOperation {
@@ -269,7 +276,7 @@ func (q *inquiry) summarize(all *Trace) string {
 				failed++
 			case r == state.TraceNotKnown, r == state.TraceExpired, s == state.Unknown:
 				unknown++
-			case r == state.TraceNoHandler, r == state.TraceIgnored, r == state.TraceBeforeStart, r == state.TraceUnpublished:
+			case m.passedOver(), r == state.TraceUnpublished:
 			case !s.Closed() && s != state.Committed && s != state.Imported:
 				waiting++
 			}
@@ -288,13 +295,32 @@ func (q *inquiry) summarize(all *Trace) string {
 			open = append(open, plural(part.n, "step")+" "+part.what)
 		}
 	}
+	if unhandled > 0 {
+		open = append(open, plural(unhandled, "message")+" that no consumer handles")
+	}
 	switch {
 	case len(open) > 0:
-		return summary + " " + strings.Join(open, ", ") + "."
+		summary += " " + strings.Join(open, ", ") + "."
 	case messages+calls > 0:
-		return summary + " Every step that was found is done."
+		summary += " Every step that was found is done."
+	default:
+		return "No message or operation is known to be its own, but the records below name it or may belong."
 	}
-	return "No message or operation is known to be its own, but the records below name it or may belong."
+	if slices.ContainsFunc(all.Databases, func(s Story) bool { return len(s.Unreached) > 0 }) {
+		summary += " More may belong."
+	}
+	return summary
+}
+
+// passedOver reports whether a consumer leaves the message alone.
+func (m Sighting) passedOver() bool {
+	return slices.Contains([]state.TraceReason{state.TraceNoHandler, state.TraceIgnored, state.TraceBeforeStart}, state.TraceReason(m.Reason))
+}
+
+// passedOver reports whether all of its consumers do.
+func (j Journey) passedOver() bool {
+	return slices.ContainsFunc(j.Steps, Sighting.passedOver) &&
+		!slices.ContainsFunc(j.Steps, func(m Sighting) bool { return m.Place == placeConsumer && !m.passedOver() })
 }
 
 func (q *inquiry) explainNothing(all *Trace) string {

@@ -76,11 +76,7 @@ func (q *inquiry) followRecords() {
 		known, before := setOf(q.all()), len(q.mentioned)
 		q.log.byID = map[string][]*logRecord{}
 		for _, r := range slices.Backward(q.log.records) {
-			switch {
-			case !known[r.id]:
-			case q.isLikely(r.id) && !r.hasKey:
-				q.refuted[r.id] = true
-			case len(q.log.byID[r.id]) < maxRepeats:
+			if known[r.id] && len(q.log.byID[r.id]) < maxRepeats {
 				if q.log.byID[r.id] = append(q.log.byID[r.id], r); r.causation != "" && r.causation != r.id {
 					if q.causes[r.id] = r.causation; !known[r.causation] {
 						q.mention(r.causation)
@@ -122,9 +118,10 @@ func (q *inquiry) readKafka(ctx context.Context, limit readLimit) {
 	s.run(ctx, tracers)
 
 	slices.SortFunc(s.records, func(a, b *logRecord) int {
-		return cmp.Or(cmp.Compare(b.written, a.written), cmp.Compare(b.Offset, a.Offset))
+		return cmp.Or(cmp.Compare(b.written, a.written), cmp.Compare(b.Offset, a.Offset), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.topic, b.topic))
 	})
-	q.log = logIndex{records: s.records, topics: s.topics}
+	// A claim's record may have been read twice.
+	q.log = logIndex{records: slices.CompactFunc(s.records, func(a, b *logRecord) bool { return *a == *b }), topics: s.topics}
 	if failed := slices.Sorted(maps.Keys(s.failures)); len(failed) > 0 {
 		q.note(fmt.Sprintf("Kafka could not be read for %s, such as %s (%v). `postroom doctor` checks it.",
 			plural(int64(len(failed)), "topic"), failed[0], s.failures[failed[0]]))
@@ -158,12 +155,13 @@ func (t *tracer) knownTopics() (topics []string) {
 }
 
 // moments returns the times soon after which the story's messages and their follow-ups were published, the newest first.
-func moments(tracers []*tracer) (times []time.Time) {
+// It adds to those that are given.
+func moments(tracers []*tracer, times []time.Time) []time.Time {
 	for _, t := range tracers {
 		for _, e := range t.Timeline {
 			switch state.State(e.What) {
 			case state.Enqueued, state.Published, state.Applied, state.Succeeded, state.PermanentFailed:
-				times = append(times, e.At.Add(-100*time.Millisecond))
+				times = append(times, e.At)
 			}
 		}
 	}
@@ -171,7 +169,7 @@ func moments(tracers []*tracer) (times []time.Time) {
 	var starts []time.Time
 	for _, at := range times {
 		if len(starts) == 0 || at.Sub(starts[len(starts)-1]) > 5*time.Second {
-			starts = append(starts, at)
+			starts = append(starts, at.Add(-100*time.Millisecond))
 		}
 	}
 	slices.Reverse(starts)

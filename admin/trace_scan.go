@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -13,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/admin/internal/ranges"
-	"github.com/postroom/postroom/inbox"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
+	"github.com/postroom/postroom/internal/store/inbox/inboxadmin"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/kafkaio"
@@ -151,7 +150,7 @@ func (s *logScan) aim(ctx context.Context, tracers []*tracer) {
 			}
 		}
 	}
-	times := moments(tracers)
+	times := moments(tracers, s.findClaimed(ctx, tracers))
 	inParallel(slices.Collect(maps.Keys(byTopic)), func(topic string) {
 		for _, at := range times {
 			spans, _ := byTopic[topic][0].source.Bounds(ctx, topic, at, time.Time{}) // a read that fails too says why
@@ -165,6 +164,34 @@ func (s *logScan) aim(ctx context.Context, tracers []*tracer) {
 			from(g.Topic, g.Partition, g.Next)
 		}
 	}
+}
+
+// findClaimed reads the records of the candidates and of the story's claims, however old they are.
+// It returns when those that have the key were handled.
+func (s *logScan) findClaimed(ctx context.Context, tracers []*tracer) (handled []time.Time) {
+	var claims []inboxadmin.Claim
+	for _, t := range tracers {
+		for _, c := range slices.Concat(t.candidates, t.claims[:min(len(t.claims), maxTraced)]) {
+			if !c.Parked && s.clients[c.Topic] != nil && !slices.ContainsFunc(claims, func(o inboxadmin.Claim) bool { return o.ID == c.ID && o.Topic == c.Topic }) {
+				claims = append(claims, c)
+			}
+		}
+	}
+	ctx, cancel := halfOf(ctx)
+	defer cancel()
+	inParallel(claims, func(c inboxadmin.Claim) {
+		record, _ := findRecord(ctx, s.clients[c.Topic].Source(kafkaio.SourceConfig{}), c) // a read that fails too says why
+		if record == nil {
+			return
+		}
+		r := s.index(*record)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.records = append(s.records, r); r.hasKey {
+			handled = append(handled, *c.HandledAt)
+		}
+	})
+	return handled
 }
 
 func (s *logScan) spent(ctx context.Context) bool {
@@ -198,21 +225,11 @@ func (s *logScan) read(ctx context.Context, p *scannedPartition, r ranges.Range)
 	}
 }
 
-// index reads a record as the inbox's extractors would. A consumer's own extractor may give it another id.
 func (s *logScan) index(record transport.Record) *logRecord {
-	var m inbox.Message
-	for _, extract := range []inbox.Extractor{inbox.ExtractPostroom, inbox.ExtractWatermill, inbox.ExtractCloudEvents, inbox.ExtractDebezium} {
-		m = inbox.Message{Record: inbox.Record(record)}
-		if _ = extract(&m); m.ID != "" { // one that is malformed is found all the same
-			break
-		}
-	}
-	if m.ID == "" {
-		m.ID = fmt.Sprintf("no-id:%s/%d/%d", record.Topic, record.Partition, record.Offset)
-	}
+	m := messageOf(record)
 	return &logRecord{
 		Location: Location{record.Partition, record.Offset}, topic: record.Topic,
-		id: inboxstore.Name(m.ID), eventType: unique.Make(inboxstore.Name(m.Type)).Value(),
+		id: m.ID, eventType: unique.Make(m.Type).Value(),
 		correlation: inboxstore.Name(m.Header(wire.CorrelationID)), causation: inboxstore.Name(m.Header(wire.CausationID)),
 		enqueued: micros(m.Time), written: micros(record.Timestamp), hasKey: string(m.Key) == s.text || string(record.Key) == s.text,
 	}

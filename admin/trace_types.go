@@ -71,8 +71,6 @@ type Journey struct {
 	Type  string `json:"type"`
 	// CausedBy is the id of an earlier message that led to it, or empty.
 	CausedBy string `json:"caused_by"`
-	// Likely means that it may be another key's; see [Sighting.Likely].
-	Likely bool `json:"likely"`
 	// Steps are its commit, its publishing, each consumer, and the operations that it asked for.
 	Steps []Sighting `json:"steps"`
 }
@@ -86,7 +84,7 @@ type Story struct {
 	Cases []Case `json:"cases"`
 	// Timeline has the last 200 events, the oldest first.
 	Timeline []Event `json:"timeline"`
-	// Unreached names up to 1,000 operations and follow-up messages that may belong to the story, and may be another's.
+	// Unreached names up to 1,000 operations and messages that may belong to the story, and may be another's.
 	Unreached []Unreached `json:"unreached"`
 	// Notes say what the search may have missed.
 	Notes []string `json:"notes"`
@@ -128,8 +126,6 @@ type Sighting struct {
 	Ref string     `json:"ref"`
 	// WaitsFor is the ref of the case that must be settled first, or empty.
 	WaitsFor string `json:"waits_for"`
-	// Likely means that only a claim's 24-bit hash ties the message to the key, which one in 16 million others share.
-	Likely bool `json:"likely"`
 	// Location is set where this place knows the message's record.
 	Location *Location `json:"location"`
 }

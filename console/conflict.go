@@ -35,8 +35,8 @@ func (r *request) compareMessages(d admin.Detail) []comparison {
 		key.First, key.Unknown = "Not kept", true
 	}
 	at := comparison{Label: "Position", First: position(first.Partition, first.Offset), Second: position(second.Partition, second.Offset)}
-	if first.Ref == "" {
-		at.First, at.Unknown = "Not kept for a message that was applied at once", true
+	if first.Unread != "" {
+		at.First, at.Unknown = "Not kept. "+first.Unread, true
 	}
 	rows := []comparison{topic, kind, key, at}
 	if c.Differs == "source" {

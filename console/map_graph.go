@@ -165,11 +165,11 @@ func (g *mapGraph) noteGaps(h *health) {
 	}
 }
 
-// topics adds those that the relay has published to, and has yet to report.
+// topics adds those that are in the outbox or have been published to, and that the relay has yet to report.
 func (h *health) topics() []admin.TopicStatus {
 	topics := slices.Clone(h.status.Topics)
 	if h.flow != nil {
-		for name := range h.flow.Published {
+		for _, name := range slices.Concat(sortedKeys(h.flow.Published), sortedKeys(h.flow.Backlog)) {
 			if !slices.ContainsFunc(topics, func(t admin.TopicStatus) bool { return t.Name == name }) {
 				topics = append(topics, admin.TopicStatus{Name: name})
 			}
@@ -399,12 +399,17 @@ func (g *mapGraph) addTopics(bundle []*mapTopic) {
 		}
 	}
 	for i, w := range t.writers {
-		var rate float64
+		var (
+			rate    float64
+			backlog int64
+			flow    = cmp.Or(w.of.flow, &admin.Flow{})
+		)
 		for _, t := range bundle {
-			rate += t.writers[i].rate()
+			rate, backlog = rate+t.writers[i].rate(), backlog+flow.Backlog[t.name]
 		}
 		s := w.of.status
 		e := w.of.edge(s.Database, rate, w.service)
+		e.stuck(backlog, flow.BacklogCapped, "in outbox", state.Neutral, "")
 		e.stuck(w.Held-w.Refused, w.Held >= s.CountLimit, "held", state.Warn, link("list", "database", s.Database, "kind", "held", "name", only, "state", "open"))
 		e.stuck(w.Refused, false, "refused", state.Bad, link("queue", "database", s.Database, "kind", "held", "name", only))
 		e.tone = worse(worse(e.tone, n.Tone), relayState(s).Tone)

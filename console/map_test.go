@@ -12,6 +12,7 @@ import (
 	"github.com/postroom/postroom/internal/testing/filler"
 	"github.com/postroom/postroom/internal/testing/rig"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/outbox"
 )
 
 var (
@@ -38,10 +39,11 @@ func TestMapIsDrawnFromWhatRuns(t *testing.T) {
 	r.Await(1, "consumer WHERE (SELECT count(DISTINCT kind) FROM postroom.stat WHERE metric = 'published' OR metric LIKE 'topic:%') = 2")
 	stopConsumer()
 	stopRelay()
+	r.Enqueue(r.Message("m4", "a", ""), r.Message("m5", "a", ""), outbox.Message{Topic: "unrouted", Type: rig.Type})
 	a, err := admin.New(r.As("reader"), admin.Config{Name: "shop", Schema: r.Schema})
 	testenv.Must(t, err)
 
-	m := open(t, console.Config{}, a).get("/").theMap().want(200, "shop No relay", r.Topic, "from shop N/t",
+	m := open(t, console.Config{}, a).get("/").theMap().want(200, "shop No relay", r.Topic, "from shop N/t 2 in outbox", "unrouted Partitions not known from shop idle 1 in outbox",
 		"billing Stopped from "+r.Topic+" N/t lag ? 1 parked 1 dead", "charge 1 running from billing").lacks("Partial")
 	m.click("1 dead").want(200, "1 case")
 	m.click("charge").want(200, "Activity of operation charge")

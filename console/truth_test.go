@@ -15,6 +15,8 @@ import (
 	"github.com/postroom/postroom/internal/testing/kafkatest"
 	"github.com/postroom/postroom/internal/testing/rig"
 	"github.com/postroom/postroom/internal/testing/testenv"
+	"github.com/postroom/postroom/kafkaio"
+	"github.com/postroom/postroom/relay"
 )
 
 // await asks for the same page until it has phrases.
@@ -144,11 +146,16 @@ func TestNoSilence_RelaysAreShownAsTheyAre(t *testing.T) {
 	s.get("/").await("Active", r.Topic+" Flowing 1", "Pause topic "+r.Topic)
 	stop()
 
-	// This is the row that a killed relay leaves, a moment after its lease has run out.
-	r.Do(`WITH killed AS (INSERT INTO postroom.relay_instance (id, name, seen_at, fenced, doorbell, partitions, waiting)
-		VALUES (gen_random_uuid(), 'killed', now(), true, 'on', '{}', '[]') RETURNING id)
-		UPDATE postroom.relay_lease SET holder = (SELECT id FROM killed), expires_at = now()`)
-	s.get("/").want(200, "No relay is active", "killed Silent").lacks("Standby", "Flowing")
+	// To the database, a relay that is cut off is one that was killed.
+	proxied, proxy := r.Proxied()
+	publisher, err := r.Kafka.Publisher(kafkaio.PublisherConfig{})
+	testenv.Must(t, err)
+	doomed, err := relay.New(proxied.Connector, publisher, relay.Config{Schema: r.Schema, Lease: time.Second, Logger: r.Logger()})
+	testenv.Must(t, err)
+	testenv.Go(t, doomed.Run)
+	s.get("/").await("Active", "Flowing")
+	proxy.Down()
+	s.get("/").await("No relay is active", "Silent").lacks("Standby", "Flowing")
 }
 
 func TestAChangeIsFollowedPastItsFirstFollowers(t *testing.T) {
@@ -194,6 +201,19 @@ func TestConflictsAndCausesAreToldPlainly(t *testing.T) {
 		click("Redrive").want(200, "second effect").has("button danger")
 	conflict("payload").want(200, "Key p p", "Differs in payload", "Not kept")
 	conflict("parked").want(200, "Key Differs c d", "Position partition 0, offset 2 partition 0, offset 5", "the payloads are equal").lacks("<mark>")
+
+	// Kafka has what the inbox does not keep of a message that was applied at once.
+	withKafka, err := admin.New(r.As("reader"), admin.Config{Schema: r.Schema, Kafka: r.Kafka})
+	testenv.Must(t, err)
+	r.Send("first", "secret-key", "secret-one")
+	r.Await(1, "inbox WHERE id = 'first'")
+	r.Send("first", "e", "two")
+	conflict("first").want(200, "Give --brokers")
+	const first = "/list?reason=conflict&open=one&id=first"
+	open(t, console.Config{}, withKafka).get(first).follow().
+		want(200, "Key Differs secret-key e", "Position partition 0, offset 6 partition 0, offset 7", "secret-one").lacks("Not kept")
+	viewer := open(t, console.Config{HidePayloads: true}, withKafka).get(first).follow().want(200, "partition 0, offset 6").lacks("secret")
+	viewer.get("/api/case?"+viewer.url.RawQuery).want(200, `"offset"`).lacks("secret")
 
 	long := strings.Repeat("the same words ", 20_000)
 	testenv.Must(t, r.Submit("long", long+"for 100 cents"))

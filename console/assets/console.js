@@ -136,8 +136,8 @@ async function renew() {
   }
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (page.getElementById("fresh")) return show(page);
-  if (response.status >= 500) return `The console's proxy answers ${response.status}. Check that the console is running.`;
-  return "You are signed out. Reload to sign in.";
+  if (response.ok || [401, 403, 407].includes(response.status)) return "You are signed out. Reload to sign in."; // ok is a sign-in form
+  return `The console's proxy answers ${response.status}. Check that the console is running, and the proxy's log.`;
 }
 
 async function refresh() {

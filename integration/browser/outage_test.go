@@ -1,7 +1,10 @@
 package browser
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,6 +68,33 @@ func TestLive_APageFollowsPostgreSQLDownAndUp(t *testing.T) {
 		t.Errorf("a page that is out of date keeps its colours: %s", filter)
 	}
 	b.isLegible("console-down")
+}
+
+func TestLive_APageSaysWhyItsRefreshIsRefused(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	shop, err := admin.New(db.DB, admin.Config{Schema: db.Schema})
+	testenv.Must(t, err)
+	var refusal atomic.Int64
+	pages := serve(t, shop).Config.Handler
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if status := int(refusal.Load()); status != 0 {
+			http.Error(w, "Not the console", status)
+			return
+		}
+		pages.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	b := startBrowser(t)
+	b.expectsFailedRequests.Store(true)
+	b.open(proxy.URL + prefix)
+	for status, want := range map[int64]string{200: "You are signed out", 401: "You are signed out", 403: "You are signed out", 429: "proxy answers 429"} {
+		refusal.Store(status)
+		b.awaits("#stale", want, "out of date")
+		b.sees("#fresh", "Not live")
+		refusal.Store(0)
+		b.awaits("#fresh", "Live")
+	}
 }
 
 func TestNoSilence_AFrozenKafkaIsOneProblem(t *testing.T) {

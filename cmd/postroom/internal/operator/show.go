@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 )
 
@@ -14,7 +15,8 @@ func (a *app) showCommand() *cobra.Command {
 		Use:   "show CASE",
 		Short: "Show one case: its content, its history, what waits behind it and what you can do",
 		Long: `Show one case: its content, its history, what waits behind it and what you can do.
-Name it by its ref from 'postroom list', or by a message id or an operation's key.`,
+Name it by its ref from 'postroom list', or by a message id or an operation's key.
+With --brokers, it reads the first message of a conflict from Kafka.`,
 		Example: `  postroom show parked:12
   postroom show operation:charge@order:1042 --json
   postroom show parked:12 --payload > payload.json`,
@@ -25,11 +27,13 @@ Name it by its ref from 'postroom list', or by a message id or an operation's ke
 	payload := cmd.Flags().Bool("payload", false, "print only the payload or the input, byte for byte unless to a terminal")
 	original := cmd.Flags().Bool("original", false, "like --payload, for the payload before it was corrected")
 	cmd.MarkFlagsMutuallyExclusive("json", "payload", "original")
+	var k cli.KafkaFlags
+	k.Register(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := a.unqualify(&args[0]); err != nil {
 			return err
 		}
-		return a.WithAdmin(nil, func(one *admin.Admin) error {
+		return a.WithAdmin(&k, func(one *admin.Admin) error {
 			ref, err := findRef(cmd.Context(), one, args[0])
 			if err != nil {
 				return err

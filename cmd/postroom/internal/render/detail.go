@@ -126,7 +126,8 @@ func (p *Page) conflict(c *admin.Conflict, gone string) {
 		key := When(m.KeyKnown, "the key "+Clip(string(m.Key), 200))
 		p.Line("The first had the topic %s, %s and %s. %s", m.Topic, cmp.Or(When(m.Type != "", "the type "+m.Type), "no known type"),
 			cmp.Or(key, When(m.KeyDiffers, "another key"), "a key that is not kept"),
-			cmp.Or(When(m.Ref != "", "It is "+p.ref(m.Ref)+When(m.Partition >= 0, fmt.Sprintf(", from partition %d, offset %d", m.Partition, m.Offset))+"."), "Its offset is not kept."))
+			When(m.Ref != "", "It is "+p.ref(m.Ref)+". ")+When(m.Partition >= 0, fmt.Sprintf("It came from partition %d, offset %d.", m.Partition, m.Offset))+
+				When(m.Unread != "", "Its offset is not kept. "+m.Unread))
 	}
 	start := 0
 	if max(len(c.First), len(c.Second)) > maxShown {

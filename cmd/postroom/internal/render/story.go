@@ -33,9 +33,6 @@ func (p *Page) Trace(t admin.Trace) {
 		} else {
 			p.Line("Message %s%s%s", Clip(j.ID, 255), When(j.Type != "", " ("+j.Type+")"), When(j.CausedBy != "", ", a follow-up of "+Clip(j.CausedBy, 255)))
 		}
-		if j.Likely {
-			p.Line("Probably of this key: its claim has the key's 24-bit hash, and its record was not read.")
-		}
 		rows := make([][]string, len(j.Steps))
 		for i, m := range j.Steps {
 			p.Database = When(several, m.Database)

@@ -27,10 +27,12 @@ type Claim struct {
 	Imported, Parked bool
 	// ReplayID is the replay that applied it, or 0.
 	ReplayID int
+	// Digest is 0 for an imported id.
+	Digest int64
 }
 
 const claimsSQL = `
-SELECT m.id, s.topic, s.type, c.name AS consumer, i.handled_at, i.digest IS NULL AS imported, i.replay_id,
+SELECT m.id, s.topic, s.type, c.name AS consumer, i.handled_at, i.digest IS NULL AS imported, i.replay_id, coalesce(i.digest, 0) AS digest,
     CASE WHEN i.message_time BETWEEN '0001-01-01Z' AND '9999-12-31Z' THEN i.message_time END AS message_time,
     EXISTS (SELECT FROM postroom.parked p WHERE p.message_id = m.id AND p.consumer = c.name AND p.digest = i.digest
             AND p.scope_id = i.scope_id AND p.fingerprint IS NOT DISTINCT FROM i.fingerprint AND p.replay_id = i.replay_id OFFSET 0) AS parked

@@ -31,6 +31,23 @@ func ReadOutbox(tx *session.Tx, limit int) (Outbox, error) {
 	return session.One[Outbox](tx, outboxSQL, limit, min(10*limit, maxBacklog))
 }
 
+// A Backlog is one topic's rows of the outbox. Capped means that there may be more.
+type Backlog struct {
+	Topic  string
+	Rows   int64
+	Capped bool
+}
+
+const backlogsSQL = `
+SELECT topic, count(*) AS "rows", sum(count(*)) OVER () >= 2 * $1::bigint AS capped FROM (
+    (SELECT seq, topic FROM postroom.outbox ORDER BY seq LIMIT $1) UNION (SELECT seq, topic FROM postroom.outbox ORDER BY seq DESC LIMIT $1)) ends
+GROUP BY topic`
+
+// Backlogs counts among the first and the last limit rows.
+func Backlogs(tx *session.Tx, limit int) ([]Backlog, error) {
+	return session.All[Backlog](tx, backlogsSQL, limit)
+}
+
 // The states of a [Relay].
 const (
 	Active  = "active"
