@@ -231,6 +231,14 @@ func TestTraceNeverTellsAnotherKeysMessage(t *testing.T) {
 	w.billing.Await(1, "inbox_position WHERE next_offset = 202")
 	trace = must(admin.TraceReading(t.Context(), own, 1, w.admins...))(t)
 	equal(t, "a long log", []any{told(trace), trace.Databases[1].Unreached}, []any{"ours: committed, published, pay applied", "[]"})
+
+	// One id with two keys is one journey, which says whose steps are whose.
+	w.shop.Send("ours", "dan", "fine")
+	trace = w.await(w.admins, "dan", "ours: committed, published, published, pay applied, pay dead")
+	steps := trace.Journeys[0].Steps
+	if !strings.Contains(trace.Summary, "the other's") || !strings.Contains(steps[1].Summary, "Another key's") || !strings.Contains(steps[3].Summary, "the first message") {
+		t.Errorf("a conflict is told as %+v", trace)
+	}
 }
 
 func TestTraceReadsALongLogWhereTheStoryIs(t *testing.T) {

@@ -285,12 +285,20 @@ func (t *tracer) findClaims(tx *session.Tx) (err error) {
 		case c.ReplayID > 0:
 			m.Summary = fmt.Sprintf("Replay %d applied it.", c.ReplayID)
 			t.see(m, fmt.Sprintf("applied by replay %d", c.ReplayID))
+		case slices.ContainsFunc(t.Cases, func(seen Case) bool { return seen.sharesItsID() && seen.ID == c.ID && seen.Name == c.Consumer }):
+			m.Summary = "It applied the first message that had this id. The second is another."
+			t.see(m, m.State)
 		default:
 			m.Summary = "Its handler's transaction committed."
 			t.see(m, m.State)
 		}
 	}
 	return err
+}
+
+// sharesItsID reports whether it is a message whose id another had first.
+func (c Case) sharesItsID() bool {
+	return c.Kind == KindParked && c.Reason == string(state.DeadConflict)
 }
 
 func enqueuedByItsOwnTime(id, topic string, at time.Time) Event {

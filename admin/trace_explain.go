@@ -221,6 +221,8 @@ func (s *surroundings) explainUnseen(sub inboxadmin.Subscription, p passage) Sig
 	case passed:
 		return m.because(state.TraceNotKnown, "The consumer has passed it, and has no record of this id. Its extractor may give it another, "+
 			"or its offsets were moved. A verification of the topic names what is missing.")
+	case reason != "" && ahead && offset == progress.Next:
+		return m.because(reason, "%s This message is the next in its partition.", stands)
 	case reason != "" && ahead:
 		return m.because(reason, "%s It has yet to read this message, with %s before it.", stands, plural(offset-progress.Next, "offset"))
 	case reason != "":

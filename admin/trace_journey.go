@@ -53,6 +53,9 @@ func (q *inquiry) tell() Trace {
 		}
 	}
 	all.Notes = append([]string{}, q.notes...)
+	if len(q.databases) == 1 { // several have their schemas in their addresses
+		all.Notes = convert(q.notes, func(note string) string { return q.databases[0].addressed(Finding{Fix: note}).Fix })
+	}
 	all.Partial = len(all.Notes)+len(all.Errors) > 0
 	all.Summary = q.summarize(&all)
 	return all
@@ -100,6 +103,9 @@ func (q *inquiry) addRecords(tracers []*tracer, id string) {
 		m := Sighting{
 			ID: id, Topic: r.topic, Type: r.eventType, Place: placeKafka, Name: r.topic, State: string(state.Published), At: timeOf(r.written),
 			Summary: "Kafka has it at " + r.Location.String() + ".", Location: new(r.Location),
+		}
+		if !r.hasKey && slices.ContainsFunc(q.log.byID[id], func(other *logRecord) bool { return other.hasKey && other.topic == r.topic }) {
+			m.Summary = "Another key's message has the same id, at " + r.Location.String() + "."
 		}
 		if t.Messages = append(t.Messages, m); m.At != nil {
 			t.Timeline = append(t.Timeline, Event{At: *m.At, Place: m.Place, Name: m.Name, ID: id, What: m.State, Summary: "published to " + r.Location.String()})
@@ -182,6 +188,7 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 		if t.publishes(p.topic) {
 			publishers = append(publishers, t.Database)
 		}
+		first := len(consuming)
 		for _, m := range t.Messages {
 			switch {
 			case m.ID != p.id || m.Topic != p.topic && m.Topic != "":
@@ -191,6 +198,10 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 				publishing = append(publishing, m)
 			}
 		}
+		// A consumer that had the id twice tells of both in their order.
+		slices.SortStableFunc(consuming[first:], func(a, b Sighting) int {
+			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Or(a.At, &time.Time{}).Compare(*cmp.Or(b.At, &time.Time{})))
+		})
 		for _, sub := range t.subscriptions {
 			if sub.Topic == p.topic && t.lookedUp[p.id] &&
 				!slices.ContainsFunc(consuming, func(m Sighting) bool { return m.Database == t.Database && m.Name == sub.Consumer }) {
@@ -305,6 +316,9 @@ func (q *inquiry) summarize(all *Trace) string {
 		summary += " Every step that was found is done."
 	default:
 		return "No message or operation is known to be its own, but the records below name it or may belong."
+	}
+	if slices.ContainsFunc(all.Databases, func(s Story) bool { return slices.ContainsFunc(s.Cases, Case.sharesItsID) }) {
+		summary += " Two messages have one id, so some steps and effects are the other's."
 	}
 	if slices.ContainsFunc(all.Databases, func(s Story) bool { return len(s.Unreached) > 0 }) {
 		summary += " More may belong."

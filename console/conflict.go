@@ -53,13 +53,15 @@ func position(partition int, offset int64) string {
 }
 
 // difference says in what the two sides of a conflict differ.
-func difference(c *admin.Conflict) string {
-	first := c.FirstMessage
+func difference(d admin.Detail) string {
+	c, first := d.Conflict, d.Conflict.FirstMessage
 	switch same := c.First != nil && bytes.Equal(c.First, c.Second); {
 	case c.Differs == "unknown":
 		return "Not known any more"
 	case first != nil && c.Differs == "key or type" && first.KeyKnown && !first.KeyDiffers:
 		return withEqualPayloads("type", same)
+	case first != nil && c.Differs == "key or type" && first.KeyDiffers && first.Type == d.Type:
+		return withEqualPayloads("key", same)
 	default:
 		return withEqualPayloads(c.Differs, same)
 	}

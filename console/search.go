@@ -8,6 +8,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 type searchView struct {
@@ -38,13 +39,17 @@ func searchPage(r *request) error {
 	trace, err := r.story(query)
 	// A key may begin or end with a space, but more often a paste does.
 	if trimmed := strings.TrimSpace(query); err == nil && !trace.Found() && trimmed != query && trimmed != "" {
-		trace, err = r.story(trimmed)
+		query = trimmed
+		trace, err = r.story(query)
 	}
 	if err == nil {
 		err = r.noteMissing(trace)
 	}
 	if err != nil {
 		return err
+	}
+	for i, note := range trace.Notes {
+		trace.Notes[i] = withSubject(note, query)
 	}
 	v := searchView{Trace: trace, Found: trace.Found(), Timeline: trace.Timeline()}
 	for _, j := range trace.Journeys {
@@ -55,6 +60,18 @@ func searchPage(r *request) error {
 		v.Journeys = append(v.Journeys, view)
 	}
 	return r.show("search", page{Title: query, Query: query, Data: v})
+}
+
+// withSubject fills in the command that a note names, unless a page cannot show the query exactly.
+func withSubject(note, query string) string {
+	if text.Printable(query) != query || strings.Contains(query, "`") || strings.Contains(query, "  ") {
+		return note
+	}
+	subject := text.Quote(query)
+	if strings.HasPrefix(query, "-") {
+		subject = "--key " + subject
+	}
+	return strings.Replace(note, "trace ID-or-KEY", "trace "+subject, 1)
 }
 
 // noteMissing reports the databases that a trace lacks as every page does. It fails if it lacks all.

@@ -56,3 +56,10 @@ func TestSearchTellsOneStoryAndMarksWhatItLacks(t *testing.T) {
 	}
 	open(t, console.Config{}, gone).get("/api/story?q=ORD-1").want(503)
 }
+
+func TestSearchNamesACommandThatWorksAsShown(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`INSERT INTO postroom.outbox (topic, message_id) SELECT 't', n::text FROM generate_series(1, 50000) n`)
+	open(t, console.Config{}, database(t, db, "")).get("/search?q=-a+b").want(200, "postroom trace --key '-a b' --schema "+db.Schema)
+}
