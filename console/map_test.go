@@ -53,6 +53,13 @@ func TestMapIsDrawnFromWhatRuns(t *testing.T) {
 	}
 }
 
+func TestMapCountsBothEndsOfALongOutbox(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	db.Do(`INSERT INTO postroom.outbox (topic, message_id) SELECT CASE WHEN n > 2495 THEN 'late' ELSE 'early' END, n::text FROM generate_series(1, 2500) n`)
+	open(t, console.Config{}, database(t, db, "shop")).get("/").theMap().want(200, "2.5k in its outbox", "early", "2k+ in outbox", "late", "5+ in outbox")
+}
+
 func TestMapOfFiftyTopics(t *testing.T) {
 	t.Parallel()
 	var (

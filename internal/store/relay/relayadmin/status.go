@@ -38,9 +38,12 @@ type Backlog struct {
 	Capped bool
 }
 
+// The end is read only if the start is full, since an empty outbox may have many dead rows to step over.
 const backlogsSQL = `
+WITH head AS MATERIALIZED (SELECT seq, topic FROM postroom.outbox ORDER BY seq LIMIT $1)
 SELECT topic, count(*) AS "rows", sum(count(*)) OVER () >= 2 * $1::bigint AS capped FROM (
-    (SELECT seq, topic FROM postroom.outbox ORDER BY seq LIMIT $1) UNION (SELECT seq, topic FROM postroom.outbox ORDER BY seq DESC LIMIT $1)) ends
+    SELECT seq, topic FROM head
+    UNION (SELECT seq, topic FROM postroom.outbox ORDER BY seq DESC LIMIT (SELECT CASE WHEN count(*) = $1 THEN $1 ELSE 0 END FROM head))) ends
 GROUP BY topic`
 
 // Backlogs counts among the first and the last limit rows.
