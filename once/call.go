@@ -24,10 +24,11 @@ func (j *job) call(ctx context.Context) {
 	o.calls.end(ended, time.Since(began))
 	defer o.calls.stored(ended)
 	done(re.Err)
+	var offerNext func() (*job, *oncestore.Taker)
 	if re.Finding == decide.Happened && o.hook == nil && !r.InOutage {
-		j.succeeded.Wake()
+		offerNext = j.offerNext
 	}
-	recorded := j.record(traced, re)
+	recorded := j.record(traced, re, offerNext)
 	lease.stop()
 	if recorded && ended.ChangesOutage(j.row) {
 		o.updateOutage(ctx, func(out oncestore.Outage) oncestore.Outage { return decide.OutageAfterCall(out, ended) })
@@ -71,13 +72,20 @@ const (
 )
 
 // record stores what came of j's call, and reports whether it could.
-func (j *job) record(ctx context.Context, re decide.Reply) bool {
+//
+// With offerNext, the first try also takes the worker's next row. That is one commit, so a crash leaves
+// no more calls in doubt than there are workers.
+func (j *job) record(ctx context.Context, re decide.Reply, offerNext func() (*job, *oncestore.Taker)) bool {
 	o, attempt := j.op, decide.Attempt{Token: j.token, Number: j.row.Attempts, Caller: j.caller && !j.callerGone.Load()}
 	hook := o.hook != nil && !j.caller && ctx.Err() == nil && re.MayFinish()
 	update := oncestore.Update{Key: j.row.Key, Token: j.token, Apply: func(r *row) bool {
 		j.inHook.Store(hook)
 		return o.rules.AfterCall(r, attempt, re)
 	}}
+
+	if offerNext != nil {
+		j.next, update.Then = offerNext()
+	}
 
 	patience := recordPatience
 	if j.caller {
@@ -93,6 +101,12 @@ func (j *job) record(ctx context.Context, re decide.Reply) bool {
 		}
 		r, err := j.update(within, update, hook)
 		j.inHook.Store(false)
+		if update.Then != nil {
+			defer j.next.afterTake(ctx, err) //nolint:gocritic // it happens once, and the success comes first
+			if update.Then = nil; err != nil || j.next.row == nil {
+				j.next = nil
+			}
+		}
 		gone := errors.Is(err, oncestore.ErrNoRecord)
 		switch {
 		case err == nil:

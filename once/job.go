@@ -27,12 +27,14 @@ type job struct {
 	// left is raised when the job has left users' code behind, and callerGone set if its caller then stops waiting.
 	left       wait.Signal
 	callerGone atomic.Bool
-	// succeeded is raised when its call has, and neither a hook nor an outage depends on that.
-	succeeded wait.Signal
+	// offerNext is nil unless a worker waits for the job. It returns that worker's next job and its taker, or nils.
+	offerNext func() (*job, *oncestore.Taker)
+	// next is the job that took a row in the commit of this one's success.
+	next *job
 }
 
 func (o *op) newJob(caller bool) *job {
-	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller, left: wait.NewSignal(), succeeded: wait.NewSignal()}
+	return &job{op: o, token: rand.Text(), began: time.Now(), caller: caller, left: wait.NewSignal()}
 }
 
 // freeWorker tells whoever started j not to wait for its end.
@@ -54,7 +56,7 @@ func (j *job) afterTake(ctx context.Context, err error) {
 	case err == nil && j.row != nil:
 		j.op.s.announce(ctx, j.row)
 	case err != nil && j.step.Job == decide.CallJob:
-		j.record(ctx, decide.Reply{Finding: decide.NotCalled, Err: err})
+		j.record(ctx, decide.Reply{Finding: decide.NotCalled, Err: err}, nil)
 	}
 }
 

@@ -134,6 +134,7 @@ func (j *job) supervise(ctx context.Context, job decide.Job, run func(context.Co
 		return decide.Reply{Err: abandon(ctx, j, job, j.row.Key, result)}
 	}
 	defer j.op.leaveBehind(stuckRun{job, j.row.Key})()
+	j.offerNext = nil
 	j.freeWorker()
 	return <-result
 }

@@ -16,7 +16,7 @@ import (
 
 // Workers share transactions. Neither a row that cannot be saved nor a commit without an answer may harm the others.
 func TestNoBlindRetry_WorkersThatShareTransactions(t *testing.T) {
-	const total = 120
+	const total, workers = 120, 4
 	w := newWorld(t, faults())
 	db, proxy := w.db.Proxied()
 	store, err := once.NewOn(db.Pool(), db.Pool(), once.Config{Schema: db.Schema, Logger: testenv.Logger(t), PollInterval: 20 * time.Millisecond})
@@ -26,11 +26,15 @@ func TestNoBlindRetry_WorkersThatShareTransactions(t *testing.T) {
 		calls = map[once.Key]int{}
 	)
 	op, err := once.Declare(store, once.Spec[int, int]{
-		Name: "double", Deadline: func(int) time.Time { return time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC) },
+		Name: "double", Workers: workers, Deadline: func(int) time.Time { return time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC) },
 		Call: func(_ context.Context, r once.Request[int]) (once.Result[int], error) {
 			mu.Lock()
 			defer mu.Unlock()
 			calls[r.Key]++
+			var leased int
+			if err := w.db.Get(&leased, w.db.SQL(`SELECT count(*) FROM postroom.operation WHERE state = 'processing'`)); err != nil || leased > workers {
+				t.Errorf("a crash would leave %d calls of %d workers in doubt; the error is %v", leased, workers, err)
+			}
 			return once.Result[int]{Value: 2 * r.Input}, nil
 		},
 	})

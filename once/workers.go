@@ -35,60 +35,55 @@ func (w *workers) run(ctx, draining context.Context) {
 
 // work takes a row only when it is free to work on it, so a crash leaves no lease on a call that was only queued.
 func (w *workers) work(ctx, draining context.Context) {
-	var previous recording
-	defer previous.wait()
-	for found := false; ctx.Err() == nil && (found || w.op.due.Wait(ctx, 0)); {
+	var next *job
+	for found := false; next != nil || ctx.Err() == nil && (found || w.op.due.Wait(ctx, 0)); {
 		var err error
-		if found, err = w.workOne(ctx, draining, &previous); ctx.Err() == nil {
+		if next, found, err = w.workOne(ctx, draining, next); ctx.Err() == nil {
 			w.op.s.faults.Set(w.op.part(), err)
 		}
-	}
-}
-
-// A recording is a worker's job that has only its success left to store. The worker asks for its next row meanwhile,
-// so that both share a commit.
-type recording struct{ done <-chan error }
-
-func (r *recording) wait() {
-	if r.done != nil {
-		<-r.done // a call's job logs its own failure
-		r.done = nil
 	}
 }
 
 // part is the operation as the fault tracker knows it.
 func (o *op) part() health.Part { return health.Part{Name: o.name} }
 
-func (w *workers) workOne(ctx, draining context.Context, previous *recording) (found bool, err error) {
-	gate := w.op.s.gate
-	if w.op.stuck.full() || gate.incarnation() == "" {
-		return false, nil
+func (w *workers) mayTake() bool { return !w.op.stuck.full() && w.op.s.gate.incarnation() != "" }
+
+// workOne runs j, or with nil the job for a due row. It returns the next job, if that has taken its row already.
+func (w *workers) workOne(ctx, draining context.Context, j *job) (next *job, found bool, err error) {
+	if j == nil {
+		if !w.mayTake() {
+			return nil, false, nil
+		}
+		err = w.op.s.gate.again(ctx, func() error {
+			j = w.op.newJob(false)
+			err := w.take(ctx, j)
+			j.afterTake(ctx, err)
+			return err
+		})
 	}
-	var j *job
-	err = gate.again(ctx, func() error {
-		j = w.op.newJob(false)
-		err := w.take(ctx, j)
-		j.afterTake(ctx, err)
-		return err
-	})
 	if errors.Is(err, ErrUnadopted) {
-		return false, nil // the gate reports it
+		return nil, false, nil // the gate reports it
 	}
 	if err != nil || j.row == nil || j.step.Wait {
-		return false, err
+		return nil, false, err
 	}
 	if ctx.Err() != nil && j.step.Job == decide.CallJob {
 		draining = ctx // so the lease is given back
 	}
-	done := j.start(draining)
-	select {
-	case err = <-done:
-	case <-j.left:
-	case <-j.succeeded:
-		previous.wait()
-		previous.done = done
+	j.offerNext = func() (*job, *oncestore.Taker) {
+		if ctx.Err() != nil || !w.mayTake() {
+			return nil, nil
+		}
+		next := w.op.newJob(false)
+		return next, new(w.taker(ctx, next, new(time.Time)))
 	}
-	return err == nil, err
+	select {
+	case err = <-j.start(draining):
+		next = j.next
+	case <-j.left:
+	}
+	return next, err == nil, err
 }
 
 // take gives j a due row, if there is one.
@@ -96,9 +91,18 @@ func (w *workers) take(ctx context.Context, j *job) error {
 	// A shutdown does not cut a lease's commit short, but it does end the wait for a database that is away.
 	ctx, cancel := wait.Grace(ctx, time.Second)
 	defer cancel()
-	o := w.op
 	var searchBegan time.Time
-	err := o.s.db.TakeDue(ctx, oncestore.Taker{
+	err := w.op.s.db.TakeDue(ctx, w.taker(ctx, j, &searchBegan))
+	if err == nil && j.row == nil && !searchBegan.IsZero() { // however many rows wait, searching in vain takes a tenth of the time
+		w.searchAt.Store(new(searchBegan.Add(10 * time.Since(searchBegan))))
+	}
+	return err
+}
+
+// taker takes a row for j. It sets searchBegan if it has to look past rows that are held back.
+func (w *workers) taker(ctx context.Context, j *job, searchBegan *time.Time) oncestore.Taker {
+	o := w.op
+	return oncestore.Taker{
 		Name: o.name, Incarnation: o.s.gate.incarnation(), TimeLimit: o.rules.Policy.MaxElapsed,
 		Begun: func() { j.began, j.row, j.step = time.Now(), nil, decide.Step{} },
 		Search: func(first *row) oncestore.Search {
@@ -108,7 +112,7 @@ func (w *workers) take(ctx context.Context, j *job) error {
 				if at := w.searchAt.Load(); at != nil && now.Before(*at) {
 					return oncestore.TakeNothing
 				}
-				searchBegan = now
+				*searchBegan = now
 			}
 			return search
 		},
@@ -119,9 +123,5 @@ func (w *workers) take(ctx context.Context, j *job) error {
 			}
 			return save
 		},
-	})
-	if err == nil && j.row == nil && !searchBegan.IsZero() { // however many rows wait, searching in vain takes a tenth of the time
-		w.searchAt.Store(new(searchBegan.Add(10 * time.Since(searchBegan))))
 	}
-	return err
 }

@@ -25,7 +25,7 @@ const (
 	maxShareWait = 50 * time.Millisecond
 )
 
-// A request has a taker or an update.
+// A request has a taker, an update, or an update and the taker that follows it.
 type request struct {
 	ctx    context.Context //nolint:containedctx // it lasts for one call
 	taker  *Taker
@@ -143,7 +143,8 @@ func (s *Store) lockShared(ctx context.Context, tx pgtx.Querier, name string, ba
 		if r.taker != nil {
 			r.taker.Begun()
 			takers++
-		} else if !slices.Contains(keys, r.update.Key) {
+		}
+		if r.update != nil && !slices.Contains(keys, r.update.Key) {
 			keys = append(keys, r.update.Key)
 		}
 	}
@@ -166,27 +167,29 @@ func deal(batch []*request, rows []*Row) (served []*request, changed []*Row) {
 		}
 	}
 	for _, req := range batch {
-		save := false
-		switch t, u := req.taker, req.update; {
-		case u != nil:
+		if u := req.update; u != nil {
 			i := slices.IndexFunc(rows, func(r *Row) bool { return r.Key == u.Key })
 			if i < 0 || !rows[i].plainlyLeasedTo(u.Token) {
 				continue
 			}
 			req.row = rows[i]
 			rows = slices.Delete(rows, i, i+1)
-			if save = u.Apply(req.row); len(req.row.Result) > maxSharedResult {
+			if save := u.Apply(req.row); len(req.row.Result) > maxSharedResult {
+				continue
+			} else if save {
+				changed = append(changed, req.row)
+			}
+		}
+		if t := req.taker; t != nil && len(due) > 0 {
+			r := due[0]
+			due = due[1:]
+			if plain := t.plainlyTakes(r); plain && t.Take(r) {
+				changed = append(changed, r)
+			} else if !plain && req.update == nil {
 				continue
 			}
-		case len(due) > 0:
-			if req.row, due = due[0], due[1:]; !t.plainlyTakes(req.row) {
-				continue
-			}
-			save = t.Take(req.row)
 		}
-		if served = append(served, req); save {
-			changed = append(changed, req.row)
-		}
+		served = append(served, req)
 	}
 	return served, changed
 }

@@ -20,14 +20,19 @@ type Update struct {
 	// 0 if its lease never committed, 1 if only the lease did, and more once its outcome is recorded.
 	// That settles a commit whose answer was lost.
 	Token string
+	// Then, if set with a Token, may be given a due row in the same commit, and never in another.
+	Then *Taker
 }
 
 const tokenEventsSQL = `SELECT count(*) FROM postroom.operation_event WHERE name = $1 AND key = $2 AND token = $3`
 
 // Update runs u, which has no hook, in a transaction of the store's own. If u has a token, others may share that.
 func (d *DB) Update(ctx context.Context, u Update) (r *Row, err error) {
-	if req := (&request{update: &u}); u.Token != "" && d.share(ctx, u.Name, req) {
+	if req := (&request{update: &u, taker: u.Then}); u.Token != "" && d.share(ctx, u.Name, req) {
 		return req.row, req.err
+	}
+	if u.Then != nil {
+		u.Then.Begun() // so it forgets any row that it was given
 	}
 	err = d.transact(ctx, func(ctx context.Context, tx pgtx.Tx) (err error) {
 		r, err = d.update(ctx, tx, u)
