@@ -97,7 +97,7 @@ func (a *applier) applyNew(j *job, ds []*delivery) (applyResult, error) {
 	} else if err := completeClaims(j.stop, a.store, ds); err != nil {
 		return applyResult{}, err
 	}
-	return a.apply(j, ds, &newBatch{store: a.store, reporter: a.reporter, job: j, ds: ds,
+	return a.apply(j, ds, &newBatch{store: a.store, reporter: a.reporter, runner: a.runner, job: j, ds: ds,
 		ignoreConflicts: a.cfg.IgnoreConflicts, undecoded: slices.ContainsFunc(ds, (*delivery).undecoded)})
 }
 

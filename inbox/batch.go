@@ -18,12 +18,15 @@ type batch interface {
 	// needsFinish reports whether finish must come between the handlers and the commit.
 	needsFinish() bool
 	finish(ctx context.Context, tx *inboxstore.HandlerTx) error
+	// commit is for a batch that needs no finish. It takes the transaction back from the handlers too.
+	commit(ctx context.Context, tx *inboxstore.HandlerTx) error
 }
 
 // A newBatch takes its messages by claiming their ids.
 type newBatch struct {
 	store           *inboxstore.Replica
 	reporter        *reporter
+	runner          *runner
 	job             *job
 	ds              []*delivery
 	ignoreConflicts bool
@@ -74,16 +77,21 @@ func (b *newBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) error {
 	return storeContents(ctx, b.store, tx, schedule.Unfinished(b.ds), nil)
 }
 
+func (b *newBatch) commit(ctx context.Context, tx *inboxstore.HandlerTx) error {
+	return b.runner.commit(ctx, b.job, tx)
+}
+
 // A parkedBatch is a leased message and some behind it. It takes them by locking their rows.
 type parkedBatch struct {
 	store *inboxstore.Replica
+	chain *chain
 	ds    []*delivery
 	// copies are further rows that close with the first.
 	copies []int64
 
 	// duplicate is set by begin if the first message has proved to be one.
 	duplicate bool
-	// next is set by finish to the key's next message, if it has leased that.
+	// next is set by finish or commit to the key's next message, if that is to run now.
 	next *inboxstore.Parked
 }
 
@@ -97,6 +105,10 @@ func (b *parkedBatch) rows() []int64 {
 
 // begin runs no message if a person has changed any, or has paused the consumer.
 func (b *parkedBatch) begin(ctx context.Context, handlers time.Duration) (*inboxstore.HandlerTx, []*delivery, error) {
+	if ahead := b.chain.takeAhead(); ahead != nil {
+		tx, err := b.store.ResumeParked(ctx, ahead, soleSeed(b.store, b.ds), handlers)
+		return tx, b.ds, err
+	}
 	tx, err := b.store.BeginParked(ctx, b.rows(), soleSeed(b.store, b.ds), handlers)
 	if tx == nil {
 		return nil, nil, err
@@ -121,7 +133,12 @@ func (b *parkedBatch) claimFoundID(ctx context.Context, tx *inboxstore.HandlerTx
 	return err
 }
 
-func (b *parkedBatch) needsFinish() bool { return true }
+func (b *parkedBatch) needsFinish() bool { return b.chain.next == nil }
+
+func (b *parkedBatch) commit(ctx context.Context, tx *inboxstore.HandlerTx) error {
+	b.next = b.chain.next.row
+	return b.chain.pass(ctx, tx, b.ds[0])
+}
 
 func (b *parkedBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) (err error) {
 	first, rows := b.ds[0].row, b.rows()

@@ -96,18 +96,21 @@ const maxChain = time.Second
 
 // workKey runs a leased message, and those behind it for as long as they succeed.
 func (l *leases) workKey(flow schedule.Flow, row *inboxstore.Parked) {
+	c := &chain{retrier: l.retrier}
 	for j, start := l.job, time.Now(); row != nil; {
 		var (
 			next *inboxstore.Parked
 			err  error
 		)
 		if time.Since(start) > maxChain || j.stop.Err() != nil {
+			l.store.RollBack(j.stop, c.takeAhead())
 			l.release(j, row, 0)
-		} else if next, err = l.retry(j, row); err != nil {
+		} else if next, err = l.retryIn(c, j, row); err != nil {
 			l.releaseAfterFault(j, row, err)
 		}
 		row = l.moveOn(flow, row, next)
 	}
+	l.store.RollBack(l.job.stop, c.takeAhead())
 	l.due.Wake()
 }
 

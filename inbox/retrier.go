@@ -78,12 +78,17 @@ func neverRan(p *inboxstore.Parked) bool {
 
 // retry runs a leased message in its turn. It returns the key's next message if it has leased that too.
 func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked, err error) {
-	d, work := r.read(row), schedule.Retry
+	return r.retryIn(&chain{retrier: r}, j, row)
+}
+
+// retryIn is retry for a chain's next message.
+func (r *retrier) retryIn(c *chain, j *job, row *inboxstore.Parked) (next *inboxstore.Parked, err error) {
+	d, work := c.moveTo(row), schedule.Retry
 	if neverRan(row) {
 		work = schedule.Resume
 	}
 	err = r.dispatcher.do(j, work, d, func(j *job) (err error) {
-		next, err = r.attempt(j, d)
+		next, err = r.attempt(c, j, d)
 		return err
 	})
 	if d.entry.Applied && row.Stalls > 0 {
@@ -93,7 +98,7 @@ func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked
 }
 
 // attempt runs d, if nothing speaks against that.
-func (r *retrier) attempt(j *job, d *delivery) (next *inboxstore.Parked, err error) {
+func (r *retrier) attempt(c *chain, j *job, d *delivery) (next *inboxstore.Parked, err error) {
 	row := d.row
 	if r.leftBehind.has(d.ID) {
 		return nil, r.store.Keep(j.stop, row.ID, 8*r.cfg.PollInterval)
@@ -128,10 +133,13 @@ func (r *retrier) attempt(j *job, d *delivery) (next *inboxstore.Parked, err err
 		}
 	}
 	ds, err := r.withFollowers(j, d)
+	if err == nil {
+		err = c.lookBehind(j, d)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return r.applyFirst(j, ds)
+	return r.applyFirst(c, j, ds)
 }
 
 // handOver leaves d to a replica that knows its version, if there is one. The wait varies, so that the other gets there first.
@@ -181,9 +189,9 @@ func (r *retrier) withFollowers(j *job, first *delivery) ([]*delivery, error) {
 }
 
 // applyFirst applies ds, or else ever fewer of them, until the first has an outcome. The others stay parked.
-func (r *retrier) applyFirst(j *job, ds []*delivery) (next *inboxstore.Parked, err error) {
+func (r *retrier) applyFirst(c *chain, j *job, ds []*delivery) (next *inboxstore.Parked, err error) {
 	for first := ds[0]; ; {
-		b := &parkedBatch{store: r.store, ds: ds}
+		b := &parkedBatch{store: r.store, chain: c, ds: ds}
 		result, err := r.applier.apply(j, ds, b)
 		switch {
 		case err != nil:

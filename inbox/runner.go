@@ -168,7 +168,7 @@ func (r *runner) transact(j *job, timeout time.Duration, b batch) (runResult, er
 
 	defer func() { _ = tx.Rollback() }()
 	if !b.needsFinish() {
-		err = r.commit(ctx, j, tx)
+		err = b.commit(ctx, tx)
 	} else if err = tx.TakeBack(ctx); err == nil {
 		if err := b.finish(ctx, tx); err != nil {
 			return runResult{}, explain(err)
@@ -202,20 +202,23 @@ func (r *runner) rollBack(ctx context.Context, tx *inboxstore.HandlerTx, of *rou
 
 // failureOf returns a transaction's failure, or nil, given the handlers' own and the error of taking it back from them.
 func failureOf(handlers *decide.Failure, err error) *decide.Failure {
-	found := decide.TxRefused
+	return decide.FailureOf(handlers, txStateOf(err), err)
+}
+
+func txStateOf(err error) decide.TxState {
 	switch code := sqlstate.Of(err); {
 	case err == nil:
-		found = decide.TxIntact
+		return decide.TxIntact
 	case errors.Is(err, pgtx.ErrReadOnly):
-		found = decide.TxReadOnly
+		return decide.TxReadOnly
 	case errors.Is(err, sql.ErrTxDone):
-		found = decide.TxEndedByCall
+		return decide.TxEndedByCall
 	case code == inboxstore.StateEnded:
-		found = decide.TxEndedBySQL
+		return decide.TxEndedBySQL
 	case code == inboxstore.StateAborted:
-		found = decide.TxAborted
+		return decide.TxAborted
 	case code == "", strings.HasPrefix(code, "08"), strings.HasPrefix(code, "57"):
-		found = decide.TxLost
+		return decide.TxLost
 	}
-	return decide.FailureOf(handlers, found, err)
+	return decide.TxRefused
 }

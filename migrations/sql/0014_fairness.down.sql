@@ -37,7 +37,7 @@ END $$;
 CREATE UNIQUE INDEX parked_first ON postroom.parked (lane) WHERE state IN ('retrying', 'waiting');
 DROP INDEX IF EXISTS postroom.parked_due_scope;
 DROP TRIGGER reopen ON postroom.parked;
-DROP FUNCTION postroom.inbox_reopen, postroom.inbox_take, postroom.inbox_advance_from;
+DROP ROUTINE postroom.inbox_reopen, postroom.inbox_take, postroom.inbox_pass, postroom.inbox_take_next, postroom.inbox_advance_from;
 ALTER TABLE postroom.inbox_key DROP COLUMN reopened;
 ALTER TABLE postroom.parked DROP COLUMN stalls;
 

@@ -101,13 +101,52 @@ BEGIN
         AND v_locked = cardinality(p_ids) AND postroom.inbox_seal_v2(p_idle_ms, p_seed) <> '';
 END $$;
 
+-- inbox_finish for one applied message, whose worker has read the next one already. It leases only that one, and only as it
+-- was read. Starting a statement costs more than running it, so the usual case has as few as possible.
+-- It is a procedure so that it gives no row, and can travel with the COMMIT. A handler's temporary table must not hide a type.
+CREATE PROCEDURE postroom.inbox_pass(p_lane uuid, p_id bigint, p_consumer integer, p_claim text, p_next bigint, p_lease bigint, p_for interval)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_reopened boolean;
+BEGIN
+    SELECT reopened INTO STRICT v_reopened FROM postroom.inbox_key WHERE lane = p_lane FOR UPDATE;
+    -- This locks the claim, before the look for another row that shares it.
+    UPDATE postroom.inbox SET handled_at = now(), kept_from = postroom.inbox_kept_from(message_time)
+    WHERE id = decode(p_claim, 'hex') AND consumer_id = p_consumer;
+    DELETE FROM postroom.parked p WHERE id = p_id AND attempts = 0 AND reason IS NULL AND operation IS NULL AND NOT corrected
+        AND NOT EXISTS (SELECT FROM postroom.parked o WHERE o.message_id = p.message_id AND o.consumer = p.consumer AND o.id <> p.id OFFSET 0);
+    IF NOT FOUND THEN
+        PERFORM postroom.inbox_close(ARRAY[p_id], 'applied');
+    END IF;
+    UPDATE postroom.parked SET state = 'retrying', lease = p_lease, due_at = clock_timestamp() + p_for
+    WHERE id = (SELECT id FROM postroom.parked WHERE lane >= p_lane AND lane <= p_lane AND id > p_id AND holds ORDER BY lane, id LIMIT 1)
+      AND id + 0 = p_next AND state = 'queued' AND redrives = 0 AND (due_at > now()) IS NOT TRUE AND NOT v_reopened;
+    IF NOT FOUND THEN
+        PERFORM postroom.inbox_advance_from(p_lane, p_id);
+    END IF;
+END $$;
+
+-- inbox_take for the message that inbox_pass was to lease. It returns 'taken' or '', and does not seal.
+-- It gives up on a lock, since the answer to the COMMIT before it is waiting.
+CREATE FUNCTION postroom.inbox_take_next(p_id bigint, p_lease bigint, p_consumer integer, p_incarnation uuid) RETURNS text
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET lock_timeout = '100ms' AS $$
+BEGIN
+    PERFORM FROM postroom.parked WHERE id = p_id AND lease = p_lease AND redrives = 0
+        AND (SELECT paused_at IS NULL FROM postroom.consumer WHERE id = p_consumer)
+        AND (p_incarnation IS NULL OR EXISTS (SELECT FROM postroom.incarnation WHERE token = p_incarnation))
+    FOR UPDATE;
+    RETURN CASE WHEN FOUND THEN 'taken' ELSE '' END;
+END $$;
+
 DO $$
 DECLARE
     grantee regrole;
 BEGIN
     FOR grantee IN SELECT a.grantee FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.inbox_advance'::regproc AND a.grantee <> 0
     LOOP
-        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.inbox_advance_from, postroom.inbox_reopen, postroom.inbox_take TO ' || grantee::text;
+        EXECUTE 'GRANT EXECUTE ON ROUTINE postroom.inbox_advance_from, postroom.inbox_reopen, postroom.inbox_take,
+            postroom.inbox_pass, postroom.inbox_take_next TO ' || grantee::text;
     END LOOP;
 END $$;
 

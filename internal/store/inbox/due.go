@@ -78,14 +78,19 @@ func (r *Replica) LeaseDue(ctx context.Context, scope DueScope, routes []string,
 	})
 }
 
+// Asking for (lane, id) order keeps the planner from walking the primary key.
 const followersSQL = `SELECT ` + parkedColumns + ` FROM (
 	SELECT *, sum(coalesce(octet_length(payload), 0) + coalesce(octet_length(key), 0)) OVER (ORDER BY id) AS bytes
-	FROM (SELECT * FROM postroom.parked WHERE lane = $1::text::uuid AND id > $2 AND holds ORDER BY id LIMIT $3) next
+	FROM (SELECT * FROM postroom.parked WHERE lane >= $1::text::uuid AND lane <= $1::text::uuid AND id > $2 AND holds
+		ORDER BY lane, id LIMIT $3) next
 ) p WHERE p.bytes <= $4 ORDER BY p.id`
 
 // Followers returns the messages right behind first, within both bounds. It locks nothing.
 func (r *Replica) Followers(ctx context.Context, first *Parked, n, bytes int) ([]Parked, error) {
 	return transact(ctx, r, func(s step) ([]Parked, error) {
+		if _, err := s.tx.ExecContext(s.ctx, dueSettingsSQL); err != nil {
+			return nil, err
+		}
 		return rows(s, scanParked, followersSQL, first.KeyID.String(), first.ID, n, bytes)
 	})
 }

@@ -17,7 +17,7 @@ func (r *Replica) BeginParked(ctx context.Context, ids []int64, seed task.Seed, 
 	var taken bool
 	f := r.fence.Load()
 	tx, err := r.begin(ctx, handlers, func(tx *HandlerTx) error {
-		tx.Seed = seed
+		tx.Seed, tx.single = seed, len(ids) == 1
 		query, args := r.inline(takeParkedSQL, pgtx.Array(ids), r.id, r.cfg.Consumer, idleMillis(tx.idle), string(seed), f.arg())
 		return tx.QueryRow(ctx, query, args...).Scan(&taken)
 	})
