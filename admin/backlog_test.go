@@ -73,6 +73,14 @@ func TestBacklog_WorkIsLinearUnderAnOpenSnapshot(t *testing.T) {
 		},
 		"release": func(ctx context.Context, _ *admin.Admin, pool *sqlx.DB, db *testenv.Database) error {
 			return errOf(pool.ExecContext(ctx, db.SQL(`DO $$
+				BEGIN
+					FOR n IN (SELECT min(id) FROM postroom.parked)..(SELECT max(id) FROM postroom.parked) LOOP
+						CALL postroom.inbox_pass(md5('k')::uuid, n, 1, '', n + 1, 1, '1 s');
+					END LOOP;
+				END $$`)))
+		},
+		"finish": func(ctx context.Context, _ *admin.Admin, pool *sqlx.DB, db *testenv.Database) error {
+			return errOf(pool.ExecContext(ctx, db.SQL(`DO $$
 				DECLARE next bigint := (SELECT min(id) FROM postroom.parked);
 				BEGIN
 					WHILE next IS NOT NULL LOOP
@@ -103,7 +111,7 @@ func TestBacklog_WorkIsLinearUnderAnOpenSnapshot(t *testing.T) {
 			testenv.Must(t, err)
 			testenv.Must(t, work(t.Context(), a, pool, db))
 			testenv.Must(t, pool.Close()) // a backend reports its counts when it ends
-			changed := map[string]int{"discard": 1, "erase": 2, "release": 2}[name] * (*backlog - 1)
+			changed := map[string]int{"discard": 1, "erase": 2, "release": 2, "finish": 2}[name] * (*backlog - 1)
 			testenv.Eventually(t, "the counts", func() bool { return db.Int(writes) >= written+changed })
 			rows, pages := (db.Int(reads)-read) / *backlog, (db.Int(blocks)-fetched) / *backlog
 			if t.Logf("each of %d messages took reads of %d rows and %d pages", *backlog, rows, pages); rows > 40 || pages > 250 {

@@ -47,7 +47,8 @@ package once
 //  5. A result is saved and OnResult runs in that same transaction. If the hook fails, the result is saved alone with
 //     hook_due set, and a worker runs the hook later.
 //
-// Steps 2 and 4 of several workers share a transaction, where no hook runs.
+// Steps 2 and 4 of several workers share a transaction, where no hook runs. A worker's next step 2 commits with its
+// step 4 or after it.
 //
 // If the worker dies, the row falls due when the lease ends, and the next worker makes it unknown. An unknown row
 // falls due for lookups, or is listed for a person.
