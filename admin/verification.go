@@ -97,7 +97,7 @@ type ConsumerAccount struct {
 	Unknown int64 `json:"unknown"`
 
 	MissingMessages []PlacedMessage `json:"missing_messages"`
-	// Replays, one for each partition, would apply all the missing messages that Kafka still has.
+	// Replays would apply all the missing messages that Kafka still has.
 	Replays []Mend `json:"replays"`
 }
 

@@ -117,10 +117,10 @@ func (v *verifier) reportConsumer(r *Verification, c *verifiedConsumer) {
 		Unknown:         n[account.Unchecked] + n[account.Unplaced] + n[account.Unidentified] + n[account.Reused] + n[account.Expired],
 		MissingMessages: convert(c.Missed, placed), Replays: []Mend{},
 	}
-	for _, partition := range slices.Sorted(maps.Keys(c.Replays)) {
-		span := c.Replays[partition]
+	slices.SortStableFunc(c.Replays, func(a, b account.Range) int { return a.Partition - b.Partition })
+	for _, span := range c.Replays {
 		words := fmt.Sprintf("replay start %s --topic %s --partition %d --from-offset %d --to-offset %d --why 'verify found messages missing'",
-			text.Quote(c.name), v.Topic, partition, span.From, span.To)
+			text.Quote(c.name), v.Topic, span.Partition, span.From, span.To)
 		if len(v.databases) > 1 {
 			words += " --database " + text.Quote(c.db.name)
 		}

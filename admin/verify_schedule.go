@@ -22,8 +22,8 @@ import (
 type VerifySchedule struct {
 	// Every is the time from one round's start to the next. Zero means 15 minutes.
 	Every time.Duration
-	// Last is how far back each round looks, and so how long a finding lasts. A message that a consumer skips
-	// later than that after it was published goes unnoticed. Zero means four times Every.
+	// Last is how far back a round looks. A message that a consumer skips later than that after it was published
+	// goes unnoticed. Zero means four times Every. After a failure, or while a replay is needed, it looks up to a day further.
 	Last time.Duration
 	// Topic and Consumer, unless empty, are the only ones to verify.
 	Topic, Consumer string
@@ -31,8 +31,12 @@ type VerifySchedule struct {
 	Logger *slog.Logger
 }
 
-// maxScheduledTopics bounds the topics that a schedule takes from one relay.
-const maxScheduledTopics = 10_000
+const (
+	// maxScheduledTopics bounds the topics that a schedule takes from one relay.
+	maxScheduledTopics = 10_000
+	// maxUnsettled bounds how much further back than usual a round looks.
+	maxUnsettled = 24 * time.Hour
+)
 
 // VerifyEvery runs [Verify] on each topic that the databases publish or consume, until ctx ends. It stores the counts
 // in the databases that they are about, from where [Admin.Status], [Admin.Measure] and an [Alerter] report them.
@@ -49,18 +53,23 @@ func VerifyEvery(ctx context.Context, s VerifySchedule, databases ...*Admin) err
 	if err = cmp.Or(err, requireText(s.Consumer)); err != nil {
 		return err
 	}
-	// A round that was slow or failed leaves no time out.
-	verifiedTo := map[string]time.Time{}
+	// A round that was slow or failed leaves no time out, and what a replay would mend stays in view.
+	settledTo := map[string]time.Time{}
 	for start := time.Now(); ctx.Err() == nil; start = time.Now() {
 		for _, topic := range s.topics(ctx, databases) {
 			r := VerifyRequest{Topic: topic, From: start.Add(-s.Last), To: start, Consumer: s.Consumer}
-			if to, known := verifiedTo[topic]; known && to.Before(r.From) {
-				r.From = to
+			if to, known := settledTo[topic]; known {
+				r.From = r.From.Add(-min(max(r.From.Sub(to), 0), maxUnsettled))
 			}
-			switch err := s.verify(ctx, r, databases); {
-			case err == nil:
-				verifiedTo[topic] = start
-			case ctx.Err() == nil && (s.Topic != "" || !errors.Is(err, ErrNotFound)): // the databases remember deleted topics
+			v, err := Verify(ctx, r, databases...)
+			if err == nil {
+				err = s.store(ctx, v, databases)
+			}
+			settledTo[topic] = start
+			if err != nil || v.interrupted() || slices.ContainsFunc(v.Consumers, func(c ConsumerAccount) bool { return len(c.Replays) > 0 }) {
+				settledTo[topic] = r.From
+			}
+			if err != nil && ctx.Err() == nil && (s.Topic != "" || !errors.Is(err, ErrNotFound)) { // the databases remember deleted topics
 				s.Logger.ErrorContext(ctx, "a topic was not verified, and will be tried in the next round", "topic", topic, "error", err)
 			}
 		}
@@ -97,11 +106,12 @@ func (a *Admin) KnownTopics(ctx context.Context) (topics []string, err error) {
 	return slices.Compact(topics), err
 }
 
-func (s VerifySchedule) verify(ctx context.Context, r VerifyRequest, databases []*Admin) error {
-	v, err := Verify(ctx, r, databases...)
-	if err != nil {
-		return err
-	}
+// interrupted reports whether a database or a partition did not answer.
+func (r *Verification) interrupted() bool {
+	return slices.ContainsFunc(r.Unchecked, func(f Finding) bool { return f.Check == "database" || f.Check == "kafka" })
+}
+
+func (s VerifySchedule) store(ctx context.Context, v Verification, databases []*Admin) (err error) {
 	level := map[Verdict]slog.Level{Accounted: slog.LevelInfo, Incomplete: slog.LevelWarn, Unaccounted: slog.LevelError}[v.Verdict]
 	s.Logger.Log(ctx, level, "verified", "topic", v.Topic, "from", v.From, "to", v.To, "verdict", v.Verdict, "summary", v.Summary,
 		"unchecked", convert(v.Unchecked, func(f Finding) string { return f.Check }))
@@ -120,7 +130,7 @@ func (s VerifySchedule) verify(ctx context.Context, r VerifyRequest, databases [
 		}
 		if len(results) > 0 {
 			bounded, cancel := context.WithTimeout(ctx, verifyStepTime)
-			saving := a.db.Write(bounded, func(tx *session.Tx) error { return verification.Save(tx, results, s.Every) })
+			saving := a.db.Write(bounded, func(tx *session.Tx) error { return verification.Save(tx, results, s.Every, v.interrupted()) })
 			err = errors.Join(err, described("store the result in database "+a.name, saving))
 			cancel()
 		}

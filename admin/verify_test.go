@@ -310,6 +310,7 @@ func TestAccounted_AScheduleReportsInStatusMetricsAndAlerts(t *testing.T) {
 	stop := billing.StartConsumer(rig.Consumer, inbox.Config{})
 	billing.Await(1, "inbox_position WHERE next_offset = 1")
 	stop()
+	skipped := time.Now()
 	a.publish("m1")
 	billing.Do(`UPDATE postroom.inbox_position SET next_offset = 2`)
 
@@ -320,8 +321,15 @@ func TestAccounted_AScheduleReportsInStatusMetricsAndAlerts(t *testing.T) {
 		databases = append(databases, one)
 	}
 	slices.SortFunc(databases, func(a, b *admin.Admin) int { return strings.Compare(a.Name(), b.Name()) })
+	last := make(chan time.Duration, 1)
 	testenv.Go(t, func(ctx context.Context) error {
-		return admin.VerifyEvery(ctx, admin.VerifySchedule{Every: 50 * time.Millisecond, Last: time.Hour, Logger: a.Logger()}, databases...)
+		s := admin.VerifySchedule{Every: 50 * time.Millisecond, Logger: a.Logger(), Last: time.Since(skipped) + time.Second}
+		last <- s.Last
+		return admin.VerifyEvery(ctx, s, databases...)
+	})
+	outOfReach := time.Now().Add(<-last)
+	testenv.Eventually(t, "the finding outlasts the rounds' usual reach", func() bool {
+		return billing.Int(`SELECT count(*) FROM postroom.verification WHERE unaccounted = 1 AND to_time > $1`, outOfReach) == 1
 	})
 	alerts := make(chan admin.Alert, 10)
 	alerter, err := admin.NewAlerter(databases[0], func(_ context.Context, alert admin.Alert) error {

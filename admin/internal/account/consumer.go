@@ -104,9 +104,11 @@ func (p *Progress) purged(m Message) bool {
 // A Consumer counts what one consumer did.
 type Consumer struct {
 	Counts [outcomes]int64
-	// Missed has the first missing messages, and Replays, by partition, the offsets of all that Kafka still has.
+	// Missed has the first missing messages, and Replays the offsets of all that Kafka still has.
 	Missed  []Message
-	Replays map[int]Range
+	Replays []Range
+	// growing has, by partition, the index of the replay that the next missing message joins.
+	growing map[int]int
 
 	// reads has the formats by whose ids some claim has been found.
 	reads [formats]bool
@@ -119,8 +121,11 @@ func (c *Consumer) Judge(messages []Message, claims []Claim, p *Progress) {
 	}
 	for i, m := range messages {
 		outcome := c.outcome(m, claims[i], p)
-		if c.Counts[outcome]++; outcome == Missing {
+		switch c.Counts[outcome]++; {
+		case outcome == Missing:
 			c.miss(m)
+		case (outcome == Ignored && p.handles(m) || outcome == Purged) && len(c.Replays) < MaxListed:
+			delete(c.growing, m.Partition) // a replay would apply what a person dismissed, or park what was applied
 		}
 	}
 }
@@ -168,12 +173,13 @@ func (c *Consumer) miss(m Message) {
 	if m.ID == "" {
 		return
 	}
-	if c.Replays == nil {
-		c.Replays = map[int]Range{}
+	if i, known := c.growing[m.Partition]; known {
+		r := &c.Replays[i]
+		r.From, r.To = min(r.From, m.Offset), max(r.To, m.Offset+1)
+		return
 	}
-	r, known := c.Replays[m.Partition]
-	if !known {
-		r = Range{m.Partition, m.Offset, m.Offset}
+	if c.growing == nil {
+		c.growing = map[int]int{}
 	}
-	c.Replays[m.Partition] = Range{m.Partition, min(r.From, m.Offset), max(r.To, m.Offset+1)}
+	c.growing[m.Partition], c.Replays = len(c.Replays), append(c.Replays, Range{m.Partition, m.Offset, m.Offset + 1})
 }

@@ -296,7 +296,10 @@ func TestAccounted_RandomHistoriesOfAConsumer(t *testing.T) {
 		if random.IntN(5) > 0 {
 			p.Positions = map[int]Position{0: at}
 		}
-		var c Consumer
+		var (
+			c      Consumer
+			spared []int64
+		)
 		for offset := range int64(60) {
 			m := Message{Offset: offset, ID: fmt.Sprint(offset), Type: []string{"usual", "late", "other"}[random.IntN(3)], Time: offset + 1}
 			truth := []Outcome{Applied, Applied, Applied, Parked, Discarded, Missing}[random.IntN(6)]
@@ -323,8 +326,16 @@ func TestAccounted_RandomHistoriesOfAConsumer(t *testing.T) {
 			if got != truth && (!doubtful || got >= Missing && !wouldIgnore) {
 				t.Fatalf("run %d: %+v had the outcome %d, and was given %d by %+v", run, m, truth, got, p)
 			}
-			if got == Missing && (!c.Replays[0].has(offset) || c.Missed[len(c.Missed)-1] != m) {
+			if got == Missing && (!c.Replays[len(c.Replays)-1].has(offset) || c.Missed[len(c.Missed)-1] != m) {
 				t.Fatalf("run %d: %+v is missing, and not in %+v", run, m, c)
+			}
+			if got == Purged || got == Ignored && m.Type == "late" {
+				spared = append(spared, offset)
+			}
+		}
+		for _, r := range c.Replays {
+			if slices.ContainsFunc(spared, r.has) {
+				t.Fatalf("run %d: the replay %+v would run one of %v, which are not missing", run, r, spared)
 			}
 		}
 	}

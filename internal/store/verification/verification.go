@@ -22,15 +22,16 @@ type Result struct {
 const saveSQL = `
 INSERT INTO postroom.verification AS v (topic, consumer, from_time, to_time, due_at, unaccounted, complete)
 VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5), $6, $7)
-ON CONFLICT (topic, consumer) DO UPDATE SET from_time = $3, to_time = $4, due_at = excluded.due_at, unaccounted = $6, complete = $7
+ON CONFLICT (topic, consumer) DO UPDATE SET from_time = $3, to_time = $4, due_at = excluded.due_at, complete = $7,
+    unaccounted = CASE WHEN $8 THEN greatest(v.unaccounted, $6) ELSE $6 END
 WHERE v.to_time <= $4`
 
 const forgetSQL = `DELETE FROM postroom.verification WHERE due_at < now() - interval '1 day'`
 
-// Save stores results, whose successors are due after next.
-func Save(tx *session.Tx, results []Result, next time.Duration) error {
+// Save stores results, whose successors are due after next. Those of an interrupted verification take no finding back.
+func Save(tx *session.Tx, results []Result, next time.Duration, interrupted bool) error {
 	for _, r := range results {
-		if err := session.Exec(tx, saveSQL, r.Topic, r.Consumer, r.From, r.To, next.Seconds(), r.Unaccounted, r.Complete); err != nil {
+		if err := session.Exec(tx, saveSQL, r.Topic, r.Consumer, r.From, r.To, next.Seconds(), r.Unaccounted, r.Complete, interrupted); err != nil {
 			return err
 		}
 	}
