@@ -138,9 +138,10 @@ func messageConflict(tx *session.Tx, row cases.Row, m inboxadmin.Content) (*Conf
 
 // readFirstRecord completes a conflict whose first message was applied at once, or says why it could not.
 func (a *Admin) readFirstRecord(ctx context.Context, d Detail) (unread string, _ error) {
+	const erased = "Kafka is not read for an erased message."
 	switch {
 	case d.Erased:
-		return "Kafka is not read for an erased message.", nil
+		return erased, nil
 	case a.kafka == nil:
 		return "Kafka was not read. Give --brokers.", nil
 	}
@@ -149,6 +150,8 @@ func (a *Admin) readFirstRecord(ctx context.Context, d Detail) (unread string, _
 	i := slices.IndexFunc(claims, func(c inboxadmin.Claim) bool { return c.Consumer == d.Name })
 	if i < 0 {
 		return "The inbox has forgotten it.", err
+	} else if claims[i].Parked { // or else its row would have been shown
+		return erased, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, lagTimeout)
 	defer cancel()

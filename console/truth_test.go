@@ -211,9 +211,14 @@ func TestConflictsAndCausesAreToldPlainly(t *testing.T) {
 	conflict("first").want(200, "Give --brokers")
 	const first = "/list?reason=conflict&open=one&id=first"
 	open(t, console.Config{}, withKafka).get(first).follow().
-		want(200, "Key Differs secret-key e", "Position partition 0, offset 6 partition 0, offset 7", "secret-one").lacks("Not kept")
-	viewer := open(t, console.Config{HidePayloads: true}, withKafka).get(first).follow().want(200, "partition 0, offset 6").lacks("secret")
+		await("Key Differs secret-key e", "Position partition 0, offset 6 partition 0, offset 7", "secret-one").lacks("Not kept")
+	viewer := open(t, console.Config{HidePayloads: true}, withKafka).get(first).follow().await("partition 0, offset 6").lacks("secret")
 	viewer.get("/api/case?"+viewer.url.RawQuery).want(200, `"offset"`).lacks("secret")
+
+	operator := database(t, r.Database, "shop")
+	_, err = operator.Erase(t.Context(), admin.Subject{Key: []byte("c"), Discard: true}, admin.Intent{Who: "x", Why: "x"})
+	testenv.Must(t, err)
+	open(t, console.Config{}, withKafka).get("/list?reason=conflict&open=one&id=parked").follow().want(200, "not read for an erased message").lacks("Key Differs c d")
 
 	long := strings.Repeat("the same words ", 20_000)
 	testenv.Must(t, r.Submit("long", long+"for 100 cents"))
