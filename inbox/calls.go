@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/decide"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
@@ -32,6 +33,8 @@ type calls struct {
 	at atomic.Int64
 	// done tells the observer how the running call ended. It may be nil.
 	done func(error)
+	// leaked is set if a reset found that a handler had ended the transaction.
+	leaked bool
 }
 
 func newCalls(cfg *Config, reporter *reporter, store *inboxstore.Replica, tx *inboxstore.HandlerTx, ds []*delivery) *calls {
@@ -57,7 +60,7 @@ func (c *calls) end(err error) *decide.Failure {
 	if err == nil {
 		return nil
 	}
-	f := &decide.Failure{Err: err, Culprit: int(c.at.Load())}
+	f := &decide.Failure{Err: err, Culprit: int(c.at.Load()), Leaked: c.leaked}
 	if _, panicked := errors.AsType[*guard.Failure](err); panicked {
 		f.Code = decide.CodePanic
 	}
@@ -104,11 +107,12 @@ func (r *runner) supervise(ctx context.Context, abort func(), c *calls, timeout 
 func (c *calls) run(ctx context.Context) error {
 	msgs, routes := c.msgs, c.routes
 	for i, n := 0, 0; i < len(msgs); i += n {
+		before := c.at.Load()
 		if i > 0 {
 			c.end(nil)
 			// The role and settings of one call must never reach the next.
-			if f := failureOf(nil, c.tx.Reset(ctx, c.seedAt(i))); f != nil {
-				return f.Err // that of the call before
+			if err := c.tx.Reset(ctx, c.seedAt(i)); err != nil {
+				return c.resetFailed(before, err)
 			}
 		}
 		r := routes[i]
@@ -132,9 +136,19 @@ func (c *calls) run(ctx context.Context) error {
 		} else if err == nil {
 			err = r.one(ctx, c.tx, call[0])
 		}
-		if err != nil {
+		if late, ok := err.(*pgtx.ResetError); ok { //nolint:errorlint // it is never wrapped, and unwrapping runs users' code
+			return c.resetFailed(before, late.Err)
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// resetFailed returns a reset's error as that of the call before it.
+func (c *calls) resetFailed(before int64, err error) error {
+	f := failureOf(nil, err)
+	c.at.Store(before)
+	c.leaked = f.Leaked
+	return f.Err
 }

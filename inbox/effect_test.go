@@ -588,3 +588,27 @@ func TestTransaction_SettingsAreLocal(t *testing.T) {
 		t.Errorf("settings were %q before, %q in the handler and %q after", before, during, after)
 	}
 }
+
+func TestEffectOnce_NewTransactionInASharedCommitRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.sendKeys([]string{"a", "b", "c"})
+	w.run(w.inbox(inbox.Config{SharedCommit: true, Retry: quick}, func(_ context.Context, tx *sqlx.Tx, m inbox.Message) (err error) {
+		if m.ID == "b" {
+			_, err = tx.Exec(w.SQL(`ROLLBACK; INSERT INTO postroom.effect (id) VALUES ('late'); COMMIT; BEGIN`))
+		}
+		return err
+	}))
+	w.drain()
+	w.wantEffects("late")
+}
+
+func TestSharedCommit_DeferredFailureIsNotTheNextHandlers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.Do(`ALTER TABLE postroom.effect ADD UNIQUE (payload) DEFERRABLE INITIALLY DEFERRED`)
+	w.log.send(record("a", "a", "1"), record("b", "b", "1"), record("c", "c", "2"))
+	w.run(w.inbox(inbox.Config{SharedCommit: true, Retry: once}, nil))
+	w.awaitParked("b", "dead:attempts")
+	w.wantEffects("a", "c")
+}

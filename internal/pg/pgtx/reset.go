@@ -1,6 +1,10 @@
 package pgtx
 
-import "context"
+import (
+	"context"
+	"slices"
+	"strings"
+)
 
 // Cursors take a transaction back from users' code. postroom.inbox_seal_v2 must have sealed it, which keeps
 // the [Session] in a cursor. That costs far less than reading it and sending it back.
@@ -35,14 +39,37 @@ func (c Cursors) Restore(ctx context.Context, tx Execer, then Settings) error {
 // Reset puts a transaction back as it was when postroom.inbox_open_reset was called in it, between two pieces of users'
 // code that share it. It takes one round trip, and fails as [Cursors.Restore] does, or if the transaction has ended.
 // then is empty, or a semicolon and a statement to run afterwards.
+//
+// A driver may put it off, and send it with the next statement. [Tx.Lend] then returns its failure as a [*ResetError].
 func Reset(ctx context.Context, tx Execer, then string) error {
-	return execWritable(context.WithValue(ctx, resetKey{}, true), tx, resetSQL+then)
+	return execWritable(context.WithValue(ctx, resetKey{}, then), tx, resetSQL+then)
 }
 
 type resetKey struct{}
 
 // IsReset tells a driver that the statement with this context is a [Reset].
 func IsReset(ctx context.Context) bool { return ctx.Value(resetKey{}) != nil }
+
+// ResetOf returns the statements of the [Reset] with this context one by one, or nil if it is none.
+func ResetOf(ctx context.Context) []string {
+	then, isReset := ctx.Value(resetKey{}).(string)
+	if !isReset {
+		return nil
+	}
+	stmts := append(strings.Split(resetSQL, ";"), strings.TrimPrefix(then, ";"), writableSQL)
+	return slices.DeleteFunc(stmts, func(s string) bool { return s == "" })
+}
+
+// A ResetError is the failure of a [Reset] that was put off. It is the doing of the code that had the transaction before.
+type ResetError struct {
+	// Err is what Reset would have returned.
+	Err error
+}
+
+// NewResetError takes the server's error.
+func NewResetError(err error) *ResetError { return &ResetError{nameReadOnly(err)} }
+
+func (e *ResetError) Error() string { return e.Err.Error() }
 
 // ThenSet returns a statement for [Reset] to run afterwards, which changes a setting for the rest of the transaction.
 func ThenSet(name, value string) string { return ";SET LOCAL " + name + " = " + literal(value) }

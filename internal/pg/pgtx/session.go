@@ -37,7 +37,13 @@ const tempLastSQL = `SELECT pg_catalog.set_config('search_path',
 
 // execWritable runs stmts, and checks that tx can still write.
 func execWritable(ctx context.Context, tx Execer, stmts string) error {
-	_, err := tx.ExecContext(ctx, stmts+";SET TRANSACTION READ WRITE")
+	_, err := tx.ExecContext(ctx, stmts+";"+writableSQL)
+	return nameReadOnly(err)
+}
+
+const writableSQL = "SET TRANSACTION READ WRITE"
+
+func nameReadOnly(err error) error {
 	if sqlstate.Of(err) == "25001" {
 		return ErrReadOnly
 	}

@@ -34,7 +34,7 @@ const (
 
 // From adapts a pool.
 func From(pool *pgxpool.Pool) pgtx.DB {
-	d := &db{pool: pool, mode: pgx.QueryExecModeCacheDescribe}
+	d := &db{pool: pool, mode: pgx.QueryExecModeCacheDescribe, prepares: mayPrepare(pool.Config().ConnConfig)}
 	if pool.Config().ConnConfig.DescriptionCacheCapacity == 0 {
 		d.mode = pgx.QueryExecModeDescribeExec
 	}
@@ -44,6 +44,8 @@ func From(pool *pgxpool.Pool) pgtx.DB {
 type db struct {
 	pool *pgxpool.Pool
 	mode pgx.QueryExecMode
+	// prepares is whether a [lateReset] may be used.
+	prepares bool
 	// pooled is set once a pooler has mixed up the statements that pgx keeps prepared.
 	pooled atomic.Bool
 }

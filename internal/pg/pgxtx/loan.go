@@ -1,6 +1,7 @@
 package pgxtx
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -21,12 +22,12 @@ type loan struct {
 	objects pgx.Tx
 }
 
-func (t *tx) Lend(fn func(any) error) error {
-	if err := t.run(t.ctx, t.prepareLoan); err != nil {
+func (t *tx) Lend(fn func(any) error) (err error) {
+	if err := t.hold(t.ctx, t.prepareLoan); err != nil {
 		return err
 	}
 	l := &loan{tx: t}
-	defer l.takeBack()
+	defer func() { err = cmp.Or(l.takeBack(), err) }()
 	return fn(&lent{loan: l})
 }
 
@@ -35,16 +36,22 @@ func (t *tx) prepareLoan(ctx context.Context) error {
 		return err
 	}
 	// The server's connection is ours for this transaction, so within it both sides can start afresh.
-	t.deallocated = true
+	if err := t.sendReset(ctx); err != nil {
+		return cmp.Or(t.reset.takeFailure(), err)
+	}
+	t.deallocated, t.reset.firsts = true, nil
 	return t.conn.DeallocateAll(ctx)
 }
 
-func (l *loan) takeBack() {
+// takeBack returns an error only if the reset before the loan failed.
+func (l *loan) takeBack() (reset error) {
 	t := l.tx
 	l.over.Store(true)
 	// A failure here leaves the transaction aborted or the connection closed, which the next statement reports.
-	_ = t.run(t.ctx, func(ctx context.Context) error {
+	_ = t.hold(t.ctx, func(ctx context.Context) error {
 		t.closeLeftOpen()
+		_ = t.sendReset(ctx)
+		reset = t.reset.takeFailure()
 		if l.objects != nil {
 			_ = l.objects.Commit(ctx)
 		}
@@ -54,6 +61,7 @@ func (l *loan) takeBack() {
 		}
 		return nil
 	})
+	return reset
 }
 
 func (t *tx) closeLeftOpen() {
@@ -125,10 +133,20 @@ type lent struct {
 }
 
 func (t *lent) use(ctx context.Context, fn func(*pgx.Conn) error) error {
+	return t.hold(ctx, func(owner *tx) error {
+		if err := owner.sendReset(ctx); err != nil {
+			return err
+		}
+		return fn(owner.conn)
+	})
+}
+
+// hold is use, but leaves a reset that is due to fn.
+func (t *lent) hold(ctx context.Context, fn func(*tx) error) error {
 	if t.released.Load() {
 		return pgx.ErrTxClosed
 	}
-	return t.loan.use(ctx, func() error { return fn(t.loan.tx.conn) })
+	return t.loan.use(ctx, func() error { return fn(t.loan.tx) })
 }
 
 // ExecContext is for Postroom's own statements during the loan.
@@ -180,8 +198,14 @@ func (t *lent) leave(ctx context.Context, how string) error {
 }
 
 func (t *lent) Exec(ctx context.Context, query string, args ...any) (tag pgconn.CommandTag, err error) {
-	err = t.use(ctx, func(conn *pgx.Conn) (err error) {
-		tag, err = conn.Exec(ctx, query, args...)
+	err = t.hold(ctx, func(owner *tx) error {
+		results, err := owner.afterReset(ctx, query, args)
+		if results != nil {
+			tag, err = results.ResultReader().Close()
+			return cmp.Or(err, results.Close())
+		} else if err == nil {
+			tag, err = owner.conn.Exec(ctx, query, args...)
+		}
 		return err
 	})
 	return tag, err
@@ -197,8 +221,14 @@ func (t *lent) Prepare(ctx context.Context, name, query string) (sd *pgconn.Stat
 
 func (t *lent) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
 	var rows pgx.Rows
-	err := t.use(ctx, func(conn *pgx.Conn) (err error) {
-		if rows, err = conn.Query(ctx, query, args...); err == nil { //nolint:sqlclosecheck // the caller closes them, or else takeBack
+	err := t.hold(ctx, func(owner *tx) error {
+		results, err := owner.afterReset(ctx, query, args)
+		if results != nil {
+			rows = firstRows{pgx.RowsFromResultReader(owner.conn.TypeMap(), results.ResultReader()), results}
+		} else if err == nil {
+			rows, err = owner.conn.Query(ctx, query, args...) //nolint:sqlclosecheck // the caller closes them, or else takeBack
+		}
+		if err == nil {
 			t.loan.opened(rows.Close)
 		}
 		return err
@@ -238,7 +268,10 @@ func (t *lent) CopyFrom(ctx context.Context, table pgx.Identifier, columns []str
 	return n, err
 }
 
-func (t *lent) Conn() *pgx.Conn { return t.loan.conn() }
+func (t *lent) Conn() *pgx.Conn {
+	_ = t.use(t.loan.tx.ctx, func(*pgx.Conn) error { return nil }) // for the reset; if that fails, so does every statement
+	return t.loan.conn()
+}
 
 // LargeObjects returns the zero value if the transaction cannot be used.
 func (t *lent) LargeObjects() (objects pgx.LargeObjects) {

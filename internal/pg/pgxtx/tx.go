@@ -44,6 +44,7 @@ type tx struct {
 	outdated bool
 	// deallocated is set once pgx and the server agree on what is prepared.
 	deallocated bool
+	reset       lateReset
 }
 
 func newTx(ctx context.Context, d *db, held *pgxpool.Conn, begin string) *tx {
@@ -63,6 +64,16 @@ func (t *tx) tryTurn() bool {
 
 // run calls fn, which uses the connection for Postroom.
 func (t *tx) run(ctx context.Context, fn func(context.Context) error) error {
+	return t.hold(ctx, func(ctx context.Context) error {
+		if err := t.sendReset(ctx); err != nil {
+			return err
+		}
+		return fn(ctx)
+	})
+}
+
+// hold is run, but leaves a reset that is due to fn.
+func (t *tx) hold(ctx context.Context, fn func(context.Context) error) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if !t.tryTurn() && !t.turn.Take(ctx) {
@@ -103,7 +114,9 @@ func (t *tx) sendBegin(ctx context.Context) (err error) {
 
 func (t *tx) ExecContext(ctx context.Context, query string, args ...any) (res sql.Result, err error) {
 	err = t.run(ctx, func(ctx context.Context) (err error) {
-		if err = t.sendBegin(ctx); err == nil {
+		if t.putOff(pgtx.ResetOf(ctx)) {
+			res = driver.ResultNoRows
+		} else if err = t.sendBegin(ctx); err == nil {
 			res, err = exec(ctx, t.conn, t.db.mode, query, args)
 		}
 		return err
@@ -143,6 +156,7 @@ func (t *tx) CommitAfter(ctx context.Context, stmt string) error {
 func (t *tx) commit(ctx context.Context, stmts string) error {
 	defer func() { _ = t.Rollback() }()
 	return t.run(ctx, func(ctx context.Context) error {
+		t.closeFirsts(ctx)
 		tag, err := t.conn.Exec(ctx, t.takeBegin()+stmts)
 		if err == nil && tag.String() == "ROLLBACK" {
 			return pgx.ErrTxCommitRollback
@@ -154,6 +168,7 @@ func (t *tx) commit(ctx context.Context, stmts string) error {
 func (t *tx) CommitAndBegin(ctx context.Context, stmt, query string) (begun *pgtx.Begun, err error) {
 	defer func() { _ = t.Rollback() }()
 	err = t.run(ctx, func(ctx context.Context) error {
+		t.closeFirsts(ctx)
 		results, err := t.conn.PgConn().Exec(ctx, t.takeBegin()+stmt+";COMMIT;"+beginSQL[sql.LevelReadCommitted]+query).ReadAll()
 		if !slices.ContainsFunc(results, func(r *pgconn.Result) bool { return r.CommandTag.String() == "COMMIT" }) {
 			return cmp.Or(err, pgx.ErrTxCommitRollback)
@@ -198,6 +213,7 @@ func (t *tx) end() (err error) {
 	if !t.conn.IsClosed() && t.conn.PgConn().TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), cleanUpTimeout)
 		defer cancel()
+		t.closeFirsts(ctx)
 		_, err = t.conn.Exec(ctx, "ROLLBACK")
 	}
 	if t.conn.IsClosed() {
