@@ -45,7 +45,7 @@ func NewChunk(data []byte, aborted []AbortedTxn, from int64) *Chunk {
 			break
 		}
 		if n, epoch := len(c.Epochs), max(b.int32(atLeaderEpoch), -1); b.next() > c.Next && (n == 0 || c.Epochs[n-1].Number != epoch) {
-			c.Epochs = append(c.Epochs, Epoch{epoch, max(b.base(), c.Next)})
+			c.Epochs = append(c.Epochs, Epoch{Number: epoch, From: max(b.base(), c.Next)})
 		}
 		whole, c.Next, c.Largest = whole+len(b), max(c.Next, b.next()), max(c.Largest, len(b))
 	}
