@@ -102,13 +102,13 @@ func (q *inquiry) addRecords(tracers []*tracer, id string) {
 		}
 		m := Sighting{
 			ID: id, Topic: r.topic, Type: r.eventType, Place: placeKafka, Name: r.topic, State: string(state.Published), At: timeOf(r.written),
-			Summary: "Kafka has it at " + r.Location.String() + ".", Location: new(r.Location),
+			Summary: "Kafka has it at " + r.String() + ".", Location: new(r.Location),
 		}
 		if !r.hasKey && slices.ContainsFunc(q.log.byID[id], func(other *logRecord) bool { return other.hasKey && other.topic == r.topic }) {
-			m.Summary = "Another key's message has the same id, at " + r.Location.String() + "."
+			m.Summary = "Another key's message has the same id, at " + r.String() + "."
 		}
 		if t.Messages = append(t.Messages, m); m.At != nil {
-			t.Timeline = append(t.Timeline, Event{At: *m.At, Place: m.Place, Name: m.Name, ID: id, What: m.State, Summary: "published to " + r.Location.String()})
+			t.Timeline = append(t.Timeline, Event{At: *m.At, Place: m.Place, Name: m.Name, ID: id, What: m.State, Summary: "published to " + r.String()})
 		}
 	}
 }
