@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -62,7 +63,7 @@ func (c *conn) serveReused(ctx context.Context, query string, args []driver.Name
 	} else if len(args) == 0 && !pgtx.IsReset(ctx) {
 		r.closeBefore(query)
 	}
-	if !first || len(args) == 0 {
+	if !first || len(args) == 0 || r.transaction > 0 && slices.ContainsFunc(args, fitsOldTypeWithLoss) {
 		return nil, nil
 	}
 	if s, known := r.byQuery[query]; known || len(r.byQuery) == maxReusedStmts || c.reusePause.lasts() {
@@ -87,6 +88,16 @@ func (c *conn) serveReused(ctx context.Context, query string, args []driver.Name
 	}
 	r.byQuery[query] = &reusedStmt{s, r.transaction}
 	return r.byQuery[query], nil
+}
+
+// A column's type can change between two transactions, and a prepared statement keeps the old one for its argument.
+// That would drop a time's zone, round a float or turn bytes into their hexadecimal digits, with no error.
+func fitsOldTypeWithLoss(arg driver.NamedValue) bool {
+	switch arg.Value.(type) {
+	case time.Time, float64, []byte:
+		return true
+	}
+	return false
 }
 
 var errRowsOpen = errors.New("pgio: the rows of an earlier query are still open on this connection")

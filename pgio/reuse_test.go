@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -144,4 +145,28 @@ func TestReusedStatementActsAsIfItWereNew(t *testing.T) {
 	s = newSuccession(t, db)
 	s.next(anyText).MustExec(insert, int64(1)<<40)
 	testenv.Must(t, s.Commit(t.Context()))
+}
+
+func TestReusedStatementLosesNothingToAColumnsOldType(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		from, to, want string
+		value          any
+	}{
+		{"timestamp", "timestamptz", "2026-01-01 08:00Z", time.Date(2026, 1, 1, 13, 0, 0, 0, time.FixedZone("", 5*3600))},
+		{"real", "float8", "1234567.891", 1234567.891},
+		{"bytea", "text", "abc", []byte("abc")},
+	} {
+		db := testenv.DB(t)
+		db.Do(`CREATE TABLE postroom.t (v ` + c.from + `)`)
+		s, insert := newSuccession(t, db), db.SQL(`INSERT INTO postroom.t VALUES ($1)`)
+		s.next(anyText).MustExec(insert, c.value)
+		tx := s.next(anyText)
+		db.Do(`TRUNCATE postroom.t; ALTER TABLE postroom.t ALTER v TYPE ` + c.to)
+		tx.MustExec(insert, c.value)
+		testenv.Must(t, s.Commit(t.Context()))
+		if db.Int(`SELECT count(*) FROM postroom.t WHERE v = $1`, c.want) != 1 {
+			t.Errorf("from %s to %s, the value became %s", c.from, c.to, testenv.One[string](db, `SELECT v::text FROM postroom.t`))
+		}
+	}
 }
