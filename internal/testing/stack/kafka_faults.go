@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -90,9 +91,13 @@ func (k *Kafka) ElectUnclean(ctx context.Context, topic string, partition int32,
 	if _, err := leader.awaitPartition(ctx, topic, partition, func(p kadm.PartitionDetail) bool { return len(p.ISR) == 1 }); err != nil {
 		return err
 	}
+	// Nothing shows from outside when the follower's last fetch has expired, or when the leader's last thread has stopped.
+	// Before either, the follower could still get the records.
+	time.Sleep(time.Second)
 	write()
 	leader.Freeze()
 	defer leader.Thaw()
+	time.Sleep(time.Second)
 	follower.Thaw()
 	err = third.process.Await(ctx, func(ctx context.Context) error {
 		return third.admin(ctx, func(ctx context.Context, admin *kadm.Client) error {
