@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/stack"
@@ -26,8 +27,9 @@ func TestBehindPgBouncer(t *testing.T) {
 	for _, tx := range []interface{ Rollback() error }{db.MustBegin(), db.MustBegin(), db.MustBegin()} {
 		testenv.Must(t, tx.Rollback())
 	}
-	testenv.Must(t, pgxio.Migrate(t.Context(), testenv.Pgx(t, db.URL), migrations.Config{}))
-	w := worldIn(t, db, inbox.Config{})
+	prepare := func(cfg *pgxpool.Config) { cfg.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement }
+	testenv.Must(t, pgxio.Migrate(t.Context(), testenv.Pgx(t, db.URL, prepare), migrations.Config{}))
+	w := worldIn(t, db, inbox.Config{}, prepare)
 	w.handle(func(ctx context.Context, tx pgx.Tx, m inbox.Message) error { return w.useEverything(ctx, tx, m.ID) })
 	for i := range 10 {
 		w.deliver(fmt.Sprint(i), inbox.Applied)

@@ -165,10 +165,7 @@ func TestEffectOnce_HandlerEndsItsTransaction(t *testing.T) {
 }
 
 func TestNoStall_WhatAHandlerLeavesOpen(t *testing.T) {
-	w := newWorld(t, inbox.Config{}, func(cfg *pgxpool.Config) {
-		// Named statements would cost a connection behind a pooler.
-		cfg.MaxConns, cfg.ConnConfig.DefaultQueryExecMode = 1, pgx.QueryExecModeCacheDescribe
-	})
+	w := newWorld(t, inbox.Config{}, oneConnection)
 	var (
 		keptTx   pgx.Tx
 		keptRows pgx.Rows

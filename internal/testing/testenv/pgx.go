@@ -24,6 +24,9 @@ func Pgx(t testing.TB, url string, tune ...func(*pgxpool.Config)) *pgxpool.Pool 
 	cfg, err := pgxpool.ParseConfig(url)
 	Must(t, err)
 	cfg.MaxConns = 32
+	if os.Getenv("POSTROOM_PGBOUNCER") != "" { // a test's own statements need this there, as an application's do
+		cfg.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	for _, tune := range tune {
 		tune(cfg)
 	}
