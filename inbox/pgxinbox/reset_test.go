@@ -45,7 +45,7 @@ func oneConnection(cfg *pgxpool.Config) { cfg.MaxConns = 1 }
 
 func TestSharedCommit_ResetComesBeforeAnyFirstUse(t *testing.T) {
 	t.Parallel()
-	db, proxy := testenv.DB(t).Proxied()
+	db, proxy := testenv.DirectDB(t).Proxied() // since it names a statement
 	var together atomic.Int32
 	proxy.SetRule(func(request []byte) netfault.Action {
 		if bytes.Contains(request, []byte("postroom_reset")) && bytes.Contains(request, []byte("argument")) {
