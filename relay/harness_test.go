@@ -72,7 +72,9 @@ func (w *world) create(topic string, partitions int, settings map[string]string)
 
 type openFunc func() transport.Session
 
-func (f openFunc) Open() transport.Session { return f() }
+func (f openFunc) Open() transport.Session      { return f() }
+func (f openFunc) OpenShared() transport.Shared { return f }
+func (openFunc) Close()                         {}
 
 // A running relay.
 type running struct {

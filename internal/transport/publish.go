@@ -38,7 +38,7 @@ type Session interface {
 	// Send makes one attempt to append batches that share a leader, and sets their results.
 	// An error means that the epoch has ended; the relay checks its lease and begins another.
 	Send(ctx context.Context, leader string, batches []Batch) error
-	// Close ends the session's connections.
+	// Close ends the session's connections, unless they are [Shared].
 	Close()
 }
 
@@ -113,4 +113,16 @@ func (e *HoldError) Unwrap() error { return e.Err }
 type Publisher interface {
 	// Open returns a session for one Run, which closes it. It does no I/O.
 	Open() Session
+	// OpenShared returns connections that many outboxes' sessions share. It does no I/O.
+	OpenShared() Shared
+}
+
+// Shared is a bounded number of connections to each broker. One session's new epoch, lost lease or
+// cancelled request does no harm to another's. Its methods and its sessions' may be called side by side.
+type Shared interface {
+	// Open returns a session with a producer id, epoch and sequence numbers of its own. It does no I/O.
+	// Closing the session leaves the connections open.
+	Open() Session
+	// Close ends the connections. Call it after the last call on any session has returned.
+	Close()
 }

@@ -37,7 +37,25 @@ type Publisher struct {
 
 // Open returns a session with connections of its own.
 func (p *Publisher) Open() transport.Session {
-	pool := broker.NewPool(p.Cluster)
+	return p.open(broker.NewPool(p.Cluster))
+}
+
+// OpenShared returns connections for many sessions.
+func (p *Publisher) OpenShared() transport.Shared { return &shared{p, broker.NewPool(p.Cluster)} }
+
+type shared struct {
+	publisher *Publisher
+	pool      *broker.Pool
+}
+
+func (s *shared) Open() transport.Session { return borrowed{s.publisher.open(s.pool)} }
+func (s *shared) Close()                  { s.pool.Close() }
+
+type borrowed struct{ *session }
+
+func (borrowed) Close() {}
+
+func (p *Publisher) open(pool *broker.Pool) *session {
 	return &session{
 		cfg: &p.Config, pool: pool,
 		router:   router{cfg: &p.Config, pool: pool, creations: map[string]creation{}},
