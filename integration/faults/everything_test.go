@@ -16,7 +16,7 @@ var (
 	faultCount   = flag.Int("faults", 0, "inflict at least this many faults, and each kind once")
 	messageCount = flag.Int("messages", 5000, "commit at least this many messages")
 	overlap      = flag.Int("overlap", 6, "the most faults at a time")
-	bulk         = flag.Bool("bulk", false, "use large transactions and batch handlers, so that two cores can carry a high rate")
+	bulk         = flag.Bool("bulk", false, "use large transactions, batch handlers and fewer follow-ups, so that two cores can carry a high rate")
 	messageRate  = flag.Int("rate", 100, "messages a second")
 )
 
@@ -26,7 +26,7 @@ func TestGuarantees_EveryFault(t *testing.T) {
 	s := setup{source: source.db, sink: sink.db, downstream: testenv.DB(t), brokers: kafka.Brokers(), direct: kafka.DirectBrokers(),
 		rate: *messageRate, size: 16, forms: []string{"single", "shared"}, recoveryLimit: 30 * time.Second}
 	if *bulk {
-		s.size, s.forms = 400, []string{"batch", "batch"}
+		s.size, s.forms, s.followUpSuffix = 400, []string{"batch", "batch"}, "0"
 	}
 	w := newWorld(t, s)
 	w.resendForgotten()

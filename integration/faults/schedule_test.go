@@ -165,6 +165,9 @@ func (w *world) recover(after string) {
 	r := judge.Recovery{Faults: after}
 	for !r.Complete && time.Since(start) < recoveryPatience {
 		time.Sleep(50 * time.Millisecond)
+		if w.recoveryLimit > 0 && time.Since(start) > w.recoveryLimit { // it is too slow already, and must not slow the next ones
+			w.writers.resting.Store(true)
+		}
 		for _, m := range w.members() {
 			m.requireAlive()
 		}

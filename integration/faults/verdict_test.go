@@ -137,7 +137,7 @@ func (w *world) verdict() judge.Verdict {
 		Recoveries: w.recoveries, RecoveryLimit: w.recoveryLimit, Deposed: w.deposed, Strays: w.strays,
 	}
 	if e.FollowUps = w.downstream != nil; e.FollowUps {
-		e.Receipts = testenv.All[judge.Sighting](w.downstream, effectsSQL)
+		e.Receipts, e.FollowUpSuffix = testenv.All[judge.Sighting](w.downstream, effectsSQL), w.followUpSuffix
 	}
 	for _, r := range log {
 		e.Log = append(e.Log, recordOf(r))

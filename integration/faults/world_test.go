@@ -49,6 +49,8 @@ type setup struct {
 	source, sink *testenv.Database
 	// downstream, if set, is the database of a third service, which consumes a follow-up of each posting.
 	downstream *testenv.Database
+	// followUpSuffix limits those to the accounts whose names end in it.
+	followUpSuffix string
 	// The product uses brokers. The test's own clients use direct, which no fault touches.
 	brokers, direct []string
 	// rate is messages a second, and size the most in a transaction.
@@ -123,7 +125,7 @@ func newWorld(t *testing.T, s setup) *world {
 		testenv.CreateTopic(t, w.kafka, posting.Receipts(w.topic), 3, nil)
 		s.downstream.Do(sinkSQL)
 		w.others = []*member{w.newMember("receipts-relay", s.sink, relay), w.newMember("downstream", s.downstream, append(slices.Clip(consumer), "-role", "downstream"))}
-		consumer = append(consumer, "-receipts")
+		consumer = append(consumer, "-receipts", "-receipt-suffix="+s.followUpSuffix)
 	}
 	if s.flaw == "delete-before-ack" {
 		relay = []string{filepath.Join(binDir, "bank"), "-role", "relay", "-struck", w.struckFile(), "-flaw", s.flaw}

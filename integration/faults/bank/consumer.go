@@ -96,7 +96,7 @@ func consume[Tx any](ctx context.Context, in *inbox.Of[Tx], store *once.Store, k
 			id := m.Header("message_id")
 			ids, accounts, deltas = append(ids, id), append(accounts, p.Account), append(deltas, int64(p.Delta))
 			ctx := inbox.WithCause(ctx, m)
-			if *receipts {
+			if *receipts && strings.HasSuffix(p.Account, *receiptSuffix) {
 				receipt := outbox.Message{Topic: posting.Receipts(*topic), Key: []byte(p.Account), ID: receiptID(), Payload: []byte(id)}
 				if err := box.Enqueue(ctx, adapt(tx), receipt); err != nil {
 					return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -71,9 +72,10 @@ type Evidence struct {
 	Deposed []Record
 	// Effects are in order for each account. So are Receipts, the effects of their follow-ups in a third service.
 	Effects, Receipts []Sighting
-	// FollowUps means that each effect has one.
-	FollowUps bool
-	Balances  map[string]int
+	// FollowUps means that each effect has one, if its account's name ends in FollowUpSuffix.
+	FollowUps      bool
+	FollowUpSuffix string
+	Balances       map[string]int
 	// Strays counts what copies of the database did before anyone adopted them.
 	Strays int
 	// Payouts counts the provider's payments by entry id.
@@ -233,9 +235,9 @@ func (c *court) delivery() {
 }
 
 func (c *court) followUps() {
-	for id := range c.applied {
-		if c.FollowUps && c.received[id] == 0 {
-			c.v.add("AtLeastOnce", "%s had no effect downstream", id)
+	for _, effect := range c.Effects {
+		if c.FollowUps && strings.HasSuffix(effect.Account, c.FollowUpSuffix) && c.received[effect.ID] == 0 {
+			c.v.add("AtLeastOnce", "%s had no effect downstream", effect.ID)
 		}
 	}
 	for id, n := range c.received {
