@@ -59,6 +59,7 @@ const defaultName = "default"
 type Admin struct {
 	db     *session.DB
 	name   string
+	entry  string
 	schema string
 	kafka  *kafkaio.Client
 
@@ -74,11 +75,21 @@ func New(db *sqlx.DB, cfg Config) (*Admin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	return &Admin{db: session.New(db, schema), name: cmp.Or(cfg.Name, defaultName), schema: schema.String(), kafka: cfg.Kafka}, nil
+	name := cmp.Or(cfg.Name, defaultName)
+	return &Admin{db: session.New(db, schema), name: name, entry: name, schema: schema.String(), kafka: cfg.Kafka}, nil
 }
 
 // Name returns [Config.Name].
 func (a *Admin) Name() string { return a.name }
+
+// Entry returns the name of the [FleetEntry] whose pattern found a's schema, or else [Admin.Name].
+func (a *Admin) Entry() string { return a.entry }
+
+// Schema returns the name of a's schema.
+func (a *Admin) Schema() string { return a.schema }
+
+// DB returns a's pool. Admins that have the same pool are in the same database.
+func (a *Admin) DB() *sqlx.DB { return a.db.Pool }
 
 // read calls fn with one snapshot.
 func (a *Admin) read(ctx context.Context, what string, fn func(*session.Tx) error) error {

@@ -39,6 +39,7 @@ package admin
 // The files:
 //
 //   - admin.go, action.go, case.go, bytes.go: Admin, its errors, and the basic types.
+//   - fleet.go, ask.go, failure.go: many outboxes: finding them, asking them side by side, and grouping their errors.
 //   - kind.go, kind_*.go: the caseKind interface, and each kind's rules.
 //   - filter.go, list.go, detail.go, timeline.go, export.go: finding and showing cases.
 //   - act.go, saved_text.go: the actions' arguments; decoding a payload that an editor saved.

@@ -86,3 +86,9 @@ func (o *kafkaOutage) finding() Finding {
 	}
 	return f
 }
+
+// unanswered reports whether err is that of a transaction that the database did not even begin.
+func unanswered(err error) bool {
+	tx, ok := errors.AsType[*session.Error](err)
+	return ok && tx.Role == ""
+}

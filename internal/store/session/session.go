@@ -132,3 +132,11 @@ func (db *DB) run(ctx context.Context, opts sql.TxOptions, fn func(*Tx) error) e
 	}
 	return nil
 }
+
+// Ping returns an [Error] unless the database answers.
+func (db *DB) Ping(ctx context.Context) error {
+	if err := db.Pool.PingContext(ctx); err != nil {
+		return &Error{Err: err, Late: ctx.Err() != nil, ReadOnly: true}
+	}
+	return nil
+}
