@@ -36,6 +36,10 @@ type Registration[Tx any] struct {
 	Version                  int
 	// Upgrades is whether Decode knows older versions.
 	Upgrades bool
+	// Consumed is set for another team's event, whose records may have no type and no id.
+	Consumed *outbox.Consumed
+	// ID, unless nil, makes the id of such a record from what Decode returned.
+	ID func(event any) (string, error)
 	// Decode returns a pointer to the event.
 	Decode  func(context.Context, outbox.Codec, outbox.Envelope, []byte) (any, error)
 	Configs []Config
@@ -46,12 +50,16 @@ type Registration[Tx any] struct {
 }
 
 func registration[T, Tx any](t *outbox.EventType[T], cfg []Config) Registration[Tx] {
-	return Registration[Tx]{
+	r := Registration[Tx]{
 		Topic: t.Topic, Type: t.Name, ContentType: t.ContentType, Version: t.Version, Upgrades: t.Older != nil, Configs: cfg,
 		Decode: func(ctx context.Context, codec outbox.Codec, env outbox.Envelope, payload []byte) (any, error) {
 			return t.Decode(ctx, codec, env, payload)
 		},
 	}
+	if r.Consumed = t.Consumed; t.Consumed != nil && t.ID != nil {
+		r.ID = func(event any) (string, error) { return t.MessageID(event.(*T)) }
+	}
+	return r
 }
 
 func eventOf[T any](m Message, data any) Event[T] {

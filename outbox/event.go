@@ -38,6 +38,8 @@ type EventType[T any] struct {
 	Version int
 	// ContentType is the payload's media type. Empty means application/json.
 	ContentType string
+	// Consumed is set for another team's event.
+	Consumed *Consumed
 	// Key returns the fields that make the key. Nil means no key.
 	Key func(*T) []Field
 	// ID returns the fields that make the message id. Nil means a new UUIDv7.

@@ -29,6 +29,9 @@ type Config struct {
 	Check bool
 	// AcceptBreaking makes notes of breaking changes, and records the new contract.
 	AcceptBreaking bool
+
+	// overlay holds files that an import is about to write, by path.
+	overlay map[string][]byte
 }
 
 // ErrProblems is the error of a run that some of its problems made fail.
@@ -48,7 +51,7 @@ type run struct {
 }
 
 func (r *run) all(ctx context.Context) error {
-	pkgs, err := source.Load(ctx, r.Dir, r.Patterns, &r.problems)
+	pkgs, err := source.Load(ctx, r.Dir, r.Patterns, r.overlay, &r.problems)
 	if err != nil {
 		return err
 	}
@@ -95,7 +98,9 @@ func (r *run) plan(src *source.Package) error {
 		var errs [3]error
 		goFile.want, errs[0] = code.Render(pkg, &r.problems)
 		snapshot.want, errs[1] = contract.Render(pkg, old)
-		document.want, errs[2] = asyncapi.Render(pkg)
+		if own := pkg.Published(); len(own.Events) > 0 {
+			document.want, errs[2] = asyncapi.Render(own)
+		}
 		if err := errors.Join(errs[:]...); err != nil {
 			return err
 		}

@@ -45,9 +45,14 @@ func Render(pkg *model.Package, problems *diag.List) ([]byte, error) {
 	w.doc("If this does not compile, the generator and package outbox are from different releases.\nRun outboxgen as `go tool outboxgen`, which keeps them in step.")
 	w.Const().Id("_").Op("=").Add(outbox("GeneratedCodeVersion2"))
 	w.writeConstants()
-	w.writePublisher()
+	publishes := len(pkg.Published().Events) > 0
+	if publishes {
+		w.writePublisher()
+	}
 	w.writeHandlers()
-	w.writeRecorder()
+	if publishes {
+		w.writeRecorder()
+	}
 	for _, e := range pkg.Events {
 		w.writeDescriptor(e)
 	}

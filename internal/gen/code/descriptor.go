@@ -18,7 +18,10 @@ func (w *writer) writeDescriptor(e *model.Event) {
 		if e.ContentType != wire.JSON {
 			g.Id("ContentType").Op(":").Lit(e.ContentType)
 		}
-		if e.Key != nil {
+		if e.Consumed {
+			g.Id("Consumed").Op(":").Add(w.consumed(e))
+		}
+		if e.Key != nil && !e.Consumed {
 			g.Id("Key").Op(":").Add(w.fields(e, e.Key))
 		}
 		if e.ID != nil {
@@ -26,6 +29,19 @@ func (w *writer) writeDescriptor(e *model.Event) {
 		}
 		if e.Previous != nil {
 			g.Id("Older").Op(":").Add(outbox("Upgrade")).Call(jen.Op("&").Add(w.descriptorOf(e.Previous)), w.step(e))
+		}
+	})
+}
+
+func (w *writer) consumed(e *model.Event) jen.Code {
+	return jen.Op("&").Add(outbox("Consumed")).ValuesFunc(func(g *jen.Group) {
+		switch {
+		case e.TypeHeader != "":
+			g.Id("TypeHeader").Op(":").Lit(e.TypeHeader)
+		case e.TypeField != "":
+			g.Id("TypeField").Op(":").Lit(e.TypeField)
+		case w.pkg.SharesTopic(e):
+			g.Id("SharesTopic").Op(":").True()
 		}
 	})
 }

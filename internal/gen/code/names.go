@@ -129,16 +129,23 @@ func chooseNames(s *scope) *names {
 	}
 	first := s.pkg.Events[0].Type.Pos()
 	n := &names{constants: map[string]string{}, topics: map[string]topicNames{}, events: map[*model.Event]*eventNames{}}
-	n.publisher, n.newPublisher = s.take("", "Publisher", first), s.take("", "NewPublisher", first)
-	n.recorder, n.newRecorder = s.take("", "Recorder", first), s.take("", "NewRecordingPublisher", first)
-	publisher, recorder := n.publisher+".", n.recorder+"."
-	n.withCodec, n.box, n.codec = s.take(publisher, "WithCodec", first), s.take(publisher, "box", first), s.take(publisher, "codec", first)
-	n.messages, n.inner = s.take(recorder, "Messages", first), s.take(recorder, "recorder", first)
+	publishes := len(s.pkg.Published().Events) > 0
+	var publisher, recorder string
+	if publishes {
+		n.publisher, n.newPublisher = s.take("", "Publisher", first), s.take("", "NewPublisher", first)
+		n.recorder, n.newRecorder = s.take("", "Recorder", first), s.take("", "NewRecordingPublisher", first)
+		publisher, recorder = n.publisher+".", n.recorder+"."
+		n.withCodec, n.box, n.codec = s.take(publisher, "WithCodec", first), s.take(publisher, "box", first), s.take(publisher, "codec", first)
+		n.messages, n.inner = s.take(recorder, "Messages", first), s.take(recorder, "recorder", first)
+	}
 
 	var wire []string
 	for _, e := range s.pkg.Events {
 		base, pos := exported(e.Type.Name()), e.Type.Pos()
-		n.events[e] = &eventNames{descriptor: s.take("", "outbox"+base, pos), one: s.take(publisher, base, pos), recorded: s.take(recorder, base, pos)}
+		n.events[e] = &eventNames{descriptor: s.take("", "outbox"+base, pos)}
+		if !e.Consumed {
+			n.events[e].one, n.events[e].recorded = s.take(publisher, base, pos), s.take(recorder, base, pos)
+		}
 		if e.Next == nil {
 			n.events[e].handle = s.take("", "Handle"+base, pos)
 			wire = append(wire, e.Name)
@@ -147,7 +154,9 @@ func chooseNames(s *scope) *names {
 	constants, topics := camelNames(wire), camelNames(s.pkg.Topics())
 	for _, e := range s.pkg.Events {
 		base, pos, en := exported(e.Type.Name()), e.Type.Pos(), n.events[e]
-		en.batch, en.message = s.take(publisher, base+"Batch", pos), s.take(publisher, base+"Message", pos)
+		if !e.Consumed {
+			en.batch, en.message = s.take(publisher, base+"Batch", pos), s.take(publisher, base+"Message", pos)
+		}
 		if e.Next == nil {
 			en.handleBatch = s.take("", "Handle"+base+"Batch", pos)
 			n.constants[e.Name] = s.take("", "Event"+constants[e.Name], pos)
@@ -163,7 +172,7 @@ func chooseNames(s *scope) *names {
 	}
 	for _, e := range s.pkg.Events {
 		base, pos, en := exported(e.Type.Name()), e.Type.Pos(), n.events[e]
-		if e.ID != nil {
+		if e.ID != nil && !e.Consumed {
 			en.cancel = s.take(publisher, "Cancel"+base, pos)
 		}
 		if e.Next == nil {
@@ -173,6 +182,9 @@ func chooseNames(s *scope) *names {
 			t.handlerOf = s.take("", t.handler+"Of", pos)
 			n.topics[e.Topic] = t
 		}
+	}
+	if !publishes {
+		return n
 	}
 	n.publisherOf, n.newPublisherOf = s.take("", n.publisher+"Of", first), s.take("", n.newPublisher+"Of", first)
 	n.newRecorderOf, n.adapter = s.take("", n.newRecorder+"Of", first), s.take(publisher, "adapter", first)

@@ -37,7 +37,7 @@ func (w *writer) writePublisher() {
 		jen.Return(jen.Op("&").Add(w.generic()).Values(jen.Id(w.box).Op(":").Add(w.v("p")).Dot(w.box),
 			jen.Id(w.adapter).Op(":").Add(w.v("p")).Dot(w.adapter), jen.Id(w.codec).Op(":").Add(w.v("codec")))))
 
-	for _, e := range w.pkg.Events {
+	for _, e := range w.pkg.Published().Events {
 		w.writePublish(e)
 	}
 }
@@ -100,7 +100,7 @@ func (w *writer) writeRecorder() {
 	w.doc(w.messages + " returns every recorded message, in order.")
 	method(w.messages).Index().Add(outbox("Message")).Block(jen.Return(inner.Clone().Dot("Messages").Call()))
 
-	for _, e := range w.pkg.Events {
+	for _, e := range w.pkg.Published().Events {
 		w.doc(fmt.Sprintf("%s returns the recorded %s v%d events, in order. A tombstone is nil.", w.events[e].recorded, e.Name, e.Version))
 		method(w.events[e].recorded).Index().Op("*").Add(typeOf(e)).Block(
 			jen.Return(w.descriptorOf(e).Dot("Recorded").Call(jen.Op("&").Add(inner))))

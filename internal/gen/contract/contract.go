@@ -38,6 +38,16 @@ type Event struct {
 	ID          []Part       `json:"id,omitempty"`
 	ContentType string       `json:"content_type"`
 	Payload     *shape.Shape `json:"payload"`
+	// Consumed is set for another team's event. Only its id is ours to keep, so its payload is not recorded.
+	Consumed bool `json:"consumed,omitempty"`
+}
+
+func eventOf(e *model.Event) Event {
+	out := Event{Name: e.Name, Version: e.Version, Topic: e.Topic, Key: partsOf(e.Key), ID: partsOf(e.ID), ContentType: e.ContentType, Payload: e.Payload}
+	if e.Consumed {
+		out.Consumed, out.Key, out.Payload = true, nil, &shape.Shape{Kind: shape.Any}
+	}
+	return out
 }
 
 // A RemovedEvent is gone from the code. If it is declared again, it is compared with what it was.
@@ -71,9 +81,9 @@ func Render(pkg *model.Package, old *Snapshot) ([]byte, error) {
 	}
 	var events, types []string
 	for _, e := range pkg.Events {
-		events = append(events, compact(Event{e.Name, e.Version, e.Topic, partsOf(e.Key), partsOf(e.ID), e.ContentType, e.Payload}))
+		events = append(events, compact(eventOf(e)))
 	}
-	for _, name := range slices.Sorted(maps.Keys(pkg.Defs)) {
+	for _, name := range slices.Sorted(maps.Keys(pkg.Published().Defs)) {
 		def := pkg.Defs[name]
 		text := compact(def)
 		if len(def.Fields)+len(def.Removed) > 0 {
@@ -117,7 +127,7 @@ func (s *Snapshot) without(pkg *model.Package) []RemovedEvent {
 	for _, e := range s.Events {
 		all = append(all, RemovedEvent{e, s.Types.Reachable(e.Payload)})
 	}
-	return slices.DeleteFunc(all, func(e RemovedEvent) bool { return declared[versioned{e.Name, e.Version}] })
+	return slices.DeleteFunc(all, func(e RemovedEvent) bool { return e.Consumed || declared[versioned{e.Name, e.Version}] })
 }
 
 func lines(items []string, indent string) string {

@@ -57,6 +57,8 @@ func (s *Snapshot) Breaks(pkg *model.Package) []Break {
 	for _, old := range s.Events {
 		known[versioned{old.Name, old.Version}] = true
 		switch e := now[versioned{old.Name, old.Version}]; {
+		case old.Consumed:
+			g.consumed(old, e)
 		case e == nil && !pkg.Partial:
 			g.removed(old, newest[old.Name])
 		case e != nil && !e.Faulty:
@@ -64,7 +66,7 @@ func (s *Snapshot) Breaks(pkg *model.Package) []Break {
 		}
 	}
 	for _, old := range s.Removed {
-		if e := now[versioned{old.Name, old.Version}]; e != nil && !e.Faulty {
+		if e := now[versioned{old.Name, old.Version}]; e != nil && !e.Faulty && !e.Consumed {
 			from := len(g.breaks)
 			g.event(old.Event, old.Types, e, newest[e.Name].Version+1)
 			for i := from; i < len(g.breaks); i++ {
@@ -73,7 +75,7 @@ func (s *Snapshot) Breaks(pkg *model.Package) []Break {
 		}
 	}
 	for _, e := range pkg.Events {
-		if !known[versioned{e.Name, e.Version}] && e.Previous != nil && !e.Faulty && !e.Previous.Faulty {
+		if !known[versioned{e.Name, e.Version}] && e.Previous != nil && !e.Consumed && !e.Faulty && !e.Previous.Faulty {
 			g.newVersion(e)
 		}
 	}
@@ -102,6 +104,10 @@ const (
 func (g *guard) event(old Event, oldTypes shape.Defs, e *model.Event, next int) {
 	label := fmt.Sprintf("%s v%d", e.Name, e.Version)
 	newVersion := fmt.Sprintf("declare version=%d beside it", next)
+	if e.Consumed {
+		g.add(e.Directive.Pos, EventRemoved, "remove the word consumed", "%s was this package's own, and would lose its publisher and its guard", label)
+		return
+	}
 	if old.Topic != e.Topic {
 		g.add(e.OptionPos("topic"), TopicChanged, newEvent, "%s moved from topic %s to %s", label, old.Topic, e.Topic)
 	}
@@ -117,6 +123,14 @@ func (g *guard) event(old Event, oldTypes shape.Defs, e *model.Event, next int) 
 	}
 	c := &comparison{guard: g, oldTypes: oldTypes, isJSON: e.IsJSON(), label: label, newVersion: newVersion, seen: map[pair]bool{}}
 	c.shapes(old.Payload, e.Payload, "", g.pkg.Position(e.Type.Pos()))
+}
+
+// consumed lets another team's event change or go, but keeps the ids that the inbox has recorded for it. e may be nil.
+func (g *guard) consumed(old Event, e *model.Event) {
+	if e != nil && !e.Faulty && old.ID != nil && !slices.Equal(old.ID, partsOf(e.ID)) {
+		g.add(e.OptionPos("id"), IDChanged, "restore it", "the id of %s v%d was %s and is %s, %s",
+			e.Name, e.Version, describe(old.ID), describe(partsOf(e.ID)), idEffect)
+	}
 }
 
 // newVersion lets a new version rename the fields of its key and id, but not change their number or form.

@@ -27,6 +27,12 @@ var optionsOf = map[string][]string{
 	API:   {"title", "version"},
 }
 
+// Consumed is the bare word that marks another team's event.
+const Consumed = "consumed"
+
+// consumedOptions are known beside optionsOf[Event]. Package model refuses them without [Consumed].
+var consumedOptions = []string{"type-header", "type-field"}
+
 // A Directive is one comment line that speaks to the generator.
 type Directive struct {
 	Verb string
@@ -34,6 +40,8 @@ type Directive struct {
 	// Arg is an event's name, or a schema's JSON.
 	Arg     Value
 	Options map[string]Value
+	// Consumed is set if an event has that word.
+	Consumed bool
 	// Faulty is set if a problem was reported, so that parts may be missing.
 	Faulty bool
 }
@@ -122,6 +130,8 @@ func (d *Directive) readArguments(s *scanner) {
 		if !s.equals() {
 			if first && d.Verb == Event {
 				d.Arg = word
+			} else if d.Verb == Event && strings.EqualFold(word.Text, Consumed) {
+				d.Consumed = true
 			} else {
 				s.problems.Errorf(word.Pos, "unexpected %q; %s", word.Text, usage(d.Verb, word.Text))
 			}
@@ -134,7 +144,9 @@ func (d *Directive) readArguments(s *scanner) {
 			s.problems.Errorf(word.Pos, "unexpected %q; %s", word.Text, usage(d.Verb, ""))
 		case name == "name" || name == "type":
 			s.problems.Errorf(word.Pos, "unknown option %q; an event's name comes first, as in //outbox:event order.placed topic=orders", word.Text)
-		case !slices.Contains(known, name):
+		case d.Verb == Event && name == Consumed:
+			s.problems.Errorf(word.Pos, "%s takes no value; write the word alone, or leave it out", Consumed)
+		case !slices.Contains(known, name) && (d.Verb != Event || !slices.Contains(consumedOptions, name)):
 			s.problems.Errorf(word.Pos, "unknown option %q%s", word.Text, diag.Hint(name, known))
 		case repeated:
 			s.problems.Errorf(word.Pos, "option %s is given twice; keep one", name)
@@ -152,6 +164,9 @@ func usage(verb, word string) string {
 	}
 	if verb == RoundTrip {
 		return "outbox:roundtrip takes nothing; put a remark after //"
+	}
+	if verb == Event && diag.Nearest(word, []string{Consumed}) != "" {
+		return "did you mean " + Consumed + "?"
 	}
 	name, _, _ := strings.Cut(word, ":")
 	if near := diag.Nearest(name, optionsOf[verb]); near != "" {

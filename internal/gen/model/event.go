@@ -63,6 +63,7 @@ func (b *builder) event(site directive.Site) *Event {
 		}
 		e.ContentType = mime.FormatMediaType(media, params)
 	}
+	b.readConsumed(e)
 	if e.Type == nil {
 		return nil
 	}

@@ -41,6 +41,10 @@ type Event struct {
 	Type        *types.TypeName
 	Doc         string
 	Payload     *shape.Shape
+	// Consumed is set for another team's event, which has handlers and no publisher.
+	Consumed bool
+	// TypeHeader or TypeField says where a consumed event's records have their type.
+	TypeHeader, TypeField string
 	// NoCopy is set if the type holds a lock, as Protobuf's do, and so is passed by pointer.
 	NoCopy bool
 	// Previous and Next are the neighbouring versions, and Upgrade leads here from Previous.
@@ -115,11 +119,13 @@ func Build(src *source.Package, problems *diag.List) *Package {
 	for _, e := range b.Events {
 		before := problems.Errors()
 		e.Payload = b.shapes.Of(e.Type, e.IsJSON())
-		if e.IsJSON() {
+		if e.IsJSON() && e.Consumed {
+			b.checker.CheckReading(e.Type)
+		} else if e.IsJSON() {
 			b.checker.Check(e.Type)
 		}
 		e.Faulty = e.Faulty || problems.Errors() > before
-		if e.IsJSON() && !e.Faulty && e.Payload.Kind == shape.Custom && e.Payload.Schema == nil {
+		if e.IsJSON() && !e.Consumed && !e.Faulty && e.Payload.Kind == shape.Custom && e.Payload.Schema == nil {
 			problems.Notef(b.Position(e.Type.Pos()), "%s has its own MarshalJSON, so its fields are neither guarded nor published; describe them with //outbox:schema", e.Type.Name())
 		}
 	}
@@ -128,6 +134,7 @@ func Build(src *source.Package, problems *diag.List) *Package {
 		b.shapes.ReportUnused()
 	}
 	b.linkVersions()
+	b.checkConsumed()
 	return b.Package
 }
 

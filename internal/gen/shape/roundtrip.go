@@ -16,12 +16,14 @@ type Checker struct {
 	seen     map[visit]bool
 	depth    int
 	endless  bool
+	// reading is set while it judges an event that is never written.
+	reading bool
 }
 
 // A visit is a named type in one of the settings that change the verdict on what it holds.
 type visit struct {
-	typ               string
-	mapValue, vouched bool
+	typ                        string
+	mapValue, vouched, reading bool
 	// blame is the field that holds another package's type, since each such field gets its own report.
 	blame types.Object
 }
@@ -52,6 +54,13 @@ func (c *Checker) Vouch(pos token.Pos) { c.vouched[pos] = true }
 func (c *Checker) Check(event *types.TypeName) {
 	c.endless = false
 	c.value(event.Type(), use{place: place{blame: event}, pointer: types.NewPointer(event.Type())})
+}
+
+// CheckReading is [Checker.Check] for an event that is only consumed, so that an unmarshaler needs no marshaler.
+func (c *Checker) CheckReading(event *types.TypeName) {
+	c.reading = true
+	c.Check(event)
+	c.reading = false
 }
 
 func (c *Checker) report(at use, f flaw) {
@@ -106,6 +115,9 @@ func (c *Checker) value(t types.Type, at use) {
 		return
 	}
 	f, writesItself := methodsFlaw(t, at)
+	if read := unmarshalerOf(t); c.reading && read != nil && marshalerOf(t, true) == nil && f.text != "" {
+		f, writesItself = pairFlaw(t, read, read), true // leaves the flaws of the unmarshaler itself
+	}
 	c.reportType(t, at, f)
 	switch {
 	case writesItself || f.text != "" && (!f.doubt || !at.vouched):
@@ -168,7 +180,7 @@ func methodsFlaw(t types.Type, at use) (f flaw, writesItself bool) {
 func (c *Checker) contents(t types.Type, at use) {
 	if named, ok := t.(*types.Named); ok {
 		if _, basic := t.Underlying().(*types.Basic); !basic {
-			v := visit{typ: types.TypeString(t, nil), mapValue: at.mapValue, vouched: at.vouched}
+			v := visit{typ: types.TypeString(t, nil), mapValue: at.mapValue, vouched: at.vouched, reading: c.reading}
 			if named.Obj().Pkg() != c.pkg.Types {
 				v.blame = at.blame
 			}

@@ -43,6 +43,7 @@ type Package struct {
 	Types *types.Package
 	Info  *types.Info
 
+	overlay    map[string][]byte
 	files      []*ast.File // those that are built
 	others     []*ast.File // tests, and those that build constraints leave out
 	unparsed   bool
@@ -52,8 +53,9 @@ type Package struct {
 }
 
 // Load returns the packages that patterns match from dir, leaving out those with nothing to generate.
-func Load(ctx context.Context, dir string, patterns []string, problems *diag.List) ([]*Package, error) {
-	cfg := &packages.Config{Context: ctx, Dir: dir, Mode: packages.NeedName | packages.NeedFiles, Fset: token.NewFileSet()}
+// overlay has files, by absolute path, that are read in place of what the disk has or lacks.
+func Load(ctx context.Context, dir string, patterns []string, overlay map[string][]byte, problems *diag.List) ([]*Package, error) {
+	cfg := &packages.Config{Context: ctx, Dir: dir, Mode: packages.NeedName | packages.NeedFiles, Fset: token.NewFileSet(), Overlay: overlay}
 	listed, err := packages.Load(cfg, patterns...)
 	if err != nil {
 		return nil, fmt.Errorf("list packages (outboxgen runs inside a module): %w", err)
@@ -67,7 +69,7 @@ func Load(ctx context.Context, dir string, patterns []string, problems *diag.Lis
 			}
 			continue
 		}
-		p := &Package{Dir: l.Dir, Path: l.PkgPath, Name: l.Name, Fset: cfg.Fset}
+		p := &Package{Dir: l.Dir, Path: l.PkgPath, Name: l.Name, Fset: cfg.Fset, overlay: overlay}
 		wanted, err := p.parse(l.GoFiles, problems)
 		if err != nil {
 			return nil, err
@@ -76,25 +78,25 @@ func Load(ctx context.Context, dir string, patterns []string, problems *diag.Lis
 			pkgs = append(pkgs, p)
 		}
 	}
+	cfg.Overlay = nil // with one, imports would be read from source and not from the build cache
 	return pkgs, typeCheck(cfg, pkgs)
 }
 
 func (p *Package) parse(built []string, problems *diag.List) (wanted bool, err error) {
-	entries, err := os.ReadDir(p.Dir)
+	names, err := p.fileNames()
 	if err != nil {
 		return false, err
 	}
 	var syntax scanner.ErrorList
 	before := problems.Errors()
-	for _, entry := range entries {
-		name := entry.Name()
+	for _, name := range names {
 		wanted = wanted || name == CodeFile || name == ContractFile
 		// The go command does not see files that start with a dot or an underscore.
-		if entry.IsDir() || filepath.Ext(name) != ".go" || name == CodeFile || name[0] == '.' || name[0] == '_' {
+		if filepath.Ext(name) != ".go" || name == CodeFile || name[0] == '.' || name[0] == '_' {
 			continue
 		}
 		path := filepath.Join(p.Dir, name)
-		src, err := os.ReadFile(path)
+		src, err := p.ReadFile(name)
 		if err != nil {
 			return false, err
 		}
@@ -134,6 +136,32 @@ func (p *Package) parse(built []string, problems *diag.List) (wanted bool, err e
 	}
 	p.Faulty = problems.Errors() > before
 	return true, nil
+}
+
+func (p *Package) fileNames() ([]string, error) {
+	entries, err := os.ReadDir(p.Dir)
+	var names []string
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	for path := range p.overlay {
+		if filepath.Dir(path) == p.Dir {
+			names = append(names, filepath.Base(path))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// ReadFile reads a file in the package's folder.
+func (p *Package) ReadFile(name string) ([]byte, error) {
+	path := filepath.Join(p.Dir, name)
+	if content, ok := p.overlay[path]; ok {
+		return content, nil
+	}
+	return os.ReadFile(path)
 }
 
 // Position resolves pos.
