@@ -236,8 +236,11 @@ func TestRealKafka_BrokersKilledFrozenAndRestarted(t *testing.T) {
 }
 
 func TestRealKafka_OneBroker(t *testing.T) {
-	k := startKafka(t, stack.KafkaConfig{})
+	k := startKafka(t, stack.KafkaConfig{Settings: forgetful})
 	s := kafkatest.SiteAt(t, k.Brokers(), kafkaio.Config{Brokers: k.Brokers()})
+	t.Run("an idle outbox is forgotten", func(t *testing.T) {
+		testIdleOutboxIsForgotten(t, kafkatest.SiteAt(t, k.Brokers(), kafkaio.Config{Brokers: k.Brokers()}))
+	})
 
 	// The broker packs these again itself, with Java's codecs.
 	var topics []string

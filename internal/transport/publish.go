@@ -23,7 +23,8 @@ type Message struct {
 // Each returns soon after its context ends.
 type Session interface {
 	// Routes returns a fresh route for each topic. It fails only if the log is out of reach, and
-	// is called with no topics to find that out.
+	// is called with no topics to find that out. On a [Shared] session, routes in which every partition has a leader
+	// may be a second old, but never older than the session's epoch or its last failed batch.
 	Routes(ctx context.Context, topics []string) ([]Route, error)
 	// Extents returns the extents of a topic's first partitions. It fails if any of them has no leader.
 	Extents(ctx context.Context, topic string, partitions int) ([]Extent, error)

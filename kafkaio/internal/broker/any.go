@@ -20,7 +20,12 @@ func (p *Pool) hedgeAfter() time.Duration { return min(time.Second, p.cfg.Timeou
 
 // AskAny puts a read-only question to one broker after another, and returns the first answer.
 // A frozen broker delays it by a second, not by the timeout.
-func AskAny[R protocol.Message](ctx context.Context, p *Pool, req protocol.Message) (R, error) {
+func AskAny[R protocol.Message](ctx context.Context, p *Pool, req protocol.Message) (none R, _ error) {
+	turn, err := p.await(ctx, p.askingAny, "the brokers")
+	if err != nil {
+		return none, err
+	}
+	defer turn.End()
 	return firstAnswer(ctx, p, p.candidates(), func(ctx context.Context, addr string) (R, error) { return Ask[R](ctx, p, addr, req) })
 }
 

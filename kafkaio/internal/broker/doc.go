@@ -6,6 +6,7 @@
 //   - address.go: parses a list of brokers.
 //   - conn.go, login.go, versions.go: one connection: TLS, SASL, and the versions of each request.
 //   - pool.go: keeps idle connections, and replaces broken and expired ones.
+//   - turns.go, merger.go: a shared pool's bound on connections, and its merging of questions about metadata.
 //   - cluster.go: keeps the pool to one cluster.
 //   - throttle.go: waits out quotas.
 //   - request.go, any.go: sends a request to one broker, or to whichever answers first.

@@ -79,7 +79,26 @@ func (md *Metadata) addrs() []string { return slices.Collect(maps.Values(md.Brok
 
 // Metadata asks the cluster about topics, and never creates one. A broker that is cut off from its controller goes
 // on describing the past, so two are asked, and no leader is older than one that the pool has seen.
+// A shared pool gives one answer to several callers, so it may describe further topics, and must not be changed.
 func (p *Pool) Metadata(ctx context.Context, topics ...string) (*Metadata, error) {
+	if p.Shared() {
+		return p.merger.fresh(ctx, topics)
+	}
+	return p.askForMetadata(ctx, topics)
+}
+
+// RecentMetadata is Metadata for a caller that polls. A shared pool may repeat what it was told in the last second,
+// if it asked after since and every partition had a leader.
+func (p *Pool) RecentMetadata(ctx context.Context, since time.Time, topics ...string) (*Metadata, error) {
+	if p.Shared() {
+		if md := p.merger.recent(since, topics); md != nil && md.ClusterID == p.ClusterID() {
+			return md, nil
+		}
+	}
+	return p.Metadata(ctx, topics...)
+}
+
+func (p *Pool) askForMetadata(ctx context.Context, topics []string) (*Metadata, error) {
 	ask := func(ctx context.Context, addr string) (view, error) {
 		v := view{from: addr, Metadata: &Metadata{}}
 		return v, p.AskRaw(ctx, addr, metadataRequest(topics, v.Metadata))

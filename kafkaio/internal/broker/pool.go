@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
+
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 const (
@@ -20,11 +22,16 @@ const (
 
 // A Pool sends requests to the brokers of one cluster, by address. Unlike kafka.Transport it answers nothing
 // from a cache, runs nothing in the background, breaks a request when its context is cancelled, waits out
-// quotas, and replaces a connection before its SASL session ends.
+// quotas, and replaces a connection before its SASL session ends. [NewSharedPool] says how a shared one differs.
 type Pool struct {
-	cfg *Config
+	cfg     *Config
+	maxIdle int
+	// These, and turns, are nil unless the pool is shared.
+	merger    *merger
+	askingAny wait.Slots
 
 	mu        sync.Mutex
+	turns     map[turnKey]wait.Slots
 	idle      map[string][]*conn
 	throttles map[throttleKey]time.Time // when each ends
 	// delays has the time that requests get beyond their limits.
@@ -39,7 +46,7 @@ type Pool struct {
 
 // NewPool returns a pool without connections.
 func NewPool(cfg *Config) *Pool {
-	return &Pool{cfg: cfg, idle: map[string][]*conn{}, throttles: map[throttleKey]time.Time{}, delays: map[throttleKey]time.Duration{},
+	return &Pool{cfg: cfg, maxIdle: maxIdle, idle: map[string][]*conn{}, throttles: map[throttleKey]time.Time{}, delays: map[throttleKey]time.Duration{},
 		leaders: leaderMemory{}, silent: map[string]time.Time{}}
 }
 
@@ -48,6 +55,9 @@ func (p *Pool) Timeout() time.Duration { return p.cfg.Timeout }
 
 // Close closes the idle connections, and each busy one when its request ends.
 func (p *Pool) Close() {
+	if p.Shared() {
+		defer p.merger.running.Wait() // a question ends with its last caller
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
@@ -62,11 +72,15 @@ func (p *Pool) use(ctx context.Context, addr string, key protocol.ApiKey, limit 
 	if err := p.awaitThrottle(ctx, addr, key); err != nil {
 		return err
 	}
+	turn, err := p.awaitTurnFor(ctx, addr, key)
+	if err != nil {
+		return err
+	}
+	defer turn.End()
 	cn := p.take(addr)
 	for {
 		fresh := cn == nil
 		if fresh {
-			var err error
 			if cn, err = p.cfg.connect(ctx, addr); err != nil {
 				return fmt.Errorf("connect to broker %s: %w", addr, err)
 			}
@@ -89,10 +103,12 @@ func (p *Pool) use(ctx context.Context, addr string, key protocol.ApiKey, limit 
 		}
 		cn.abort()
 		cn = nil
-		if !errors.Is(err, context.Canceled) {
+		// That one caller has given up says nothing about the connections that others use.
+		gaveUp := errors.Is(err, context.Canceled) || errors.Is(err, errExpired) || p.Shared() && ctx.Err() != nil
+		if !gaveUp {
 			p.Drop(addr) // the broker's other connections are most likely broken too
 		}
-		if timedOut(err) {
+		if !gaveUp && timedOut(err) {
 			p.DropQuietSince(asked)
 		}
 		if fresh || !repeatable || ctx.Err() != nil || timedOut(err) {
@@ -118,13 +134,18 @@ func (p *Pool) take(addr string) *conn {
 		}
 		cn.close()
 	}
+	if muted := p.idle[addr]; p.Shared() && len(muted) > 0 { // the new connection replaces one, to keep the bound
+		muted[0].idle.Stop()
+		muted[0].close()
+		p.idle[addr] = slices.Delete(muted, 0, 1)
+	}
 	return nil
 }
 
 func (p *Pool) keep(addr string, cn *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.idle[addr]) >= maxIdle {
+	if p.closed || len(p.idle[addr]) >= p.maxIdle {
 		cn.close()
 		return
 	}

@@ -14,6 +14,8 @@
 // The files:
 //
 //   - session.go: joins the parts below into the relay's Session.
+//   - shared.go: what sessions can share.
+//   - place.go, stalls.go: waits for a shared connection, and keeps a stalled partition from taking them all.
 //   - routes.go: finds leaders, and creates missing topics if that is configured.
 //   - producer.go: gets and renews the producer's epoch.
 //   - sequence.go: each partition's sequence number and unacknowledged batch.

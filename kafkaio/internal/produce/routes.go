@@ -22,21 +22,24 @@ type router struct {
 	pool *broker.Pool
 
 	mu        sync.Mutex
-	creations map[string]creation
+	creations map[string]*creation
 }
 
 // A creation is the last attempt to create a topic.
 type creation struct {
-	at  time.Time
-	err error
+	// done is closed when the attempt has ended. Until then at is zero.
+	done chan struct{}
+	at   time.Time
+	err  error
 }
 
 // createEvery spaces the attempts to create one topic.
 const createEvery = 10 * time.Second
 
-func (r *router) routes(ctx context.Context, topics []string) ([]transport.Route, error) {
-	md, err := r.pool.Metadata(ctx, topics...)
-	if err == nil && r.createMissing(ctx, md, topics) {
+func (r *router) routes(ctx context.Context, since time.Time, topics []string) ([]transport.Route, error) {
+	asked := time.Now()
+	md, err := r.pool.RecentMetadata(ctx, since, topics...)
+	if err == nil && r.createMissing(ctx, md, asked, topics) {
 		md, err = r.pool.Metadata(ctx, topics...)
 	}
 	if err != nil {
@@ -80,30 +83,52 @@ func (s *session) Extents(ctx context.Context, topic string, partitions int) ([]
 	return extents, nil
 }
 
-// createMissing reports whether it created a topic.
-func (r *router) createMissing(ctx context.Context, md *broker.Metadata, topics []string) (created bool) {
+// createMissing reports whether a topic that md lacks has been created since md was asked for.
+func (r *router) createMissing(ctx context.Context, md *broker.Metadata, asked time.Time, topics []string) (created bool) {
 	if r.cfg.CreateTopics == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.pool.Timeout()) // the other topics' routes wait for this
+	bounded, cancel := context.WithTimeout(ctx, r.pool.Timeout()) // the other topics' routes wait for this
 	defer cancel()
-	r.mu.Lock()
-	maps.DeleteFunc(r.creations, func(_ string, c creation) bool { return time.Since(c.at) > createEvery })
-	recent := maps.Clone(r.creations)
-	r.mu.Unlock()
 	for _, name := range topics {
-		if _, tried := recent[name]; tried || ctx.Err() != nil || !md.Topics[name].Missing() {
+		if bounded.Err() != nil || !md.Topics[name].Missing() {
 			continue
 		}
-		spec := *r.cfg.CreateTopics
-		spec.Name = name
-		err := r.pool.CreateTopic(ctx, spec)
-		created = created || err == nil
-		r.mu.Lock()
-		r.creations[name] = creation{time.Now(), err}
-		r.mu.Unlock()
+		c, ours := r.creationOf(name)
+		if ours {
+			spec := *r.cfg.CreateTopics
+			spec.Name = name
+			r.endCreation(name, r.pool.CreateTopic(bounded, spec), ctx.Err() != nil)
+		}
+		select {
+		case <-c.done:
+			created = created || c.err == nil && !c.at.Before(asked)
+		case <-bounded.Done():
+		}
 	}
 	return created
+}
+
+// creationOf returns the attempt that is running or recent, or else a new one, which the caller must make and end.
+func (r *router) creationOf(topic string) (_ *creation, ours bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.creations, func(_ string, c *creation) bool { return !c.at.IsZero() && time.Since(c.at) > createEvery })
+	if ours = r.creations[topic] == nil; ours {
+		r.creations[topic] = &creation{done: make(chan struct{})}
+	}
+	return r.creations[topic], ours
+}
+
+// endCreation forgets an attempt that its session abandoned, so that another session tries at once.
+func (r *router) endCreation(topic string, err error, abandoned bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.creations[topic]
+	c.at, c.err = time.Now(), err
+	if close(c.done); abandoned {
+		delete(r.creations, topic)
+	}
 }
 
 // topicError gives a broker's error about a topic its cause and the next step.
@@ -112,8 +137,8 @@ func (r *router) topicError(topic string, err error) error {
 	case errors.Is(err, kafka.UnknownTopicOrPartition):
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if failed := r.creations[topic].err; failed != nil {
-			return &transport.HoldError{Reason: state.HeldMissingTopic, Err: failed}
+		if c := r.creations[topic]; c != nil && c.err != nil {
+			return &transport.HoldError{Reason: state.HeldMissingTopic, Err: c.err}
 		}
 		return &transport.HoldError{Reason: state.HeldMissingTopic, Err: fmt.Errorf("topic %q does not exist; create it", topic)}
 	case errors.Is(err, kafka.InvalidTopic):

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/segmentio/kafka-go/protocol"
-
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio/internal/batch"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
@@ -35,22 +33,37 @@ func (s *session) Send(ctx context.Context, leader string, batches []transport.B
 	if s.states.states == nil {
 		return errors.New("kafkaio: Send needs BeginEpoch first")
 	}
-	if left := s.pool.Throttled(leader, protocol.Produce); left > 0 {
-		err := &transport.QuotaError{Broker: leader, Wait: left}
-		for i := range batches {
-			batches[i].Sent, batches[i].Offset, batches[i].Err = 0, -1, err
-		}
+	err := s.send(ctx, leader, batches)
+	if slices.ContainsFunc(batches, func(b transport.Batch) bool { return b.Err != nil }) {
+		s.doubtRoutes()
+	}
+	return err
+}
+
+func (s *session) send(ctx context.Context, leader string, batches []transport.Batch) error {
+	attempts, at := s.attemptsInOrder(batches), place{pool: s.pool, leader: leader, class: s.classOf(batches)}
+	defer at.leave()
+	if !at.take(ctx, attempts) {
 		return nil
 	}
-	enc := s.takeEncoder()
-	defer s.keepEncoder(enc)
-	attempts, err := s.prepare(ctx, enc, batches)
-	if err != nil || len(attempts) == 0 {
+	if s.pool.Shared() {
+		var done func()
+		attempts, done = s.stalls.admit(leader, attempts)
+		defer done()
+	}
+	enc := s.takeEncoder(at.class)
+	defer s.keepEncoder(at.class, enc)
+	attempts, err := s.prepare(ctx, enc, attempts, &at)
+	if err != nil || len(attempts) == 0 || !at.take(ctx, attempts) {
 		return err
 	}
 	leased := transport.LeaseOf(ctx)
 	valid := func() bool { return s.producer.inItsCluster() && (leased == nil || leased()) }
 	answers, err := sendRequest(ctx, s.pool, leader, attempts, enc, valid)
+	if s.pool.Shared() {
+		s.stalls.note(leader, answers)
+	}
+	at.leave()
 	var lost error
 	if !s.producer.inItsCluster() {
 		err, lost = errClusterChanged, errClusterChanged
@@ -98,13 +111,18 @@ func (s *session) attemptsInOrder(batches []transport.Batch) []attempt {
 }
 
 // prepare encodes as many batches as fit in a request. It fails only if the session can send nothing.
-func (s *session) prepare(ctx context.Context, enc *batch.Encoder, batches []transport.Batch) ([]attempt, error) {
+func (s *session) prepare(ctx context.Context, enc *batch.Encoder, all []attempt, at *place) ([]attempt, error) {
+	epochAfter := func(used epoch) (epoch, error) {
+		if current, _ := s.producer.epoch(); current.serial <= used.serial {
+			at.leave() // the coordinator may be slow, and other sessions have no need of it
+		}
+		return s.producer.epochAfter(ctx, used)
+	}
 	if current, old := s.producer.epoch(); old {
-		if _, err := s.producer.epochAfter(ctx, current); err != nil {
+		if _, err := epochAfter(current); err != nil {
 			return nil, err
 		}
 	}
-	all := s.attemptsInOrder(batches)
 	var renewal error
 	attempts, now := all[:0], time.Now()
 	left := s.sizes.limit(now) - s.sizes.header
@@ -116,7 +134,7 @@ func (s *session) prepare(ctx context.Context, enc *batch.Encoder, batches []tra
 		if !a.repeat(enc, room, now) {
 			if current, _ := s.producer.epoch(); st.needsEpoch || st.epoch != current {
 				if renewal == nil {
-					current, renewal = s.producer.epochAfter(ctx, st.epoch)
+					current, renewal = epochAfter(st.epoch)
 				}
 				if errors.Is(renewal, errSuperseded) || errors.Is(renewal, errIDLost) {
 					return nil, renewal

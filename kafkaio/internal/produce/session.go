@@ -1,9 +1,7 @@
 package produce
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +9,6 @@ import (
 	"github.com/segmentio/kafka-go/compress"
 
 	"github.com/postroom/postroom/internal/transport"
-	"github.com/postroom/postroom/kafkaio/internal/batch"
 	"github.com/postroom/postroom/kafkaio/internal/broker"
 )
 
@@ -35,54 +32,31 @@ type Publisher struct {
 	Config  Config
 }
 
-// Open returns a session with connections of its own.
-func (p *Publisher) Open() transport.Session {
-	return p.open(broker.NewPool(p.Cluster))
+type session struct {
+	*base
+	producer producer
+	states   stateTable
+	// cluster is the id that ClusterID last gave.
+	cluster atomic.Pointer[string]
+	// doubtedAt is when the epoch began or a batch last failed. What other sessions learnt of the cluster before that will not do.
+	doubtedAt atomic.Pointer[time.Time]
 }
 
-// OpenShared returns connections for many sessions.
-func (p *Publisher) OpenShared() transport.Shared { return &shared{p, broker.NewPool(p.Cluster)} }
-
-type shared struct {
-	publisher *Publisher
-	pool      *broker.Pool
-}
-
-func (s *shared) Open() transport.Session { return borrowed{s.publisher.open(s.pool)} }
-func (s *shared) Close()                  { s.pool.Close() }
-
-type borrowed struct{ *session }
-
-func (borrowed) Close() {}
-
-func (p *Publisher) open(pool *broker.Pool) *session {
-	return &session{
-		cfg: &p.Config, pool: pool,
-		router:   router{cfg: &p.Config, pool: pool, creations: map[string]creation{}},
-		producer: producer{pool: pool},
-		sizes:    requestSizes{max: cmp.Or(p.Config.MaxRequestBytes, math.MaxInt32), header: requestHeader + len(p.Cluster.ClientID), taken: usualRequestBytes},
-		encoders: make(chan *batch.Encoder, 4),
+func (s *session) Close() {
+	if !s.pool.Shared() {
+		s.pool.Close()
 	}
 }
 
-type session struct {
-	cfg      *Config
-	pool     *broker.Pool
-	router   router
-	producer producer
-	states   stateTable
-	sizes    requestSizes
-	// cluster is the id that ClusterID last gave.
-	cluster atomic.Pointer[string]
-	// encoders are idle. A sync.Pool would lose their buffers to the collector many times a second.
-	encoders chan *batch.Encoder
-}
-
-func (s *session) Close() { s.pool.Close() }
+func (s *session) doubtRoutes() { s.doubtedAt.Store(new(time.Now())) }
 
 func (s *session) Routes(ctx context.Context, topics []string) ([]transport.Route, error) {
 	s.states.forget(time.Now().Add(-keepStateFor), &s.producer)
-	return s.router.routes(ctx, topics)
+	var since time.Time
+	if at := s.doubtedAt.Load(); at != nil {
+		since = *at
+	}
+	return s.router.routes(ctx, since, topics)
 }
 
 func (s *session) ClusterID(ctx context.Context) (string, error) {
@@ -95,7 +69,11 @@ func (s *session) ClusterID(ctx context.Context) (string, error) {
 }
 
 func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, err error) {
-	s.pool.DropQuietSince(time.Now()) // whatever ended the last epoch may have silenced them
+	// Whatever ended the last epoch may have silenced the connections. Shared ones are in others' use, which shows that.
+	if !s.pool.Shared() {
+		s.pool.DropQuietSince(time.Now())
+	}
+	s.doubtRoutes()
 	if fenced, err = s.producer.begin(ctx, outbox); err != nil {
 		return false, err
 	}
@@ -107,20 +85,3 @@ func (s *session) BeginEpoch(ctx context.Context, outbox string) (fenced bool, e
 }
 
 func (s *session) Fence(ctx context.Context) error { return s.producer.fence(ctx) }
-
-func (s *session) takeEncoder() *batch.Encoder {
-	select {
-	case e := <-s.encoders:
-		return e
-	default:
-		return batch.NewEncoder(s.cfg.Source, s.cfg.Codec)
-	}
-}
-
-func (s *session) keepEncoder(e *batch.Encoder) {
-	e.Reset()
-	select {
-	case s.encoders <- e:
-	default:
-	}
-}
