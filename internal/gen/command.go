@@ -31,15 +31,18 @@ Declare an event, then run go generate:
 
 Directives:
   //outbox:event NAME topic=T [key=FIELDS] [id=FIELDS] [version=N] [content-type=MEDIA]
+                 [schema=avro|json|protobuf|FILE] [key-schema=avro|json|FILE] [record=NAME]
   //outbox:upgrade                 on a function from one version of an event to the next
   //outbox:schema {JSON Schema}    on a type or field that has its own MarshalJSON
   //outbox:roundtrip              on a type or field that you know to survive JSON, where outboxgen cannot tell
-  //outbox:api title=T version=V   names the AsyncAPI document
+  //outbox:format decimal(12,2)    on a type; also date, uuid, timestamp-millis, enum, open and name=N
+  //outbox:api title=T version=V   names the AsyncAPI document; namespace=N is that of derived schemas
 
 It writes three files in each package. Commit them all.
   outbox_gen.go          the code
   outbox_contract.json   the snapshot that later changes are compared with
   outbox_asyncapi.json   an AsyncAPI 3 document
+A derived schema is also written to outbox_NAME.vN.avsc or outbox_NAME.vN.schema.json.
 
 Flags:
   --accept-breaking   record changes that break the contract instead of refusing them

@@ -2,14 +2,16 @@
 // and an AsyncAPI document.
 //
 // Package source loads the user's code, directive reads its comments, and model and shape work
-// out the events. Packages code, contract and asyncapi each write one file from those.
+// out the events, and schema their schemas for a registry. Packages code, contract and asyncapi each write one file from those.
 package gen
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/postroom/postroom/internal/gen/asyncapi"
@@ -17,6 +19,7 @@ import (
 	"github.com/postroom/postroom/internal/gen/contract"
 	"github.com/postroom/postroom/internal/gen/diag"
 	"github.com/postroom/postroom/internal/gen/model"
+	"github.com/postroom/postroom/internal/gen/schema"
 	"github.com/postroom/postroom/internal/gen/source"
 )
 
@@ -79,6 +82,7 @@ func (r *run) all(ctx context.Context) error {
 func (r *run) plan(src *source.Package) error {
 	before := r.problems.Errors()
 	pkg := model.Build(src, &r.problems)
+	schema.Build(pkg, &r.problems)
 	goFile, snapshot, document := &file{name: source.CodeFile}, &file{name: source.ContractFile}, &file{name: source.AsyncAPIFile}
 	files := []*file{goFile, document, snapshot}
 	for _, f := range files {
@@ -107,7 +111,11 @@ func (r *run) plan(src *source.Package) error {
 	} else if len(src.Sites) > 0 {
 		r.problems.Errorf(src.Sites[0].Pos, "outbox:%s has no effect, as this package declares no event; remove it", src.Sites[0].Verb)
 	}
-	for _, f := range files {
+	schemas, err := schemaFiles(pkg)
+	if err != nil {
+		return err
+	}
+	for _, f := range append(files, schemas...) {
 		if state := f.staleness(); state != "" && r.Check {
 			r.problems.Errorf(src.File(f.name), "STALE: this file is %s; run outboxgen and commit the result", state)
 		} else if state != "" {
@@ -115,6 +123,29 @@ func (r *run) plan(src *source.Package) error {
 		}
 	}
 	return nil
+}
+
+// schemaFiles returns those that pkg needs, and those that it has but no longer needs.
+func schemaFiles(pkg *model.Package) ([]*file, error) {
+	want, err := schema.Files(pkg)
+	if err != nil {
+		return nil, err
+	}
+	names, err := pkg.SchemaFiles()
+	if err != nil {
+		return nil, err
+	}
+	// Removals come first, in case a file system takes a new name for an old one in another case.
+	names = slices.DeleteFunc(names, func(name string) bool { return want[name] != nil })
+	var files []*file
+	for _, name := range append(names, slices.Sorted(maps.Keys(want))...) {
+		f := &file{name: name, want: want[name]}
+		if err := f.read(filepath.Join(pkg.Dir, name)); err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
 }
 
 // guard compares pkg with its snapshot, and returns that if it can be read.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/postroom/postroom/internal/gen/draft7"
 	"github.com/postroom/postroom/internal/gen/model"
 	"github.com/postroom/postroom/internal/gen/shape"
 	"github.com/postroom/postroom/internal/wire"
@@ -23,8 +24,8 @@ type document struct {
 	Channels   map[string]channel   `json:"channels"`
 	Operations map[string]operation `json:"operations"`
 	Components struct {
-		Messages map[string]message `json:"messages"`
-		Schemas  map[string]*schema `json:"schemas,omitempty"`
+		Messages map[string]message        `json:"messages"`
+		Schemas  map[string]*draft7.Schema `json:"schemas,omitempty"`
 	} `json:"components"`
 }
 
@@ -43,19 +44,21 @@ type operation struct {
 }
 
 type message struct {
-	Name        string   `json:"name"`
-	Title       string   `json:"title"`
-	Description string   `json:"description,omitempty"`
-	ContentType string   `json:"contentType"`
-	Headers     *schema  `json:"headers"`
-	Payload     *schema  `json:"payload"`
-	Bindings    bindings `json:"bindings,omitzero"`
+	Name        string         `json:"name"`
+	Title       string         `json:"title"`
+	Description string         `json:"description,omitempty"`
+	ContentType string         `json:"contentType"`
+	Headers     *draft7.Schema `json:"headers"`
+	Payload     any            `json:"payload"`
+	Bindings    bindings       `json:"bindings,omitzero"`
 }
 
 type bindings struct {
 	Kafka struct {
-		Key            *schema `json:"key"`
-		BindingVersion string  `json:"bindingVersion"`
+		Key                     *draft7.Schema `json:"key,omitempty"`
+		SchemaIDLocation        string         `json:"schemaIdLocation,omitempty"`
+		SchemaIDPayloadEncoding string         `json:"schemaIdPayloadEncoding,omitempty"`
+		BindingVersion          string         `json:"bindingVersion"`
 	} `json:"kafka"`
 }
 
@@ -63,7 +66,7 @@ type bindings struct {
 func Render(pkg *model.Package) ([]byte, error) {
 	d := document{AsyncAPI: "3.0.0", Channels: map[string]channel{}, Operations: map[string]operation{}}
 	d.Info.Title, d.Info.Version, d.Info.Description = pkg.Title, pkg.Version, pkg.PackageDoc()
-	d.Components.Messages, d.Components.Schemas = map[string]message{}, map[string]*schema{}
+	d.Components.Messages, d.Components.Schemas = map[string]message{}, map[string]*draft7.Schema{}
 	for _, topic := range pkg.Topics() {
 		d.Channels[topic] = channel{topic, map[string]reference{}}
 		d.Operations["send."+topic] = operation{"send", reference{"#/channels/" + topic}}
@@ -71,14 +74,22 @@ func Render(pkg *model.Package) ([]byte, error) {
 	var payloads []*shape.Shape
 	for _, e := range pkg.Events {
 		id := fmt.Sprintf("%s.v%d", e.Name, e.Version)
-		d.Channels[e.Topic].Messages[id] = reference{"#/components/messages/" + id}
-		d.Components.Messages[id] = messageOf(e)
-		if e.IsJSON() {
+		place := "#/components/messages/" + id
+		payload, err := payloadOf(e, place)
+		if err != nil {
+			return nil, err
+		}
+		d.Channels[e.Topic].Messages[id] = reference{place}
+		d.Components.Messages[id] = message{
+			Name: e.Name, Title: fmt.Sprintf("%s v%d", e.Name, e.Version), Description: e.Doc,
+			ContentType: e.ContentType, Headers: headersOf(e), Payload: payload, Bindings: bindingsOf(e),
+		}
+		if usesComponents(e) {
 			payloads = append(payloads, e.Payload)
 		}
 	}
 	for name, def := range pkg.Defs.Reachable(payloads...) {
-		d.Components.Schemas[name] = schemaOf(def, def.Doc)
+		d.Components.Schemas[name] = schemas.Schema(def, def.Doc)
 	}
 	var out bytes.Buffer
 	enc := json.NewEncoder(&out)
@@ -88,44 +99,30 @@ func Render(pkg *model.Package) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func messageOf(e *model.Event) message {
-	m := message{
-		Name: e.Name, Title: fmt.Sprintf("%s v%d", e.Name, e.Version), Description: e.Doc,
-		ContentType: e.ContentType, Headers: headersOf(e), Payload: formatted("string", "binary"),
-	}
-	if e.IsJSON() {
-		m.Payload = schemaOf(e.Payload, "")
-	}
-	if e.Key != nil {
-		m.Bindings.Kafka.Key, m.Bindings.Kafka.BindingVersion = text("The text of "+template(e.Key)+"."), "0.5.0"
-	}
-	return m
-}
-
-func headersOf(e *model.Event) *schema {
+func headersOf(e *model.Event) *draft7.Schema {
 	id := "a UUID"
 	if e.ID != nil {
 		id = e.Name + ":" + template(e.ID)
 	}
-	constant := func(value string) *schema { return &schema{Type: typeList{"string"}, Const: value} }
-	return &schema{
-		Type:     typeList{"object"},
+	constant := func(value string) *draft7.Schema { return &draft7.Schema{Type: []string{"string"}, Const: value} }
+	return &draft7.Schema{
+		Type:     []string{"object"},
 		Required: []string{wire.MessageID, wire.SpecVersion, wire.ID, wire.Source, wire.Type, wire.Time, wire.Version},
-		Properties: map[string]*schema{
+		Properties: map[string]*draft7.Schema{
 			wire.MessageID:   text("What consumers deduplicate by; by default " + id + "."),
 			wire.SpecVersion: constant(wire.SpecVersionValue),
 			wire.ID:          text("The same as " + wire.MessageID + "."),
-			wire.Source:      of("string"),
+			wire.Source:      draft7.Of("string"),
 			wire.Type:        constant(e.Name),
-			wire.Time:        formatted("string", "date-time"),
+			wire.Time:        draft7.Formatted("string", "date-time"),
 			wire.Version:     constant(strconv.Itoa(e.Version)),
 			wire.ContentType: constant(e.ContentType),
 		},
 	}
 }
 
-func text(description string) *schema {
-	return &schema{Type: typeList{"string"}, Description: description}
+func text(description string) *draft7.Schema {
+	return &draft7.Schema{Type: []string{"string"}, Description: description}
 }
 
 func template(parts []model.Part) string {

@@ -1,6 +1,8 @@
 package code
 
 import (
+	"strconv"
+
 	"github.com/dave/jennifer/jen"
 
 	"github.com/postroom/postroom/internal/gen/model"
@@ -20,6 +22,9 @@ func (w *writer) writeDescriptor(e *model.Event) {
 		}
 		if e.Consumed {
 			g.Id("Consumed").Op(":").Add(w.consumed(e))
+		}
+		if e.Schema.Value != nil || e.Schema.Key != nil {
+			g.Id("Schema").Op(":").Add(schema(e.Schema))
 		}
 		if e.Key != nil && !e.Consumed {
 			g.Id("Key").Op(":").Add(w.fields(e, e.Key))
@@ -42,6 +47,25 @@ func (w *writer) consumed(e *model.Event) jen.Code {
 			g.Id("TypeField").Op(":").Lit(e.TypeField)
 		case w.pkg.SharesTopic(e):
 			g.Id("SharesTopic").Op(":").True()
+		}
+	})
+}
+
+// schema has the text in the code, where no checkout can change its line ends or its encoding.
+func schema(s model.Schema) jen.Code {
+	text := func(text string) jen.Code {
+		if strconv.CanBackquote(text) {
+			return jen.Op("`" + text + "`")
+		}
+		return jen.Lit(text)
+	}
+	return outbox("Schema").CustomFunc(oneALine, func(g *jen.Group) {
+		if s.Value != nil {
+			g.Id("Format").Op(":").Add(outbox(map[string]string{model.Avro: "Avro", model.JSONSchema: "JSONSchema"}[s.Format]))
+			g.Id("Text").Op(":").Add(text(s.Value.Text))
+		}
+		if s.Key != nil {
+			g.Id("Key").Op(":").Add(text(s.Key.Text))
 		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/postroom/postroom/internal/gen/model"
+	"github.com/postroom/postroom/internal/gen/schema"
 	"github.com/postroom/postroom/internal/gen/shape"
 	"github.com/postroom/postroom/internal/wire/textfile"
 )
@@ -40,12 +41,17 @@ type Event struct {
 	Payload     *shape.Shape `json:"payload"`
 	// Consumed is set for another team's event. Only its id is ours to keep, so its payload is not recorded.
 	Consumed bool `json:"consumed,omitempty"`
+	// KeySchema is kept whole, since any change to it changes the bytes of every key.
+	KeySchema string        `json:"key_schema,omitempty"`
+	Schema    schema.Traits `json:"schema,omitempty"`
 }
 
 func eventOf(e *model.Event) Event {
 	out := Event{Name: e.Name, Version: e.Version, Topic: e.Topic, Key: partsOf(e.Key), ID: partsOf(e.ID), ContentType: e.ContentType, Payload: e.Payload}
 	if e.Consumed {
 		out.Consumed, out.Key, out.Payload = true, nil, &shape.Shape{Kind: shape.Any}
+	} else {
+		out.KeySchema, out.Schema = e.Schema.KeyText(), schema.TraitsOf(e)
 	}
 	return out
 }
@@ -81,7 +87,17 @@ func Render(pkg *model.Package, old *Snapshot) ([]byte, error) {
 	}
 	var events, types []string
 	for _, e := range pkg.Events {
-		events = append(events, compact(eventOf(e)))
+		event := eventOf(e)
+		var traits []string
+		for _, path := range slices.Sorted(maps.Keys(event.Schema)) {
+			traits = append(traits, compact(path)+": "+compact(event.Schema[path]))
+		}
+		event.Schema = nil
+		text := compact(event)
+		if traits != nil {
+			text = strings.TrimSuffix(text, "}") + `,"schema":{` + lines(traits, "    ") + "}}"
+		}
+		events = append(events, text)
 	}
 	for _, name := range slices.Sorted(maps.Keys(pkg.Published().Defs)) {
 		def := pkg.Defs[name]

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"fmt"
 	"go/token"
 	"slices"
@@ -18,6 +19,7 @@ const (
 	KeyChanged         = "KEY_CHANGED"
 	IDChanged          = "ID_CHANGED"
 	ContentTypeChanged = "CONTENT_TYPE_CHANGED"
+	SchemaChanged      = "SCHEMA_CHANGED"
 	FieldRemoved       = "FIELD_REMOVED"
 	FieldRenamed       = "FIELD_RENAMED"
 	FieldCollides      = "FIELD_COLLIDES"
@@ -113,6 +115,8 @@ func (g *guard) event(old Event, oldTypes shape.Defs, e *model.Event, next int) 
 	}
 	if key := partsOf(e.Key); !slices.Equal(old.Key, key) {
 		g.add(e.OptionPos("key"), KeyChanged, newEvent, "the key of %s was %s and is %s, %s", label, describe(old.Key), describe(key), keyEffect)
+	} else if now := e.Schema.KeyText(); old.KeySchema != now {
+		g.add(e.OptionPos("key-schema"), KeyChanged, newEvent, "the key's schema of %s was %s and is %s, %s", label, cmp.Or(old.KeySchema, "none"), cmp.Or(now, "none"), keyEffect)
 	}
 	if id := partsOf(e.ID); !slices.Equal(old.ID, id) {
 		g.add(e.OptionPos("id"), IDChanged, newEvent, "the id of %s was %s and is %s, %s", label, describe(old.ID), describe(id), idEffect)
@@ -122,7 +126,13 @@ func (g *guard) event(old Event, oldTypes shape.Defs, e *model.Event, next int) 
 		return
 	}
 	c := &comparison{guard: g, oldTypes: oldTypes, isJSON: e.IsJSON(), label: label, newVersion: newVersion, seen: map[pair]bool{}}
-	c.shapes(old.Payload, e.Payload, "", g.pkg.Position(e.Type.Pos()))
+	before := len(g.breaks)
+	if c.shapes(old.Payload, e.Payload, "", g.pkg.Position(e.Type.Pos())); len(g.breaks) > before {
+		return // a derived schema would tell of the same changes again
+	}
+	for _, change := range old.Schema.Changes(e) {
+		g.add(e.OptionPos("schema"), SchemaChanged, change.WayOut+", or "+newVersion, "%s", change.What)
+	}
 }
 
 // consumed lets another team's event change or go, but keeps the ids that the inbox has recorded for it. e may be nil.

@@ -18,13 +18,14 @@ const (
 	Schema    = "schema"
 	API       = "api"
 	RoundTrip = "roundtrip"
+	Format    = "format"
 )
 
-var verbs = []string{Event, Upgrade, Schema, API, RoundTrip}
+var verbs = []string{Event, Upgrade, Schema, API, RoundTrip, Format}
 
 var optionsOf = map[string][]string{
-	Event: {"topic", "key", "id", "version", "content-type"},
-	API:   {"title", "version"},
+	Event: {"topic", "key", "id", "version", "content-type", "schema", "key-schema", "record"},
+	API:   {"title", "version", "namespace"},
 }
 
 // Consumed is the bare word that marks another team's event.
@@ -37,7 +38,7 @@ var consumedOptions = []string{"type-header", "type-field"}
 type Directive struct {
 	Verb string
 	Pos  token.Position
-	// Arg is an event's name, or a schema's JSON.
+	// Arg is an event's name, a schema's JSON, or a format.
 	Arg     Value
 	Options map[string]Value
 	// Consumed is set if an event has that word.
@@ -84,7 +85,7 @@ func classify(line string) (verb string, start, end int, exact, ok bool) {
 
 var (
 	namesOption  = regexp.MustCompile(`(?i)[\s\pZ](topic|key|id|version|title)[\s\pZ]*=`)
-	startsOption = regexp.MustCompile(`(?i)^[\s\pZ]*(topic|key|id|version|content-type)=`)
+	startsOption = regexp.MustCompile(`(?i)^[\s\pZ]*(topic|key|id|version|content-type|schema|key-schema|record)=`)
 )
 
 // Is reports whether a line of a comment, without its "//", is a directive or an attempt at one.
@@ -113,9 +114,12 @@ func Parse(line string, pos token.Position, problems *diag.List) *Directive {
 	case !exact:
 		problems.Errorf(d.Pos, "unknown directive %q; did you mean outbox:%s?", line[start:end], verb)
 	}
-	if verb == Schema {
+	if verb == Schema || verb == Format {
 		s.skipSpace()
 		d.Arg = Value{strings.TrimRightFunc(line[s.offset:], unicode.IsSpace), s.at(s.offset)}
+		if verb == Format {
+			d.Arg.Text, _, _ = strings.Cut(d.Arg.Text, "//")
+		}
 	} else {
 		d.readArguments(s)
 	}

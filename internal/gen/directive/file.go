@@ -21,6 +21,7 @@ var places = map[string]string{
 	Event:     "directly above one package-level type, with no blank line between",
 	Upgrade:   "directly above a function or method, with no blank line between",
 	Schema:    "directly above a package-level type or one of its fields",
+	Format:    "directly above a package-level type; a field takes a tag, such as outbox:\"decimal(12,2)\"",
 	RoundTrip: "directly above a package-level type or one of its fields",
 }
 

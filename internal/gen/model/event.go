@@ -21,8 +21,8 @@ const (
 // The rule for events' names. It keeps ':' out of names, so that two events never make the same id.
 var validName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
-// IsJSON reports whether encoding/json writes the payload.
-func (e *Event) IsJSON() bool { return wire.IsJSON(e.ContentType) }
+// IsJSON reports whether encoding/json writes the payload, or the form from which a registry's codec makes it.
+func (e *Event) IsJSON() bool { return wire.IsJSON(e.ContentType) || e.Schema.Value != nil }
 
 // event returns nil unless the type, the name and the version are known.
 func (b *builder) event(site directive.Site) *Event {
@@ -67,6 +67,7 @@ func (b *builder) event(site directive.Site) *Event {
 	if e.Type == nil {
 		return nil
 	}
+	b.readSchema(e)
 	e.Key, e.ID = b.parts(e, "key"), b.parts(e, "id")
 	e.NoCopy = holdsLock(e.Type.Type())
 	b.checkMethods(e)

@@ -25,6 +25,8 @@ type Package struct {
 	*source.Package
 	// Title and Version are the AsyncAPI document's.
 	Title, Version string
+	// Namespace is that of derived schemas, if the package gives one.
+	Namespace string
 	// Events are sorted by name, then version.
 	Events []*Event
 	Defs   shape.Defs
@@ -45,6 +47,7 @@ type Event struct {
 	Consumed bool
 	// TypeHeader or TypeField says where a consumed event's records have their type.
 	TypeHeader, TypeField string
+	Schema                Schema
 	// NoCopy is set if the type holds a lock, as Protobuf's do, and so is passed by pointer.
 	NoCopy bool
 	// Previous and Next are the neighbouring versions, and Upgrade leads here from Previous.
@@ -89,6 +92,8 @@ func Build(src *source.Package, problems *diag.List) *Package {
 		switch site.Verb {
 		case directive.Schema:
 			b.schema(site)
+		case directive.Format:
+			b.format(site)
 		case directive.RoundTrip:
 			for _, pos := range b.subjects(site) {
 				b.checker.Vouch(pos)
@@ -99,6 +104,10 @@ func Build(src *source.Package, problems *diag.List) *Package {
 			}
 			api = site.Directive
 			b.Title, b.Version = cmp.Or(api.Options["title"].Text, b.Title), cmp.Or(api.Options["version"].Text, b.Version)
+			if v, ok := api.Options["namespace"]; ok {
+				b.Namespace = v.Text
+				b.checkFullName(v)
+			}
 		case directive.Event:
 			if declared[site.Type] {
 				problems.Errorf(site.Pos, "%s is already an event; give each event and version a type of its own, as in `type Other %[1]s`", site.Type.Name.Name)

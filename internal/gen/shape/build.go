@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"go/token"
@@ -21,6 +22,7 @@ type Builder struct {
 	problems *diag.List
 	names    map[variant]string
 	schemas  map[token.Pos]*declared
+	formats  map[token.Pos]Format
 	depth    int
 	endless  bool
 }
@@ -29,6 +31,7 @@ type Builder struct {
 type variant struct {
 	typ             string
 	mapValue, codec bool
+	format          Format
 }
 
 type declared struct {
@@ -46,6 +49,10 @@ type place struct {
 	mapValue bool
 	// codec is set if the payload is not JSON.
 	codec bool
+	// quoted is set if the ",string" option applies.
+	quoted bool
+	// format comes from the nearest field or else the outermost type that has one, and goes down to the first struct or single value.
+	format Format
 }
 
 // enter returns the place of a field, for the package own.
@@ -60,7 +67,7 @@ func (at place) enter(field *types.Var, own *types.Package) place {
 
 // NewBuilder returns a Builder that reports to problems the types that do not compile or have no end.
 func NewBuilder(pkg *source.Package, problems *diag.List) *Builder {
-	return &Builder{Defs: Defs{}, pkg: pkg, problems: problems, names: map[variant]string{}, schemas: map[token.Pos]*declared{}}
+	return &Builder{Defs: Defs{}, pkg: pkg, problems: problems, names: map[variant]string{}, schemas: map[token.Pos]*declared{}, formats: map[token.Pos]Format{}}
 }
 
 // Declare gives the schema of the type or field whose name is at pos. at is the directive's position.
@@ -69,6 +76,14 @@ func (b *Builder) Declare(pos token.Pos, schema json.RawMessage, at token.Positi
 		b.problems.Errorf(at, "a second outbox:schema; keep one")
 	}
 	b.schemas[pos] = &declared{schema: schema, at: at}
+}
+
+// DeclareFormat gives the format of the type whose name is at pos. at is the directive's position.
+func (b *Builder) DeclareFormat(pos token.Pos, f Format, at token.Position) {
+	if _, ok := b.formats[pos]; ok {
+		b.problems.Errorf(at, "a second outbox:format; write all on one line")
+	}
+	b.formats[pos] = f
 }
 
 // ReportUnused reports the declared schemas that no event came to.
@@ -91,13 +106,29 @@ func (b *Builder) refuse(at place, format string, args ...any) *Shape {
 	return &Shape{Kind: Any}
 }
 
-func (b *Builder) declared(pos token.Pos) *Shape {
+func (b *Builder) declared(pos token.Pos, at place) *Shape {
 	d := b.schemas[pos]
 	if d == nil {
 		return nil
 	}
 	d.used = true
-	return &Shape{Kind: Custom, Schema: d.schema}
+	return b.single(&Shape{Kind: Custom, Schema: d.schema, Writes: describedBy(d.schema)}, at)
+}
+
+// single applies the options of its place to a shape that is no pointer, list or map.
+func (b *Builder) single(s *Shape, at place) *Shape {
+	if s.Quoted = at.quoted && s.Kind != Custom && s.Kind != Text; s.Quoted {
+		s.Enum = nil
+	}
+	if at.format != (Format{}) && !at.format.apply(s) {
+		b.refuse(at, "cannot have that format; %s", at.format.suits())
+	}
+	return s
+}
+
+// typeName returns the name of t, with its type arguments and without packages.
+func typeName(t types.Type) string {
+	return types.TypeString(t, func(*types.Package) string { return "" })
 }
 
 // maxDepth stops types that never come back to a named struct, list or map, such as "type P *P".
@@ -113,7 +144,8 @@ func (b *Builder) shape(t types.Type, at place) *Shape {
 		return b.refuse(at, "has a type that is nested without end")
 	}
 	for alias, ok := t.(*types.Alias); ok; alias, ok = t.(*types.Alias) {
-		if s := b.declared(alias.Obj().Pos()); s != nil {
+		at.format = cmp.Or(at.format, b.formats[alias.Obj().Pos()])
+		if s := b.declared(alias.Obj().Pos(), at); s != nil {
 			return s
 		}
 		t = alias.Rhs()
@@ -123,7 +155,9 @@ func (b *Builder) shape(t types.Type, at place) *Shape {
 	}
 	named, isNamed := t.(*types.Named)
 	if isNamed {
-		if s := b.declared(named.Obj().Pos()); s != nil {
+		at.format = cmp.Or(at.format, b.formats[named.Obj().Pos()])
+		if s := b.declared(named.Obj().Pos(), at); s != nil {
+			s.Go = typeName(t)
 			return s
 		}
 	}
@@ -132,15 +166,19 @@ func (b *Builder) shape(t types.Type, at place) *Shape {
 		at.mapValue = false
 		s := b.shape(u.Elem(), at)
 		s.Nullable = s.Kind != Any
+		s.Pointer = s.Nullable
 		return s
 	case *types.Interface:
-		return &Shape{Kind: Any}
+		return b.single(&Shape{Kind: Any}, at)
 	}
 	if s := marshaled(t, !at.mapValue); s != nil {
-		return s
+		s.Go = typeName(t)
+		return b.single(s, at)
 	}
 	if isNamed {
-		return b.named(named, at)
+		s := b.named(named, at)
+		s.ReadsItself = unmarshalerOf(t) != nil
+		return s
 	}
 	return b.plain(t, at)
 }
@@ -159,15 +197,15 @@ func marshaled(t types.Type, addressable bool) *Shape {
 		case "encoding/json.RawMessage", "encoding/json/jsontext.Value":
 			return &Shape{Kind: Any}
 		case "github.com/google/uuid.NullUUID":
-			return &Shape{Kind: UUID, Nullable: true}
+			return &Shape{Kind: UUID, Nullable: true, Pointer: true}
 		}
-		return &Shape{Kind: Custom, Name: types.TypeString(t, (*types.Package).Name)}
+		return &Shape{Kind: Custom, Name: types.TypeString(t, (*types.Package).Name), Writes: writtenBy(Owner(m))}
 	}
 	if m := Marshaler(t, addressable, "MarshalText"); m != nil {
 		if IsUUID(m) {
 			return &Shape{Kind: UUID}
 		}
-		return &Shape{Kind: Text}
+		return &Shape{Kind: Text, Writes: writtenBy(Owner(m))}
 	}
 	return nil
 }
@@ -184,19 +222,25 @@ func (b *Builder) named(t *types.Named, at place) *Shape {
 			return b.plain(u, at)
 		}
 		ref.Nullable = true
+	case *types.Basic:
+		if kind, ok := basicKind(u); ok {
+			return b.single(&Shape{Kind: kind, Enum: b.enum(t, at.format), Go: typeName(t), Doc: b.pkg.Doc(t.Obj().Pos())}, at)
+		}
+		return b.plain(u, at)
 	default:
 		return b.plain(u, at)
 	}
-	v := variant{types.TypeString(t, nil), at.mapValue && needsAddress(t), at.codec}
+	v := variant{types.TypeString(t, nil), at.mapValue && needsAddress(t), at.codec, at.format}
 	if b.names[v] == "" {
 		def := &Shape{}
 		b.names[v] = b.freeName(t)
 		b.Defs[b.names[v]] = def
 		own := t.Obj().Pkg() == b.pkg.Types
-		if own {
+		if own && at.format == b.formats[t.Obj().Pos()] { // or else a fault is that of the field's tag
 			at.blame, at.via = t.Obj(), ""
 		}
 		*def = *b.plain(t.Underlying(), at)
+		def.Go = typeName(t)
 		def.Nullable = false // each Ref says so, since omitempty may rule it out
 		if own {
 			def.Doc, def.Pos = b.pkg.Doc(t.Obj().Pos()), b.pkg.Position(t.Obj().Pos())
@@ -231,11 +275,11 @@ func (b *Builder) plain(t types.Type, at place) *Shape {
 	switch t := t.(type) {
 	case *types.Basic:
 		if kind, ok := basicKind(t); ok {
-			return &Shape{Kind: kind}
+			return b.single(&Shape{Kind: kind}, at)
 		}
 	case *types.Slice:
 		if isBytes(t) {
-			return &Shape{Kind: Bytes, Nullable: true}
+			return b.single(&Shape{Kind: Bytes, Nullable: true}, at)
 		}
 		at.mapValue = false
 		return &Shape{Kind: List, Nullable: true, Elem: b.shape(t.Elem(), at)}
@@ -260,7 +304,7 @@ func (b *Builder) plain(t types.Type, at place) *Shape {
 				}
 			}
 		}
-		return s
+		return b.single(s, at)
 	}
 	return &Shape{Kind: Any} // a Checker refuses it, unless a codec writes it
 }

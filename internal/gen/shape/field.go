@@ -10,22 +10,27 @@ func (b *Builder) field(m member, at place) Field {
 	}
 	at = at.enter(m.v, b.pkg.Types)
 	at.mapValue = at.mapValue && m.behind == nil
+	at.format, at.quoted = Format{}, m.isQuoted()
+	if text, ok := m.tag.Lookup("outbox"); ok {
+		var err error
+		if at.format, err = ParseFormat(text); err != nil {
+			b.refuse(at, "has a faulty outbox tag: %v", err)
+		}
+	}
 	t := m.v.Type()
 	omits, omitsNil := omission(m)
 	f.Optional = omits || m.behind != nil || at.codec
-	if f.Type = b.declared(m.v.Pos()); f.Type != nil {
+	if f.Type = b.declared(m.v.Pos(), at); f.Type != nil {
 		f.Type.Nullable = isPointer(t) && !omitsNil
 		return f
 	}
+	f.OmitsZero = omits && m.behind == nil && !isPointer(t) && !at.quoted && lookup(t, true, "IsZero") == nil && unmarshalerOf(t) == nil
 	if p, ok := t.Underlying().(*types.Pointer); ok && omitsNil {
 		at.mapValue = false
 		f.Type = b.shape(p.Elem(), at)
 	} else {
 		f.Type = b.shape(t, at)
 		f.Type.Nullable = f.Type.Nullable && !omitsNil
-	}
-	if m.isQuoted() {
-		f.Type.Quoted = f.Type.Kind != Custom && f.Type.Kind != Text
 	}
 	return f
 }

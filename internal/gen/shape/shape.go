@@ -5,6 +5,8 @@ package shape
 import (
 	"encoding/json"
 	"go/token"
+	"strconv"
+	"strings"
 )
 
 // A Kind is a JSON form. Besides those below, the names of Go's basic types are kinds:
@@ -28,7 +30,23 @@ const (
 
 	Bool   Kind = "bool"
 	String Kind = "string"
+
+	// These are strings, and only [Shape.Writes] has them.
+	Decimal Kind = "decimal"
+	Date    Kind = "date"
 )
+
+// IsInteger reports whether k is one of int8 to uint64.
+func (k Kind) IsInteger() bool { return strings.HasPrefix(strings.TrimPrefix(string(k), "u"), "int") }
+
+// IsFloat reports whether k is float32 or float64.
+func (k Kind) IsFloat() bool { return strings.HasPrefix(string(k), "float") }
+
+// Bits returns the width of an integer or a float.
+func (k Kind) Bits() int {
+	bits, _ := strconv.Atoi(strings.TrimLeft(string(k), "uintfloa")) // other kinds have none
+	return bits
+}
 
 // A Shape is the JSON form of a Go type.
 type Shape struct {
@@ -48,9 +66,35 @@ type Shape struct {
 	// Schema is the JSON Schema that the user declared for a Custom.
 	Schema json.RawMessage `json:"schema,omitempty"`
 
+	// The rest is for schemas. A contract leaves it out, so knowing more of a type breaks none.
+
 	Doc string `json:"-"`
 	// Pos is valid for an Object that the package itself declares.
 	Pos token.Position `json:"-"`
+	// Go is the name of the Go type, without any package's, if it has one.
+	Go string `json:"-"`
+	// Pointer is set if null differs from empty. A nil slice or map is Nullable too, but means nothing else.
+	Pointer bool `json:"-"`
+	// Writes says more exactly what a Custom, a Text or a String holds, where that is known.
+	Writes *Shape `json:"-"`
+	// Also holds the strings that are written in place of a value, such as "NaN".
+	Also []string `json:"-"`
+	// Enum holds the type's constants, as strings or as json.Number, if they are all of its values.
+	Enum   []any  `json:"-"`
+	Format Format `json:"-"`
+	// ReadsItself is set if the type has an unmarshaler, and so may take other forms than it writes.
+	ReadsItself bool `json:"-"`
+}
+
+// Form returns s as exactly as it is known.
+func (s *Shape) Form() *Shape {
+	if s.Writes == nil {
+		return s
+	}
+	form := *s.Writes
+	form.Nullable = form.Nullable || s.Nullable
+	form.Pointer, form.Go, form.Format = form.Nullable, s.Go, s.Format
+	return &form
 }
 
 // A Field is a member of an Object.
@@ -65,6 +109,8 @@ type Field struct {
 	Type     *Shape `json:"type"`
 
 	Doc string `json:"-"`
+	// OmitsZero is set if the field is left out only when it is false, 0, "" or empty, and has no method that reads it.
+	OmitsZero bool `json:"-"`
 	// Pos is valid if the package itself declares the field.
 	Pos token.Position `json:"-"`
 }
