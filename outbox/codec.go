@@ -18,10 +18,36 @@ import (
 type Codec interface {
 	// Encode may add to env.Headers, which is never nil.
 	Encode(ctx context.Context, env Envelope, event any) ([]byte, error)
-	// Decode wraps [ErrUndecodable] if the payload is at fault. Any other error, such
-	// as a schema registry being out of reach, is retried as a handler's would be.
+	// Decode wraps [ErrUndecodable] if the payload is at fault, and [ErrUnavailable] if a service
+	// that it needs is out of reach. Any other error is retried as a handler's would be.
 	Decode(ctx context.Context, env Envelope, payload []byte, event any) error
 }
+
+// A KeyCodec is a [Codec] that also writes the keys of events that have a [Schema.Key].
+type KeyCodec interface {
+	Codec
+	// EncodeKey is given the key's fields in their declared order. Equal fields must give equal bytes.
+	EncodeKey(ctx context.Context, env Envelope, fields []Field) ([]byte, error)
+}
+
+// A Schema describes an event to a schema registry. The zero value declares none.
+type Schema struct {
+	// Format is [Avro] or [JSONSchema]. It is empty for Protobuf, whose messages carry their schema.
+	Format string
+	// Text is the payload's schema.
+	Text string
+	// Key is the key's schema, if a [KeyCodec] is to write the key. For one key field it is that
+	// field's type. For several it is an Avro record with a field for each, or a JSON Schema object
+	// that requires a property for each, in the key's order. For Protobuf it is the full name of
+	// a message with a field for each.
+	Key string
+}
+
+// The values of [Schema.Format].
+const (
+	Avro       = "avro"
+	JSONSchema = "json"
+)
 
 // An Envelope is what a [Codec] knows of a message besides its payload.
 type Envelope struct {
@@ -31,11 +57,17 @@ type Envelope struct {
 	// ContentType is the one that the event's declaration gives.
 	ContentType string
 	Headers     map[string]string
+	// Schema is that of the Go type being written or read, so an older version's while that is decoded.
+	Schema Schema
 }
 
 // ErrUndecodable marks a message that trying again will not make readable.
 // The inbox makes it a dead letter at once.
 var ErrUndecodable = errors.New("undecodable message")
+
+// ErrUnavailable marks a codec's or an extractor's error as an outage. The consumer
+// waits, and uses up no attempt, deadline of retries or budget.
+var ErrUnavailable = errors.New("unavailable")
 
 // JSON is the default [Codec]: encoding/json, ignoring unknown fields. A number read into
 // a field of type any is a [json.Number], so that no digit is lost.

@@ -36,10 +36,12 @@ type EventType[T any] struct {
 	Name    string
 	Topic   string
 	Version int
-	// ContentType is the payload's media type. Empty means application/json.
+	// ContentType is the payload's media type. Empty means application/json, or application/avro with an Avro schema.
 	ContentType string
 	// Consumed is set for another team's event.
 	Consumed *Consumed
+	// Schema is what a schema registry's codec needs.
+	Schema Schema
 	// Key returns the fields that make the key. Nil means no key.
 	Key func(*T) []Field
 	// ID returns the fields that make the message id. Nil means a new UUIDv7.
@@ -48,7 +50,12 @@ type EventType[T any] struct {
 	Older func(ctx context.Context, codec Codec, env Envelope, payload []byte) (*T, error)
 }
 
-func (t *EventType[T]) contentType() string { return cmp.Or(t.ContentType, wire.JSON) }
+func (t *EventType[T]) contentType() string {
+	if t.Schema.Format == Avro {
+		return cmp.Or(t.ContentType, "application/avro")
+	}
+	return cmp.Or(t.ContentType, wire.JSON)
+}
 
 // Message builds the message for event, given at most one Options. A nil codec means [JSON].
 func (t *EventType[T]) Message(ctx context.Context, codec Codec, event *T, opts []Options) (Message, error) {
@@ -148,20 +155,31 @@ func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, even
 			return invalid("ID", err)
 		}
 	}
-	if o.Tombstone {
-		if t.Key == nil {
-			return invalid("Key", errors.New("a tombstone needs a key, and the event declares none"))
-		}
-		return m, nil
+	if o.Tombstone && t.Key == nil {
+		return invalid("Key", errors.New("a tombstone needs a key, and the event declares none"))
 	}
-	if err := validate(event); err != nil {
-		return Message{}, fmt.Errorf("outbox: message %d: %s is not valid: %w", index, t.Name, err)
+	if !o.Tombstone {
+		if err := validate(event); err != nil {
+			return Message{}, fmt.Errorf("outbox: message %d: %s is not valid: %w", index, t.Name, err)
+		}
+	}
+	if t.Key != nil && t.Schema.Key != "" {
+		keys, ok := codec.(KeyCodec)
+		if !ok {
+			return invalid("Key", fmt.Errorf("it has a schema, and a %T does not write such keys (see Publisher.WithCodec)", codec))
+		}
+		if m.Key, err = keys.EncodeKey(ctx, t.envelope(&m), t.Key(event)); err != nil {
+			return Message{}, fmt.Errorf("outbox: message %d: encode the key of %s: %w", index, t.Name, err)
+		}
+	}
+	if o.Tombstone {
+		return m, nil
 	}
 	if m.Headers == nil {
 		m.Headers = map[string]string{}
 	}
 	m.ContentType = t.contentType()
-	if m.Payload, err = codec.Encode(ctx, envelopeOf(&m), event); err != nil {
+	if m.Payload, err = codec.Encode(ctx, t.envelope(&m), event); err != nil {
 		return Message{}, fmt.Errorf("outbox: message %d: encode %s: %w", index, t.Name, err)
 	}
 	if m.Payload == nil {
@@ -173,8 +191,8 @@ func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, even
 	return m, nil
 }
 
-func envelopeOf(m *Message) Envelope {
-	return Envelope{Topic: m.Topic, Type: m.Type, Version: m.Version, ContentType: m.ContentType, Headers: m.Headers}
+func (t *EventType[T]) envelope(m *Message) Envelope {
+	return Envelope{Topic: m.Topic, Type: m.Type, Version: m.Version, ContentType: m.ContentType, Headers: m.Headers, Schema: t.Schema}
 }
 
 func validate(event any) error {

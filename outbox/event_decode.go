@@ -27,7 +27,7 @@ func (t *EventType[T]) decode(ctx context.Context, codec Codec, env Envelope, pa
 	case env.Version < t.Version:
 		return t.Older(ctx, codec, env, payload)
 	}
-	env.ContentType = t.contentType()
+	env.ContentType, env.Schema = t.contentType(), t.Schema
 	codec, err := chooseCodec(codec, env.ContentType)
 	if err != nil {
 		return nil, fmt.Errorf("%s v%d: %w: %w", t.Name, t.Version, ErrUndecodable, err)

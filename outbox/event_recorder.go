@@ -74,7 +74,7 @@ func (t *EventType[T]) record(ctx context.Context, r *Recorder, codec Codec, msg
 			continue
 		}
 		var err error
-		if events[i], err = t.Decode(ctx, codec, envelopeOf(&msgs[i]), msgs[i].Payload); err != nil {
+		if events[i], err = t.Decode(ctx, codec, t.envelope(&msgs[i]), msgs[i].Payload); err != nil {
 			return fmt.Errorf("outbox: message %d: a consumer could not read it: %w", i, err)
 		}
 	}
