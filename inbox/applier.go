@@ -40,7 +40,7 @@ func (a *applier) work(j *job) error {
 	return a.faults.keepTrying(j, func() error { return a.parker.park(j, schedule.Unfinished(ds)) })
 }
 
-// settle returns nil once each of ds is done. They are new messages of one partition, in order.
+// settle returns nil once each of ds is done, or waits out an outage. They are new messages of one partition, in order.
 func (a *applier) settle(j *job, ds []*delivery) error {
 	unmark, err := a.crashes.mark(j, ds, j.replay.Again)
 	if err != nil {
@@ -52,7 +52,7 @@ func (a *applier) settle(j *job, ds []*delivery) error {
 
 // Invariant KeyOrder: a message's claim commits with or after that of its key's previous message.
 func (a *applier) settleInOrder(j *job, ds []*delivery) error {
-	for ds = schedule.Unfinished(ds); len(ds) > 0; ds = schedule.Unfinished(ds) {
+	for ds = j.turn.toRun(ds); len(ds) > 0; ds = j.turn.toRun(ds) {
 		var result applyResult
 		if err := a.faults.keepTrying(j, func() (err error) {
 			if next := a.nextTransaction(ds); len(next) > 0 {
@@ -96,6 +96,8 @@ func (a *applier) applyNew(j *job, ds []*delivery) (applyResult, error) {
 		ds[0].claim = j.turn.ahead.Claim
 	} else if err := completeClaims(j.stop, a.store, ds); err != nil {
 		return applyResult{}, err
+	} else if met, err := a.waitForCodec(j, ds); met {
+		return applyResult{}, err
 	}
 	return a.apply(j, ds, &newBatch{store: a.store, reporter: a.reporter, runner: a.runner, job: j, ds: ds,
 		ignoreConflicts: a.cfg.IgnoreConflicts, undecoded: slices.ContainsFunc(ds, (*delivery).undecoded)})
@@ -126,6 +128,8 @@ func (a *applier) apply(j *job, ds []*delivery, b batch) (result applyResult, er
 		result.parts, result.timedOut = decide.Split(run.ran, run.failure.Culprit), run.failure.Code == decide.CodeTimeout
 	case run.step == decide.WaitForDeployment:
 		return result, a.stall(j, run.ran[0], run.failure)
+	case run.step == decide.WaitForDependency:
+		return result, a.waitOut(j, run.ran[0], run.failure.Err)
 	default:
 		result.leaked = run.failure.Leaked
 		for _, d := range run.ran {

@@ -93,7 +93,7 @@ func (r *runner) supervise(ctx context.Context, abort func(), c *calls, timeout 
 			r.leftBehind.add(route, running, func() { c.end(<-result) })
 		}
 	}
-	if f != nil && f.Waiting() != nil {
+	if f != nil && (f.Waiting() != nil || f.Unavailable()) {
 		return f, true
 	}
 	text := fmt.Sprintf("the handler ran past its timeout of %v", timeout)

@@ -42,14 +42,14 @@ func mayPass(d *delivery) bool {
 }
 
 // moveTo returns the delivery for a leased row.
-func (c *chain) moveTo(row *inboxstore.Parked) *delivery {
+func (c *chain) moveTo(j *job, row *inboxstore.Parked) (*delivery, error) {
 	d := c.next
 	if c.next = nil; d != nil && d.row == row {
-		return d
+		return d, nil
 	}
 	c.rest = nil
 	c.steps++
-	return c.read(row)
+	return c.read(j, row)
 }
 
 // lookBehind sets next, if the chain may pass from d to the message behind it.
@@ -64,7 +64,8 @@ func (c *chain) lookBehind(j *job, d *delivery) (err error) {
 		}
 	}
 	if len(c.rest) > 0 {
-		if next := c.read(&c.rest[0]); next.row.State == state.Queued && mayPass(next) {
+		// One that cannot be read now meets that again in its own turn.
+		if next, unread := c.read(j, &c.rest[0]); unread == nil && next.row.State == state.Queued && mayPass(next) {
 			c.next, c.rest = next, c.rest[1:]
 		}
 	}

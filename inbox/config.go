@@ -25,6 +25,8 @@ type Config struct {
 	Owner string
 	// Extract finds a record's id and type. Nil means [ExtractPostroom].
 	Extract Extractor
+	// ExtractContext takes the place of Extract, for an extractor that needs a context.
+	ExtractContext ContextExtractor
 	// Propagate names up to 16 headers that go from a message to its follow-ups and operations, and on from those.
 	// The correlation id and the causation id always do. Package outbox has the functions that read them.
 	Propagate []string
@@ -34,7 +36,8 @@ type Config struct {
 
 	// Retry says which failures are retried and for how long. Zero means retry.Background.
 	Retry retry.Policy
-	// Timeout bounds a handler's run. Its transaction is then rolled back, and the attempt has failed. Zero means 30s.
+	// Timeout bounds a handler's run. Its transaction is then rolled back, and the attempt has failed.
+	// It also bounds an extractor's call. Zero means 30s.
 	Timeout time.Duration
 	// Retention is how long an id is remembered, after its handling and after the message's own time.
 	// It cannot be shorter than the retry window. Zero means 14 days; see also [Forever].
@@ -149,8 +152,8 @@ func (c *Config) complete() error {
 	c.DatabaseTimeout = cmp.Or(c.DatabaseTimeout, 10*time.Second)
 	c.PollInterval = max(cmp.Or(c.PollInterval, 250*time.Millisecond), time.Millisecond)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.Extract == nil {
-		c.Extract = ExtractPostroom
+	if c.Extract != nil && c.ExtractContext != nil {
+		err = errors.Join(err, errors.New("both Extract and ExtractContext are set; keep one"))
 	}
 	defaults := Route{Retry: c.Retry, Timeout: c.Timeout, Retention: c.Retention, BatchSize: c.BatchSize}
 	err = errors.Join(err, defaults.complete(&Config{Timeout: 30 * time.Second, Retention: 14 * 24 * time.Hour, BatchSize: 100}))

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -51,6 +52,8 @@ func decodingOf(m *Message) *decoding {
 type decoded struct {
 	event any
 	err   error
+	// outage is whether err wraps ErrUnavailable. Asking that runs users' code, so it is done under the guard.
+	outage bool
 }
 
 // Two upgraded events are compared only if they have one shape: the same version, and the same fields filled.
@@ -92,13 +95,35 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 		defer cancel()
 		for i, m := range msgs {
 			event, err := decoders[i].decode(ctx, m)
+			outage := errors.Is(err, ErrUnavailable)
 			if late := ctx.Err(); late != nil {
 				return late
 			}
-			decodingOf(&m).early.Store(&decoded{event, err})
+			decodingOf(&m).early.Store(&decoded{event, err, outage})
 		}
 		return nil
 	})
+}
+
+// takeOutage returns the error of an early decoding that met an outage, or nil. The next run then decodes afresh.
+func (d *decoding) takeOutage() error {
+	if d == nil {
+		return nil
+	}
+	early := d.early.Load()
+	if early == nil || !early.outage {
+		return nil
+	}
+	d.forget()
+	return guard.Call("the codec", func() error { return early.err }) // which makes it safe to print
+}
+
+// forget lets the inbox try to decode again.
+func (d *decoding) forget() {
+	if d != nil {
+		d.tried = nil
+		d.early.Store(nil)
+	}
 }
 
 // hasSums reports whether anything of d has been decoded.

@@ -54,6 +54,8 @@ type delivery struct {
 	granted   chan *turn
 	// turn is the last one in which it came first. The dispatcher's lock guards it.
 	turn *turn
+	// waiter is set from when a partition's message meets an outage until it is done.
+	waiter *waiter
 }
 
 // Entry implements schedule.Message.

@@ -55,6 +55,8 @@ type turn struct {
 	// These belong to its worker, and follow.go explains them. ahead has its own claim, and claimedNext its follower's.
 	mayBeFollowed      bool
 	ahead, claimedNext *inboxstore.Ahead
+	// waiting has the keys that have met an outage in this turn. It belongs to its worker too.
+	waiting map[schedule.KeyID]bool
 }
 
 // errTurnOver gives messages back to the scheduler, at no cost to them.
@@ -67,10 +69,10 @@ func (t *turn) err() error {
 	return nil
 }
 
-// endsTurn reports whether a worker must be given up for err. One is not kept through a wait for a person.
+// endsTurn reports whether a worker must be given up for err. One is not kept through an outage, or a wait for a person.
 func endsTurn(err error) bool {
 	f, ok := errors.AsType[*fault](err)
-	return ok && f.lasts != nil || errors.Is(err, errTurnOver)
+	return ok && (f.lasts != nil || f.outage) || errors.Is(err, errTurnOver)
 }
 
 // change lets do change the scheduler, and starts what may then start.

@@ -41,9 +41,11 @@ func (x *dispatcher) fetched(p *partition, bytes int) {
 	x.change(func(s *scheduler) { s.Fetched(p.queue, bytes) })
 }
 
-func (x *dispatcher) add(p *partition, ds []*delivery, next int64) {
+// add queues ds. unread is the size of the records from next on that p keeps through an outage.
+func (x *dispatcher) add(p *partition, ds []*delivery, next int64, unread int) {
 	x.change(func(s *scheduler) {
 		s.Add(p.queue, ds, next, time.Now())
+		s.SetUnread(p.queue, unread)
 		p.noteOffset()
 	})
 }

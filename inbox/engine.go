@@ -99,7 +99,7 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 		counts   = stats.New(c.settings.Schema, stats.Consumer)
 		faults   = &faults{tracker: health.Tracker{Logger: log}, store: store, poll: cfg.PollInterval, lapsing: map[string]*lapse{}}
 		reporter = &reporter{consumer: c.name, observer: cfg.Observer, guard: guard.NewObserver(log), stats: counts, log: log}
-		reader   = &reader{consumer: c.name, routes: c.routes, extract: cfg.Extract, retention: cfg.Retention}
+		reader   = &reader{consumer: c.name, routes: c.routes, extraction: newExtraction(cfg, c.routes), retention: cfg.Retention}
 		held     = new(heldKeys)
 		due      = dueSignal{wait.NewSignal(), cfg.PollInterval}
 		crashes  = &crashDetector{store: store, faults: faults, log: log, limit: cfg.MaxCrashes}

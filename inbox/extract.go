@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,8 +18,14 @@ import (
 // Time and Deadline. To unwrap an envelope it may replace Key and Payload, but not write into them.
 // It must give the same answer each time.
 //
-// An error makes an undecodable dead letter. An ID that is empty, or the nil UUID, makes one for having no id.
+// An error makes an undecodable dead letter, unless it wraps [ErrUnavailable]. An ID that is empty,
+// or the nil UUID, makes one for having no id.
 type Extractor func(m *Message) error
+
+// A ContextExtractor is an [Extractor] that asks something outside, such as a schema registry. Its context ends
+// at a stop, at a rebalance and after Config.Timeout. If it times out or returns [ErrUnavailable], the record and
+// the rest of its partition wait, and it is called again.
+type ContextExtractor func(ctx context.Context, m *Message) error
 
 // ExtractPostroom reads the headers that Postroom's relay writes. Of repeated headers, the last counts.
 func ExtractPostroom(m *Message) error {

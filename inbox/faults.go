@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,9 +26,24 @@ type fault struct {
 	lasts func(context.Context) (bool, error)
 	// shown means that the tracker has it already.
 	shown bool
+	// outage means that users' code reported ErrUnavailable, or the extractor timed out. With unread, it was the extractor.
+	outage, unread bool
 }
 
 func (f *fault) Error() string { return f.text }
+
+func (f *fault) Is(target error) bool { return f.outage && target == ErrUnavailable }
+
+// trackedAs makes an outage fail /readyz, although other messages go on.
+func (f *fault) trackedAs() health.Part {
+	if f.outage {
+		return health.Part{Name: f.part, Rank: outageRank}
+	}
+	return health.Part{Name: f.part, Partial: true}
+}
+
+// outageRank puts outages of users' dependencies after the inbox's own faults.
+const outageRank = 1
 
 func faultOf(err error) *fault {
 	if f, ok := errors.AsType[*fault](err); ok {
@@ -69,6 +85,7 @@ type faults struct {
 type lapse struct {
 	timer *time.Timer
 	at    time.Time
+	end   func()
 }
 
 // setDatabase records a fault that fails /readyz, or with nil its end.
@@ -83,20 +100,21 @@ func (fs *faults) setSource(err error) {
 
 // hold shows f until every goroutine that waits for it has called end.
 func (fs *faults) hold(f *fault) (end func()) {
-	return fs.tracker.Hold(health.Part{Name: f.part, Partial: true}, f)
+	return fs.tracker.Hold(f.trackedAs(), f)
 }
 
 // showFor shows f for at least d, unless it is cleared.
 func (fs *faults) showFor(f *fault, d time.Duration) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	fs.tracker.Set(health.Part{Name: f.part, Partial: true}, f)
 	at := time.Now().Add(d)
 	if l := fs.lapsing[f.part]; l == nil {
-		fs.lapsing[f.part] = &lapse{time.AfterFunc(d, func() { fs.clear(f.part) }), at}
-	} else if at.After(l.at) {
-		l.at = at
-		l.timer.Reset(d)
+		fs.lapsing[f.part] = &lapse{time.AfterFunc(d, func() { fs.clear(f.part) }), at, fs.hold(f)}
+	} else {
+		if fs.tracker.Set(f.trackedAs(), f); at.After(l.at) {
+			l.at = at
+			l.timer.Reset(d)
+		}
 	}
 }
 
@@ -108,7 +126,7 @@ func (fs *faults) clear(part string) {
 		if part == "" || part == name {
 			l.timer.Stop()
 			delete(fs.lapsing, name)
-			fs.tracker.Set(health.Part{Name: name, Partial: true}, nil)
+			l.end()
 		}
 	}
 }
@@ -124,6 +142,11 @@ func (fs *faults) describe(partialToo bool) string {
 	return strings.Join(texts, "; ")
 }
 
+// halted reports whether a fault keeps all messages waiting.
+func (fs *faults) halted() bool {
+	return slices.ContainsFunc(fs.tracker.Faults(), func(f health.Fault) bool { return !f.Partial && f.Rank != outageRank })
+}
+
 // keepTrying calls step until it succeeds or j stops, and shows its error as a fault meanwhile.
 func (fs *faults) keepTrying(j *job, step func() error) error {
 	backoff := wait.Backoff{Min: min(fs.poll, 50*time.Millisecond), Max: min(8*fs.poll, 2*time.Second)}
@@ -137,7 +160,9 @@ func (fs *faults) keepTrying(j *job, step func() error) error {
 		if j.stop.Err() != nil || tries < decide.MaxContention && retry.SQL(err).Class == retry.ClassContention {
 			continue
 		}
-		fs.store.ForgetNumbers()
+		if outageIn(err) == nil {
+			fs.store.ForgetNumbers()
+		}
 		if j.failFast {
 			return err
 		}

@@ -92,7 +92,8 @@ func (in *Of[Tx]) Work(ctx context.Context) error { return in.engine.wrap(in.eng
 
 // Probes answers paths that end in /healthz and /readyz.
 //
-// /readyz fails unless [Of.Run] or [Of.Work] is running and reaches the database and the brokers.
+// /readyz fails unless [Of.Run] or [Of.Work] is running and reaches the database and the brokers,
+// and while messages wait after [ErrUnavailable].
 // /healthz fails only when a restart would help: when 100 handlers have outlived their timeouts.
 // A dead letter or a pause fails neither.
 func (in *Of[Tx]) Probes() http.Handler {
@@ -135,7 +136,8 @@ var (
 // A concurrent copy waits for tx to end.
 //
 // That is all that it does: order, retries and what to do after [ErrNoID], [ErrConflict], [ErrTooOld]
-// or [ErrUndecodable] are up to you. Do not use it under the name of a consumer that has handlers.
+// or [ErrUndecodable] are up to you. After [ErrUnavailable], roll back and try again later.
+// Do not use it under the name of a consumer that has handlers.
 func (in *Of[Tx]) Claim(ctx context.Context, tx outbox.Tx, r Record) (bool, error) {
 	fresh, err := in.engine.claim(ctx, tx, r)
 	return fresh, in.engine.wrap(err)

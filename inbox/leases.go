@@ -102,10 +102,13 @@ func (l *leases) workKey(flow schedule.Flow, row *inboxstore.Parked) {
 			next *inboxstore.Parked
 			err  error
 		)
-		if time.Since(start) > maxChain || j.stop.Err() != nil {
+		began := time.Now()
+		if began.Sub(start) > maxChain || j.stop.Err() != nil {
 			l.store.RollBack(j.stop, c.takeAhead())
 			l.release(j, row, 0)
-		} else if next, err = l.retryIn(c, j, row); err != nil {
+		} else if next, err = l.retryIn(c, j, row); outageIn(err) != nil {
+			l.waitOutOutage(j, row, outageIn(err), time.Since(began))
+		} else if err != nil {
 			l.releaseAfterFault(j, row, err)
 		}
 		row = l.moveOn(flow, row, next)

@@ -13,6 +13,10 @@ import (
 // with the reason "undecodable". It can be redriven once a handler understands it.
 var ErrUndecodable = outbox.ErrUndecodable
 
+// ErrUnavailable, anywhere in the chain of an extractor's, a codec's or a handler's error, reports an outage.
+// The message waits at no cost in attempts, and so do the later ones of its key.
+var ErrUnavailable = outbox.ErrUnavailable
+
 // A Record is a message as the broker delivered it.
 type Record = event.Record
 

@@ -33,6 +33,8 @@ type partition struct {
 	// queue is guarded by the dispatcher's lock, and room gets the bytes that it may fetch.
 	queue *schedule.Partition[*delivery]
 	room  chan int
+	// waiters are its messages that have met an outage.
+	waiters waiters
 
 	// These belong to fetch. fetched is the offset after the last fetch, or -1.
 	fetched int64
@@ -118,33 +120,60 @@ func (p *partition) fetch() {
 		if got.Lost > 0 && p.keep == nil && p.recordGap(got) != nil {
 			return
 		}
-		ds := p.read(got.Records)
-		var waits func() bool
-		if p.cursor != nil {
-			p.all.moved.hold(p.cursor, ds)
-			if i := p.firstWithoutRoom(ds); i >= 0 {
-				waits, got.Next, ds = ds[i].entry.Waits, ds[i].entry.Offset, slices.Clone(ds[:i])
-			}
-		}
-		if p.all.applier.settleUnhandled(&p.job, ds) != nil {
-			return
-		}
-		if p.cursor != nil {
-			p.cursor.fetched(ds)
-		}
-		p.end.Store(got.End)
-		ds = schedule.Unfinished(ds)
-		for _, d := range ds {
-			d.partition, d.entry.Park = p, d.parking != nil
-		}
-		p.fetched = got.Next
-		p.all.dispatcher.add(p, ds, got.Next)
-		p.report(Progress{Lost: got.Lost})
-		if waits != nil {
-			p.beginAgainAfter(waits)
+		if !p.take(got) {
 			return
 		}
 	}
+}
+
+// take reads and queues a fetch, and reports whether to fetch on.
+//
+// Invariant KeyOrder: a record that cannot be read yet may be of any key, so all that follow it wait too.
+func (p *partition) take(got transport.Fetched) (goOn bool) {
+	return p.all.faults.keepTrying(&p.job, func() error {
+		ds, unread, err := p.read(p.job.stop, got.Records)
+		if goOn = p.enqueue(ds, got, unread); !goOn {
+			return nil
+		}
+		got.Records, got.Lost = slices.Clone(unread), 0
+		return err
+	}) == nil && goOn
+}
+
+// enqueue gives the dispatcher the messages of got that come before unread. It reports whether to go on.
+func (p *partition) enqueue(ds []*delivery, got transport.Fetched, unread []transport.Record) bool {
+	if len(unread) > 0 {
+		got.Next = unread[0].Offset
+	}
+	var waits func() bool
+	if p.cursor != nil {
+		p.all.moved.hold(p.cursor, ds)
+		if i := p.firstWithoutRoom(ds); i >= 0 {
+			waits, got.Next, ds, unread = ds[i].entry.Waits, ds[i].entry.Offset, slices.Clone(ds[:i]), nil
+		}
+	}
+	if p.all.applier.settleUnhandled(&p.job, ds) != nil {
+		return false
+	}
+	if p.cursor != nil {
+		p.cursor.fetched(ds)
+	}
+	p.end.Store(got.End)
+	ds = schedule.Unfinished(ds)
+	for _, d := range ds {
+		d.partition, d.entry.Park = p, d.parking != nil
+	}
+	unreadBytes := 0
+	for i := range unread {
+		unreadBytes += sizeOf((*Record)(&unread[i]))
+	}
+	p.fetched = got.Next
+	p.all.dispatcher.add(p, ds, got.Next, unreadBytes)
+	p.report(Progress{Lost: got.Lost})
+	if waits != nil {
+		p.beginAgainAfter(waits)
+	}
+	return waits == nil
 }
 
 // firstWithoutRoom returns the first of ds that waits for another partition, if there is no memory for such messages, or -1.
@@ -210,15 +239,16 @@ func (p *partition) awaitRoom(reserve bool) (int, error) {
 	}
 }
 
-func (p *partition) read(records []transport.Record) []*delivery {
-	ds := p.all.reader.readAll(records)
-	if p.keep != nil {
+// read returns the messages of records. After an error it also returns the records that it did not get to.
+func (p *partition) read(ctx context.Context, records []transport.Record) (ds []*delivery, unread []transport.Record, err error) {
+	ds, err = p.all.reader.readAll(ctx, records)
+	if unread = records[len(ds):]; p.keep != nil {
 		ds = slices.DeleteFunc(ds, func(d *delivery) bool { return !p.keep(d) })
 		for _, d := range ds {
 			d.Replay = true
 		}
 	}
-	return ds
+	return ds, unread, err
 }
 
 func (p *partition) recordGap(got transport.Fetched) error {

@@ -16,7 +16,6 @@ import (
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/history"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
-	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 )
@@ -32,13 +31,9 @@ func (e *engine) process(ctx context.Context, r Record) error {
 	if err := e.checkEnvironment(r); err != nil {
 		return err
 	}
-	type position struct {
-		topic     string
-		partition int
-	}
-	watch, ok := e.watches.Load(position{r.Topic, r.Partition})
+	watch, ok := e.watches.Load(topicPartition{r.Topic, r.Partition})
 	if !ok {
-		watch, _ = e.watches.LoadOrStore(position{r.Topic, r.Partition}, newPartitionWatch(e.cfg))
+		watch, _ = e.watches.LoadOrStore(topicPartition{r.Topic, r.Partition}, newPartitionWatch(e.cfg))
 	}
 	j := &job{stop: ctx, work: ctx, parksStalls: true, watch: watch.(*crashWatch)}
 	if err := e.requireWorker(j); err != nil {
@@ -87,7 +82,13 @@ func (e *engine) deliver(ctx context.Context, m outbox.Message) error {
 
 func (e *engine) settleInTerm(j *job, r Record) error {
 	return e.terms.once(j, func(j *job) error {
-		d := e.reader.read(r)
+		var d *delivery
+		if err := e.faults.keepTrying(j, func() (err error) {
+			d, err = e.reader.read(j.stop, r)
+			return err
+		}); err != nil {
+			return err
+		}
 		e.terms.judgeAsOfRecentLoss(d, d.Time)
 		return e.settleOne(j, d)
 	})
@@ -176,7 +177,10 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 	if err := e.checkEnvironment(r); err != nil {
 		return false, err
 	}
-	d := e.reader.readAll([]transport.Record{transport.Record(r)})[0]
+	d, err := e.reader.readForeign(ctx, r)
+	if err != nil {
+		return false, fmt.Errorf("claim: %w", err)
+	}
 	fail := func(err error) (bool, error) { return false, fmt.Errorf("claim %q: %w", d.ID, err) }
 	if d.parking != nil && d.parking.Reason == state.DeadNoID {
 		return fail(ErrNoID)

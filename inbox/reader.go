@@ -1,12 +1,12 @@
 package inbox
 
 import (
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/decide"
 	"github.com/postroom/postroom/inbox/internal/schedule"
-	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
@@ -16,32 +16,48 @@ import (
 
 // A reader turns records into deliveries: it finds each one's id, route and claim.
 type reader struct {
-	consumer  string
-	routes    *routes
-	extract   Extractor
-	retention time.Duration
+	consumer   string
+	routes     *routes
+	extraction *extraction
+	retention  time.Duration
 }
 
 const (
-	extractorName = "the extractor"
 	// The nil UUID is what a producer sends when it forgot to make an id. Taken as an id, it would merge unrelated messages.
 	nilUUID = "00000000-0000-0000-0000-000000000000"
 	// noIDPrefix starts the id that a record without one is given.
 	noIDPrefix = "no-id:"
 )
 
-// readAll reads the records of a fetch, whose extractions share one goroutine.
-func (rd *reader) readAll(records []transport.Record) []*delivery {
-	ds, errs := make([]*delivery, len(records)), make([]error, len(records))
-	for i, r := range records {
-		ds[i] = rd.newDelivery(Record(r))
+// readAll reads the records of a fetch. After an error, which is an outage or that of ctx, it returns those before.
+func (rd *reader) readAll(ctx context.Context, records []transport.Record) ([]*delivery, error) {
+	ds := make([]*delivery, 0, len(records))
+	for len(ds) < len(records) {
+		rest := make([]*delivery, len(records)-len(ds))
+		for i, r := range records[len(ds):] {
+			rest[i] = rd.newDelivery(Record(r))
+		}
+		verdicts, err := rd.extraction.run(ctx, rest)
+		for i, verdict := range verdicts {
+			d := rest[i]
+			d.renamed = renamed(&d.raw, &d.Message)
+			rd.complete(d, verdict)
+			ds = append(ds, d)
+		}
+		if err != nil {
+			return ds, err
+		}
 	}
-	guard.Each(extractorName, len(ds), func(i int) error { return rd.extract(&ds[i].Message) }, func(i int, err error) { errs[i] = err })
-	for i, d := range ds {
-		d.renamed = renamed(&d.raw, &d.Message)
-		rd.complete(d, errs[i])
+	return ds, nil
+}
+
+// readForeign reads one record with the consumer's extractor.
+func (rd *reader) readForeign(ctx context.Context, r Record) (*delivery, error) {
+	ds, err := rd.readAll(ctx, []transport.Record{transport.Record(r)})
+	if err != nil {
+		return nil, err
 	}
-	return ds
+	return ds[0], nil
 }
 
 func renamed(r *Record, m *Message) bool {
@@ -51,18 +67,21 @@ func renamed(r *Record, m *Message) bool {
 }
 
 // read reads one record. It knows one that Deliver wrote, whatever the consumer's topics hold.
-func (rd *reader) read(r Record) *delivery {
+func (rd *reader) read(ctx context.Context, r Record) (*delivery, error) {
 	if r.Partition != -1 || r.Offset != -1 {
-		return rd.readAll([]transport.Record{transport.Record(r)})[0]
+		return rd.readForeign(ctx, r)
 	}
 	d := rd.newDelivery(r)
 	rd.complete(d, ExtractPostroom(&d.Message))
-	return d
+	return d, nil
 }
 
 // readParked reads a parked message afresh, as the extractor or the payload may have been fixed.
-func (rd *reader) readParked(row *inboxstore.Parked) *delivery {
-	d := rd.read(Record(row.Record()))
+func (rd *reader) readParked(ctx context.Context, row *inboxstore.Parked) (*delivery, error) {
+	d, err := rd.read(ctx, Record(row.Record()))
+	if err != nil {
+		return nil, err
+	}
 	if d.parking != nil && d.parking.Reason == state.DeadNoID {
 		d.parking, d.ID, d.claim.ID, d.entry.ID = nil, row.MessageID, row.MessageID, row.MessageID // a person has redriven it
 	}
@@ -70,7 +89,7 @@ func (rd *reader) readParked(row *inboxstore.Parked) *delivery {
 	if !row.Undecided && !row.Undecoded {
 		d.setDecoding(nil) // its claim is complete
 	}
-	return d
+	return d, nil
 }
 
 func (rd *reader) newDelivery(r Record) *delivery {

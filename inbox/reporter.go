@@ -68,6 +68,7 @@ func (r *reporter) settledAll(j *job, ds []*delivery, result Result) {
 
 func (r *reporter) count(j *job, d *delivery, result Result, p *decide.Parking) Outcome {
 	d.entry.Done, d.entry.Applied = true, result == Applied
+	d.endWait(nil)
 	o := Outcome{Consumer: r.consumer, Topic: d.Topic, MessageID: d.ID, Result: result, Time: d.Time, Replay: d.Replay}
 	if d.route != nil {
 		o.Type, o.Budget = d.route.Type, d.route.Retry.Budget

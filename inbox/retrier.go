@@ -72,6 +72,20 @@ func (r *retrier) releaseAfterFault(j *job, row *inboxstore.Parked, err error) {
 	r.release(j, row, pause)
 }
 
+// waitOutOutage gives back a message whose try took so long, and met an outage. It then pauses, so that the
+// flow's leases bound how often its other messages try.
+func (r *retrier) waitOutOutage(j *job, row *inboxstore.Parked, f *fault, took time.Duration) {
+	pause := min(4*r.cfg.PollInterval, time.Second)
+	r.faults.showFor(f, 2*(pause+took)+r.cfg.PollInterval)
+	r.releaseInOutage(j, row, f, pause)
+	wait.Sleep(j.stop, pause)
+}
+
+func (r *retrier) releaseInOutage(j *job, row *inboxstore.Parked, f *fault, after time.Duration) {
+	paid := !f.unread // the extractor comes before the retry budget
+	cleanUp(j.stop, r.log, func(ctx context.Context) error { return r.store.ReleaseInOutage(ctx, row.ID, after, paid) })
+}
+
 func neverRan(p *inboxstore.Parked) bool {
 	return p.Attempts == 0 && p.Redrives == 0 && p.Stalls == 0 && p.Operation == "" && !p.Undecided
 }
@@ -83,7 +97,11 @@ func (r *retrier) retry(j *job, row *inboxstore.Parked) (next *inboxstore.Parked
 
 // retryIn is retry for a chain's next message.
 func (r *retrier) retryIn(c *chain, j *job, row *inboxstore.Parked) (next *inboxstore.Parked, err error) {
-	d, work := c.moveTo(row), schedule.Retry
+	d, err := c.moveTo(j, row)
+	if err != nil {
+		return nil, err
+	}
+	work := schedule.Retry
 	if neverRan(row) {
 		work = schedule.Resume
 	}
@@ -152,11 +170,14 @@ func (r *retrier) handOver(j *job, d *delivery) (bool, error) {
 	return true, nil
 }
 
-func (r *retrier) read(row *inboxstore.Parked) *delivery {
-	d := r.reader.readParked(row)
+func (r *retrier) read(j *job, row *inboxstore.Parked) (*delivery, error) {
+	d, err := r.reader.readParked(j.stop, row)
+	if err != nil {
+		return nil, err
+	}
 	notes.Of(&d.Message).Since = row.Since
 	r.terms.judgeAsOfRecentLoss(d, row.Since)
-	return d
+	return d, nil
 }
 
 // postpone deals with a retry that its budget cannot pay for until after refill.
@@ -178,8 +199,8 @@ func (r *retrier) withFollowers(j *job, first *delivery) ([]*delivery, error) {
 	}
 	rows, err := r.store.Followers(j.stop, first.row, group.Size-1, schedule.MaxBatchBytes)
 	for i := range rows {
-		d := r.read(&rows[i])
-		if d.row.State != state.Queued || !neverRan(d.row) || !group.Admits(d.entry.Group) || d.tooNew || r.leftBehind.suspects(d.ID) ||
+		d, unread := r.read(j, &rows[i])
+		if unread != nil || d.row.State != state.Queued || !neverRan(d.row) || !group.Admits(d.entry.Group) || d.tooNew || r.leftBehind.suspects(d.ID) ||
 			d.mustPark(time.Now()) {
 			break
 		}

@@ -60,7 +60,7 @@ func (r *runner) run(j *job, first *delivery, b batch) (runResult, error) {
 		result.step = repeats.Next(f, decide.Run{Messages: len(result.ran), Outage: r.faults.outages.Load() != outages,
 			Classifiers: result.ran[max(f.Culprit, 0)].route.Retry.Classifiers})
 		switch result.step {
-		case decide.ParkMessages, decide.SplitBatch, decide.WaitForDeployment:
+		case decide.ParkMessages, decide.SplitBatch, decide.WaitForDeployment, decide.WaitForDependency:
 			return result, nil
 		case decide.WaitForDatabase:
 			return runResult{}, fmt.Errorf("the database was out of reach: %w", f.Err)

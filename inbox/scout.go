@@ -43,7 +43,7 @@ func (p *partition) makeRoom() time.Duration {
 func (p *partition) lookAhead() (pause time.Duration) {
 	x, scout, now := p.all.dispatcher, p.all.scout, time.Now()
 	pause = min(lookEvery, p.all.cfg.PollInterval)
-	if p.all.faults.describe(false) != "" { // in an outage every handler looks slow
+	if p.all.faults.halted() { // in an outage every handler looks slow
 		return pause
 	}
 	var read bool
@@ -65,11 +65,17 @@ func (p *partition) lookAhead() (pause time.Duration) {
 		p.ahead.readAt = time.Now().Add(lookAtEndEvery)
 		return pause
 	}
-	ds := p.read(got.Records)
+	ctx, cancel := context.WithTimeout(p.job.stop, p.all.cfg.DatabaseTimeout)
+	defer cancel()
+	ds, unread, _ := p.read(ctx, got.Records) // the partition reports an outage when it gets there
 	for _, d := range ds {
 		d.entry.Park = d.parking != nil
 	}
 	x.change(func(s *scheduler) { s.Saw(p.queue, ds) })
+	if len(unread) > 0 {
+		p.ahead.next, p.ahead.readAt = unread[0].Offset, time.Now().Add(lookAtEndEvery)
+		return pause
+	}
 	p.ahead.next = got.Next
 	return 0
 }

@@ -30,7 +30,10 @@ func (s stepper) Process(ctx context.Context, r Record, noDeadline bool) (outcom
 		return outcome, s.wrap(err)
 	}
 	r.Topic = s.routes.full(r.Topic)
-	d := s.reader.read(r)
+	d, err := s.reader.read(ctx, r)
+	if err != nil {
+		return outcome, s.wrap(err)
+	}
 	d.noDeadline = noDeadline
 	err = s.settleOne(&job{stop: ctx, work: ctx, failFast: true, settled: func(o Outcome) { outcome = o }}, d)
 	return outcome, s.wrap(err)
@@ -53,7 +56,10 @@ func (s stepper) Retry(ctx context.Context) (outcomes []Outcome, err error) {
 		for row != nil {
 			seen = append(seen, row.ID)
 			next, err := s.retrier.retry(j, row)
-			if err != nil {
+			if f := outageIn(err); f != nil {
+				s.retrier.releaseInOutage(j, row, f, 0)
+				outcomes = append(outcomes, Outcome{Consumer: s.name, Topic: row.Topic, MessageID: row.MessageID, Result: stepwise.Unavailable})
+			} else if err != nil {
 				s.retrier.release(j, row, 0)
 				return outcomes, s.wrap(err)
 			}

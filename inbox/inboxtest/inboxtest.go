@@ -69,21 +69,32 @@ func (c *Consumer) record(m outbox.Message) inbox.Record {
 // Deliver gives the inbox a message as the relay would send it, and returns what became of it.
 func (c *Consumer) Deliver(m outbox.Message) inbox.Outcome {
 	c.t.Helper()
-	outcome, err := c.stepper.Process(c.t.Context(), c.record(m), false)
+	return c.process(c.record(m))
+}
+
+// Unavailable is the result of a delivery or a retry that met [inbox.ErrUnavailable], where a running consumer would wait.
+// Nothing has changed, so end the outage and repeat the call.
+const Unavailable inbox.Result = stepwise.Unavailable
+
+func (c *Consumer) process(r inbox.Record) inbox.Outcome {
+	c.t.Helper()
+	outcome, err := c.stepper.Process(c.t.Context(), r, false)
+	if errors.Is(err, inbox.ErrUnavailable) {
+		c.t.Logf("inboxtest: %v", err)
+		return inbox.Outcome{Topic: r.Topic, Result: Unavailable}
+	}
 	c.must(err)
 	return outcome
 }
 
-// DeliverRecord is [Consumer.Deliver] for another producer's record, which goes through Config.Extract.
+// DeliverRecord is [Consumer.Deliver] for another producer's record, which goes through the inbox's extractor.
 // An Offset of zero is replaced by a new one.
 func (c *Consumer) DeliverRecord(r inbox.Record) inbox.Outcome {
 	c.t.Helper()
 	if r.Offset == 0 {
 		r.Offset = c.offset.Add(1)
 	}
-	outcome, err := c.stepper.Process(c.t.Context(), r, false)
-	c.must(err)
-	return outcome
+	return c.process(r)
 }
 
 // Retry runs the next attempt of each message that is retrying or waiting, as if it were due.

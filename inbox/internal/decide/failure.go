@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/postroom/postroom/internal/run/task"
+	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -41,6 +42,9 @@ func (f *Failure) Waiting() *task.Waiting {
 	w, _ := errors.AsType[*task.Waiting](f.Err)
 	return w
 }
+
+// Unavailable reports whether the handler or its codec met an outage of something that it needs.
+func (f *Failure) Unavailable() bool { return errors.Is(f.Err, outbox.ErrUnavailable) }
 
 // A TxState is what the inbox found when it took a transaction back from the handlers.
 type TxState int

@@ -24,6 +24,8 @@ const (
 	WaitForDatabase
 	// WaitForDeployment parks the message as [Stall] says, until a person fixes it or the deployment.
 	WaitForDeployment
+	// WaitForDependency keeps the message where it is, until what its code needs is available again.
+	WaitForDependency
 )
 
 const (
@@ -64,7 +66,9 @@ func (r *Repeats) Next(f *Failure, run Run) Step {
 		// The cause is left out of the chain, or it would be taken for an outage again.
 		f.Err = errors.New("the handler keeps losing its database connection, or leaves rows open: " + f.Err.Error())
 		return blame
-	case f.Waiting() != nil, errors.Is(f.Err, outbox.ErrUndecodable):
+	case f.Unavailable() && run.Messages == 1:
+		return WaitForDependency
+	case f.Unavailable(), f.Waiting() != nil, errors.Is(f.Err, outbox.ErrUndecodable):
 		return blame
 	}
 	switch retry.Classify(f.Err, run.Classifiers...).Class {

@@ -29,7 +29,7 @@ func (g Group) Admits(other Group) bool { return g.Shared() && g == other }
 // NoRoute is the route of a message that has no handler here.
 const NoRoute = 0
 
-// An Entry is what the scheduler knows of a message. Whoever has the message in a [Turn] may change the booleans.
+// An Entry is what the scheduler knows of a message. Whoever has the message in a [Turn] may change Waits and the booleans.
 type Entry struct {
 	ID     string
 	Key    KeyID

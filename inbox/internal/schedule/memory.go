@@ -25,6 +25,23 @@ func (s *Scheduler[M]) MayBlock(p *Partition[M]) bool {
 	return p.topic.blockedBytes+p.fetchedBytes <= s.topicShare()/2
 }
 
+// Outage notes that messages of p have begun to wait for an outage, or with -1 that it is over.
+func (s *Scheduler[M]) Outage(p *Partition[M], n int) { p.topic.outages += n }
+
+// SetUnread says how many bytes of fetched records an outage keeps p from reading.
+func (s *Scheduler[M]) SetUnread(p *Partition[M], bytes int) {
+	s.Outage(p, min(bytes, 1)-min(p.unreadBytes, 1))
+	s.charge(p, bytes-p.unreadBytes, bytes-p.unreadBytes)
+	p.unreadBytes = bytes
+}
+
+// fullOfWaiting bounds what an outage blocks, as that is not known before a fetch. The partitions that have met it
+// stop at half of their topic's share, which leaves the rest for finding out about the others.
+func (s *Scheduler[M]) fullOfWaiting(p *Partition[M]) bool {
+	t := p.topic
+	return t.outages > 0 && (t.blockedBytes >= s.topicShare() || p.blockedBytes > 0 && 2*t.blockedBytes >= s.topicShare())
+}
+
 func full(bytes, blocked, limit int) bool { return bytes+min(blocked, limit/2) >= limit }
 
 // Topics have equal shares of the budget, and a topic's partitions equal shares of that.
@@ -48,7 +65,7 @@ const (
 func (s *Scheduler[M]) lack(p *Partition[M]) (_ lack, held int) {
 	topic, budget := full(p.topic.bytes, p.topic.blockedBytes, s.topicShare()), full(s.bytes, s.blockedBytes, s.limits.MaxBufferedBytes)
 	switch {
-	case p.bytes >= s.share(p), p.offsets.tracked >= MaxTracked,
+	case p.bytes >= s.share(p), p.offsets.tracked >= MaxTracked, s.fullOfWaiting(p),
 		(topic || budget) && 2*(p.bytes-p.blockedBytes) >= s.share(p): // so its own backlog moves aside before another's
 		return partitionFull, p.bytes
 	case topic:

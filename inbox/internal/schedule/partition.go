@@ -20,6 +20,8 @@ type Partition[M Message] struct {
 
 	// bytes is what it holds. Of that, blockedBytes is in blocked, and fetchedBytes has yet to be added.
 	bytes, blockedBytes, fetchedBytes int
+	// unreadBytes, which count among blockedBytes, are fetched records that an outage keeps from being read.
+	unreadBytes int
 	// reserves is whether the room that it wants is for a fetch right now.
 	reserves bool
 	// fetched is the offset after the last fetch, and ahead has samples of what was seen beyond it.
@@ -62,6 +64,7 @@ func (s *Scheduler[M]) Close(p *Partition[M]) {
 			s.dequeue(k)
 		}
 	}
+	s.SetUnread(p, 0)
 	s.charge(p, -p.bytes, -p.blockedBytes)
 	t := p.topic
 	t.partitions, s.partitions = without(t.partitions, p), without(s.partitions, p)
@@ -124,13 +127,18 @@ func (s *Scheduler[M]) wait(k *key[M], now time.Time) {
 // Recheck lets the keys go on whose messages have stopped waiting for something outside.
 func (s *Scheduler[M]) Recheck(now time.Time) {
 	for _, p := range s.partitions {
-		blocked := p.blocked
-		p.blocked = nil
-		s.charge(p, 0, -p.blockedBytes)
-		for _, k := range blocked {
-			k.blocked = false
-			s.wait(k, now)
-		}
+		s.RecheckIn(p, now)
+	}
+}
+
+// RecheckIn is [Scheduler.Recheck] for one partition.
+func (s *Scheduler[M]) RecheckIn(p *Partition[M], now time.Time) {
+	blocked := p.blocked
+	p.blocked = nil
+	s.charge(p, 0, p.unreadBytes-p.blockedBytes)
+	for _, k := range blocked {
+		k.blocked = false
+		s.wait(k, now)
 	}
 }
 

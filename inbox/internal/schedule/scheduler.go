@@ -69,6 +69,8 @@ type topic[M Message] struct {
 	requests *Partition[M]
 	// bytes is what its partitions hold, but for blockedBytes in keys that wait for something outside.
 	bytes, blockedBytes int
+	// outages counts those that its messages wait for.
+	outages int
 }
 
 // A Flow is the messages of one topic that go to one handler.

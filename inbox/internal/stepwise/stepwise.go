@@ -50,3 +50,6 @@ func Of[R, O any, I Inbox[R, O]](inbox I) (pgtx.DB, Consumer[R, O]) {
 	l := inbox.link()
 	return l.db, l.consumer
 }
+
+// Unavailable is the result of a step that met an outage, and changed nothing.
+const Unavailable = "unavailable"

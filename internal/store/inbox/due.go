@@ -102,6 +102,17 @@ func (r *Replica) Release(ctx context.Context, id int64, wait time.Duration) err
 	return r.exec(ctx, releaseSQL, id, r.id, interval(wait))
 }
 
+const releaseInOutageSQL = `UPDATE postroom.parked SET lease = NULL, due_at = now() + $3::text::interval,
+	stalls = greatest(stalls, ($4 AND attempts > forgiven)::integer),
+	first_failed_at = CASE WHEN first_failed_at IS NOT NULL THEN now() END
+WHERE id = $1 AND lease = $2`
+
+// ReleaseInOutage is [Replica.Release] for a message that has met an outage, after which its time for retries starts
+// again. If the retry budget has paid for this run, the message counts as stalled, so that its next run is free.
+func (r *Replica) ReleaseInOutage(ctx context.Context, id int64, wait time.Duration, paid bool) error {
+	return r.exec(ctx, releaseInOutageSQL, id, r.id, interval(wait), paid)
+}
+
 const keepSQL = `UPDATE postroom.parked SET due_at = now() + $3::text::interval, stalls = greatest(stalls, 1)
 WHERE id = $1 AND lease = $2`
 
