@@ -12,6 +12,7 @@ import (
 	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/relay/relayadmin"
 	"github.com/postroom/postroom/internal/store/session"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // heldKind is the messages that the relay put aside.
@@ -69,9 +70,9 @@ func (heldKind) waiters(tx *session.Tx, row cases.Row) (cases.Waiters, error) {
 	return relayadmin.Behind(tx, row, m)
 }
 
-// heldHeaders shows even headers that are not an object of strings, since that may be why the message is held.
+// heldHeaders shows even headers that are malformed, since that may be why the message is held.
 func heldHeaders(stored string) []Header {
-	var object map[string]string
+	var object wire.Headers
 	if json.Unmarshal([]byte(stored), &object) != nil {
 		return []Header{{Bytes("(malformed)"), Bytes(stored)}}
 	}

@@ -241,6 +241,7 @@ func TestOddBytes_AreParkedAndComeBackUnchanged(t *testing.T) {
 		WHERE postroom.inbox_unpack(i.id) = p.message_id`)
 	w.want(len(records), `SELECT count(*) FROM postroom.outbox`)
 	w.want(1, `SELECT count(*) FROM postroom.outbox WHERE headers->>'postroom_dead_omitted' = 'payload'`)
+	w.want(1, `SELECT count(*) FROM postroom.outbox WHERE decode(headers->'traceparent'->>'base64', 'base64') = $1`, []byte(odd))
 	w.act(w.store.Redrive, testenv.All[int64](w.Database, `SELECT id FROM postroom.parked`)...)
 	w.nothingParked()
 	stop()

@@ -9,7 +9,7 @@ import (
 // WithHeader returns a context whose messages get this header, unless they set it themselves. Operations that are
 // submitted with it keep the header for their calls, lookups and hooks. An empty value stops a header from travelling.
 //
-// Enqueue and Submit refuse Postroom's own headers, more than 16, and a value that is not text of at most 4 KiB.
+// Enqueue and Submit refuse Postroom's own headers, more than 16, and a value of over 4 KiB.
 func WithHeader(ctx context.Context, name, value string) context.Context {
 	return task.WithBaggage(ctx, task.Baggage{Headers: map[string]string{name: value}})
 }

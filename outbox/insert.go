@@ -2,11 +2,11 @@ package outbox
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // A row is a message that has been checked.
@@ -166,7 +166,7 @@ func headersJSON(headers map[string]string) string {
 	if len(headers) == 0 {
 		return ""
 	}
-	b, _ := json.Marshal(headers) // a map of strings always marshals
+	b, _ := wire.Headers(headers).MarshalJSON() // strings always marshal
 	return string(b)
 }
 

@@ -30,7 +30,7 @@ type Message struct {
 	Version int
 	// ContentType is the payload's media type, if it is to be sent.
 	ContentType string
-	// Headers are sent as they are. Names and values are UTF-8 without NUL.
+	// Headers are sent as they are. Names are UTF-8, and values may hold any bytes.
 	Headers map[string]string
 	// DeliverAt keeps the message back until then. KeyOrder covers it only once it is due.
 	DeliverAt time.Time
@@ -137,9 +137,6 @@ func checkHeaders(headers map[string]string) string {
 			if _, err := time.Parse(time.RFC3339Nano, value); err != nil {
 				return fmt.Sprintf("has a %q that is not an RFC 3339 time", name)
 			}
-		}
-		if !utf8.ValidString(value) || strings.IndexByte(value, 0) >= 0 {
-			return fmt.Sprintf("has a value for %q that is not UTF-8 without NUL; encode it, say as base64", name)
 		}
 	}
 	return ""

@@ -63,7 +63,7 @@ func (f fixture) begin() *sqlx.Tx {
 func (f fixture) fromSQL(m outbox.Message) (id string, err error) {
 	var headers sql.NullString
 	if m.Headers != nil {
-		b, _ := json.Marshal(m.Headers)
+		b, _ := json.Marshal(wire.Headers(m.Headers))
 		headers = sql.NullString{String: string(b), Valid: true}
 	}
 	err = pgtx.Run(f.t.Context(), f.db, func(tx *sqlx.Tx) error {
@@ -201,8 +201,7 @@ func TestBadMessagesAreRefusedBeforeAnySQL(t *testing.T) {
 		{header("message_id", "v"), "Headers", "headers"},
 		{header("ce_eventversion", "01"), "Headers", "headers"},
 		{header("ce_deadline", "tomorrow"), "Headers", "headers"},
-		{header("h", "secret\x00"), "Headers", ""},
-		{header("h", "secret\xff"), "Headers", ""},
+		{header("ce_deadline", "secret\xff"), "Headers", "headers"},
 		{header("h", strings.Repeat("v", 1<<20)), "Headers", "payload"},
 		{outbox.Message{Topic: "t", Headers: tooMany}, "Headers", "headers"},
 		{outbox.Message{Topic: "t", Key: make([]byte, 1<<20)}, "Key", "payload"},

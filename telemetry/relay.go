@@ -138,7 +138,7 @@ func looksSampled(headers []byte) bool {
 }
 
 func originOf(headers []byte) trace.SpanContext {
-	var h map[string]string
+	var h wire.Headers
 	if json.Unmarshal(headers, &h) != nil {
 		return trace.SpanContext{}
 	}

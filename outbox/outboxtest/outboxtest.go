@@ -100,7 +100,7 @@ func (o *Outbox) read(query string) (msgs []outbox.Message) {
 			headers []byte
 		)
 		o.must(rows.Scan(&due, &seq, &m.Topic, &m.Key, &m.Payload, &m.ID, &m.Type, &headers))
-		o.must(json.Unmarshal(headers, &m.Headers))
+		o.must(json.Unmarshal(headers, (*wire.Headers)(&m.Headers)))
 		// Enqueue has checked these, and an absent one parses to the zero value.
 		m.Version, _ = strconv.Atoi(m.Headers[wire.Version])
 		m.Deadline, _ = time.Parse(time.RFC3339Nano, m.Headers[wire.Deadline])

@@ -49,7 +49,7 @@ type Message struct {
 	Key, Payload []byte
 	// ID and Type are UTF-8. Type may be empty.
 	ID, Type []byte
-	// Headers is the message's own headers as a JSON object of strings, or nil.
+	// Headers is the message's own headers as a JSON object, or nil. A value is a string, or {"base64": "..."}.
 	Headers []byte
 	// Time is when the message was enqueued, or fell due, by the database's clock.
 	Time time.Time

@@ -18,9 +18,9 @@ import (
 // Its maps are shared, and so are never changed.
 type Baggage struct {
 	// Correlation names the conversation, and Causation the message that led here. Either may be empty.
-	Correlation string            `json:"correlation,omitempty"`
-	Causation   string            `json:"causation,omitempty"`
-	Headers     map[string]string `json:"headers,omitempty"`
+	Correlation string       `json:"correlation,omitempty"`
+	Causation   string       `json:"causation,omitempty"`
+	Headers     wire.Headers `json:"headers,omitempty"`
 	// Settings and Role are for the transactions of hooks and local operations. They do not leave the database.
 	Settings map[string]string `json:"settings,omitempty"`
 	Role     string            `json:"role,omitempty"`
@@ -107,12 +107,12 @@ func (b Baggage) Check() error {
 		if err := CheckPropagated(name); err != nil {
 			return err
 		}
-		if !isValue(value) {
-			return fmt.Errorf("header %q cannot be propagated: its value must be UTF-8 without NUL, of at most %d bytes", name, MaxBaggageValue)
+		if len(value) > MaxBaggageValue {
+			return fmt.Errorf("header %q cannot be propagated: its value must be of at most %d bytes", name, MaxBaggageValue)
 		}
 	}
 	for name, value := range b.Settings {
-		if !isValue(value) {
+		if len(value) > MaxBaggageValue || !wire.IsText(value) {
 			return fmt.Errorf("the tenant must be UTF-8 without NUL, of at most %d bytes", MaxBaggageValue)
 		}
 		if !strings.Contains(name, ".") { // or a header could set one of the server's own
@@ -120,10 +120,6 @@ func (b Baggage) Check() error {
 		}
 	}
 	return nil
-}
-
-func isValue(s string) bool {
-	return len(s) <= MaxBaggageValue && utf8.ValidString(s) && !strings.ContainsRune(s, 0)
 }
 
 // IsName reports whether s is empty, or could be a message id.
@@ -142,7 +138,8 @@ func CheckPropagated(names ...string) error {
 			return fmt.Errorf("the name of a header to propagate must be text of 1 to %d bytes, without control characters", wire.MaxName)
 		case lower == wire.CorrelationID, lower == wire.CausationID:
 			return fmt.Errorf("header %q travels by itself; leave it out", name)
-		case lower == wire.MessageID, lower == wire.ContentType, strings.HasPrefix(lower, "ce_"), strings.HasPrefix(lower, "postroom_"):
+		case lower == wire.MessageID, lower == wire.ContentType, strings.HasPrefix(lower, "ce_"), strings.HasPrefix(lower, "postroom_"),
+			lower == "__value_schema_id", lower == "__key_schema_id":
 			return fmt.Errorf("header %q describes one message, and cannot be propagated", name)
 		}
 	}
@@ -154,7 +151,7 @@ func (b Baggage) Encode() []byte {
 	if b.Empty() {
 		return nil
 	}
-	encoded, _ := json.Marshal(b) // text always encodes
+	encoded, _ := json.Marshal(b) // strings always encode
 	return encoded
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // A Store is one of Postroom's schemas.
@@ -62,7 +63,7 @@ func Schemas(ctx context.Context, db pgtx.DB) ([]Store, error) {
 type Message struct {
 	Topic, ID, Type string
 	Key, Payload    []byte
-	Headers         map[string]string
+	Headers         wire.Headers
 	Time            time.Time
 }
 

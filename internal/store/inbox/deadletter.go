@@ -8,7 +8,6 @@ import (
 
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/wire"
-	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/outbox"
 )
 
@@ -45,8 +44,12 @@ func (r *Replica) copyDeadLetter(s step, e *Entry, p *Parking) error {
 		switch h.Name {
 		case "", wire.MessageID, wire.ID, wire.Type, wire.Time, wire.SpecVersion, wire.Version, wire.Deadline, wire.AfterHeader:
 		default:
-			name, value := Name(h.Name), text.Storable(string(h.Value), 4*len(h.Value)+4)
-			if err := s.fit(&name, &value); err != nil {
+			name, value := Name(h.Name), string(h.Value)
+			texts := []*string{&name}
+			if wire.IsText(value) { // other bytes are stored in base64, which any encoding holds
+				texts = append(texts, &value)
+			}
+			if err := s.fit(texts...); err != nil {
 				return err
 			}
 			m.Headers[name] = value

@@ -99,17 +99,21 @@ func FuzzOwnHeaders(f *testing.F) {
 func TestOwnHeaders_ShortcutAndLibraryAgree(t *testing.T) {
 	t.Parallel()
 	for object, want := range map[string]string{
-		`{}`:                        "",
-		` { } `:                     "",
-		`{"b": "1", "a": ""}`:       "b=1 a= ",
-		`{"b":"1","q\"":"\u00e9"} `: `b=1 q"=é `,
-		`{"a":null}`:                "not a JSON object",
-		`{"a":{"b":"c"}}`:           "not a JSON object",
-		`{"a":"b",}`:                "not a JSON object",
-		`{"a":"b"}x`:                "not a JSON object",
-		`{"a":"b"`:                  "not a JSON object",
-		`["a","b"]`:                 "not a JSON object",
-		`}`:                         "not a JSON object",
+		`{}`:                                "",
+		` { } `:                             "",
+		`{"b": "1", "a": ""}`:               "b=1 a= ",
+		`{"b":"1","q\"":"\u00e9"} `:         `b=1 q"=é `,
+		`{"a":{"base64":"AP\n8="},"b":"c"}`: "a=\x00\xff b=c ",
+		`{"a":{"base64":"AP8"}}`:            "not a JSON object",
+		`{"a":{"base64":null}}`:             "not a JSON object",
+		`{"a":{"base64":"","b":""}}`:        "not a JSON object",
+		`{"a":null}`:                        "not a JSON object",
+		`{"a":{"b":"c"}}`:                   "not a JSON object",
+		`{"a":"b",}`:                        "not a JSON object",
+		`{"a":"b"}x`:                        "not a JSON object",
+		`{"a":"b"`:                          "not a JSON object",
+		`["a","b"]`:                         "not a JSON object",
+		`}`:                                 "not a JSON object",
 	} {
 		var got string
 		add := func(name, value []byte) error {

@@ -19,7 +19,7 @@ type ownHeaders struct {
 	last []byte
 }
 
-var errHeaders = errors.New("the message's headers are not a JSON object of strings; discard it and enqueue it again")
+var errHeaders = errors.New(`the message's headers are not a JSON object of strings and {"base64": "..."}; discard it and enqueue it again`)
 
 func (o *ownHeaders) same(object []byte) bool { return bytes.Equal(object, o.last) }
 
@@ -55,7 +55,7 @@ func (o *ownHeaders) add(name, value []byte) error {
 	return nil
 }
 
-// decodeObject calls add for each member of a JSON object of strings, in order.
+// decodeObject calls add for each member of a JSON object of [wire.Headers], in order.
 func decodeObject(object []byte, add func(name, value []byte) error) error {
 	d := json.NewDecoder(bytes.NewReader(object))
 	if open, _ := d.Token(); open != json.Delim('{') || !json.Valid(object) {
@@ -63,9 +63,8 @@ func decodeObject(object []byte, add func(name, value []byte) error) error {
 	}
 	for d.More() {
 		name, _ := d.Token() // valid JSON gives no error, and only strings as names
-		token, _ := d.Token()
-		value, ok := token.(string)
-		if !ok {
+		var value wire.HeaderValue
+		if d.Decode(&value) != nil {
 			return errHeaders
 		}
 		if err := add([]byte(name.(string)), []byte(value)); err != nil {
