@@ -22,7 +22,8 @@
 //
 // NoSilence: whatever is stuck shows in the log and in `postroom status`, with its cause.
 //
-// An outage of PostgreSQL or Kafka, a stop and a rebalance cost no attempts and make no dead letters,
+// An outage of PostgreSQL or Kafka, one that [ErrUnavailable] reports, a stop and a rebalance
+// cost no attempts and make no dead letters,
 // unless a business deadline passes meanwhile.
 //
 // Run keeps its positions in the database. So EffectOnce and KeyOrder also hold after that is restored or fails over,
