@@ -7,6 +7,7 @@ import (
 
 	"github.com/postroom/postroom/inbox/internal/decide"
 	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/extract"
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/transport"
@@ -23,8 +24,7 @@ type reader struct {
 }
 
 const (
-	// The nil UUID is what a producer sends when it forgot to make an id. Taken as an id, it would merge unrelated messages.
-	nilUUID = "00000000-0000-0000-0000-000000000000"
+	nilUUID = extract.NilUUID
 	// noIDPrefix starts the id that a record without one is given.
 	noIDPrefix = "no-id:"
 )
