@@ -25,6 +25,8 @@ type Published struct {
 	Messages []*Message
 	// Start and End are when the request was made and answered.
 	Start, End time.Time
+	// Outbox and Entry are as in [Status].
+	Outbox, Entry string
 }
 
 // Held counts messages of one topic that were held for one reason.
@@ -34,12 +36,24 @@ type Held struct {
 	Count  int
 }
 
-// Status is how a relay stands.
+// Status is how a relay stands, or one outbox of a fleet.
 type Status struct {
 	// Active is true while it holds the lease.
 	Active bool
 	// Fault is why it cannot work, or nil. A held message is no fault.
 	Fault error
+
+	// The rest is set only by a fleet.
+
+	// Outbox is the outbox's name, and Entry that of the list's entry which names it or whose pattern found it.
+	// A pattern has a status of its own, with both the same, until it has been searched and while that fails.
+	Outbox, Entry string
+	// Database is the name of the first entry that shares the outbox's connections.
+	Database string
+	// DatabaseDown means that Fault is the whole database's.
+	DatabaseDown bool
+	// Removed means that the fleet no longer has this status.
+	Removed bool
 }
 
 // A Message is a row of the outbox. Its bytes belong to the relay: do not change or keep them.
