@@ -75,6 +75,11 @@ func NewConnector(url string, cfg Config) (*Connector, error) {
 // String names the first host and the database, for logs.
 func (c *Connector) String() string { return c.name }
 
+// Same reports whether c and other were made from one URL, and so reach one database as one role. Two nils are the same.
+func (c *Connector) Same(other *Connector) bool {
+	return c == other || c != nil && other != nil && c.url == other.url
+}
+
 // GoString keeps the password out of %#v.
 func (c *Connector) GoString() string { return "pgio.Connector(" + c.name + ")" }
 

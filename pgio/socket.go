@@ -111,6 +111,27 @@ type socket struct {
 	deadline atomic.Pointer[time.Time] // the one that lib/pq set, for connecting
 	moved    atomic.Uint64             // counts progress in either direction, since COPY reads while it writes
 	broken   atomic.Bool
+
+	// While withholding, writes are collected in withheld.
+	writing     sync.Mutex
+	withholding bool
+	withheld    []byte
+}
+
+// withhold keeps writes back until release.
+func (s *socket) withhold() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.withholding = true
+}
+
+func (s *socket) release() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if len(s.withheld) > 0 {
+		_, _ = s.write(s.withheld) // a failure closes the socket, which the reader sees
+	}
+	s.withholding, s.withheld = false, s.withheld[:0]
 }
 
 func (s *socket) serve(ctx context.Context) { s.call.Store(&ctx) }
@@ -133,7 +154,17 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 }
 
-func (s *socket) Write(p []byte) (written int, err error) {
+func (s *socket) Write(p []byte) (int, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.withholding {
+		s.withheld = append(s.withheld, p...)
+		return len(p), nil
+	}
+	return s.write(p)
+}
+
+func (s *socket) write(p []byte) (written int, err error) {
 	for w := s.newWatch(); ; {
 		_ = s.SetWriteDeadline(time.Now().Add(tick))
 		n, err := s.Conn.Write(p[written:])

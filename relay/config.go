@@ -47,6 +47,8 @@ type Config struct {
 	Observer Observer
 }
 
+var errDirectWithoutDoorbell = errors.New("a direct address is only for notifications, which NoDoorbell turns off; drop one of them")
+
 func (c Config) checked() (Config, error) {
 	for _, d := range []struct {
 		name         string
@@ -66,7 +68,7 @@ func (c Config) checked() (Config, error) {
 		return c, fmt.Errorf("the Owner must be at most %d bytes of UTF-8 without NUL", wire.MaxName)
 	}
 	if c.NoDoorbell && c.Direct != nil {
-		return c, errors.New("a direct address is only for notifications, which NoDoorbell turns off; drop one of them")
+		return c, errDirectWithoutDoorbell
 	}
 	c.Lease = cmp.Or(c.Lease, 5*time.Second)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 5*time.Second)
@@ -85,13 +87,21 @@ type intervals struct {
 	maintenance time.Duration
 	// routes is for the cluster while all is well.
 	routes time.Duration
-	// slowPoll is for the outbox's unread ranges while notifications arrive, and fullScan for all of the outbox.
+	// alignRoutes has all terms look at the same moments, so that their requests can be joined.
+	alignRoutes bool
+	// slowPoll, unless zero, is for the outbox's unread ranges while notifications arrive, and fullScan for all of the outbox.
 	slowPoll, fullScan time.Duration
 	// statement is the first limit on a call to the database. It doubles while calls time out.
 	statement time.Duration
+	// lockWait, unless zero, is how long a call waits for a lock before it gives its connection back.
+	lockWait time.Duration
+	// keepAlive, unless zero, is how often an idle writer makes an empty write, so that a broken connection shows.
+	keepAlive time.Duration
+	// spare is how long a fleet keeps an unused connection beyond a database's two.
+	spare time.Duration
 }
 
 var defaultIntervals = intervals{
 	maintenance: 500 * time.Millisecond, routes: 4 * time.Second,
-	slowPoll: time.Second, fullScan: 5 * time.Minute, statement: 15 * time.Second,
+	slowPoll: time.Second, fullScan: 5 * time.Minute, statement: 15 * time.Second, keepAlive: 30 * time.Second,
 }

@@ -23,6 +23,7 @@ type dispatcher struct {
 	session  transport.Session
 	stats    *stats.Recorder
 	observer Observer
+	memory   *account
 	wake     signals
 	sends    sync.WaitGroup
 
@@ -51,6 +52,7 @@ func (d *dispatcher) update(event func(p *plan.Planner, now time.Time)) {
 	defer d.mu.Unlock()
 	now := time.Now()
 	event(d.planner, now)
+	d.memory.settle(d.planner)
 	if d.ctx.Err() != nil {
 		return
 	}

@@ -17,22 +17,28 @@ type gate struct {
 	history *history.Watcher
 	session transport.Session
 	monitor *monitor
+	// shut, if set, reports whether a term would only fail, for a reason that is reported already.
+	shut func() bool
 }
 
 // run keeps the pulse, and a standby's readiness true. The lease keeper and the terms report a failing database.
 func (g *gate) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		// A term cannot begin during a check, so a silent one must not outlast the lease keeper's.
-		bounded, cancel := context.WithTimeout(ctx, g.cfg.renewTimeout())
-		s, err := g.history.Check(bounded)
-		if cancel(); err == nil {
-			g.judge(ctx, s)
-		}
+		g.check(ctx)
 		wait.Sleep(ctx, history.Every)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignWithin)
 	defer cancel()
 	_ = g.history.Leave(ctx) // or else it counts as having died
+}
+
+func (g *gate) check(ctx context.Context) {
+	// A term cannot begin during a check, so a silent one must not outlast the lease keeper's.
+	bounded, cancel := context.WithTimeout(ctx, g.cfg.renewTimeout())
+	s, err := g.history.Check(bounded)
+	if cancel(); err == nil {
+		g.judge(ctx, s)
+	}
 }
 
 // judge reports whether the relay may publish.
@@ -52,6 +58,9 @@ var errClosed = errors.New("the gate is closed")
 
 // permit returns why a term may begin under l, or [errClosed].
 func (g *gate) permit(ctx context.Context, l *lease) (relaystore.Permit, error) {
+	if g.shut != nil && g.shut() {
+		return relaystore.Permit{}, errClosed
+	}
 	s, err := g.history.Check(ctx)
 	if err != nil {
 		return relaystore.Permit{}, fmt.Errorf("check the database's history: %w", err)

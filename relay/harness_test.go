@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -79,6 +80,7 @@ func (openFunc) Close()                         {}
 // A running relay.
 type running struct {
 	*relay.Relay
+	probes http.Handler
 	stop   func()
 	active atomic.Bool
 	faults atomic.Int64 // changes of status to one with a fault
@@ -97,7 +99,7 @@ func (r *running) StatusChanged(s relay.Status) {
 
 func (r *running) probe(path string) (ok bool, body string) {
 	rec := httptest.NewRecorder()
-	r.Probes().ServeHTTP(rec, httptest.NewRequestWithContext(context.Background(), http.MethodGet, path, nil))
+	r.probes.ServeHTTP(rec, httptest.NewRequestWithContext(context.Background(), http.MethodGet, path, nil))
 	return rec.Code == http.StatusOK, rec.Body.String()
 }
 
@@ -114,9 +116,16 @@ func (r *running) failsWith(want string) func() bool {
 	}
 }
 
+// onFleet means that each relay is a fleet of one outbox.
+func onFleet() bool { return os.Getenv("POSTROOM_RELAY") == "fleet" }
+
 func (w *world) start() *running { return w.startOn(w.Database) }
 
-func (w *world) startOn(db *testenv.Database) *running {
+func (w *world) startOn(db *testenv.Database) *running { return w.startAs(db, onFleet()) }
+
+func (w *world) startLone() *running { return w.startAs(w.Database, false) }
+
+func (w *world) startAs(db *testenv.Database, fleet bool) *running {
 	client, err := kafkaio.New(w.kafka)
 	testenv.Must(w.t, err)
 	publisher, err := client.Publisher(w.publish)
@@ -132,7 +141,13 @@ func (w *world) startOn(db *testenv.Database) *running {
 	if w.tune != nil {
 		w.tune(r.Relay)
 	}
-	r.stop = testenv.Go(w.t, r.Run)
+	run := r.Run
+	if r.probes = r.Probes(); fleet {
+		f, err := r.AsFleet()
+		testenv.Must(w.t, err)
+		run, r.probes = f.Run, f.Probes()
+	}
+	r.stop = testenv.Go(w.t, run)
 	return r
 }
 

@@ -29,10 +29,10 @@ type heartbeat struct {
 	loggedTerm *term
 }
 
-func newHeartbeat(cfg Config, m *monitor, current *atomic.Pointer[term]) *heartbeat {
+func newHeartbeat(cfg Config, id uuid.UUID, m *monitor, current *atomic.Pointer[term]) *heartbeat {
 	host, _ := os.Hostname()
 	name := text.Storable(fmt.Sprintf("%s:%d", host, os.Getpid()), wire.MaxName)
-	return &heartbeat{cfg: cfg, id: uuid.New(), name: name, monitor: m, term: current}
+	return &heartbeat{cfg: cfg, id: id, name: name, monitor: m, term: current}
 }
 
 func (h *heartbeat) instance() relaystore.Instance {
@@ -48,7 +48,7 @@ func (h *heartbeat) instance() relaystore.Instance {
 	if t != nil {
 		now := time.Now()
 		t.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { in.Partitions, in.Waiting = p.Report(now) })
-		in.Fenced, in.Notifications = t.fencer.fenced.Load(), t.listener.status()
+		in.Fenced, in.Notifications = t.fencer.fenced.Load(), t.doorbell.status()
 		if in.Fault == "" { // a fault explains all the waits
 			h.logWaits(in.Waiting, now)
 		}

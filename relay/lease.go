@@ -2,16 +2,13 @@ package relay
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
-	"github.com/postroom/postroom/pgio"
 )
 
 // A lease is this relay's right to publish. It lasts for as long as it is renewed in time.
@@ -24,105 +21,37 @@ type lease struct {
 	// until is counted from before the renewal was sent, so it is before the end by the database's clock.
 	until atomic.Pointer[time.Time]
 	timer *time.Timer
+	// handOver ends handingOver, which has a fleet's terms drain. drained is set once they have.
+	handingOver context.Context //nolint:containedctx // it is a part of the lease's lifetime
+	handOver    context.CancelFunc
+	drained     atomic.Bool
 }
 
 // valid reads both clocks, since a process that was frozen or suspended may get here before its timer fires.
 func (l *lease) valid() bool { return l.ctx.Err() == nil && !wait.Passed(*l.until.Load()) }
 
-// A leaseKeeper writes the heartbeat, and takes and renews the lease.
-type leaseKeeper struct {
+// A leaseHolder is one relay's side of one outbox's lease. One goroutine calls it.
+type leaseHolder struct {
 	cfg       Config
-	schema    pgschema.Name
-	connector *pgio.Connector
-	db        relaystore.Conn
 	monitor   *monitor
 	heartbeat *heartbeat
-	// acquired carries the newest lease to Run.
+	// acquired carries the newest lease to whoever runs the terms.
 	acquired chan *lease
 
-	lease           *lease
-	schemaCheckedAt time.Time
+	lease *lease
 	// Until yieldUntil it leaves the lease to a healthy standby.
 	yieldUntil time.Time
 	standingBy bool
 }
 
-const (
-	// vacancyPoll is how soon a standby notices that the lease was given up.
-	vacancyPoll = 200 * time.Millisecond
-	// resignWithin bounds giving up the lease, which would run out anyway.
-	resignWithin = 2 * time.Second
-)
-
-func (k *leaseKeeper) run(ctx context.Context) {
-	every := min(k.cfg.Lease/5, time.Second)
-	reached := false
-	for ctx.Err() == nil {
-		k.monitor.markAlive()
-		start := time.Now()
-		err := k.renew(ctx)
-		if ctx.Err() == nil {
-			k.monitor.set(databasePart, err)
-		}
-		if k.lease != nil && !k.lease.valid() {
-			k.stepDown("it could not be renewed in time")
-		}
-		if err != nil {
-			k.schemaCheckedAt = time.Time{}
-			wait.Sleep(ctx, every/2)
-			continue
-		}
-		reached = true
-		k.sleep(ctx, every-time.Since(start)) // a late answer has used up part of the lease that it brings
-	}
-	k.stepDown("")
-	if reached {
-		k.resign(ctx)
-	}
+func newLeaseHolder(r *runner, id uuid.UUID) leaseHolder {
+	m := r.monitor.Load()
+	return leaseHolder{cfg: r.cfg, monitor: m, heartbeat: newHeartbeat(r.cfg, id, m, &r.term), acquired: make(chan *lease, 1)}
 }
 
-// sleep waits for d, or until a standby sees that the lease is free.
-func (k *leaseKeeper) sleep(ctx context.Context, d time.Duration) {
-	if k.lease != nil || time.Now().Before(k.yieldUntil) {
-		wait.Sleep(ctx, d)
-		return
-	}
-	for end := time.Now().Add(d); wait.Sleep(ctx, min(vacancyPoll, d)) && time.Now().Before(end); {
-		bounded, cancel := context.WithTimeout(ctx, k.cfg.renewTimeout())
-		vacant, err := relaystore.Vacant(bounded, k.db, k.schema)
-		cancel()
-		if vacant || err != nil {
-			return
-		}
-	}
-}
-
-// renewTimeout bounds a call that keeps the lease.
-func (c Config) renewTimeout() time.Duration {
-	return min(max(c.Lease, time.Second), 30*time.Second)
-}
-
-// renew writes the heartbeat, and with it takes or renews the lease if it can.
-func (k *leaseKeeper) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, k.cfg.renewTimeout())
-	defer cancel()
-	if time.Since(k.schemaCheckedAt) > time.Minute {
-		if err := k.schema.Check(ctx, k.db); err != nil {
-			return fmt.Errorf("%s: %w", k.connector, err)
-		}
-		if k.schemaCheckedAt.IsZero() {
-			pgschema.WarnIfUnfit(ctx, k.db, k.cfg.Logger)
-		}
-		k.schemaCheckedAt = time.Now()
-	}
-	length, asked := k.cfg.Lease, time.Now()
-	if asked.Before(k.yieldUntil) {
-		length = 0
-	}
-	got, err := relaystore.Beat(ctx, k.db, k.schema, k.heartbeat.instance(), length)
+// answered takes the answer to a heartbeat that was sent at asked. It reports whether to give up the lease in the database.
+func (k *leaseHolder) answered(ctx context.Context, got relaystore.Lease, asked time.Time) (yield bool) {
 	switch {
-	case err != nil:
-		return fmt.Errorf("%s: %w", k.connector, err)
 	case got.Outbox == "":
 		k.stepDown("another relay has it")
 		if !k.standingBy {
@@ -132,15 +61,22 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 	case got.HealthyStandby && k.lease != nil && max(k.monitor.failingFor(brokersPart), k.monitor.failingFor(termPart)) > 3*k.cfg.Lease:
 		k.stepDown("this relay is at fault and a standby is not")
 		k.yieldUntil = asked.Add(k.cfg.Lease)
-		k.resign(ctx)
+		return true
 	default:
-		k.extend(ctx, got.Outbox, asked.Add(length-length/10))
+		k.extend(ctx, got.Outbox, asked.Add(k.cfg.Lease-k.cfg.Lease/10))
 	}
-	return nil
+	return false
+}
+
+// dropIfExpired steps down from a lease that has run out.
+func (k *leaseHolder) dropIfExpired() {
+	if k.lease != nil && !k.lease.valid() {
+		k.stepDown("it could not be renewed in time")
+	}
 }
 
 // extend lengthens the present lease, or begins a new one if that has run out.
-func (k *leaseKeeper) extend(ctx context.Context, outbox string, until time.Time) {
+func (k *leaseHolder) extend(ctx context.Context, outbox string, until time.Time) {
 	if l := k.lease; l != nil && l.valid() && l.outbox == outbox {
 		l.until.Store(&until)
 		l.timer.Reset(time.Until(until))
@@ -149,10 +85,11 @@ func (k *leaseKeeper) extend(ctx context.Context, outbox string, until time.Time
 	k.stepDown("it could not be renewed in time")
 	l := &lease{holder: k.heartbeat.id, outbox: outbox}
 	l.ctx, l.end = context.WithCancel(context.WithoutCancel(ctx))
+	l.handingOver, l.handOver = context.WithCancel(context.WithoutCancel(ctx))
 	l.until.Store(&until)
 	l.timer = time.AfterFunc(time.Until(until), l.end)
 	k.lease, k.standingBy = l, false
-	k.cfg.Logger.Info("relay: active", "outbox", outbox)
+	k.cfg.Logger.Info("relay: active", "outbox_id", outbox)
 	k.monitor.setActive(true)
 	select {
 	case <-k.acquired:
@@ -162,7 +99,7 @@ func (k *leaseKeeper) extend(ctx context.Context, outbox string, until time.Time
 }
 
 // stepDown ends the lease in this process, and logs why unless that is empty.
-func (k *leaseKeeper) stepDown(why string) {
+func (k *leaseHolder) stepDown(why string) {
 	if k.lease == nil {
 		return
 	}
@@ -172,14 +109,5 @@ func (k *leaseKeeper) stepDown(why string) {
 	k.monitor.setActive(false)
 	if why != "" {
 		k.cfg.Logger.Warn("relay: no longer holds the lease", "reason", why)
-	}
-}
-
-// resign gives up the lease in the database.
-func (k *leaseKeeper) resign(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignWithin)
-	defer cancel()
-	if err := relaystore.Resign(ctx, k.db, k.schema, k.heartbeat.id); err != nil {
-		k.cfg.Logger.Warn("relay: the lease will run out by itself", "error", err)
 	}
 }

@@ -6,10 +6,11 @@ import (
 	"database/sql/driver"
 	"errors"
 	"log/slog"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/testing/testenv"
@@ -52,11 +53,9 @@ func TestLeaseThatIsGrantedLateIsRenewedInTime(t *testing.T) {
 		testenv.Must(t, err)
 		db := sql.OpenDB(&slowGranter{delays: []time.Duration{cfg.Lease * 4 / 5}})
 		defer db.Close()
-		m := newMonitor(cfg)
-		k := &leaseKeeper{
-			cfg: cfg, db: db, monitor: m, heartbeat: newHeartbeat(cfg, m, new(atomic.Pointer[term])),
-			acquired: make(chan *lease, 1), schemaCheckedAt: time.Now(),
-		}
+		r := &runner{cfg: cfg}
+		r.monitor.Store(newMonitor(cfg))
+		k := &leaseKeeper{leaseHolder: newLeaseHolder(r, uuid.New()), db: db, schemaCheckedAt: time.Now()}
 		ctx, cancel := context.WithTimeout(t.Context(), 4*cfg.Lease)
 		defer cancel()
 		go k.run(ctx)

@@ -34,12 +34,12 @@ func (l *listener) offerLock(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	lock := &directLock{store: l.db.store, conn: conn, fail: fail}
+	lock := &directLock{store: l.store, conn: conn, fail: fail}
 	if !lock.keep(ctx) {
 		return context.Cause(ctx)
 	}
-	l.lock.Store(lock)
-	defer l.lock.Store(nil)
+	l.offered.Store(lock)
+	defer l.offered.Store(nil)
 	l.setState(notificationsArrive)
 	l.cfg.Logger.Info("relay: notifications arrive at the direct address", "address", l.cfg.Direct.String())
 	for wait.Sleep(ctx, keepSessionEvery) {
@@ -49,7 +49,7 @@ func (l *listener) offerLock(ctx context.Context) error {
 }
 
 func (d *directLock) keep(ctx context.Context) (ok bool) {
-	return d.try(ctx, func(ctx context.Context) error { return d.store.KeepSession(ctx, d.conn, 3*keepSessionEvery) })
+	return d.try(ctx, func(ctx context.Context) error { return relaystore.KeepSession(ctx, d.conn, 3*keepSessionEvery) })
 }
 
 // apply takes or releases the lock, and returns d if it then has it. A nil d never has.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 	"github.com/postroom/postroom/relay/internal/plan"
 )
 
@@ -29,7 +30,7 @@ type maintainer struct {
 
 func (m *maintainer) run(ctx context.Context) error {
 	for {
-		untilNext, err := m.db.store.Promote(ctx, m.db.pool, promoteRows)
+		untilNext, err := m.promote(ctx)
 		if err != nil {
 			return err
 		}
@@ -46,12 +47,17 @@ func (m *maintainer) run(ctx context.Context) error {
 	}
 }
 
+// promote moves scheduled messages that are due, and returns how long it is until more are.
+func (m *maintainer) promote(ctx context.Context) (time.Duration, error) {
+	return ask(ctx, m.db.pool(), func(c relaystore.Conn) (time.Duration, error) { return m.db.store.Promote(ctx, c, promoteRows) })
+}
+
 func (m *maintainer) refreshBlocked(ctx context.Context) error {
 	now := time.Now()
 	if now.Before(m.blockedDue) {
 		return nil
 	}
-	blocked, err := m.db.store.Blocked(ctx, m.db.pool)
+	blocked, err := ask(ctx, m.db.pool(), func(c relaystore.Conn) ([]relaydata.Queue, error) { return m.db.store.Blocked(ctx, c) })
 	if err != nil {
 		return err
 	}
@@ -67,7 +73,9 @@ func (m *maintainer) reloadEvicted(ctx context.Context) error {
 	if !wanted {
 		return nil
 	}
-	queues, err := m.db.store.HeldTopics(ctx, m.db.pool, m.reloadedTo, m.reloadTopics)
+	queues, err := ask(ctx, m.db.pool(), func(c relaystore.Conn) ([]relaydata.Queue, error) {
+		return m.db.store.HeldTopics(ctx, c, m.reloadedTo, m.reloadTopics)
+	})
 	if err != nil {
 		return err
 	}
@@ -84,9 +92,14 @@ func (m *maintainer) removeExpired(ctx context.Context) {
 	if now.Before(m.expiryDue) {
 		return
 	}
-	keepSent := cmp.Or(m.cfg.SentLog, 24*time.Hour) // the rows of a log that was turned off still expire
-	if err := m.db.store.RemoveExpired(ctx, m.db.pool, keepSent, m.cfg.KeepAcks); err != nil && ctx.Err() == nil && !relaystore.TermEnded(err) {
+	err := m.db.pool().do(ctx, func(c *connection) error { return m.db.store.RemoveExpired(ctx, c, m.cfg.keepSent(), m.cfg.KeepAcks) })
+	if err != nil && ctx.Err() == nil && !relaystore.TermEnded(err) {
 		m.cfg.Logger.Warn("relay: expired rows stay for now", "error", err)
 	}
-	m.expiryDue = now.Add(min(keepSent/16, m.cfg.KeepAcks/16, time.Minute))
+	m.expiryDue = now.Add(m.cfg.expireEvery())
 }
+
+// keepSent is never zero, since the rows of a log that was turned off still expire.
+func (c Config) keepSent() time.Duration { return cmp.Or(c.SentLog, 24*time.Hour) }
+
+func (c Config) expireEvery() time.Duration { return min(c.keepSent()/16, c.KeepAcks/16, time.Minute) }

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
@@ -19,28 +18,28 @@ const (
 	smallPage, smallRows = 64 << 10, 512
 )
 
-// A reader reads pages of the outbox, on a connection of its own, and hands them to the planner.
+// A reader reads pages of the outbox, and hands them to the planner.
 type reader struct {
 	cfg        Config
 	limits     plan.Limits
 	intervals  intervals
 	db         termDatabase
 	dispatcher *dispatcher
-	listener   *listener
+	doorbell   doorbell
 	delay      *readDelay
 
-	conn     *sql.Conn
+	link     link
 	throttle plan.Throttle
 	decoder  decoder
-	// asleep means that it holds the advisory lock that makes writers notify: on lockedAt, or else on conn.
-	asleep   bool
-	lockedAt *directLock
-	// rowLimit bounds the next read. It is lower while messages are large.
-	rowLimit int
-	last     readResult
+	// asleep means that it holds the advisory lock that makes writers notify: on its own connection, or at the doorbell.
+	asleep bool
+	last   readResult
+	// The last page that was not empty had pageRows in pageBytes.
+	pageRows, pageBytes int
 
-	foundAt, writersAt, fullScanAt time.Time
-	allocatorTunedAt               time.Time
+	foundAt, writersAt time.Time
+	// fullScanAt is guarded by the dispatcher's lock.
+	fullScanAt time.Time
 }
 
 // A readResult is what shapes the next read, and the delay before it.
@@ -53,10 +52,10 @@ type readResult struct {
 
 // run reads until the term or stop ends.
 func (r *reader) run(term, stop context.Context) (err error) {
-	if r.conn, err = r.db.conn(term); err != nil {
+	if r.link, err = r.db.own(term); err != nil {
 		return err
 	}
-	defer r.conn.Close()
+	defer r.link.close()
 	ctx, cancel := either(term, stop)
 	defer cancel()
 	// A read that waits for rows is left to end, since the server logs a cancelled one as an error.
@@ -65,7 +64,6 @@ func (r *reader) run(term, stop context.Context) (err error) {
 	readCtx, cancelRead := either(term, late)
 	defer cancelRead()
 
-	r.rowLimit, r.fullScanAt = r.limits.PageRows, time.Now()
 	for lock := r.waitForRoom(ctx, relaystore.LeaveLock); ctx.Err() == nil; lock = r.waitForRoom(ctx, r.waitForRows(ctx)) {
 		if err := r.read(readCtx, lock); err != nil && ctx.Err() == nil {
 			return err
@@ -86,17 +84,22 @@ func either(ctx, other context.Context) (context.Context, context.CancelFunc) {
 
 // nextRead returns the next read, and rows to use again for its page.
 func (r *reader) nextRead(lock relaystore.LockAction, now time.Time) (read relaystore.Read, spareRows []plan.Row) {
-	fullScan := now.Sub(r.fullScanAt) > r.intervals.fullScan
-	if fullScan {
-		r.fullScanAt = now
-	}
-	read = relaystore.Read{Rows: r.rowLimit, Bytes: r.limits.PageBytes, Expect: r.last.size, Measure: r.last.uneven, Lock: lock}
+	read = relaystore.Read{Rows: r.limits.PageRows, Expect: r.last.size, Measure: r.last.uneven, Lock: lock}
+	var fullScan bool
 	r.dispatcher.locked(func(p *plan.Planner, unread *plan.Unread) {
+		if fullScan = now.Sub(r.fullScanAt) > r.intervals.fullScan; fullScan {
+			r.fullScanAt = now
+		}
+		r.dispatcher.memory.settle(p)
+		read.Bytes = p.PageBytes()
 		spare := p.TakeSparePage()
 		read.Buffer, spareRows = spare.Data, spare.Rows
 		read.Spans = unread.Next(fullScan)
 		read.Writers = unread.Holes() > 0 && now.Sub(r.writersAt) >= r.delay.scale(writersPoll)
 	})
+	if r.pageRows > 0 { // it asks for as many rows as should just fit, so that the server need not measure the page
+		read.Rows = min(read.Rows, 4+r.pageRows*read.Bytes/r.pageBytes)
+	}
 	if read.Expect == relaystore.Small {
 		read.Rows = min(read.Rows, smallRows)
 		if r.asleep {
@@ -104,7 +107,7 @@ func (r *reader) nextRead(lock relaystore.LockAction, now time.Time) (read relay
 		}
 	}
 	// After several rows, more will be there without a wait.
-	unpooled := r.listener.working() && r.cfg.Direct == nil
+	unpooled := r.doorbell.working() && !r.doorbell.keepsLock()
 	if lock == relaystore.LeaveLock && !r.asleep && !fullScan && unpooled && r.last.rows < 2 {
 		read.Wait = max(awakeFor-now.Sub(r.foundAt), 0)
 	}
@@ -112,15 +115,30 @@ func (r *reader) nextRead(lock relaystore.LockAction, now time.Time) (read relay
 }
 
 func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
-	start := time.Now()
-	read, spareRows := r.nextRead(lock, start)
-	if r.cfg.Direct != nil && lock != relaystore.LeaveLock { // before the read, which then finds all that did not notify
-		read.Lock, r.lockedAt = relaystore.LeaveLock, r.listener.lock.Load().apply(ctx, lock)
-	}
-	raw, err := r.db.store.Read(ctx, r.conn, read)
+	keptLock := r.doorbell.keepsLock() && lock != relaystore.LeaveLock
+	locked := keptLock && r.doorbell.lock(ctx, lock) // before the read, which then finds all that did not notify
+	var (
+		start     time.Time
+		read      relaystore.Read
+		raw       relaystore.Page
+		spareRows []plan.Row
+		untuned   bool
+	)
+	// The read is shaped once it has a connection, by the memory that is free then.
+	err := r.link.do(ctx, func(c *connection) (err error) {
+		start, untuned = time.Now(), c.untuned()
+		if read, spareRows = r.nextRead(lock, start); keptLock {
+			read.Lock = relaystore.LeaveLock
+		}
+		r.dispatcher.memory.reserve(read.Bytes)
+		defer r.dispatcher.memory.reserve(-read.Bytes)
+		raw, err = r.db.store.Read(ctx, c, read)
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	raw.Locked = raw.Locked || locked
 	r.remember(raw, lock, start)
 	var found plan.Spans
 	if err := raw.Numbers(func(seq int64) { found = found.Append(seq) }); err != nil {
@@ -142,18 +160,22 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 			"do not set the outbox's sequence back or insert numbers by hand")
 	}
 
-	// This is repeated now and then, since a pooler changes the server process.
-	if (size > plan.DefaultLimits().PageBytes/2 || r.last.rows >= smallRows) && time.Since(r.allocatorTunedAt) > 5*time.Second {
-		r.allocatorTunedAt = time.Now()
-		return r.db.store.TuneAllocator(ctx, r.conn)
+	if size <= plan.DefaultLimits().PageBytes/2 && r.last.rows < smallRows || !untuned {
+		return nil
 	}
-	return nil
+	return r.link.do(ctx, func(c *connection) error {
+		if !c.untuned() {
+			return nil
+		}
+		c.tunedAt = time.Now()
+		return r.db.store.TuneAllocator(ctx, c)
+	})
 }
 
 // remember notes the result of a read that began at start.
 func (r *reader) remember(raw relaystore.Page, lock relaystore.LockAction, start time.Time) {
 	if lock != relaystore.LeaveLock {
-		r.asleep = raw.Locked || r.lockedAt != nil
+		r.asleep = raw.Locked
 	}
 	n := raw.Count()
 	r.last.rows, r.last.end, r.last.waited, r.last.size = n, raw.End, raw.Waited, sizeOf(raw)
@@ -164,8 +186,7 @@ func (r *reader) remember(raw relaystore.Page, lock relaystore.LockAction, start
 	}
 	if n > 0 {
 		r.foundAt, r.last.uneven = time.Now(), raw.Uneven
-		// It asks for as many rows as should just fit, so that the server need not measure the next page.
-		r.rowLimit = min(r.limits.PageRows, 4+n*r.limits.PageBytes/(len(raw.Data)+n*rowSize))
+		r.pageRows, r.pageBytes = n, len(raw.Data)+n*rowSize
 	}
 }
 

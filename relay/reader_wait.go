@@ -40,20 +40,20 @@ func (r *reader) waitForRows(ctx context.Context) relaystore.LockAction {
 		return r.sleep(ctx)
 	}
 	quiet := time.Since(r.foundAt)
-	delay := min(r.throttle.Delay(r.last.rows), 2*r.cfg.PollInterval)
+	delay := min(max(r.throttle.Delay(r.last.rows), r.doorbell.leastDelay()), 2*r.cfg.PollInterval)
 	r.delay.set(0)
 	switch {
 	case r.last.end == relaydata.AtLimit || r.last.rows >= r.limits.PageRows/4:
 		return relaystore.LeaveLock
 	case r.last.rows > 0:
 		r.delay.set(delay)
-	case r.last.waited && r.listener.working():
+	case r.last.waited && r.doorbell.working():
 		return relaystore.TakeLock
 	default:
 		delay = min(max(delay, quiet/4), r.cfg.PollInterval)
 	}
-	r.listener.notified.Wait(ctx, delay)
-	if quiet >= awakeFor && r.listener.working() {
+	r.doorbell.rung().Wait(ctx, delay)
+	if quiet >= awakeFor && r.doorbell.working() {
 		return relaystore.TakeLock
 	}
 	return relaystore.LeaveLock
@@ -61,13 +61,17 @@ func (r *reader) waitForRows(ctx context.Context) relaystore.LockAction {
 
 // sleep waits for a notification. A message that comes alone is read with the lock still held, which saves two reads.
 func (r *reader) sleep(ctx context.Context) relaystore.LockAction {
-	if !r.listener.working() || r.lockedAt != r.listener.lock.Load() || r.last.end != relaydata.AtEnd {
+	if !r.doorbell.working() || r.doorbell.lockLost() || r.last.end != relaydata.AtEnd {
 		return relaystore.ReleaseLock
 	}
+	var slowPoll <-chan time.Time
+	if r.intervals.slowPoll > 0 {
+		slowPoll = time.After(r.intervals.slowPoll)
+	}
 	select {
-	case <-r.listener.notified:
+	case <-r.doorbell.rung():
 	case <-ctx.Done():
-	case <-time.After(r.intervals.slowPoll):
+	case <-slowPoll:
 		return relaystore.LeaveLock
 	}
 	if time.Since(r.foundAt) < awakeFor || r.throttle.Overloaded() {

@@ -9,12 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/probe"
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/store/history"
-	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/stats"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/pgio"
@@ -23,18 +24,10 @@ import (
 
 // A Relay publishes one outbox.
 type Relay struct {
-	cfg       Config
-	schema    pgschema.Name
+	runner
 	connector *pgio.Connector
 	publisher Publisher
-	limits    plan.Limits
-	intervals intervals
-	stats     *stats.Recorder
-
-	running atomic.Bool
-	// monitor is that of the latest Run, and term is the one under way. Each may be nil.
-	monitor atomic.Pointer[monitor]
-	term    atomic.Pointer[term]
+	running   atomic.Bool
 }
 
 // New checks cfg and returns a Relay. It connects to nothing.
@@ -50,10 +43,10 @@ func New(db *pgio.Connector, publisher Publisher, cfg Config) (*Relay, error) {
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
-	return &Relay{
-		cfg: cfg, schema: schema, connector: db, publisher: publisher,
-		limits: plan.DefaultLimits(), intervals: defaultIntervals, stats: stats.New(schema, stats.Topic),
-	}, nil
+	return &Relay{connector: db, publisher: publisher, runner: runner{
+		cfg: cfg, schema: schema, limits: plan.DefaultLimits(), intervals: defaultIntervals, stats: stats.New(schema, stats.Topic),
+		newSite: func(time.Duration) site { return newLoneSite(cfg, db) },
+	}}, nil
 }
 
 // Probes answers paths that end in /healthz and /readyz. The first fails only if the relay has hung.
@@ -81,10 +74,7 @@ func (r *Relay) Run(ctx context.Context) error {
 
 	// The lease is kept through the drain.
 	keeping, stopKeeping := context.WithCancel(context.WithoutCancel(ctx))
-	keeper := &leaseKeeper{
-		cfg: r.cfg, schema: r.schema, connector: r.connector, db: db, monitor: m,
-		heartbeat: newHeartbeat(r.cfg, m, &r.term), acquired: make(chan *lease, 1),
-	}
+	keeper := &leaseKeeper{leaseHolder: newLeaseHolder(&r.runner, uuid.New()), schema: r.schema, connector: r.connector, db: db}
 	g := &gate{cfg: r.cfg, session: session, monitor: m,
 		history: history.NewWatcher(pgtx.FromSQL(db), history.Config{Schema: r.schema, Role: history.Relay, Logger: r.cfg.Logger})}
 	var wg sync.WaitGroup
@@ -118,37 +108,5 @@ func (r *Relay) watchBrokers(ctx context.Context, session transport.Session) {
 			}
 		}
 		wait.Sleep(ctx, delay)
-	}
-}
-
-// runTerms runs one term after another for as long as the lease lasts.
-func (r *Relay) runTerms(ctx context.Context, l *lease, g *gate, session transport.Session) {
-	defer r.monitor.Load().set(termPart, nil)
-	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: 2 * time.Second}
-	timeout := r.intervals.statement
-	for ctx.Err() == nil && l.valid() {
-		start := time.Now()
-		err := r.runTerm(ctx, l, g, session, timeout)
-		if ctx.Err() != nil || !l.valid() {
-			return
-		}
-		if errors.Is(err, errClosed) {
-			r.monitor.Load().set(termPart, nil)
-		} else if relaystore.TermEnded(err) {
-			r.cfg.Logger.Warn("relay: starting again from the head of the outbox", "reason", err)
-		} else {
-			r.monitor.Load().set(termPart, err)
-		}
-		lasted := time.Since(start)
-		// A silent server must not raise the limit, or the next silence would take longer to notice.
-		if errors.Is(err, relaystore.ErrTooSlow) && lasted < 2*timeout {
-			timeout = min(2*timeout, 10*time.Minute) // the first read may have many dead rows to pass
-		} else {
-			timeout = r.intervals.statement
-		}
-		if lasted > 10*time.Second {
-			backoff.Reset()
-		}
-		backoff.Sleep(ctx)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 	"github.com/postroom/postroom/relay/internal/plan"
 )
 
@@ -19,6 +21,8 @@ type router struct {
 	monitor    *monitor
 	// waitingInterval replaces interval while messages wait for a route to change.
 	interval, waitingInterval time.Duration
+	// aligned has an interval end at a multiple of its length.
+	aligned bool
 }
 
 func (r *router) run(ctx context.Context) error {
@@ -81,7 +85,9 @@ func (r *router) readLayouts(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	stored, err := r.db.store.Layouts(ctx, r.db.pool, names)
+	stored, err := ask(ctx, r.db.pool(), func(c relaystore.Conn) (map[string]relaydata.Layout, error) {
+		return r.db.store.Layouts(ctx, c, names)
+	})
 	if err == nil {
 		r.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { p.SetLayouts(names, stored) })
 	}
@@ -104,7 +110,11 @@ func (r *router) survey(ctx context.Context, s plan.Survey) {
 }
 
 func (r *router) waitUntilDue(ctx context.Context, interval time.Duration) {
-	start, delay := time.Now(), interval
+	start := time.Now()
+	if r.aligned {
+		interval = start.Truncate(interval).Add(interval).Sub(start)
+	}
+	delay := interval
 	for r.dispatcher.wake.lookup.Wait(ctx, max(delay-time.Since(start), time.Millisecond)) {
 		r.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { delay = p.LookupDelay(interval) })
 		if time.Since(start) >= delay {

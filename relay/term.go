@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
@@ -10,8 +9,8 @@ import (
 
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/internal/store/relay/relaydata"
 	"github.com/postroom/postroom/internal/transport"
-	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay/internal/plan"
 )
 
@@ -19,7 +18,8 @@ import (
 // The next term starts from the head of the outbox, with no memory of this one.
 type term struct {
 	dispatcher *dispatcher
-	listener   *listener
+	site       site
+	doorbell   doorbell
 	reader     *reader
 	writer     *writer
 	router     *router
@@ -30,9 +30,9 @@ type term struct {
 var errDrained = errors.New("drained")
 
 // runTerm returns why the term ended. When stop ends, the term drains. timeout bounds each call to the database.
-func (r *Relay) runTerm(stop context.Context, l *lease, g *gate, session transport.Session, timeout time.Duration) error {
-	db := sql.OpenDB(r.connector)
-	defer db.Close() // this also releases the reader's advisory lock
+func (r *runner) runTerm(stop context.Context, l *lease, g *gate, session transport.Session, timeout time.Duration) error {
+	site := r.newSite(timeout)
+	defer site.close()
 
 	// Requests to Kafka run under sendCtx, so that they can outlast the first error, which ends ctx.
 	sendCtx, abort := context.WithCancel(transport.WithLease(l.ctx, l.valid))
@@ -44,16 +44,16 @@ func (r *Relay) runTerm(stop context.Context, l *lease, g *gate, session transpo
 	defer fail(nil)
 
 	started := context.AfterFunc(stop, abort) // there is nothing to drain yet
-	start, err := r.beginTerm(ctx, db, l, g, session, timeout)
+	start, err := r.beginTerm(ctx, site.pool(), l, g, session, timeout)
 	started()
 	if err != nil {
 		return err
 	}
 	d := &dispatcher{
 		ctx: ctx, sendCtx: sendCtx, fail: fail, lease: l, session: session, stats: r.stats, observer: r.cfg.Observer,
-		wake: newSignals(), planner: start.planner, unread: plan.NewUnread(),
+		wake: newSignals(), planner: start.planner, unread: plan.NewUnread(), memory: site.memory(),
 	}
-	t := r.newTerm(d, db, start)
+	t := r.newTerm(d, site, start)
 	r.monitor.Load().set(termPart, nil)
 	r.term.Store(t)
 	defer r.term.Store(nil)
@@ -71,12 +71,14 @@ type termStart struct {
 	fenced  bool
 }
 
-func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, g *gate, session transport.Session, timeout time.Duration) (termStart, error) {
+func (r *runner) beginTerm(ctx context.Context, db link, l *lease, g *gate, session transport.Session, timeout time.Duration) (termStart, error) {
 	permit, err := g.permit(ctx, l)
 	if err != nil {
 		return termStart{}, err
 	}
-	store, err := relaystore.Begin(ctx, db, r.schema, l.holder, permit, timeout)
+	store, err := ask(ctx, db, func(c relaystore.Conn) (*relaystore.Term, error) {
+		return relaystore.BeginImpatient(ctx, c, r.schema, l.holder, permit, timeout, r.intervals.lockWait)
+	})
 	if err != nil {
 		return termStart{}, err
 	}
@@ -87,29 +89,31 @@ func (r *Relay) beginTerm(ctx context.Context, db *sql.DB, l *lease, g *gate, se
 	if err != nil {
 		return termStart{}, fmt.Errorf("become the outbox's producer: %w", err)
 	}
-	queues, more, err := store.Queues(ctx, db, r.limits.MaxTopics)
+	held := plan.Held{Newest: store.NewestHeld}
+	blocked, err := ask(ctx, db, func(c relaystore.Conn) (_ []relaydata.Queue, err error) {
+		if held.Queues, held.More, err = store.Queues(ctx, c, r.limits.MaxTopics); err != nil {
+			return nil, err
+		}
+		return store.Blocked(ctx, c)
+	})
 	if err != nil {
 		return termStart{}, err
 	}
-	blocked, err := store.Blocked(ctx, db)
-	if err != nil {
-		return termStart{}, err
-	}
-	planner := plan.New(r.limits, plan.Held{Queues: queues, More: more, Newest: store.NewestHeld})
+	planner := plan.New(r.limits, held)
 	planner.SetBlocked(blocked)
 	return termStart{store: store, planner: planner, fenced: fenced}, nil
 }
 
-func (r *Relay) newTerm(d *dispatcher, db *sql.DB, start termStart) *term {
-	database, delay := termDatabase{connector: r.connector, pool: db, store: start.store}, new(readDelay)
-	l := &listener{cfg: r.cfg, db: database, notified: wait.NewSignal()}
+func (r *runner) newTerm(d *dispatcher, site site, start termStart) *term {
+	database, delay, bell := termDatabase{site: site, store: start.store}, new(readDelay), site.doorbell(start.store)
 	return &term{
-		dispatcher: d, listener: l, fencer: newFencer(r.cfg.Logger, d, start.fenced),
-		reader:     &reader{cfg: r.cfg, limits: r.limits, intervals: r.intervals, db: database, dispatcher: d, listener: l, delay: delay},
-		writer:     &writer{cfg: r.cfg, db: database, dispatcher: d, stats: r.stats, readDelay: delay},
+		dispatcher: d, site: site, doorbell: bell, fencer: newFencer(r.cfg.Logger, d, start.fenced),
+		reader:     &reader{cfg: r.cfg, limits: r.limits, intervals: r.intervals, db: database, dispatcher: d, doorbell: bell, delay: delay, fullScanAt: time.Now()},
+		writer:     &writer{cfg: r.cfg, db: database, dispatcher: d, stats: r.stats, readDelay: delay, keepAlive: r.intervals.keepAlive},
 		maintainer: &maintainer{cfg: r.cfg, db: database, dispatcher: d, interval: r.intervals.maintenance, reloadTopics: max(r.limits.MaxTopics/10, 1)},
 		router: &router{
-			logger: r.cfg.Logger, db: database, dispatcher: d, monitor: r.monitor.Load(), interval: r.intervals.routes, waitingInterval: r.limits.RetryHeld,
+			logger: r.cfg.Logger, db: database, dispatcher: d, monitor: r.monitor.Load(),
+			interval: r.intervals.routes, waitingInterval: r.limits.RetryHeld, aligned: r.intervals.alignRoutes,
 		},
 	}
 }
@@ -118,14 +122,15 @@ func (r *Relay) newTerm(d *dispatcher, db *sql.DB, start termStart) *term {
 func (t *term) run(stop context.Context, retryTick time.Duration) {
 	d := t.dispatcher
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context) error{t.writer.run, t.router.run, t.maintainer.run} {
+	maintain := func(ctx context.Context) error { return t.site.maintain(ctx, t.maintainer) }
+	for _, loop := range []func(context.Context) error{t.writer.run, t.router.run, maintain} {
 		loops.Go(func() {
 			if err := loop(d.ctx); err != nil {
 				d.fail(err)
 			}
 		})
 	}
-	loops.Go(func() { t.listener.run(d.ctx) })
+	loops.Go(func() { t.doorbell.run(d.ctx) })
 	loops.Go(func() { t.fencer.run(d.ctx) })
 	loops.Go(func() { d.runRetries(retryTick) })
 	if err := t.reader.run(d.ctx, stop); err != nil {
@@ -140,16 +145,6 @@ func (t *term) run(stop context.Context, retryTick time.Duration) {
 
 // A termDatabase is a term's way to the database.
 type termDatabase struct {
-	connector *pgio.Connector
-	pool      *sql.DB
-	store     *relaystore.Term
-}
-
-// conn takes a connection for one loop's own use.
-func (db termDatabase) conn(ctx context.Context) (*sql.Conn, error) {
-	conn, err := db.pool.Conn(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", db.connector, err)
-	}
-	return conn, nil
+	site
+	store *relaystore.Term
 }

@@ -11,20 +11,17 @@ import (
 	"github.com/postroom/postroom/relay/internal/plan"
 )
 
-const (
-	// collectFor is how long deletes are collected, so that they are few and form long runs.
-	collectFor = 50 * time.Millisecond
-	// keepAlive is how often an idle writer makes an empty write, so that a broken connection shows.
-	keepAlive = 30 * time.Second
-)
+// collectFor is how long deletes are collected, so that they are few and form long runs.
+const collectFor = 50 * time.Millisecond
 
-// A writer deletes and holds messages and fetches held ones, on one connection and in the planner's order.
+// A writer deletes and holds messages and fetches held ones, one call at a time and in the planner's order.
 type writer struct {
 	cfg        Config
 	db         termDatabase
 	dispatcher *dispatcher
 	stats      *stats.Recorder
 	readDelay  *readDelay
+	keepAlive  time.Duration
 	decoder    decoder
 	finishing  atomic.Bool
 }
@@ -38,13 +35,13 @@ func (w *writer) finish() {
 
 func (w *writer) run(ctx context.Context) error {
 	// A pool would run a statement again after an error, perhaps beside its first run.
-	conn, err := w.db.conn(ctx)
+	conn, err := w.db.own(ctx)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer conn.close()
 	wake := w.dispatcher.wake
-	for wake.write.Wait(ctx, keepAlive) && wake.writeNow.Wait(ctx, w.readDelay.scale(collectFor)) {
+	for wake.write.Wait(ctx, w.keepAlive) && wake.writeNow.Wait(ctx, w.readDelay.scale(collectFor)) {
 		last := w.finishing.Load()
 		var (
 			write plan.Write
@@ -68,14 +65,14 @@ func (w *writer) run(ctx context.Context) error {
 	return nil
 }
 
-func (w *writer) commit(ctx context.Context, conn relaystore.Conn, write *plan.Write) error {
+func (w *writer) commit(ctx context.Context, conn link, write *plan.Write) error {
 	for _, topic := range write.Merged {
-		if err := w.db.store.MergeQueues(ctx, conn, topic); err != nil {
+		if err := conn.do(ctx, func(c *connection) error { return w.db.store.MergeQueues(ctx, c, topic) }); err != nil {
 			return err
 		}
 	}
 	if len(write.Layouts) > 0 {
-		if err := w.db.store.SaveLayouts(ctx, conn, write.Layouts); err != nil {
+		if err := conn.do(ctx, func(c *connection) error { return w.db.store.SaveLayouts(ctx, c, write.Layouts) }); err != nil {
 			return err
 		}
 	}
@@ -84,7 +81,7 @@ func (w *writer) commit(ctx context.Context, conn relaystore.Conn, write *plan.W
 	if w.cfg.SentLog > 0 {
 		changes.Log, changes.LogHeld = write.Sent, write.SentHeld
 	}
-	if err := w.db.store.Write(ctx, conn, changes); err != nil {
+	if err := conn.do(ctx, func(c *connection) error { return w.db.store.Write(ctx, c, changes) }); err != nil {
 		return err
 	}
 	gone := sent.Plus(write.MovedSpans())
@@ -94,8 +91,18 @@ func (w *writer) commit(ctx context.Context, conn relaystore.Conn, write *plan.W
 	return nil
 }
 
-func (w *writer) fetch(ctx context.Context, conn relaystore.Conn, f *plan.Fetch) error {
-	raw, err := w.db.store.ReadHeld(ctx, conn, f.Queue, f.From, f.Rows, f.Bytes)
+func (w *writer) fetch(ctx context.Context, conn link, f *plan.Fetch) error {
+	raw, err := ask(ctx, conn, func(c relaystore.Conn) (relaystore.Page, error) {
+		// The share may have shrunk during the wait for a connection.
+		bytes := f.Bytes
+		w.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) {
+			w.dispatcher.memory.settle(p)
+			bytes = min(bytes, p.PageBytes())
+		})
+		w.dispatcher.memory.reserve(bytes)
+		defer w.dispatcher.memory.reserve(-bytes)
+		return w.db.store.ReadHeld(ctx, c, f.Queue, f.From, f.Rows, bytes)
+	})
 	if err != nil {
 		return err
 	}

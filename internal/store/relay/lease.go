@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
-	"github.com/lib/pq"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
@@ -32,36 +34,72 @@ type Lease struct {
 	HealthyStandby bool
 }
 
-// Two relays that find the lease expired queue on its row, and the second then fails the WHERE.
-const beatSQL = readCommitted + `
+const (
+	heartbeatSQL = `
 INSERT INTO postroom.relay_instance (id, name, seen_at, owner, fenced, doorbell, sent_log, fault, partitions, waiting)
 VALUES ('%[1]s', %[2]s, now(), %[3]s, %[4]t, %[5]s, nullif(interval '%[6]d milliseconds', '0'), %[7]s, %[8]s, %[9]s)
 ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, fenced = excluded.fenced, doorbell = excluded.doorbell,
 	fault = excluded.fault, partitions = excluded.partitions, waiting = excluded.waiting;
-WITH mine AS (
-	UPDATE postroom.relay_lease SET holder = '%[1]s', expires_at = clock_timestamp() + interval '%[10]d milliseconds',
+`
+	// Two relays that find the lease expired queue on its row, and the second then fails the WHERE.
+	takeSQL = `UPDATE postroom.relay_lease SET holder = '%[1]s', expires_at = clock_timestamp() + interval '%[10]d milliseconds',
 		acquired_at = CASE WHEN holder = '%[1]s' THEN acquired_at ELSE now() END
-	WHERE %[10]d > 0 AND (holder = '%[1]s' OR expires_at <= clock_timestamp())
-	RETURNING outbox_id)
+	WHERE %[10]d > 0 AND (holder = '%[1]s' OR expires_at <= clock_timestamp())`
+
+	beatSQL = readCommitted + heartbeatSQL + `WITH mine AS (` + takeSQL + ` RETURNING outbox_id)
 SELECT coalesce((SELECT outbox_id::text FROM mine), ''),
 	EXISTS (SELECT FROM postroom.relay_instance WHERE id <> '%[1]s' AND fault IS NULL AND seen_at > now() - interval '3 seconds')`
+)
 
-// Beat writes the instance's row and, unless lease is zero, takes or renews the lease if it can.
-func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease time.Duration) (Lease, error) {
+// fill fills in a statement that begins as beatSQL does.
+func (in Instance) fill(format string, lease time.Duration) (string, error) {
 	if in.Partitions == nil {
 		in.Partitions = map[string]int{}
 	}
 	partitions, err := json.Marshal(in.Partitions)
 	if err != nil {
-		return Lease{}, err
+		return "", err
 	}
 	waiting, err := json.Marshal(append([]relaydata.Wait{}, in.Waiting...))
 	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf(format, in.ID, escaped(in.Name), escapedOrNull(in.Owner), in.Fenced, escaped(in.Notifications), in.SentLog.Milliseconds(),
+		escapedOrNull(in.Fault), escaped(string(partitions)), escaped(string(waiting)), lease.Milliseconds()), nil
+}
+
+var escaper = strings.NewReplacer(`\`, `\\`, `'`, `''`)
+
+// escaped returns a literal in which [inASCII] may write escapes.
+func escaped(s string) string { return "E'" + escaper.Replace(s) + "'" }
+
+func escapedOrNull(s string) string {
+	if s == "" {
+		return "NULL"
+	}
+	return escaped(s)
+}
+
+// inASCII escapes the other characters. One that the database's encoding lacks then fails only its own statement, and not a whole [TryEach].
+func inASCII(stmt string) string {
+	var b strings.Builder
+	for {
+		i := strings.IndexFunc(stmt, func(r rune) bool { return r > unicode.MaxASCII })
+		if i < 0 {
+			return b.String() + stmt
+		}
+		r, size := utf8.DecodeRuneInString(stmt[i:])
+		fmt.Fprintf(&b, `%s\U%08x`, stmt[:i], r)
+		stmt = stmt[i+size:]
+	}
+}
+
+// Beat writes the instance's row and, unless lease is zero, takes or renews the lease if it can.
+func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease time.Duration) (Lease, error) {
+	stmt, err := in.fill(schema.SQL(beatSQL), lease)
+	if err != nil {
 		return Lease{}, err
 	}
-	stmt := fmt.Sprintf(schema.SQL(beatSQL), in.ID, pq.QuoteLiteral(in.Name), orNull(in.Owner), in.Fenced,
-		pq.QuoteLiteral(in.Notifications), in.SentLog.Milliseconds(), orNull(in.Fault),
-		pq.QuoteLiteral(string(partitions)), pq.QuoteLiteral(string(waiting)), lease.Milliseconds())
 	var l Lease
 	if err := db.QueryRowContext(ctx, stmt).Scan(&l.Outbox, &l.HealthyStandby); err != nil {
 		return Lease{}, fmt.Errorf("renew the lease: %w", err)
@@ -77,12 +115,14 @@ func Vacant(ctx context.Context, db Conn, schema pgschema.Name) (vacant bool, er
 	return vacant, err
 }
 
-const resignSQL = readCommitted + `UPDATE postroom.relay_lease SET holder = NULL, expires_at = '-infinity' WHERE holder = '%[1]s';
-DELETE FROM postroom.relay_instance WHERE id = '%[1]s'`
+const (
+	releaseSQL = `UPDATE postroom.relay_lease SET holder = NULL, expires_at = '-infinity' WHERE holder = '%[1]s'`
+	resignSQL  = releaseSQL + `; DELETE FROM postroom.relay_instance WHERE id = '%[1]s'`
+)
 
 // Resign gives up the lease, if the instance holds it, and removes the instance's row.
 func Resign(ctx context.Context, db Conn, schema pgschema.Name, id uuid.UUID) error {
-	if _, err := db.ExecContext(ctx, fmt.Sprintf(schema.SQL(resignSQL), id)); err != nil {
+	if _, err := db.ExecContext(ctx, fmt.Sprintf(schema.SQL(readCommitted+resignSQL), id)); err != nil {
 		return fmt.Errorf("give up the lease: %w", err)
 	}
 	return nil

@@ -47,13 +47,13 @@ type Term struct {
 	token   string // quoted
 	timeout time.Duration
 	prefix  string
-	// outbox is the table's OID.
-	outbox uint32
 	// qualified keeps each statement with the schema's name filled in, since that takes a regular expression.
 	qualified sync.Map
 
 	// NewestHeld is the number of the newest message that was held at the start.
 	NewestHeld int64
+	// Table is the outbox.
+	Table Table
 	// Channel is where transactions that enqueue notify.
 	Channel string
 }
@@ -83,15 +83,24 @@ const forgetTakenSQL = `SELECT postroom.relay_check(%s, true); DELETE FROM postr
 
 // Begin starts a term for the lease's holder, and ends any other. timeout bounds each of its calls.
 func Begin(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID, permit Permit, timeout time.Duration) (*Term, error) {
+	return BeginImpatient(ctx, db, schema, holder, permit, timeout, 0)
+}
+
+// BeginImpatient is [Begin] for a term whose calls wait at most lockWait for a lock, unless that is zero.
+// A call that was [Locked] may be repeated.
+func BeginImpatient(ctx context.Context, db Conn, schema pgschema.Name, holder uuid.UUID, permit Permit, timeout, lockWait time.Duration) (*Term, error) {
 	t := &Term{
 		schema: schema, token: "'" + uuid.NewString() + "'", timeout: timeout,
 		prefix: fmt.Sprintf("%sSET LOCAL statement_timeout = %d; ", readCommitted, timeout.Milliseconds()),
 	}
+	if lockWait > 0 {
+		t.prefix += fmt.Sprintf("SET LOCAL lock_timeout = %d; ", lockWait.Milliseconds())
+	}
 	stmt := t.statement(beginSQL, holder, permit.condition(schema))
-	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.outbox); err != nil {
+	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.Table); err != nil {
 		return nil, fmt.Errorf("begin a term: %w", err)
 	}
-	t.Channel = fmt.Sprint("postroom_", t.outbox)
+	t.Channel = t.Table.Channel()
 	// A missing privilege shows now, before anything is published that could not be deleted.
 	if err := t.Write(ctx, db, Changes{Moves: []relaydata.Move{{Level: relaydata.TopicLevel}}}); err != nil {
 		return t, err

@@ -46,6 +46,7 @@ func (p *Planner) Admit(page *Page, now time.Time) {
 	if n := len(page.Rows); page.End == relaydata.AtEnd || n > 0 && page.Rows[n-1].Seq >= p.newestHeld {
 		p.newestHeld = 0
 	}
+	p.begun = true
 	if p.backlog = page.End == relaydata.AtLimit; !p.backlog {
 		p.sparePages = nil
 	}
@@ -87,7 +88,7 @@ func (p *Planner) free(r *Row) {
 	if r.from == nil {
 		p.unwrittenBytes += r.page.Bytes
 		p.write.bytes += r.page.Bytes
-		if r.page.End == relaydata.AtLimit && len(p.sparePages) < maxSparePages {
+		if p.backlog && r.page.End == relaydata.AtLimit && len(p.sparePages) < maxSparePages {
 			p.sparePages = append(p.sparePages, r.page)
 		}
 	}

@@ -5,6 +5,7 @@
 //
 //   - planner.go: the planner's state and limits, and what is due next.
 //   - pages.go: rows in memory, and whether there is room for more.
+//   - share.go: one planner's share of a fleet's memory.
 //   - place.go: takes a row to a queue or to its partition.
 //   - requests.go, answers.go: forms requests, and decides what follows each answer.
 //   - queues.go, fetch.go: queues of held messages, and their release.
@@ -63,7 +64,9 @@ func DefaultLimits() Limits {
 // blocked, or that already has a queue, adds the message to the end of that queue in the table held.
 // Invariant KeyOrder: of two messages of one key, the earlier is never at an earlier level, in memory or in the table.
 type Planner struct {
-	limits Limits
+	// limits are wholeLimits, narrowed to the planner's share of memory if it has one.
+	limits, wholeLimits Limits
+
 	topics map[string]*topic
 	paused map[string]bool
 	// evicted means that a topic that is not in memory may have a topic queue.
@@ -97,8 +100,8 @@ type Planner struct {
 	// pages counts the pages that were read, and admitted the bytes that came from the outbox.
 	pages    int
 	admitted int64
-	// backlog means that the last read left rows in the outbox.
-	backlog bool
+	// begun means that the outbox has been read, and backlog that the last read left rows in it.
+	begun, backlog bool
 
 	// reachedAt is when the last lookup of routes was made, or zero if it failed.
 	reachedAt time.Time
@@ -120,7 +123,9 @@ type Held struct {
 
 // New returns the planner of a new term. It takes every key queue for blocked until [Planner.SetBlocked] is called.
 func New(limits Limits, held Held) *Planner {
-	p := &Planner{limits: limits, topics: map[string]*topic{}, inFlight: map[requestGroup]int{}, evicted: held.More, newestHeld: held.Newest}
+	p := &Planner{
+		limits: limits, wholeLimits: limits, topics: map[string]*topic{}, inFlight: map[requestGroup]int{}, evicted: held.More, newestHeld: held.Newest,
+	}
 	for _, id := range held.Queues {
 		q := p.queue(p.topic(id.Topic), id.Level, id.Slot)
 		q.stored, q.next = true, minSeq

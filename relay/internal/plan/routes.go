@@ -13,6 +13,7 @@ import (
 func (p *Planner) StartLookup(now time.Time) []string {
 	p.newTopics, p.staleRoutes = false, false
 	p.forgetTopics(now)
+	p.trim()
 	return slices.Sorted(maps.Keys(p.topics))
 }
 
