@@ -218,6 +218,9 @@ func (s *surroundings) explainUnseen(sub inboxadmin.Subscription, p passage) Sig
 		return m.because(state.TraceUnpublished, "It has yet to be published. %s", stands)
 	case p.unpublished:
 		return m.because(state.TraceUnpublished, "It has yet to be published.")
+	case passed && sub.Sharded:
+		return m.because(state.TraceNotKnown, "This shard has passed it, and no shard that was searched has it. It may be another's, "+
+			"which has yet to read it. A verification of the topic names what no shard took.")
 	case passed:
 		return m.because(state.TraceNotKnown, "The consumer has passed it, and has no record of this id. Its extractor may give it another, "+
 			"or its offsets were moved. A verification of the topic names what is missing.")

@@ -184,6 +184,12 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 	step := Sighting{ID: p.id, Topic: p.topic, Type: p.eventType, Name: p.topic}
 	var publishing, consuming []Sighting
 	var publishers []string
+	received := map[string]bool{} // where one shard has it, the others have no step
+	for _, m := range sightingsOf(tracers, p.id) {
+		if m.Place == placeConsumer && m.Topic == p.topic && m.State != state.Unseen {
+			received[m.Name] = true
+		}
+	}
 	for _, t := range tracers {
 		if t.publishes(p.topic) {
 			publishers = append(publishers, t.Database)
@@ -203,7 +209,7 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Or(a.At, &time.Time{}).Compare(*cmp.Or(b.At, &time.Time{})))
 		})
 		for _, sub := range t.subscriptions {
-			if sub.Topic == p.topic && t.lookedUp[p.id] &&
+			if sub.Topic == p.topic && t.lookedUp[p.id] && (!sub.Sharded || !received[sub.Consumer]) &&
 				!slices.ContainsFunc(consuming, func(m Sighting) bool { return m.Database == t.Database && m.Name == sub.Consumer }) {
 				t.see(t.explainUnseen(sub, p), "")
 				consuming = append(consuming, t.Messages[len(t.Messages)-1])
@@ -222,12 +228,12 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 	}
 	if len(publishing) == 0 {
 		step.Place, step.State = placeKafka, string(state.Published)
-		switch received := slices.ContainsFunc(consuming, func(m Sighting) bool { return m.State != state.Unseen }); {
+		switch consumed := slices.ContainsFunc(consuming, func(m Sighting) bool { return m.State != state.Unseen }); {
 		case p.location != nil:
 			step.Summary = "A consumer read it at " + p.location.String() + "."
-		case received && len(publishers) > 0:
+		case consumed && len(publishers) > 0:
 			step.Summary = "A consumer has received it. Its record was not read, so its offset is not known."
-		case received:
+		case consumed:
 			step.State = state.Unseen
 			step = step.because(state.TraceNotKnown, "Its record was not read, so it is not known whether it came through Kafka.")
 		default:

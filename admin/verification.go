@@ -11,7 +11,7 @@ const (
 	Accounted Verdict = "accounted"
 	// Incomplete means that nothing was found lost or missing, but something could not be checked.
 	Incomplete Verdict = "incomplete"
-	// Unaccounted means that Kafka has lost a record, or that a consumer is missing a message.
+	// Unaccounted means that Kafka has lost a record, that a consumer is missing a message, or that not exactly one shard took one.
 	Unaccounted Verdict = "unaccounted"
 )
 
@@ -26,6 +26,7 @@ type Verification struct {
 	Outbox    OutboxAccount     `json:"outbox"`
 	Kafka     KafkaAccount      `json:"kafka"`
 	Consumers []ConsumerAccount `json:"consumers"`
+	Shards    []ShardsAccount   `json:"shards"`
 	// Unchecked says what could not be checked, and why.
 	Unchecked []Finding `json:"unchecked"`
 }
@@ -87,6 +88,9 @@ type ConsumerAccount struct {
 	Parked    int64  `json:"parked"`
 	Discarded int64  `json:"discarded"`
 	Ignored   int64  `json:"ignored"`
+	// Shard is empty unless it is one, and OtherShards are the messages that it left to the others.
+	Shard       string `json:"shard"`
+	OtherShards int64  `json:"other_shards"`
 	// BeforeStart are before where its settings started it, and Pending it has yet to reach.
 	BeforeStart int64 `json:"before_start"`
 	Pending     int64 `json:"pending"`
@@ -99,6 +103,19 @@ type ConsumerAccount struct {
 	MissingMessages []PlacedMessage `json:"missing_messages"`
 	// Replays would apply all the missing messages that Kafka still has.
 	Replays []Mend `json:"replays"`
+}
+
+// A ShardsAccount compares the shards of one consumer.
+type ShardsAccount struct {
+	Consumer string `json:"consumer"`
+	// Checked names the shards in the databases that answered, and Absent the rest.
+	Checked []string `json:"checked"`
+	Absent  []string `json:"absent"`
+	// Untaken messages were passed over by every shard, which shows only if none is absent. Repeated ones were applied by several.
+	Untaken          int64           `json:"untaken"`
+	Repeated         int64           `json:"repeated"`
+	UntakenMessages  []PlacedMessage `json:"untaken_messages"`
+	RepeatedMessages []PlacedMessage `json:"repeated_messages"`
 }
 
 // A Mend is a replay that would apply missing messages, and the command that starts it.

@@ -63,6 +63,7 @@ type verifier struct {
 	kafka     *kafkaio.Client
 	databases []*verifiedDatabase
 	consumers []*verifiedConsumer
+	shards    []*verifiedShards
 
 	topic kafkaio.Topic
 	spans []transport.Span
@@ -76,6 +77,7 @@ type verifiedDatabase struct {
 	relayadmin.Publishing
 	history   history.State
 	consumers []inboxadmin.Reader
+	shards    []inboxadmin.Shard
 	// acks are read as far as after.
 	acks  account.Queue
 	after time.Time
@@ -145,10 +147,15 @@ func (v *verifier) survey(ctx context.Context) (err error) {
 		}
 		for _, s := range d.consumers {
 			if v.Consumer == "" || v.Consumer == s.Consumer {
-				v.consumers = append(v.consumers, &verifiedConsumer{db: d, name: s.Consumer})
+				c := &verifiedConsumer{db: d, name: s.Consumer}
+				if i := slices.IndexFunc(d.shards, func(shard inboxadmin.Shard) bool { return shard.Consumer == c.name }); i >= 0 {
+					c.shard = d.shards[i]
+				}
+				v.consumers = append(v.consumers, c)
 			}
 		}
 	}
+	v.shards = groupShards(v.consumers)
 	if len(failures) == len(v.databases) {
 		return errors.Join(failures...)
 	}
@@ -168,6 +175,9 @@ func (v *verifier) surveyDatabase(ctx context.Context, d *verifiedDatabase) {
 			return err
 		}
 		if d.Publishing, err = relayadmin.ReadPublishing(tx, v.Topic, v.From, v.To); err != nil {
+			return err
+		}
+		if d.shards, err = inboxadmin.Shards(tx, v.From); err != nil {
 			return err
 		}
 		d.consumers, err = inboxadmin.Readers(tx, v.Topic)
@@ -202,6 +212,12 @@ func (v *verifier) compare(ctx context.Context) error {
 	}()
 	for page := range pages {
 		inParallel(v.consumers, func(c *verifiedConsumer) { v.judge(ctx, c, page) })
+		for _, g := range v.shards {
+			g.reconcile(ctx, page)
+		}
+		for _, c := range v.consumers {
+			c.Count(page, c.outcomes, c.progress)
+		}
 	}
 	if now, err := v.describeTopic(ctx); err == nil && (now.ID != v.topic.ID || now.ClusterID != v.topic.ClusterID) || errors.Is(err, ErrNotFound) {
 		return fmt.Errorf("topic %s was deleted meanwhile; verify it again", v.Topic)

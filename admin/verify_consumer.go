@@ -14,6 +14,12 @@ type verifiedConsumer struct {
 	account.Consumer
 	db   *verifiedDatabase
 	name string
+	// shard is zero unless it is one.
+	shard inboxadmin.Shard
+	// These are of the messages that it was last judged by.
+	outcomes []account.Outcome
+	progress *account.Progress
+	applied  []inboxadmin.Applied
 	// err is why it was not asked about the rest of the messages.
 	err error
 }
@@ -42,11 +48,11 @@ func (v *verifier) judge(ctx context.Context, c *verifiedConsumer, messages []ac
 			})
 		})
 	}
-	if c.err != nil {
-		c.Counts[account.Unchecked] += int64(len(messages))
+	if c.progress = progress; c.err != nil {
+		c.outcomes = slices.Repeat([]account.Outcome{account.Unchecked}, len(messages))
 		return
 	}
-	c.Judge(messages, claims, progress)
+	c.outcomes = c.Outcomes(messages, claims, progress)
 }
 
 // findClaims looks up the messages that have no claim yet, and to which idOf gives an id.
@@ -117,6 +123,11 @@ func (v *verifier) readProgress(tx *session.Tx, c *verifiedConsumer, messages []
 			p.Types = append(p.Types, h.Type)
 		}
 		p.PurgedThrough[h.Type], p.PurgedUndated = max(p.PurgedThrough[h.Type], h.PurgedThrough), p.PurgedUndated || h.PurgedUndated
+	}
+	if c.shard.Name != "" {
+		if err := v.readPassed(tx, c, messages, p); err != nil {
+			return nil, err
+		}
 	}
 	running, err := inboxadmin.HasReplica(tx, c.name)
 	p.Stopped = !running

@@ -29,6 +29,7 @@ func (v *verifier) report() Verification {
 	for _, c := range v.consumers {
 		v.reportConsumer(&r, c)
 	}
+	r.Shards = convert(v.shards, (*verifiedShards).report)
 	if len(v.consumers) == 0 {
 		r.unchecked("no_consumer", "", "Give the consumers' databases too.", "None of the databases that answered has a consumer of the topic, so no effect was checked.")
 	}
@@ -114,7 +115,8 @@ func (v *verifier) reportConsumer(r *Verification, c *verifiedConsumer) {
 	a := ConsumerAccount{
 		Database: c.db.name, Name: c.name, Applied: n[account.Applied], Parked: n[account.Parked], Discarded: n[account.Discarded],
 		Ignored: n[account.Ignored], BeforeStart: n[account.BeforeStart], Pending: n[account.Pending], Missing: n[account.Missing], Purged: n[account.Purged],
-		Unknown:         n[account.Unchecked] + n[account.Unplaced] + n[account.Unidentified] + n[account.Reused] + n[account.Expired],
+		Unknown: n[account.Unchecked] + n[account.Unplaced] + n[account.Unidentified] + n[account.Reused] + n[account.Expired],
+		Shard:   c.shard.Name, OtherShards: n[account.OtherShard],
 		MissingMessages: convert(c.Missed, placed), Replays: []Mend{},
 	}
 	slices.SortStableFunc(c.Replays, func(a, b account.Range) int { return a.Partition - b.Partition })
@@ -147,8 +149,15 @@ func (r *Verification) conclude() {
 	var parked, pending int64
 	for _, c := range r.Consumers {
 		if parked, pending = parked+c.Parked, pending+c.Pending; c.Missing > 0 {
-			faults = append(faults, fmt.Sprintf("Consumer %s is missing %s.", c.Name, plural(c.Missing, "message")))
+			name := c.Name
+			if c.Shard != "" {
+				name += " of shard " + c.Shard
+			}
+			faults = append(faults, fmt.Sprintf("Consumer %s is missing %s.", name, plural(c.Missing, "message")))
 		}
+	}
+	for _, s := range r.Shards {
+		faults = append(faults, s.faults()...)
 	}
 	switch {
 	case len(faults) > 0:
@@ -159,6 +168,9 @@ func (r *Verification) conclude() {
 		r.Verdict, r.Summary = Accounted, "Nothing was published in that time."
 	default:
 		r.Verdict, r.Summary = Accounted, fmt.Sprintf("Nothing is missing of %s.", plural(r.Kafka.Records-r.Kafka.Duplicates, "message"))
+	}
+	for _, s := range r.Shards {
+		r.Summary += s.caveat()
 	}
 	if r.Outbox.Waiting+pending+parked > 0 {
 		r.Summary += fmt.Sprintf(" Yet to take effect: %d unpublished, %d not reached, %d parked.", r.Outbox.Waiting, pending, parked)

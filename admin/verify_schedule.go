@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
@@ -66,7 +67,8 @@ func VerifyEvery(ctx context.Context, s VerifySchedule, databases ...*Admin) err
 				err = s.store(ctx, v, databases)
 			}
 			settledTo[topic] = start
-			if err != nil || v.interrupted() || slices.ContainsFunc(v.Consumers, func(c ConsumerAccount) bool { return len(c.Replays) > 0 }) {
+			if err != nil || v.interrupted() || slices.ContainsFunc(v.Consumers, func(c ConsumerAccount) bool { return len(c.Replays) > 0 }) ||
+				slices.ContainsFunc(v.Shards, func(s ShardsAccount) bool { return s.Untaken > 0 }) {
 				settledTo[topic] = r.From
 			}
 			if err != nil && ctx.Err() == nil && (s.Topic != "" || !errors.Is(err, ErrNotFound)) { // the databases remember deleted topics
@@ -128,6 +130,11 @@ func (s VerifySchedule) store(ctx context.Context, v Verification, databases []*
 				add(c.Name, c.Missing)
 			}
 		}
+		for _, g := range v.Shards { // in one of its databases, so that there is one alert
+			if i := slices.IndexFunc(v.Consumers, func(c ConsumerAccount) bool { return c.Name == g.Consumer && c.Shard != "" }); v.Consumers[i].Database == a.name {
+				add(g.Consumer+allShards, g.Untaken+g.Repeated)
+			}
+		}
 		if len(results) > 0 {
 			bounded, cancel := context.WithTimeout(ctx, verifyStepTime)
 			saving := a.db.Write(bounded, func(tx *session.Tx) error { return verification.Save(tx, results, s.Every, v.interrupted()) })
@@ -140,6 +147,9 @@ func (s VerifySchedule) store(ctx context.Context, v Verification, databases []*
 
 const checkUnaccounted = "unaccounted"
 
+// allShards follows a consumer's name in the result that is about its shards together.
+const allShards = " (all shards)"
+
 // unaccountedConditions returns what the last scheduled verifications found lost or missing.
 func unaccountedConditions(results []verification.Result) (list []condition) {
 	for _, r := range results {
@@ -150,7 +160,9 @@ func unaccountedConditions(results []verification.Result) (list []condition) {
 		f := Finding{Check: checkUnaccounted, Level: Fault, Name: r.Topic,
 			Text: fmt.Sprintf("Kafka has lost %s of topic %s.", plural(r.Unaccounted, "acknowledged record"), r.Topic),
 			Fix:  "Run `" + call + "` with the brokers and the topic's other databases."}
-		if r.Consumer != "" {
+		if name, found := strings.CutSuffix(r.Consumer, allShards); found {
+			f.Text = fmt.Sprintf("No shard of consumer %s, or more than one, took %s of topic %s.", name, plural(r.Unaccounted, "message"), r.Topic)
+		} else if r.Consumer != "" {
 			f.Text = fmt.Sprintf("Consumer %s is missing %s of topic %s.", r.Consumer, plural(r.Unaccounted, "message"), r.Topic)
 		}
 		list = append(list, condition{f, r.Topic + " " + r.Consumer})

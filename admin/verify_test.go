@@ -50,8 +50,11 @@ func brief(v admin.Verification) string {
 		v.Outbox.Waiting, v.Outbox.Discarded, k.Present, k.Lost, k.Expired, k.Compacted, k.Replaced, k.Unread, k.Duplicates, k.Foreign, k.Unrecorded)
 	for _, c := range v.Consumers {
 		words = append(words, c.Name+":")
-		add("applied parked discarded ignored before pending missing purged unknown",
-			c.Applied, c.Parked, c.Discarded, c.Ignored, c.BeforeStart, c.Pending, c.Missing, c.Purged, c.Unknown)
+		add("applied parked discarded ignored other before pending missing purged unknown",
+			c.Applied, c.Parked, c.Discarded, c.Ignored, c.OtherShards, c.BeforeStart, c.Pending, c.Missing, c.Purged, c.Unknown)
+	}
+	for _, s := range v.Shards {
+		add("absent untaken repeated", int64(len(s.Absent)), s.Untaken, s.Repeated)
 	}
 	for _, f := range v.Unchecked {
 		words = append(words, "?"+f.Check)

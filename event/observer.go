@@ -34,13 +34,14 @@ type Result string
 
 // The results.
 const (
-	Applied   Result = Result(state.Applied)
-	Duplicate Result = "duplicate"
-	Ignored   Result = "ignored"              // no replica handles its type
-	Queued    Result = Result(state.Queued)   // parked without having run: behind its key, or for another replica
-	Retrying  Result = Result(state.Retrying) // failed, and parked for another attempt
-	Waiting   Result = Result(state.Waiting)  // parked until an operation is resolved
-	Dead      Result = Result(state.Dead)     // parked for a person
+	Applied    Result = Result(state.Applied)
+	Duplicate  Result = "duplicate"
+	Ignored    Result = "ignored"              // no replica handles its type
+	OtherShard Result = "other_shard"          // passed over, since another shard takes it
+	Queued     Result = Result(state.Queued)   // parked without having run: behind its key, or for another replica
+	Retrying   Result = Result(state.Retrying) // failed, and parked for another attempt
+	Waiting    Result = Result(state.Waiting)  // parked until an operation is resolved
+	Dead       Result = Result(state.Dead)     // parked for a person
 )
 
 // A Reason is why a message is a dead letter. The values are stable, and fit for labels.

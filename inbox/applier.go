@@ -162,10 +162,11 @@ func (a *applier) stall(j *job, d *delivery, f *decide.Failure) error {
 const handedOver = "another replica has the handler for its type"
 
 // settleUnhandled deals with the new messages that this replica has no handler for: each is ignored or gets a parking.
-// So does one whose version only another replica knows.
+// So does one whose version only another replica knows. Another shard's is passed over.
 // It asks the database after they were fetched, so it misses no replica that was running by then.
 func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
-	if !slices.ContainsFunc(ds, func(d *delivery) bool { return d.route == nil || d.tooNew }) {
+	a.passOver(j, ds)
+	if !slices.ContainsFunc(ds, func(d *delivery) bool { return !d.elsewhere() && (d.route == nil || d.tooNew) }) {
 		return nil
 	}
 	var elsewhere []string
@@ -179,7 +180,7 @@ func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
 		if d.tooNew && d.parking == nil && d.routeKey().versionKnownBy(elsewhere, d.Version) {
 			d.parking = &decide.Parking{Error: "another replica knows its version"}
 		}
-		if d.route != nil {
+		if d.route != nil || d.elsewhere() {
 			continue
 		}
 		switch handled := d.routeKey().handledBy(elsewhere); {

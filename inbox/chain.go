@@ -38,7 +38,7 @@ const (
 // mayPass reports whether a parked message needs only its handler, in a transaction of its own.
 func mayPass(d *delivery) bool {
 	return neverRan(d.row) && !d.row.Undecoded && !d.row.Abandoned && d.ID == d.row.MessageID &&
-		d.route != nil && d.parking == nil && !d.entry.Group.Shared()
+		d.route != nil && d.parking == nil && !d.changesShard() && !d.entry.Group.Shared()
 }
 
 // moveTo returns the delivery for a leased row.

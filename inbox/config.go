@@ -33,6 +33,8 @@ type Config struct {
 	// TopicPrefix, such as "staging.", starts the name of every topic in Kafka, and the default group id. Routes,
 	// handlers, DeadLetterTopic and a source's Topics have the bare names. Give the outbox the same one.
 	TopicPrefix string
+	// Shard, unless zero, has the consumer take only the messages of its database's shard.
+	Shard Shard
 
 	// Retry says which failures are retried and for how long. Zero means retry.Background.
 	Retry retry.Policy
@@ -131,6 +133,7 @@ func (c *Config) complete() error {
 	err := errors.Join(
 		checkName("Owner", c.Owner),
 		c.checkPrefix(),
+		c.Shard.complete(),
 		task.CheckPropagated(c.Propagate...),
 		checkTopic("DeadLetterTopic", c.prefix().Add(c.DeadLetterTopic)),
 		within("Workers", c.Workers, 1000),

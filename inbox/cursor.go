@@ -38,6 +38,7 @@ type cursor struct {
 	barriers map[string]*barrier
 
 	renames atomic.Bool
+	passed  passedOffsets
 
 	mu      sync.Mutex
 	ignored map[string]inboxstore.Tally // by type, since the last write
@@ -119,9 +120,9 @@ func (c *cursor) store(ctx context.Context, urgent bool) error {
 	c.mu.Unlock()
 	urgent = urgent || c.stopped()
 	c.stored.Serial++
-	s := c.stored
+	s, passed := c.stored, c.passed.take()
 	err := c.all.writer.write(ctx, urgent, inboxstore.PositionWrite{PositionKey: c.key, Lease: c.lease,
-		Next: s.Next, Epoch: s.Epoch, InStep: s.InStep, Serial: s.Serial, Known: c.known, Ignored: ignored, Renames: c.renames.Load()})
+		Next: s.Next, Epoch: s.Epoch, InStep: s.InStep, Serial: s.Serial, Known: c.known, Ignored: ignored, Passed: passed, Renames: c.renames.Load()})
 	switch {
 	case err == nil:
 		c.known = s.Serial
@@ -129,16 +130,20 @@ func (c *cursor) store(ctx context.Context, urgent bool) error {
 		c.giveUp() // if the partition is still ours, it begins again
 	default:
 		c.count(ignored...)
+		c.passed.merge(passed)
 	}
 	return err
 }
 
-// fetched notes what the position knows of new messages. Those that are done by now were ignored.
+// fetched notes what the position knows of new messages. Those that are done by now were ignored, or are another shard's.
 func (c *cursor) fetched(ds []*delivery) {
 	now := time.Now()
 	for _, d := range ds {
 		if d.renamed {
 			c.renames.Store(true)
+		}
+		if d.elsewhere() {
+			continue
 		}
 		known := notes.Of(&d.Message)
 		if known.Since = now; d.entry.Done {

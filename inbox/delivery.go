@@ -32,6 +32,8 @@ type delivery struct {
 	// again is [inboxstore.Effect.Again].
 	again int64
 
+	shard placement
+
 	// parking is set once it is known that the message is to be parked.
 	parking *decide.Parking
 	// conflict is the fingerprint with which an undecided message proved to be a conflict, or zero.
@@ -91,7 +93,7 @@ func (d *delivery) mustPark(now time.Time) bool {
 
 func (d *delivery) storeEntry() inboxstore.Entry {
 	return inboxstore.Entry{Claim: d.claim, Record: transport.Record(d.raw), Type: d.Type, TraceID: traceIDOf(&d.raw),
-		Parking: (*inboxstore.Parking)(d.parking), Derived: d.derived()}
+		Parking: (*inboxstore.Parking)(d.parking), Derived: d.derived(), Unplaced: d.shard.unknown}
 }
 
 // A job is the terms on which some messages are handled: those of a partition, the retries, or one call of Process.
@@ -100,6 +102,8 @@ type job struct {
 	stop, work context.Context //nolint:containedctx // a job is a lifetime
 	// failFast returns a fault as an error, instead of waiting for it to pass.
 	failFast bool
+	// called is set for Deliver, whose message no other shard will see.
+	called bool
 	// parksStalls parks a message whose handler meets a fault of the deployment, instead of returning that.
 	parksStalls bool
 	// turn is set while a worker has the messages.

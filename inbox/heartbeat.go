@@ -42,15 +42,20 @@ func (h *heartbeat) start(ctx context.Context, canReplay bool) (time.Time, error
 	backoff := wait.Backoff{Min: min(h.cfg.PollInterval, 100*time.Millisecond), Max: maxBeat}
 	for {
 		err, now := h.store.Start(ctx, h.log), time.Now()
+		if shard := h.cfg.Shard; err == nil && shard.Of != nil {
+			_, retention := h.routes.retentions()
+			err = h.store.JoinShards(ctx, shard.Name, shard.All, retention)
+		}
+		final := errors.Is(err, pgschema.ErrNew) || errors.Is(err, inboxstore.ErrWrongShard)
 		if err == nil {
 			err = h.beat(ctx, canReplay)
-		} else if ctx.Err() == nil && !errors.Is(err, pgschema.ErrNew) {
+		} else if ctx.Err() == nil && !final {
 			h.faults.setDatabase(fmt.Errorf("waiting for the database: %w", err))
 		}
 		switch {
 		case err == nil:
 			return now, nil
-		case errors.Is(err, pgschema.ErrNew):
+		case final:
 			return time.Time{}, err
 		case sqlstate.Of(err) == "22P05":
 			return time.Time{}, fmt.Errorf("the database's encoding lacks a character of the name, the Owner or a route's Type; "+

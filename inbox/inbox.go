@@ -105,8 +105,8 @@ func (in *Of[Tx]) Probes() http.Handler {
 var ErrNoWorker = errors.New("nothing is working the parked messages: call Work in a goroutine, on an Inbox that has the handlers")
 
 // Process handles one record, for a consume loop of your own. Nil means "commit the offset": the
-// message was applied, was a duplicate, was ignored or is safely parked. After an error, neither commit
-// nor go on to the next record.
+// message was applied, was a duplicate, was ignored, is another shard's or is safely parked.
+// After an error, neither commit nor go on to the next record.
 //
 // It waits out outages and pauses, so it fails only when ctx ends, for a faulty route, for a topic that lacks
 // Config.TopicPrefix, or with [ErrNoWorker]. Give it a key's records one after another; different keys may go at once.
@@ -119,6 +119,7 @@ func (in *Of[Tx]) Process(ctx context.Context, r Record) error {
 // and the headers that travel with ctx.
 //
 // It does not wait out an outage or a pause: after any error, have the sender try again.
+// Another shard's message is refused with [ErrOtherShard].
 // A header ce_time, in RFC 3339, is the message's own time; without one, NoSilentExpiry covers only the ids purged last.
 func (in *Of[Tx]) Deliver(ctx context.Context, m outbox.Message) error {
 	return in.engine.wrap(in.engine.deliver(ctx, m))
@@ -132,7 +133,7 @@ var (
 )
 
 // Claim deduplicates a record in a transaction of yours, from any driver that fits [outbox.Tx].
-// If it returns true, apply the message in tx and commit. If false, it is a duplicate.
+// If it returns true, apply the message in tx and commit. If false, it is a duplicate or another shard's.
 // A concurrent copy waits for tx to end.
 //
 // That is all that it does: order, retries and what to do after [ErrNoID], [ErrConflict], [ErrTooOld]

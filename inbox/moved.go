@@ -81,7 +81,7 @@ const (
 func (mk *movedKeys) hold(c *cursor, ds []*delivery) {
 	for _, d := range ds {
 		header := headerOf(&d.raw, wire.AfterHeader)
-		if header == nil {
+		if header == nil || d.elsewhere() {
 			continue
 		}
 		b := c.barriers[string(header)]

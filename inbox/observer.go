@@ -27,13 +27,14 @@ type (
 
 // The results.
 const (
-	Applied   = event.Applied
-	Duplicate = event.Duplicate
-	Ignored   = event.Ignored  // no replica handles its type
-	Queued    = event.Queued   // parked without having run: behind its key, or for another replica
-	Retrying  = event.Retrying // failed, and parked for another attempt
-	Waiting   = event.Waiting  // parked until an operation is resolved
-	Dead      = event.Dead     // parked for a person
+	Applied    = event.Applied
+	Duplicate  = event.Duplicate
+	Ignored    = event.Ignored    // no replica handles its type
+	OtherShard = event.OtherShard // passed over, since another shard takes it
+	Queued     = event.Queued     // parked without having run: behind its key, or for another replica
+	Retrying   = event.Retrying   // failed, and parked for another attempt
+	Waiting    = event.Waiting    // parked until an operation is resolved
+	Dead       = event.Dead       // parked for a person
 )
 
 // Observers returns an Observer that calls each of list in order, even if one before it panics. It passes over nil.

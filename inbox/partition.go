@@ -25,6 +25,8 @@ type partition struct {
 	keep func(*delivery) bool
 	// cursor is the source, unless this is a replay.
 	cursor *cursor
+	// passed is the source's, which stores it with each commit.
+	passed *passedOffsets
 
 	// next is the queue's first offset that is not done, and end is the partition's end.
 	next, end atomic.Int64
@@ -49,9 +51,9 @@ const (
 )
 
 // newPartition returns a partition that will run until ctx ends.
-func (ps *partitions) newPartition(ctx context.Context, source transport.Partition) *partition {
+func (ps *partitions) newPartition(ctx context.Context, source transport.Partition, passed *passedOffsets) *partition {
 	p := &partition{
-		all: ps, source: source, log: ps.log.With("topic", source.Topic(), "partition", source.Number()),
+		all: ps, source: source, passed: passed, log: ps.log.With("topic", source.Topic(), "partition", source.Number()),
 		job:  job{stop: ctx, parksStalls: true, watch: newPartitionWatch(ps.cfg)},
 		room: make(chan int, 1), moved: wait.NewSignal(), fetched: -1,
 	}
@@ -110,6 +112,7 @@ func (p *partition) report(progress Progress) {
 // fetch queues records for as long as there is room.
 func (p *partition) fetch() {
 	for ctx := p.job.stop; ctx.Err() == nil; {
+		p.passed.awaitRoom(ctx, p.all.cfg.PollInterval)
 		got, err := p.fetchInRoom()
 		if err != nil {
 			if wait.Sleep(ctx, p.all.cfg.PollInterval) {
@@ -158,6 +161,7 @@ func (p *partition) enqueue(ds []*delivery, got transport.Fetched, unread []tran
 	if p.cursor != nil {
 		p.cursor.fetched(ds)
 	}
+	p.passed.add(ds)
 	p.end.Store(got.End)
 	ds = schedule.Unfinished(ds)
 	for _, d := range ds {
@@ -248,6 +252,7 @@ func (p *partition) read(ctx context.Context, records []transport.Record) (ds []
 			d.Replay = true
 		}
 	}
+	p.all.cfg.place(ds...)
 	return ds, unread, err
 }
 

@@ -39,7 +39,7 @@ func (ps *partitions) run(ctx context.Context, source Source, topics []string) e
 	ps.moved = &movedKeys{positions: ps.positions, faults: ps.faults, opened: ps.dispatcher.recheck,
 		poll: min(ps.cfg.PollInterval, commitPause/2), added: wait.NewSignal()}
 	defer ps.moved.start(ctx, source)()
-	return ps.positions.consume(ctx, source, transport.Subscription{Consumer: ps.cfg.prefix().Add(ps.consumer),
+	return ps.positions.consume(ctx, source, transport.Subscription{Consumer: ps.cfg.prefix().Add(ps.cfg.Shard.group(ps.consumer)),
 		Topics: slices.Clone(topics), TopicPrefix: ps.cfg.TopicPrefix, Logger: ps.log,
 		Report: func(group string, fault error) {
 			ps.reporter.group.Store(&group)
@@ -49,7 +49,7 @@ func (ps *partitions) run(ctx context.Context, source Source, topics []string) e
 
 // consume works an assigned partition until ctx ends.
 func (ps *partitions) consume(ctx context.Context, source *cursor) {
-	p := ps.newPartition(ctx, source)
+	p := ps.newPartition(ctx, source, &source.passed)
 	p.cursor = source
 	ps.mu.Lock()
 	ps.assigned[p] = struct{}{}

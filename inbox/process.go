@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/run/task"
 	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
@@ -73,7 +74,7 @@ func (e *engine) deliver(ctx context.Context, m outbox.Message) error {
 	maps.Copy(headers, m.Headers)
 	m.Headers = headers
 	// A sender's retry may come at any time, so each delivery is watched for crashes.
-	j := &job{stop: ctx, work: ctx, failFast: true, watch: newCrashWatch(1)}
+	j := &job{stop: ctx, work: ctx, failFast: true, called: true, watch: newCrashWatch(1)}
 	if err := e.requireWorker(j); err != nil {
 		return err
 	}
@@ -96,6 +97,13 @@ func (e *engine) settleInTerm(j *job, r Record) error {
 
 func (e *engine) settleOne(j *job, d *delivery) error {
 	ds := []*delivery{d}
+	e.cfg.place(d)
+	// Every shard reads a record, but only one gets a call.
+	if j.called && d.elsewhere() {
+		return fmt.Errorf("%w, %s", ErrOtherShard, d.shard.other)
+	} else if j.called && d.shard.err != nil {
+		return fmt.Errorf("find the message's shard: %w", guard.Redact(d.shard.err))
+	}
 	if err := e.applier.settleUnhandled(j, ds); err != nil {
 		return err
 	}
@@ -182,6 +190,11 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 		return false, fmt.Errorf("claim: %w", err)
 	}
 	fail := func(err error) (bool, error) { return false, fmt.Errorf("claim %q: %w", d.ID, err) }
+	if e.cfg.place(d); d.elsewhere() {
+		return false, nil
+	} else if d.shard.err != nil {
+		return fail(fmt.Errorf("find its shard: %w", guard.Redact(d.shard.err)))
+	}
 	if d.parking != nil && d.parking.Reason == state.DeadNoID {
 		return fail(ErrNoID)
 	} else if d.parking != nil {

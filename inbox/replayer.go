@@ -108,10 +108,10 @@ func (rp *replayer) replaySpan(ctx context.Context, source transport.Replayer, r
 	ctx, finish := context.WithCancelCause(ctx)
 	defer finish(nil)
 	records := &replayed{log: rp.log, store: rp.store, source: source, id: r.ID, span: span, end: span.To, finish: finish}
-	p := rp.partitions.newPartition(ctx, records)
+	p := rp.partitions.newPartition(ctx, records, &records.passed)
 	p.job.replay = r.Replay
 	p.job.settled = func(o Outcome) {
-		if o.Result != Duplicate && o.Result != Ignored {
+		if o.Result != Duplicate && o.Result != Ignored && o.Result != OtherShard {
 			records.handled.Add(1)
 		}
 	}
@@ -138,6 +138,7 @@ type replayed struct {
 	span    transport.Span // From moves as it is fetched
 	end     int64
 	handled atomic.Int64 // since the last commit
+	passed  passedOffsets
 	finish  context.CancelCauseFunc
 }
 
@@ -168,8 +169,9 @@ func (r *replayed) Fetch(ctx context.Context, _ int) (transport.Fetched, error) 
 }
 
 func (r *replayed) Commit(ctx context.Context, next int64) error {
-	handled := r.handled.Load()
-	if err := r.store.ReplayProgress(ctx, r.id, r.Number(), next, handled); err != nil {
+	handled, passed := r.handled.Load(), inboxstore.Passed{Topic: r.Topic(), Partition: r.Number(), Offsets: r.passed.take()}
+	if err := r.store.ReplayProgress(ctx, r.id, next, handled, passed); err != nil {
+		r.passed.merge(passed.Offsets)
 		return err
 	}
 	r.handled.Add(-handled)

@@ -121,6 +121,17 @@ func (r *retrier) attempt(c *chain, j *job, d *delivery) (next *inboxstore.Parke
 	if r.leftBehind.has(d.ID) {
 		return nil, r.store.Keep(j.stop, row.ID, 8*r.cfg.PollInterval)
 	}
+	switch {
+	case row.Undecided: // it is only compared
+	case d.elsewhere() && row.Unplaced:
+		return r.skip(j, d, OtherShard)
+	case d.elsewhere():
+		d.parking = decide.Moved(d.shard.other)
+	case row.Unplaced && !d.shard.unknown:
+		if err := r.store.Place(j.stop, row.ID); err != nil {
+			return nil, err
+		}
+	}
 	if d.parking == nil && d.tooNew {
 		if handed, err := r.handOver(j, d); handed || err != nil {
 			return nil, err
@@ -177,6 +188,7 @@ func (r *retrier) read(j *job, row *inboxstore.Parked) (*delivery, error) {
 	}
 	notes.Of(&d.Message).Since = row.Since
 	r.terms.judgeAsOfRecentLoss(d, row.Since)
+	r.cfg.place(d)
 	return d, nil
 }
 
@@ -201,7 +213,7 @@ func (r *retrier) withFollowers(j *job, first *delivery) ([]*delivery, error) {
 	for i := range rows {
 		d, unread := r.read(j, &rows[i])
 		if unread != nil || d.row.State != state.Queued || !neverRan(d.row) || !group.Admits(d.entry.Group) || d.tooNew || r.leftBehind.suspects(d.ID) ||
-			d.mustPark(time.Now()) {
+			d.changesShard() || d.mustPark(time.Now()) {
 			break
 		}
 		ds = append(ds, d)
@@ -266,7 +278,12 @@ func (r *retrier) retryUnhandled(j *job, d *delivery) (next *inboxstore.Parked, 
 
 // skip closes a parked message that needs no handler after all.
 func (r *retrier) skip(j *job, d *delivery, result Result) (next *inboxstore.Parked, err error) {
-	skipped, err := r.store.Skip(j.work, d.row, result == Ignored)
+	var skipped inboxstore.Skipped
+	if result == OtherShard {
+		skipped, err = r.store.PassOver(j.work, d.row)
+	} else {
+		skipped, err = r.store.Skip(j.work, d.row, result == Ignored)
+	}
 	if skipped.Closed {
 		r.reporter.settled(j, d, result, nil)
 	}

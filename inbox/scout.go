@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
@@ -68,6 +69,7 @@ func (p *partition) lookAhead() (pause time.Duration) {
 	ctx, cancel := context.WithTimeout(p.job.stop, p.all.cfg.DatabaseTimeout)
 	defer cancel()
 	ds, unread, _ := p.read(ctx, got.Records) // the partition reports an outage when it gets there
+	ds = slices.DeleteFunc(ds, (*delivery).elsewhere)
 	for _, d := range ds {
 		d.entry.Park = d.parking != nil
 	}

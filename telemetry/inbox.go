@@ -22,8 +22,8 @@ type inboxMetrics struct {
 
 type consumer struct {
 	work
-	ignored, queued, lost, rewound prometheus.Counter
-	lag                            prometheus.Gauge
+	ignored, passed, queued, lost, rewound prometheus.Counter
+	lag                                    prometheus.Gauge
 
 	mu     sync.Mutex
 	behind map[partition]int64 // of those that this process has now; lag is their sum
@@ -36,6 +36,7 @@ type partition struct {
 
 func newInboxMetrics(m *metrics, shared *workMetrics) *inboxMetrics {
 	ignored := m.counter("postroom_inbox_ignored_messages_total", "Messages of a type that no replica handles.", "consumer")
+	passed := m.counter("postroom_inbox_other_shard_messages_total", "Messages passed over, since another shard takes them.", "consumer")
 	queued := m.counter("postroom_inbox_queued_messages_total", "Messages parked without having run, as behind their key.", "consumer")
 	lost := m.counter("postroom_inbox_lost_offsets_total", "Offsets that Kafka removed before they were read.", "consumer")
 	rewound := m.counter("postroom_inbox_rewound_offsets_total", "Offsets that the consumer went back, as after a restore.", "consumer")
@@ -44,7 +45,7 @@ func newInboxMetrics(m *metrics, shared *workMetrics) *inboxMetrics {
 		return &consumer{
 			work: shared.start("consumer", name, state.KindParked.ReasonCodes()), behind: map[partition]int64{}, lag: lag.WithLabelValues(name),
 			ignored: ignored.WithLabelValues(name), queued: queued.WithLabelValues(name), lost: lost.WithLabelValues(name),
-			rewound: rewound.WithLabelValues(name),
+			passed: passed.WithLabelValues(name), rewound: rewound.WithLabelValues(name),
 		}
 	})}
 }
@@ -139,6 +140,8 @@ func (o inboxObserver) Settled(out event.Outcome) {
 		if state.Reason(out.Reason) == state.DeadAttempts {
 			c.exhausted.Inc()
 		}
+	case event.OtherShard:
+		c.passed.Inc()
 	case event.Retrying, event.Waiting:
 	}
 }

@@ -60,7 +60,7 @@ func (in *Inbox) Newer(ctx context.Context, tx pgx.Tx, object string, version in
 // Logging is [inbox.Logging] for pgx.
 func Logging(log *slog.Logger) func(next Handler) Handler { return inbox.LoggingOf[pgx.Tx](log) }
 
-// Tenant is [inbox.Tenant] for pgx.
+// Tenant is [inbox.Tenant] for pgx. Under tenant schemas, pgx prepares a handler's statements once for each schema.
 func Tenant(cfg inbox.TenantConfig) func(next Handler) Handler {
 	return inbox.TenantOf(cfg, func(tx pgx.Tx) outbox.Tx { return outbox.Pgx(tx) })
 }

@@ -10,6 +10,7 @@
 //   - scan.go: compares the records of one read with those acknowledgements.
 //   - recent.go: tells a copy from a new message.
 //   - consumer.go: what a consumer did with a message.
+//   - shards.go: whether exactly one of a consumer's shards took it.
 package account
 
 import (

@@ -18,6 +18,7 @@ const (
 	Parked
 	Discarded
 	Ignored
+	OtherShard
 	BeforeStart
 	Pending
 	outcomes
@@ -43,6 +44,8 @@ type Progress struct {
 	// Ranges are by partition.
 	Ranges  map[int][]Noted
 	Stopped bool
+	// Passed, unless nil, reports whether it is a shard that left a message to another.
+	Passed func(Message) bool
 	// Renames means that its extractor has given some record another id or type than its headers do.
 	Renames bool
 	// Types has those that it handles or has handled, with AnyType for a handler of all.
@@ -116,11 +119,25 @@ type Consumer struct {
 
 // Judge counts messages, by their claims. p may be nil if none is NoClaim or OtherClaim.
 func (c *Consumer) Judge(messages []Message, claims []Claim, p *Progress) {
+	c.Count(messages, c.Outcomes(messages, claims, p), p)
+}
+
+// Outcomes is the first half of [Consumer.Judge].
+func (c *Consumer) Outcomes(messages []Message, claims []Claim, p *Progress) []Outcome {
 	for i, m := range messages {
 		c.reads[m.Format] = c.reads[m.Format] || claims[i] != NoClaim
 	}
+	found := make([]Outcome, len(messages))
 	for i, m := range messages {
-		outcome := c.outcome(m, claims[i], p)
+		found[i] = c.outcome(m, claims[i], p)
+	}
+	return found
+}
+
+// Count is the second half.
+func (c *Consumer) Count(messages []Message, found []Outcome, p *Progress) {
+	for i, m := range messages {
+		outcome := found[i]
 		switch c.Counts[outcome]++; {
 		case outcome == Missing:
 			c.miss(m)
@@ -150,6 +167,8 @@ func (c *Consumer) outcome(m Message, claim Claim, p *Progress) Outcome {
 		return Expired
 	case ahead, p.noted(m, Pending):
 		return Pending
+	case p.Passed != nil && p.Passed(m):
+		return OtherShard
 	case p.noted(m, Ignored):
 		return Ignored
 	case p.Renames, m.Format == NoID, m.Format > Header && !c.reads[m.Format]: // its type is as much a guess as its id

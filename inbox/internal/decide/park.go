@@ -169,3 +169,10 @@ func Unhandled(eventType string) *Parking {
 	return &Parking{Reason: state.DeadUndecodable, Code: "unhandled",
 		Error: fmt.Sprintf("%s for type %q; deploy one and redrive the message, or discard it", state.NoHandler, eventType)}
 }
+
+// Moved returns the dead letter of a parked message that was this shard's, and is now another's.
+// That one has passed it over, so to drop it would lose it.
+func Moved(shard string) *Parking {
+	return &Parking{Reason: state.DeadPermanent, Code: "moved",
+		Error: fmt.Sprintf("it was parked before its key moved to shard %s; replay it there, and then discard it here", shard)}
+}

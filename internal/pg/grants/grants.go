@@ -40,7 +40,7 @@ var (
 	history = on("history history_pulse history_loss history_here incarnation", "SELECT")
 	process = slices.Concat(common, history, on("history", "UPDATE"), on("history_pulse history_loss history_token", readWrite))
 	reader  = slices.Concat(common, history, on(`outbox scheduled budget relay_lease relay_instance paused_topic held held_original sent acknowledged verification topic_size
-		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_position inbox_route inbox_worker replay replay_span
+		consumer inbox_scope inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_position inbox_shard inbox_passed inbox_route inbox_worker replay replay_span
 		operation operation_event operation_conflict operation_cause operation_batch operation_worker operation_outage stat audit alert`, "SELECT"))
 )
 
@@ -53,7 +53,7 @@ var needs = map[string][]Privilege{
 		on("relay_lease", "SELECT UPDATE"), on("held_original", "SELECT UPDATE(at) DELETE"), on("topic_size", "SELECT INSERT UPDATE"),
 		on("paused_topic sent_slot verification", "SELECT"), on("sent", "INSERT")),
 	"consumer": slices.Concat(process,
-		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_worker inbox_route inbox_running replay_span stat", readWrite),
+		on("inbox inbox_key parked parked_attempt inbox_flood inbox_gap inbox_ignored inbox_shard inbox_passed inbox_worker inbox_route inbox_running replay_span stat", readWrite),
 		on("consumer inbox_scope inbox_position inbox_version budget", "SELECT INSERT UPDATE"), on("replay", "SELECT UPDATE DELETE"),
 		on("inbox_purged", "SELECT INSERT DELETE"), on("inbox_secret", "SELECT INSERT"),
 		on("operation", "SELECT(name,key,state)")),

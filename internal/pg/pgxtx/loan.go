@@ -198,6 +198,7 @@ func (t *lent) leave(ctx context.Context, how string) error {
 }
 
 func (t *lent) Exec(ctx context.Context, query string, args ...any) (tag pgconn.CommandTag, err error) {
+	query = forTenant(ctx, query)
 	err = t.hold(ctx, func(owner *tx) error {
 		results, err := owner.afterReset(ctx, query, args)
 		if results != nil {
@@ -221,6 +222,7 @@ func (t *lent) Prepare(ctx context.Context, name, query string) (sd *pgconn.Stat
 
 func (t *lent) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
 	var rows pgx.Rows
+	query = forTenant(ctx, query)
 	err := t.hold(ctx, func(owner *tx) error {
 		results, err := owner.afterReset(ctx, query, args)
 		if results != nil {
@@ -243,6 +245,7 @@ func (t *lent) QueryRow(ctx context.Context, query string, args ...any) pgx.Row 
 
 func (t *lent) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	var results pgx.BatchResults
+	b = batchForTenant(ctx, b)
 	if err := t.use(ctx, func(conn *pgx.Conn) error {
 		results = conn.SendBatch(ctx, b)
 		t.loan.opened(func() { _ = results.Close() })

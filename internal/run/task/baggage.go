@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,9 +22,11 @@ type Baggage struct {
 	Correlation string       `json:"correlation,omitempty"`
 	Causation   string       `json:"causation,omitempty"`
 	Headers     wire.Headers `json:"headers,omitempty"`
-	// Settings and Role are for the transactions of hooks and local operations. They do not leave the database.
+	// Settings, Role and Schemas are for the transactions of hooks and local operations. They do not leave the database.
 	Settings map[string]string `json:"settings,omitempty"`
 	Role     string            `json:"role,omitempty"`
+	// Schemas is the search path. The first is the tenant's own, or empty if the tenant can have none.
+	Schemas []string `json:"schemas,omitempty"`
 }
 
 // Bounds on baggage. Past them, nothing can be enqueued or submitted with it.
@@ -55,10 +58,26 @@ func ownBaggage(ctx context.Context) Baggage {
 // BaggageOf returns the baggage of the cause of ctx, and what was added to it.
 func BaggageOf(ctx context.Context) Baggage { return CauseOf(ctx).Baggage.with(ownBaggage(ctx)) }
 
+// SchemaOf returns the schema of the tenant of ctx, or "".
+func SchemaOf(ctx context.Context) string {
+	schemas := ownBaggage(ctx).Schemas
+	if c, ok := ctx.Value(causeKey{}).(*Cause); ok && len(schemas) == 0 {
+		schemas = c.Baggage.Schemas
+	}
+	if len(schemas) == 0 {
+		return ""
+	}
+	return schemas[0]
+}
+
 func (b Baggage) with(over Baggage) Baggage {
+	if len(over.Schemas) == 0 {
+		over.Schemas = b.Schemas
+	}
 	return Baggage{
 		Correlation: cmp.Or(over.Correlation, b.Correlation), Causation: cmp.Or(over.Causation, b.Causation),
 		Headers: merged(b.Headers, over.Headers), Settings: merged(b.Settings, over.Settings), Role: cmp.Or(over.Role, b.Role),
+		Schemas: over.Schemas,
 	}
 }
 
@@ -102,6 +121,9 @@ func (b Baggage) Check() error {
 	}
 	if n := max(len(b.Headers), len(b.Settings)); n > MaxBaggageHeaders {
 		return fmt.Errorf("%d headers are to be propagated; the limit is %d", n, MaxBaggageHeaders)
+	}
+	if len(b.Schemas) > 0 && b.Schemas[0] == "" {
+		return errors.New("the tenant has no schema")
 	}
 	for name, value := range b.Headers {
 		if err := CheckPropagated(name); err != nil {

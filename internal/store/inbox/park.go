@@ -33,6 +33,8 @@ type Entry struct {
 	Derived bool
 	// Keep leases it to this replica, so that no other runs it.
 	Keep bool
+	// Unplaced is [Parked.Unplaced].
+	Unplaced bool
 }
 
 // isRerun reports whether a dead letter for this reason is only what its producer wrote on running again after a
@@ -120,6 +122,10 @@ func (r *Replica) Park(ctx context.Context, replay Replay, entries []Entry) ([]O
 				err = r.copyDeadLetter(s, &entries[i], o.Parking)
 			} else if stalled := o.Parking != nil && o.Parking.Stalled; o.Kind == OutcomeParked && (stalled || entries[i].Keep) {
 				_, err = s.exec(noteParkedSQL, o.row, stalled, entries[i].Keep, r.id)
+			}
+			// What is replayed again may have been applied here, and must keep its claim.
+			if err == nil && entries[i].Unplaced && !replay.Again && (o.Kind == OutcomeParked || o.Kind == OutcomeDead) {
+				_, err = s.exec(markUnplacedSQL, o.row)
 			}
 		}
 		return outcomes, err

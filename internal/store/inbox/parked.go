@@ -46,6 +46,8 @@ type Parked struct {
 	Undecoded bool
 	// Undecided is whether it has yet to prove a duplicate or a conflict. It must not be applied.
 	Undecided bool
+	// Unplaced is whether it has yet to be known which shard it belongs to.
+	Unplaced bool
 	// Again is [Effect.Again]. Corrected is the digest of the record if a person has replaced its payload, and else zero.
 	Again, Corrected int64
 	// Abandoned is whether [Replica.LeaseDue] took it from a process that never gave it back.
@@ -56,14 +58,14 @@ const parkedColumns = `p.id, p.consumer, p.message_id, p.topic, p.partition, p.r
 	p.lane::text, p.state, coalesce(p.reason, ''), p.attempts, p.forgiven, p.redrives, p.stalls,
 	coalesce(extract(epoch FROM clock_timestamp() - p.first_failed_at) * 1e9, 0)::bigint,
 	coalesce(p.operation, ''), p.last_error, p.key, p.headers::text, p.payload,
-	coalesce(p.fingerprint << 24 = 0, false), coalesce(p.old_since, p.parked_at), p.undecided,
+	coalesce(p.fingerprint << 24 = 0, false), coalesce(p.old_since, p.parked_at), p.undecided, p.unplaced,
 	coalesce((SELECT ` + againSQL + ` FROM postroom.replay WHERE replay.id = p.replay_id), -p.replay_id),
 	CASE WHEN p.corrected THEN p.digest ELSE 0 END`
 
 func (p *Parked) columns() []any {
 	return []any{&p.ID, &p.Consumer, &p.MessageID, &p.Topic, &p.Partition, &p.Offset, &p.Timestamp, &p.Replay,
 		&p.KeyID, &p.State, &p.Reason, &p.Attempts, &p.Forgiven, &p.Redrives, &p.Stalls, &p.Failing,
-		&p.Operation, &p.LastError, &p.Key, &p.Headers, &p.Payload, &p.Undecoded, &p.Since, &p.Undecided, &p.Again, &p.Corrected}
+		&p.Operation, &p.LastError, &p.Key, &p.Headers, &p.Payload, &p.Undecoded, &p.Since, &p.Undecided, &p.Unplaced, &p.Again, &p.Corrected}
 }
 
 func scanParked(row pgtx.Row) (p Parked, err error) {

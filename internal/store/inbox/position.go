@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
@@ -123,6 +124,12 @@ func (r *Replica) TakePosition(ctx context.Context, t Taking) (bool, error) {
 		if err == nil && n > 0 && t.Remade {
 			err = r.forgetIgnored(s, t.Topic, t.Partition)
 		}
+		if from := t.Next; err == nil && n > 0 {
+			if t.Remade {
+				from = 0
+			}
+			err = r.forgetPassed(s, t.Topic, t.Partition, from)
+		}
 		return n > 0, err
 	})
 }
@@ -138,6 +145,7 @@ type PositionWrite struct {
 	Serial  int64   `json:"serial"`
 	Known   int64   `json:"known"`
 	Ignored []Tally `json:"-"`
+	Passed  Offsets `json:"-"`
 	// Renames is never taken back, since the claims stay under those names.
 	Renames bool `json:"renames"`
 }
@@ -152,7 +160,7 @@ WHERE (q.consumer, q.topic, q.partition, q.group_id, q.cluster_id, q.lease) = ($
   AND q.serial BETWEEN w.known AND w.serial
 RETURNING q.lease`
 
-// WritePositions stores positions with what was ignored on the way. It returns the leases that still held.
+// WritePositions stores positions with what was ignored or passed over on the way. It returns the leases that still held.
 func (r *Replica) WritePositions(ctx context.Context, writes []PositionWrite) (held []int64, err error) {
 	encoded, err := json.Marshal(writes)
 	if err != nil {
@@ -166,6 +174,15 @@ func (r *Replica) WritePositions(ctx context.Context, writes []PositionWrite) (h
 		held, err := rows(s, column[int64], writePositionsSQL, r.cfg.Consumer, string(encoded))
 		if err == nil {
 			err = r.countIgnored(s, ignored...)
+		}
+		var passed []Passed
+		for _, w := range writes {
+			if len(w.Passed) > 0 && slices.Contains(held, w.Lease) {
+				passed = append(passed, Passed{w.Topic, w.Partition, w.Passed})
+			}
+		}
+		if err == nil {
+			err = r.notePassed(s, passed...)
 		}
 		return held, err
 	})

@@ -138,6 +138,9 @@ func (r *Replica) Sweep(ctx context.Context, n int) error {
 		if _, err := s.exec(sweepSQL, r.cfg.Consumer); err != nil {
 			return 0, err
 		}
+		if _, err := s.exec(purgePassedSQL, r.cfg.Consumer); err != nil {
+			return 0, err
+		}
 		return s.exec(undateSQL, r.cfg.Consumer, n)
 	})
 	return err

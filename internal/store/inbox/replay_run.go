@@ -79,9 +79,15 @@ const replayProgressSQL = `WITH fixed AS (UPDATE postroom.replay SET fault = '' 
 UPDATE postroom.replay_span SET next_offset = greatest(next_offset, least($3, to_offset)), handled = handled + $4
 WHERE replay_id = $1 AND partition = $2`
 
-// ReplayProgress records that a partition is done up to next, with so many more messages handled.
-func (r *Replica) ReplayProgress(ctx context.Context, id int32, partition int, next, handled int64) error {
-	return r.exec(ctx, replayProgressSQL, id, partition, next, handled)
+// ReplayProgress records that a partition is done up to next, with so many more messages handled, and others passed over.
+func (r *Replica) ReplayProgress(ctx context.Context, id int32, next, handled int64, passed Passed) error {
+	_, err := transact(ctx, r, func(s step) (int64, error) {
+		if err := r.notePassed(s, passed); err != nil {
+			return 0, err
+		}
+		return s.exec(replayProgressSQL, id, passed.Partition, next, handled)
+	})
+	return err
 }
 
 const replayFaultSQL = `UPDATE postroom.replay SET fault = $2 WHERE id = $1`

@@ -66,6 +66,23 @@ type Skipped struct {
 // Skip closes a leased message that needs no handler. With forget it counts as ignored and its claim goes,
 // so that a replay can still apply it.
 func (r *Replica) Skip(ctx context.Context, p *Parked, forget bool) (Skipped, error) {
+	return r.closeUnhandled(ctx, p, func(s step, finish func() error) error {
+		if !forget {
+			return finish()
+		}
+		_, err := s.exec(countSkippedSQL, p.ID)
+		if err == nil {
+			err = finish()
+		}
+		if err == nil {
+			_, err = s.exec(forgetSQL, p.Consumer, p.MessageID)
+		}
+		return err
+	})
+}
+
+// closeUnhandled locks a leased message and calls do, which must call finish to close it.
+func (r *Replica) closeUnhandled(ctx context.Context, p *Parked, do func(s step, finish func() error) error) (Skipped, error) {
 	ctx, cancel := r.StepContext(ctx)
 	defer cancel()
 	tx, err := r.BeginParked(ctx, []int64{p.ID}, "", 0)
@@ -76,15 +93,11 @@ func (r *Replica) Skip(ctx context.Context, p *Parked, forget bool) (Skipped, er
 	if err := tx.Unseal(ctx); err != nil {
 		return Skipped{}, err
 	}
-	if forget {
-		if _, err := r.in(ctx, tx).exec(countSkippedSQL, p.ID); err != nil {
-			return Skipped{}, err
-		}
-	}
-	next, err := tx.Finish(ctx, p, []int64{p.ID})
-	if err == nil && forget {
-		_, err = r.in(ctx, tx).exec(forgetSQL, p.Consumer, p.MessageID)
-	}
+	var next *Parked
+	err = do(r.in(ctx, tx), func() (err error) {
+		next, err = tx.Finish(ctx, p, []int64{p.ID})
+		return err
+	})
 	if err == nil {
 		err = tx.Commit(ctx)
 	}

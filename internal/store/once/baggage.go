@@ -11,12 +11,15 @@ import (
 // conversation is the value of the column of that name.
 func (in Intent) conversation() int64 { return int64(tag.Conversation(in.Baggage.Correlation)) }
 
-// ApplySettings gives a hook or local work the settings and the role with which its operation was asked for.
+// ApplySettings gives a hook or local work the settings, the role and the search path with which its operation was asked for.
 func ApplySettings(ctx context.Context, tx pgtx.Execer, b task.Baggage) error {
 	for name, value := range b.Settings {
 		if err := pgtx.SetLocal(ctx, tx, name, value, b.Role); err != nil {
 			return err
 		}
+	}
+	if len(b.Schemas) > 0 {
+		return pgtx.SetSearchPath(ctx, tx, b.Schemas)
 	}
 	return nil
 }

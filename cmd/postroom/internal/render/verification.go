@@ -25,9 +25,9 @@ func (p *Page) Verification(v admin.Verification, several bool) {
 	var rows [][]string
 	for _, c := range v.Consumers {
 		rows = append(rows, []string{nameOf(c), Number(c.Applied), Number(c.Parked), Number(c.Discarded), Number(c.Ignored),
-			When(c.BeforeStart > 0, Number(c.BeforeStart)), Number(c.Pending), When(c.Purged > 0, Number(c.Purged)), When(c.Unknown > 0, Number(c.Unknown)), Number(c.Missing)})
+			When(c.Shard != "", Number(c.OtherShards)), When(c.BeforeStart > 0, Number(c.BeforeStart)), Number(c.Pending), When(c.Purged > 0, Number(c.Purged)), When(c.Unknown > 0, Number(c.Unknown)), Number(c.Missing)})
 	}
-	p.table("CONSUMER,APPLIED,PARKED,DISCARDED,IGNORED,BEFORE START,NOT REACHED,PURGED,UNKNOWN,MISSING", rows)
+	p.table("CONSUMER,APPLIED,PARKED,DISCARDED,IGNORED,OTHER SHARDS,BEFORE START,NOT REACHED,PURGED,UNKNOWN,MISSING", rows)
 	if k.Lost > 0 {
 		p.lost(k)
 	}
@@ -35,6 +35,9 @@ func (p *Page) Verification(v admin.Verification, several bool) {
 		if c.Missing > 0 {
 			p.missing(nameOf(c), c)
 		}
+	}
+	for _, s := range v.Shards {
+		p.shards(s)
 	}
 	if len(v.Unchecked) > 0 {
 		p.Gap()
@@ -87,6 +90,21 @@ func (p *Page) missing(name string, c admin.ConsumerAccount) {
 	}
 	for _, r := range c.Replays {
 		p.Line("  %s", r.Command)
+	}
+}
+
+func (p *Page) shards(s admin.ShardsAccount) {
+	if s.Untaken > 0 {
+		p.Gap()
+		p.Line("No shard of consumer %s took:", s.Consumer)
+		p.placed(s.UntakenMessages, s.Untaken)
+		p.Line("Give every shard the same map, and replay those offsets in the shards that the messages belong to.")
+	}
+	if s.Repeated > 0 {
+		p.Gap()
+		p.Line("Several shards of consumer %s applied:", s.Consumer)
+		p.placed(s.RepeatedMessages, s.Repeated)
+		p.Line("`postroom trace ID` names the shards. Undo the effect in those that the message does not belong to.")
 	}
 }
 

@@ -18,6 +18,8 @@ type Subscription struct {
 	Types pq.StringArray
 	// Lag is by the running replicas' own word, or nil.
 	Lag *int64
+	// Sharded means that it takes only its shard's messages.
+	Sharded bool
 }
 
 // A replica with a source knows its topics. Without one, what the consumer has read before stands in.
@@ -41,7 +43,8 @@ pair AS (
 SELECT p.consumer, p.topic, EXISTS (SELECT FROM postroom.consumer WHERE name = p.consumer AND paused_at IS NOT NULL) AS paused,
     p.consumer IN (SELECT consumer FROM worker) AS running, p.consumer IN (SELECT consumer FROM worker WHERE fault <> '') AS faulty,
     CASE WHEN p.consumer IN (SELECT consumer FROM route)
-        THEN ARRAY(SELECT type FROM route r WHERE r.consumer = p.consumer AND r.topic IN (p.topic, '')) END AS types, lag.lag
+        THEN ARRAY(SELECT type FROM route r WHERE r.consumer = p.consumer AND r.topic IN (p.topic, '')) END AS types, lag.lag,
+    p.consumer IN (SELECT consumer FROM postroom.inbox_shard) AS sharded
 FROM pair p LEFT JOIN lag USING (consumer, topic) WHERE p.topic <> '' ORDER BY 1, 2 LIMIT 5000`
 
 // Subscriptions returns the first 5,000, by consumer and topic.
