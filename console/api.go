@@ -21,7 +21,11 @@ var apiRoutes = map[string]route{
 		if err := (&reader{r: r}).refuseUnread(); err != nil {
 			return err
 		}
-		r.writeJSON(http.StatusOK, map[string][]string{"databases": r.h.names()})
+		lists := map[string][]string{"databases": r.fleet.names()}
+		for _, f := range r.fleet.unsearched {
+			lists["unsearched"] = append(lists["unsearched"], f.Name)
+		}
+		r.writeJSON(http.StatusOK, lists)
 		return nil
 	}},
 	"status": apiRead(noParameters, func(r *request, s *admin.Admin, _ struct{}) (admin.Status, error) { return s.Status(r.Context()) }),

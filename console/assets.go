@@ -14,6 +14,8 @@ var (
 	mapStyles []byte
 	//go:embed assets/search.css
 	searchStyles []byte
+	//go:embed assets/fleet.css
+	fleetStyles []byte
 	//go:embed assets/console.js
 	script []byte
 	//go:embed assets/icon.svg
@@ -27,7 +29,7 @@ type asset struct {
 }
 
 var assets = map[string]asset{
-	"console.css": newAsset(slices.Concat(styleSheet, mapStyles, searchStyles), "text/css; charset=utf-8"),
+	"console.css": newAsset(slices.Concat(styleSheet, mapStyles, searchStyles, fleetStyles), "text/css; charset=utf-8"),
 	"console.js":  newAsset(script, "text/javascript; charset=utf-8"),
 	"icon.svg":    newAsset(icon, "image/svg+xml"),
 }

@@ -21,10 +21,12 @@ type auditView struct {
 	Older     string
 }
 
+const entriesOnPage = 50
+
 func auditPage(r *request) error {
 	databases, in := r.scope(), reader{r: r}
 	filter, part := in.auditFilter(), in.page()
-	places, err := auditPlaces(databases, part.After)
+	places, err := auditPlaces(databases.members, part.After)
 	if in.noteUnread(); in.err != nil || err != nil {
 		return cmp.Or(in.err, err)
 	}
@@ -43,8 +45,17 @@ func auditPage(r *request) error {
 		Filtered: filter != admin.AuditFilter{} || part.After != "",
 	}
 	var more bool
-	if v.Entries, more = mergeAudit(answers, places); more && len(databases) == 1 {
-		v.Older = r.with("audit", "after", places.Get(databases[0].Name()))
+	if v.Entries, more = mergeAudit(answers, places); databases.many() {
+		// A place in each would make too long a link, so it goes on by time, and keeps the entries of one time together.
+		n := min(cmp.Or(part.Limit, entriesOnPage), len(v.Entries))
+		for n < len(v.Entries) && v.Entries[n].Value.At.Equal(v.Entries[n-1].Value.At) {
+			n++
+		}
+		if more || n < len(v.Entries) {
+			v.Entries, v.Older = v.Entries[:n], r.with("audit", "to", iso(v.Entries[n-1].Value.At))
+		}
+	} else if more && len(databases.members) == 1 {
+		v.Older = r.with("audit", "after", places.Get(databases.members[0].Name()))
 	} else if more {
 		v.Older = r.with("audit", "after", places.Encode())
 	}

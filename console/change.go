@@ -74,6 +74,7 @@ func (r *request) write(s *admin.Admin, c change, do func(context.Context, admin
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), r.h.cfg.ChangeTimeout)
 		defer cancel()
+		defer r.h.surveys.forget(s)
 		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(r.h.cfg.ChangeTimeout + r.h.cfg.Timeout)) // not every server has one
 	}
 	out, err := do(ctx, c.intent)

@@ -37,32 +37,39 @@ type Config struct {
 }
 
 type handler struct {
-	cfg       Config
-	databases []*admin.Admin
-	hosts     hostSet
-	origins   http.CrossOriginProtection
+	cfg     Config
+	fleet   *admin.Fleet
+	hosts   hostSet
+	origins http.CrossOriginProtection
 
 	verifications verifyRuns
+	surveys       surveys
 }
 
 // New returns a console for databases, each of which needs a name of its own. It does not touch them.
 //
 // The handler works under any prefix that ends in a slash, whether or not the prefix is stripped.
 func New(cfg Config, databases ...*admin.Admin) (http.Handler, error) {
+	if len(databases) == 0 || slices.Contains(databases, nil) {
+		return nil, errors.New("console: give at least one database, and none that is nil")
+	}
+	fleet, err := admin.FleetOf(databases...)
+	if err != nil {
+		return nil, fmt.Errorf("console: %w", err)
+	}
+	return NewFleet(cfg, fleet)
+}
+
+// NewFleet is [New] for outboxes that come and go. Each request sees the fleet as it then is.
+// If that has patterns, the caller runs [admin.Fleet.Run].
+func NewFleet(cfg Config, fleet *admin.Fleet) (http.Handler, error) {
 	switch {
 	case cfg.Auth == nil:
 		return nil, errors.New("console: choose how users are authenticated: set Config.Auth to your own function, or to console.Loopback")
-	case len(databases) == 0 || slices.Contains(databases, nil):
-		return nil, errors.New("console: give at least one database, and none that is nil")
+	case fleet == nil:
+		return nil, errors.New("console: the fleet is nil")
 	case cfg.Timeout < 0 || cfg.ChangeTimeout < 0:
 		return nil, errors.New("console: a timeout cannot be negative")
-	}
-	names := map[string]bool{}
-	for _, s := range databases {
-		if names[s.Name()] {
-			return nil, fmt.Errorf("console: two databases are named %q; give each its own admin.Config.Name", s.Name())
-		}
-		names[s.Name()] = true
 	}
 	hosts, err := newHostSet(cfg.Hosts)
 	if err != nil {
@@ -71,7 +78,7 @@ func New(cfg Config, databases ...*admin.Admin) (http.Handler, error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)
 	cfg.ChangeTimeout = cmp.Or(cfg.ChangeTimeout, 10*time.Minute)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	return &handler{cfg: cfg, databases: slices.Clone(databases), hosts: hosts}, nil
+	return &handler{cfg: cfg, fleet: fleet, hosts: hosts}, nil
 }
 
 type route struct{ get, post func(*request) error }
@@ -119,7 +126,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, hr *http.Request) {
 	rt, isAPI := findRoute(hr)
 	ctx, cancel := context.WithTimeout(hr.Context(), h.cfg.Timeout)
 	defer cancel()
-	r := &request{Request: hr.WithContext(ctx), h: h, w: w, api: isAPI}
+	r := &request{Request: hr.WithContext(ctx), h: h, w: w, api: isAPI, fleet: scope{h.fleet.Members(), h.fleet.Unsearched()}}
+	_, r.page = path.Split("/" + hr.URL.Path)
 	if err := r.serve(rt); err != nil {
 		r.fail(err)
 	}

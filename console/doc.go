@@ -1,8 +1,8 @@
 // Package console serves the operator's pages and JSON API as an [http.Handler]: what is stuck in
 // one or more databases, why, and the actions that fix it.
 //
-// It keeps no state, and reaches the databases only through package admin, so any number of copies
-// can run. An action only records a decision: the application's workers carry it out.
+// It keeps only recent answers, and reaches the databases only through package admin, so any number
+// of copies can run. An action only records a decision: the application's workers carry it out.
 //
 // # Guarantees
 //

@@ -24,14 +24,6 @@ func refusef(status int, format string, args ...any) error {
 	return refusal{status, fmt.Sprintf(format, args...)}
 }
 
-// A databaseError is one that says which database it came from.
-type databaseError struct {
-	error
-	database *admin.Admin
-}
-
-func (e databaseError) Unwrap() error { return e.error }
-
 // A failure is an error in words. Its Title names the part that failed, its Text is the next step, and its Detail the error itself.
 type failure struct {
 	notice
@@ -52,19 +44,21 @@ func (r *request) failureOf(err error) failure {
 		refused.status = http.StatusNotFound
 	}
 	if refused.status != 0 {
-		title := map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed"}[refused.status]
+		title := map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed", http.StatusServiceUnavailable: "No outboxes"}[refused.status]
 		return failure{notice{Tone: "bad", Title: cmp.Or(title, "That cannot be done"), Text: capital(words)}, refused.status}
 	}
 	if !errors.Is(r.Context().Err(), context.Canceled) {
 		r.h.cfg.Logger.Error("console: a request failed", "path", r.URL.Path, "error", err)
 	}
-	s, _ := r.database()
-	if from, ok := errors.AsType[databaseError](err); ok {
-		s = from.database
+	read, known := errors.AsType[failedRead](err)
+	if s, _ := r.database(); !known && (s != nil || len(r.fleet.members) > 0) {
+		if s == nil {
+			s = r.fleet.members[0]
+		}
+		read.Name, read.Finding = s.Name(), s.Explain(err)
 	}
-	s = cmp.Or(s, r.h.databases[0])
-	found := s.Explain(err)
-	f := failure{notice{Tone: "bad", Title: found.Text, Text: r.step(s.Name(), found.Fix), Detail: words}, http.StatusServiceUnavailable}
+	read.Err, read.Finding.Text = err, cmp.Or(read.Finding.Text, "The request failed.")
+	f := failure{r.failureNotice(read.Failure), http.StatusServiceUnavailable}
 	if r.Context().Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 		f.status = http.StatusGatewayTimeout
 	}
@@ -82,7 +76,7 @@ func (r *request) explain(err error) (int, string) {
 
 // step makes the commands in a next step reach their database.
 func (r *request) step(database, fix string) string {
-	if len(r.h.databases) == 1 {
+	if !r.fleet.several() {
 		return fix
 	}
 	return text.WithFlag(fix, "--database", database)

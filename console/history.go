@@ -25,8 +25,13 @@ func (historyView) Evidence(l admin.Loss) string { return state.Evidence(l.Evide
 
 // historyPage shows whether a database waits to be adopted, its losses, and what is set aside.
 func historyPage(r *request) error {
-	s := r.scope()[0]
-	r.Form.Set("database", s.Name())
+	if chosen := r.scope(); len(chosen.members) > 0 && !chosen.many() {
+		r.Form.Set("database", chosen.members[0].Name())
+	}
+	s, err := r.database()
+	if err != nil {
+		return err
+	}
 	status, err := s.Status(r.Context())
 	if err != nil {
 		return err

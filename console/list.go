@@ -17,6 +17,7 @@ type listView struct {
 	// Kept is the part of the filter that has no control. Others is that, less what the heading says.
 	Kept, Others []field
 	First        string
+	Pager        pager // of the sections
 }
 
 type listSection struct {
@@ -44,7 +45,7 @@ type listing struct {
 
 func listPage(r *request) error {
 	databases, in := r.scope(), reader{r: r}
-	filter, part, opens := in.filter(), in.pageOf(databases), in.get("open") != ""
+	filter, part, opens, nth := in.filter(), in.pageOf(databases), in.get("open") != "", in.number("page")
 	if in.noteUnread(); in.err != nil {
 		return in.err
 	}
@@ -60,7 +61,7 @@ func listPage(r *request) error {
 		return err
 	}
 	answers = slices.DeleteFunc(answers, func(a answer[listing]) bool { return len(a.Value.Cases) == 0 })
-	if opens && len(r.missing) == 0 && len(answers) == 1 && len(answers[0].Value.Cases) == 1 { // a list of one is only a step in the way
+	if opens && !r.lack.any() && len(answers) == 1 && len(answers[0].Value.Cases) == 1 { // a list of one is only a step in the way
 		return r.redirect(link("item", "database", answers[0].Database, "ref", answers[0].Value.Cases[0].Ref))
 	}
 	r.Form.Del("open")
@@ -91,6 +92,7 @@ func listPage(r *request) error {
 		}
 		v.Sections = append(v.Sections, section)
 	}
+	v.Sections, v.Pager = pageIn(r, v.Sections, nth, fewOutboxes, "")
 	return r.show("list", page{Title: title, Section: "queue", Data: v})
 }
 
@@ -103,7 +105,7 @@ func (r *request) listSection(database string, list admin.CaseList) listSection 
 		recommend(s.Matching, list.Cases...)
 	}
 	if list.Next != "" {
-		s.Next = r.with("list", "database", database, "after", list.Next)
+		s.Next = r.with("list", "database", database, "after", list.Next, "page", "")
 	}
 	return s
 }

@@ -59,8 +59,8 @@ func (r *request) flow(ctx context.Context, s *admin.Admin) *admin.Flow {
 
 func (r *request) drawMap(answers []answer[health]) mapView {
 	whole := r.Form.Get("map") == "all"
-	g := newMapGraph(answers, r.missing, mapOptions{
-		several: len(r.h.databases) > 1, period: r.Form.Get("last"), of: r.Form.Get("of"), whole: whole, unfold: r.with("", "map", "all") + "#map",
+	g := newMapGraph(answers, r.lack.names(), mapOptions{
+		several: r.fleet.several(), period: r.Form.Get("last"), of: r.Form.Get("of"), whole: whole, unfold: r.with("", "map", "all") + "#map",
 	})
 	v := g.view()
 	if whole {

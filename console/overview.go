@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 type period struct {
@@ -30,6 +32,8 @@ type overviewView struct {
 	Problems           []notice
 	Totals             totals
 	Map                mapView
+	// Fleet, unless nil, takes the place of Statuses and Map.
+	Fleet *fleetView
 
 	// Of is what the charts are narrowed to, and Everything the link that undoes that.
 	Of, Everything string
@@ -73,7 +77,13 @@ func overviewPage(r *request) error {
 	}
 	over := admin.Period{Last: periods[at].last, Step: periods[at].step}
 	over.Kind, over.Name, _ = strings.Cut(r.Form.Get("of"), ":")
-	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (h health, err error) {
+	answers, err := gatherShared(r, databases, fmt.Sprint("overview ", over), func(ctx context.Context, s *admin.Admin) (h health, err error) {
+		if databases.many() { // on one connection, and without what only the map needs
+			if h.status, err = s.BriefStatus(ctx); err == nil {
+				h.counts, err = s.Counts(ctx, over)
+			}
+			return h, err
+		}
 		var g errgroup.Group
 		g.Go(func() (err error) { h.status, err = s.BriefStatus(ctx); return err })
 		g.Go(func() (err error) { h.counts, err = s.Counts(ctx, over); return err })
@@ -96,15 +106,22 @@ func overviewPage(r *request) error {
 		v.Statuses = append(v.Statuses, a.Value.status)
 		v.Totals.add(a.Value.status)
 	}
-	if t := &v.Totals; len(r.missing) > 0 {
+	if t := &v.Totals; r.lack.any() {
 		for _, sum := range []*total{&t.NeedsPerson, &t.Backlog, &t.Lag, &t.BlockedKeys, &t.Queued, &t.Unknown, &t.Underway} {
 			sum.Partial = true
 		}
 	}
-	v.Problems = r.problems(v.Statuses)
-	v.Map = r.drawMap(answers)
-	v.draw(sumCounts(answers), over.Step)
-	return r.show("overview", page{Title: "Overview", Section: "overview", Live: true, Data: v})
+	if !databases.many() {
+		v.Problems, v.Map = r.problems(v.Statuses), r.drawMap(answers)
+	} else if v.Fleet, err = r.drawFleet(databases, v.Statuses); err != nil {
+		return err
+	} else {
+		v.Problems, v.Statuses = r.commonProblems(v.Statuses), nil
+	}
+	if len(answers) > 0 {
+		v.draw(sumCounts(answers), over.Step)
+	}
+	return r.show("overview", page{Title: "Overview", Section: "overview", Live: true, ListsLack: databases.many(), Data: v})
 }
 
 // inQueue are the checks whose findings the queue shows better.
@@ -122,7 +139,7 @@ func (r *request) problems(statuses []admin.Status) (list []notice) {
 				n.Links = []tab{{Label: "Open it here", Link: link("queue", "database", s.Database, "kind", "flood")}}
 			}
 			outage := f.Check == "kafka" && f.Detail != ""
-			if len(r.h.databases) > 1 && !outage {
+			if r.fleet.several() && !outage {
 				n.Database = s.Database
 			}
 			if i := slices.IndexFunc(list, func(o notice) bool { return o.Title == n.Title }); outage && i >= 0 {
@@ -134,6 +151,26 @@ func (r *request) problems(statuses []admin.Status) (list []notice) {
 	}
 	slices.SortStableFunc(list, func(a, b notice) int { return cmp.Compare(a.Tone, b.Tone) }) // "bad" comes before "warn"
 	return list
+}
+
+// commonProblems counts the outboxes that have a problem which the queue does not show. Their rows say which.
+func (r *request) commonProblems(statuses []admin.Status) []notice {
+	n, affected := notice{Tone: "warn"}, 0
+	for _, s := range statuses {
+		i := slices.IndexFunc(s.Problems, func(f admin.Finding) bool { return !slices.Contains(inQueue, f.Check) })
+		if i < 0 {
+			continue
+		}
+		f := s.Problems[i]
+		if affected++; affected == 1 || f.Level == admin.Fault && n.Tone != "bad" {
+			n.Tone, n.Text = r.noticeOf(s.Database, f).Tone, "In "+s.Database+": "+text.Storable(f.Text, 300)
+		}
+	}
+	if affected == 0 {
+		return nil
+	}
+	n.Title = "Something is wrong in " + outboxes(affected) + "."
+	return []notice{n}
 }
 
 func (t *totals) add(s admin.Status) {
@@ -165,11 +202,15 @@ func (t *totals) add(s admin.Status) {
 
 // sumCounts matches counts by their time, since each database has a clock of its own.
 func sumCounts(answers []answer[health]) []admin.Count {
-	sum := answers[0].Value.counts
-	for _, a := range answers[1:] {
+	latest := slices.MaxFunc(answers, func(a, b answer[health]) int { return a.Value.counts[0].At.Compare(b.Value.counts[0].At) })
+	sum := slices.Clone(latest.Value.counts)
+	for _, a := range answers {
+		if a.Database == latest.Database {
+			continue
+		}
 		for _, c := range a.Value.counts {
-			i := slices.IndexFunc(sum, func(s admin.Count) bool { return s.At.Equal(c.At) })
-			if i < 0 {
+			i, found := slices.BinarySearchFunc(sum, c.At, func(s admin.Count, at time.Time) int { return s.At.Compare(at) })
+			if !found {
 				continue
 			}
 			sum[i].Published += c.Published

@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"html/template"
@@ -29,10 +30,13 @@ type page struct {
 	Live    bool   // it refreshes itself; any other page says that it does not
 	Status  int
 	Data    any
+	// ListsLack means that it has a row for each database that could not be read.
+	ListsLack bool
 
 	// show fills in the rest.
-	Database       string // the one chosen, if there are several
-	Several        bool
+	Database string // the outbox or entry that is chosen, if there are several
+	// Apart means that what the page has may be of several.
+	Several, Apart bool
 	User           User
 	CanAct, Hidden bool
 	Notices        []notice
@@ -82,21 +86,6 @@ type tab struct {
 	Current     bool
 }
 
-// databaseTabs lead to the same page for each database. One database needs none.
-func (r *request) databaseTabs(page string, withAll bool) (tabs []tab) {
-	if len(r.h.databases) == 1 {
-		return nil
-	}
-	chosen := r.Form.Get("database")
-	if withAll {
-		tabs = append(tabs, tab{"All databases", r.with(page, "database", "", "after", "", "of", ""), chosen == ""})
-	}
-	for _, name := range r.h.names() {
-		tabs = append(tabs, tab{name, r.with(page, "database", name, "after", "", "of", "", "part_of", ""), chosen == name})
-	}
-	return tabs
-}
-
 // A caseTable is what the template "cases" draws.
 type caseTable struct {
 	Database string
@@ -133,7 +122,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 			return eventList{database, events, linked}
 		},
 		"notice": func(tone, title, text string) notice { return notice{Tone: tone, Title: title, Text: text} },
-	}).ParseFS(templateFiles, "templates/layout.html", "templates/parts.html", "templates/map.html"))
+	}).ParseFS(templateFiles, "templates/layout.html", "templates/parts.html", "templates/map.html", "templates/fleet.html"))
 	pages := map[string]*template.Template{}
 	for _, name := range []string{"overview", "queue", "list", "item", "search", "audit", "checks", "verify", "history", "adopt", "confirm", "outcome", "error"} {
 		pages[name] = template.Must(template.Must(shared.Clone()).ParseFS(templateFiles, "templates/"+name+".html"))
@@ -143,17 +132,19 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 
 // show sends the whole page or nothing.
 func (r *request) show(name string, p page) error {
-	p.Several, p.User, p.CanAct, p.Hidden = len(r.h.databases) > 1, r.user, r.canAct(), r.hidden()
-	p.Notices, p.Now, p.Every = r.notices, time.Now(), 5000
+	p.Several, p.User, p.CanAct, p.Hidden = r.fleet.several(), r.user, r.canAct(), r.hidden()
+	p.Notices, p.Now, p.Every = append(r.lackNotices(p.ListsLack), r.notices...), cmp.Or(r.asOf, time.Now()), 5000
 	if r.following {
 		p.Every = 1000
 	}
-	if len(r.missing) > 0 {
-		p.Without = " (without " + text.Printable(strings.Join(r.missing, ", ")) + ")"
+	if r.lack.any() {
+		p.Without = " (without " + text.Printable(some(r.lack.names())) + ")"
 	}
-	if s, err := r.database(); err == nil && p.Several {
-		p.Database = s.Name()
+	if _, found := r.fleet.pick(r.Form.Get("database")); found && p.Several {
+		p.Database = r.Form.Get("database")
 	}
+	_, notOne := r.database()
+	p.Apart = notOne != nil
 	var html bytes.Buffer
 	if err := templates()[name].ExecuteTemplate(&html, "layout", p); err != nil {
 		return fmt.Errorf("draw the page: %w", err)

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/postroom/postroom/admin"
@@ -15,6 +16,7 @@ type queueView struct {
 	Cases, Causes int64
 	Groups        []groupView
 	More          []tab // a link to the next page of each database that has one
+	Pager         pager
 }
 
 type groupView struct {
@@ -23,13 +25,17 @@ type groupView struct {
 	Buttons        []button
 }
 
+const causesOnPage = 50
+
 func queuePage(r *request) error {
 	databases, in := r.scope(), reader{r: r}
-	filter, part := in.filter(), in.pageOf(databases)
+	filter, part, nth := in.filter(), in.pageOf(databases), in.number("page")
 	if in.noteUnread(); in.err != nil {
 		return in.err
 	}
-	answers, err := gather(r, databases, func(ctx context.Context, s *admin.Admin) (admin.GroupList, error) {
+	// Those from whom content is hidden share no answers with the rest.
+	key := fmt.Sprintf("queue %t %d %q", r.hidden(), part.Limit, r.filterPairs())
+	answers, err := gatherShared(r, databases, key, func(ctx context.Context, s *admin.Admin) (admin.GroupList, error) {
 		return r.groups(ctx, s, filter, part)
 	})
 	if err != nil {
@@ -49,9 +55,15 @@ func queuePage(r *request) error {
 			v.Groups = append(v.Groups, groupView{g, a.Database, link("list", append(pairs, "open", "one")...), r.buttons(g.Actions, pairs...)})
 		}
 		if a.Value.Next != "" {
-			v.More = append(v.More, tab{Label: a.Database, Link: r.with("queue", "database", a.Database, "after", a.Value.Next)})
+			v.More = append(v.More, tab{Label: a.Database, Link: r.with("queue", "database", a.Database, "after", a.Value.Next, "page", "")})
 		}
 	}
 	slices.SortStableFunc(v.Groups, func(a, b groupView) int { return cmp.Compare(b.Count, a.Count) })
+	if databases.many() {
+		v.Groups, v.Pager = pageIn(r, v.Groups, nth, causesOnPage, "")
+		v.More = slices.DeleteFunc(v.More, func(more tab) bool {
+			return !slices.ContainsFunc(v.Groups, func(g groupView) bool { return g.Database == more.Label })
+		})
+	}
 	return r.show("queue", page{Title: "Needs a person", Section: "queue", Live: true, Data: v})
 }

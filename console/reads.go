@@ -36,9 +36,16 @@ func (r *request) trace(ctx context.Context, s *admin.Admin, text string) (admin
 	return story, err
 }
 
-// story asks every database, since a message leaves one and takes effect in others.
-func (r *request) story(text string) (admin.Trace, error) {
-	trace, err := admin.TraceAll(r.Context(), admin.Search{Text: text}, r.h.databases...)
+// story asks every database of s, since a message leaves one and takes effect in others.
+func (r *request) story(s scope, text string) (admin.Trace, error) {
+	if len(s.members) == 0 {
+		_, err := sift[struct{}](r, s, nil)
+		return admin.Trace{}, err
+	}
+	trace, err := admin.TraceAll(r.Context(), admin.Search{Text: text}, s.members...)
+	for _, f := range s.unsearched {
+		trace.Errors, trace.Partial = append(trace.Errors, admin.DatabaseError{Database: f.Name, Error: f.Err.Error(), Err: f.Err}), true
+	}
 	r.redact(&trace)
 	return trace, err
 }

@@ -1,17 +1,13 @@
 package console
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/postroom/postroom/admin"
-	"github.com/postroom/postroom/internal/run/guard"
 	"github.com/postroom/postroom/internal/wire/duration"
 )
 
@@ -26,10 +22,14 @@ type request struct {
 	api   bool
 	known bool // it has been authenticated
 	user  User
+	page  string // the end of its path
+	fleet scope
 
 	notices []notice
-	// missing are the databases that the page lacks, and following means that a change is still under way.
-	missing   []string
+	lack    lack
+	// asOf is the time of the oldest answer that an earlier request read, or zero.
+	asOf time.Time
+	// following means that a change or a reading is still under way.
 	following bool
 }
 
@@ -48,89 +48,6 @@ func (r *request) requireContent() error {
 		return refusef(http.StatusForbidden, "Payloads and error text are hidden from you, and this needs them.")
 	}
 	return nil
-}
-
-// database returns the one database that the request is about. The name is optional if there is only one.
-func (r *request) database() (*admin.Admin, error) { return r.h.database(r.Form.Get("database")) }
-
-func (h *handler) database(name string) (*admin.Admin, error) {
-	if i := slices.IndexFunc(h.databases, func(s *admin.Admin) bool { return s.Name() == name }); i >= 0 {
-		return h.databases[i], nil
-	}
-	if name == "" && len(h.databases) == 1 {
-		return h.databases[0], nil
-	}
-	known := strings.Join(h.names(), ", ")
-	if name == "" {
-		return nil, refusef(http.StatusBadRequest, "Name a database: one of %s.", known)
-	}
-	return nil, refusef(http.StatusNotFound, "There is no database %q here, only %s.", name, known)
-}
-
-func (h *handler) names() (names []string) {
-	for _, s := range h.databases {
-		names = append(names, s.Name())
-	}
-	return names
-}
-
-// scope returns the database that the request names, or else all. An alert may know a database by
-// another name, and its link should still lead somewhere.
-func (r *request) scope() []*admin.Admin {
-	if s, err := r.database(); err == nil {
-		return []*admin.Admin{s}
-	}
-	if r.Form.Get("database") != "" {
-		r.notify("info", "This console has no database by the name in the link, so it shows all that it has.", "")
-		r.Form.Del("database")
-	}
-	return r.h.databases
-}
-
-// An answer is what one database said.
-type answer[T any] struct {
-	Database string
-	Value    T
-}
-
-// gather asks databases at once. One that fails becomes a notice and marks the page as partial, so that it hides
-// no other; the error is for when all fail.
-func gather[T any](r *request, databases []*admin.Admin, ask func(context.Context, *admin.Admin) (T, error)) ([]answer[T], error) {
-	ctx := r.Context()
-	if len(databases) > 1 { // one that hangs must leave time for the rest of the page
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.h.cfg.Timeout*3/4)
-		defer cancel()
-	}
-	values, errs := make([]T, len(databases)), make([]error, len(databases))
-	var wg sync.WaitGroup
-	for i, s := range databases {
-		wg.Go(func() {
-			// net/http catches a panic only on its own goroutine.
-			value, err := guard.Value("reading the database", func() (T, error) { return ask(ctx, s) })
-			values[i], errs[i] = value, guard.Redact(err)
-		})
-	}
-	wg.Wait()
-	var (
-		answers []answer[T]
-		first   error
-	)
-	for i, s := range databases {
-		switch err := (databaseError{errs[i], s}); {
-		case errs[i] == nil:
-			answers = append(answers, answer[T]{s.Name(), values[i]})
-		case errors.Is(err, admin.ErrInvalid):
-			return nil, err
-		case first == nil && !slices.Contains(errs, nil):
-			first = err
-		case !slices.Contains(r.missing, s.Name()):
-			f := r.failureOf(err)
-			f.Title += " This page lacks what " + s.Name() + " has."
-			r.notices, r.missing = append(r.notices, f.notice), append(r.missing, s.Name())
-		}
-	}
-	return answers, first
 }
 
 // redirect keeps the location relative, which http.Redirect would not.
@@ -229,9 +146,9 @@ func (p *reader) page() admin.Page {
 }
 
 // pageOf is page for a list whose places belong to one database.
-func (p *reader) pageOf(databases []*admin.Admin) admin.Page {
+func (p *reader) pageOf(s scope) admin.Page {
 	part := p.page()
-	if part.After != "" && len(databases) > 1 && p.err == nil {
+	if part.After != "" && len(s.members) > 1 && p.err == nil {
 		p.err = refusef(http.StatusBadRequest, "The parameter after is a place in one database; name that too.")
 	}
 	return part

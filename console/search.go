@@ -1,9 +1,7 @@
 package console
 
 import (
-	"context"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/postroom/postroom/admin"
@@ -13,9 +11,11 @@ import (
 
 type searchView struct {
 	admin.Trace
-	Found    bool
-	Journeys []journeyView
-	Timeline []admin.Event
+	Found bool
+	// Unsearched names the databases that it lacks. Everywhere leads from a search of some to that of all.
+	Unsearched, Everywhere string
+	Journeys               []journeyView
+	Timeline               []admin.Event
 }
 
 type journeyView struct {
@@ -36,14 +36,15 @@ func searchPage(r *request) error {
 	if query == "" {
 		return r.show("search", page{Title: "Search", Data: searchView{}})
 	}
-	trace, err := r.story(query)
+	s := r.scope()
+	trace, err := r.story(s, query)
 	// A key may begin or end with a space, but more often a paste does.
 	if trimmed := strings.TrimSpace(query); err == nil && !trace.Found() && trimmed != query && trimmed != "" {
 		query = trimmed
-		trace, err = r.story(query)
+		trace, err = r.story(s, query)
 	}
 	if err == nil {
-		err = r.noteMissing(trace)
+		err = r.noteMissing(s, trace)
 	}
 	if err != nil {
 		return err
@@ -52,6 +53,9 @@ func searchPage(r *request) error {
 		trace.Notes[i] = withSubject(note, query)
 	}
 	v := searchView{Trace: trace, Found: trace.Found(), Timeline: trace.Timeline()}
+	if v.Unsearched = some(r.lack.names()); len(s.members) < len(r.fleet.members) {
+		v.Partial, v.Everywhere = true, r.with("search", "database", "")
+	}
 	for _, j := range trace.Journeys {
 		view := journeyView{Journey: j}
 		for _, m := range j.Steps {
@@ -75,13 +79,16 @@ func withSubject(note, query string) string {
 }
 
 // noteMissing reports the databases that a trace lacks as every page does. It fails if it lacks all.
-func (r *request) noteMissing(trace admin.Trace) error {
-	_, err := gather(r, r.h.databases, func(_ context.Context, s *admin.Admin) (none struct{}, _ error) {
-		if i := slices.IndexFunc(trace.Errors, func(e admin.DatabaseError) bool { return e.Database == s.Name() }); i >= 0 {
-			return none, trace.Errors[i].Err
-		}
-		return none, nil
-	})
+func (r *request) noteMissing(s scope, trace admin.Trace) error {
+	errs := map[string]error{}
+	for _, e := range trace.Errors {
+		errs[e.Database] = e.Err
+	}
+	var answers []admin.Answer[struct{}]
+	for _, a := range s.members {
+		answers = append(answers, admin.Answer[struct{}]{Admin: a, Err: errs[a.Name()]})
+	}
+	_, err := sift(r, s, answers)
 	return err
 }
 
@@ -94,9 +101,10 @@ func apiStory(r *request) error {
 	if err := parameters.refuseUnread(); err != nil {
 		return err
 	}
-	trace, err := r.story(query)
+	s := r.fleet
+	trace, err := r.story(s, query)
 	if err == nil {
-		err = r.noteMissing(trace)
+		err = r.noteMissing(s, trace)
 	}
 	if err == nil {
 		r.writeJSON(http.StatusOK, trace)

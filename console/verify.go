@@ -52,7 +52,7 @@ func (r *request) verifyRun(c verifyCall) (*verifyRun, error) {
 	if c.run != "" {
 		return r.h.verifications.find(c.run)
 	}
-	return r.h.verifications.start(c.query, c.request, r.h.databases)
+	return r.h.verifications.start(c.query, c.request, r.fleet)
 }
 
 func verifyPage(r *request) error {
@@ -64,7 +64,7 @@ func verifyPage(r *request) error {
 	view := verifyView{Query: call.query}
 	p := page{Title: "Verify", Section: "verify", Data: &view}
 	if call.run == "" && call.query.Topic == "" {
-		lists, err := gather(r, r.h.databases, func(ctx context.Context, s *admin.Admin) ([]string, error) { return s.KnownTopics(ctx) })
+		lists, err := gatherShared(r, r.fleet, "topics", func(ctx context.Context, s *admin.Admin) ([]string, error) { return s.KnownTopics(ctx) })
 		for _, list := range lists {
 			view.Topics = append(view.Topics, list.Value...)
 		}

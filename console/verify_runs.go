@@ -57,7 +57,7 @@ func (run *verifyRun) running() bool {
 }
 
 // start begins a verification, or joins the same one if that is running.
-func (all *verifyRuns) start(query verifyQuery, request admin.VerifyRequest, databases []*admin.Admin) (*verifyRun, error) {
+func (all *verifyRuns) start(query verifyQuery, request admin.VerifyRequest, fleet scope) (*verifyRun, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	running := slices.DeleteFunc(slices.Clone(all.runs), func(run *verifyRun) bool { return !run.running() })
@@ -82,13 +82,33 @@ func (all *verifyRuns) start(query verifyQuery, request admin.VerifyRequest, dat
 		defer close(run.done)
 		defer stop(nil)
 		defer time.AfterFunc(verifyLimit, func() { stop(errVerifyLimit) }).Stop()
-		result, err := guard.Value("verifying", func() (admin.Verification, error) { return admin.Verify(ctx, request, databases...) })
+		result, err := guard.Value("verifying", func() (admin.Verification, error) { return verifyAll(ctx, request, fleet) })
 		if run.result, run.err = result, guard.Redact(err); errors.Is(err, context.Canceled) {
 			run.err = context.Cause(ctx)
 		}
 	}()
 	all.runs = append(all.runs, run)
 	return run, nil
+}
+
+// verifyAll does not pass a topic while some outboxes are not known.
+func verifyAll(ctx context.Context, request admin.VerifyRequest, fleet scope) (admin.Verification, error) {
+	switch {
+	case len(fleet.members) > 0:
+	case len(fleet.unsearched) > 0:
+		return admin.Verification{}, failedRead{fleet.unsearched[0]}
+	default:
+		return admin.Verification{}, errNoOutboxes
+	}
+	v, err := admin.Verify(ctx, request, fleet.members...)
+	for _, f := range fleet.unsearched {
+		v.Unchecked = append(v.Unchecked, admin.Finding{Check: "database", Level: admin.Skipped, Name: f.Name,
+			Text: "The outboxes of " + f.Name + " are not known: " + f.Err.Error(), Fix: f.Finding.Fix})
+		if v.Verdict == admin.Accounted {
+			v.Verdict, v.Summary = admin.Incomplete, "Nothing was found missing, but not everything could be checked."
+		}
+	}
+	return v, err
 }
 
 func (all *verifyRuns) find(id string) (*verifyRun, error) {
