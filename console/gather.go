@@ -84,6 +84,7 @@ func sift[T any](r *request, s scope, all []admin.Answer[T]) (answers []answer[T
 		r.lack = lack{failures, unread}
 		return answers, nil
 	case len(failures) > 0:
+		r.lack.failures = failures[1:]
 		return nil, failedRead{failures[0]}
 	}
 	return nil, errNoOutboxes

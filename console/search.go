@@ -53,7 +53,7 @@ func searchPage(r *request) error {
 		trace.Notes[i] = withSubject(note, query)
 	}
 	v := searchView{Trace: trace, Found: trace.Found(), Timeline: trace.Timeline()}
-	if v.Unsearched = some(r.lack.names()); len(s.members) < len(r.fleet.members) {
+	if v.Unsearched = some(r.lack.names()); len(s.members)+len(s.unsearched) < len(r.fleet.members)+len(r.fleet.unsearched) {
 		v.Partial, v.Everywhere = true, r.with("search", "database", "")
 	}
 	for _, j := range trace.Journeys {
