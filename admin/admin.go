@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/jmoiron/sqlx"
@@ -63,7 +62,8 @@ type Admin struct {
 	schema string
 	kafka  *kafkaio.Client
 
-	kafkaDown atomic.Pointer[kafkaFault]
+	// kafkaDown is shared by a fleet's outboxes, and so is brokersDown, which is nil outside one.
+	kafkaDown, brokersDown *kafkaMemory
 }
 
 // New checks cfg and returns an Admin. It does not touch the database.
@@ -76,7 +76,7 @@ func New(db *sqlx.DB, cfg Config) (*Admin, error) {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
 	name := cmp.Or(cfg.Name, defaultName)
-	return &Admin{db: session.New(db, schema), name: name, entry: name, schema: schema.String(), kafka: cfg.Kafka}, nil
+	return &Admin{db: session.New(db, schema), name: name, entry: name, schema: schema.String(), kafka: cfg.Kafka, kafkaDown: new(kafkaMemory)}, nil
 }
 
 // Name returns [Config.Name].

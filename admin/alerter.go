@@ -76,6 +76,15 @@ func NewAlerter(a *Admin, hook AlertHook, cfg AlertConfig) (*Alerter, error) {
 	if a == nil || hook == nil {
 		return nil, errors.New("admin: an Alerter needs an Admin and a hook")
 	}
+	w, err := newAlerter(hook, cfg)
+	if err == nil {
+		w.admin, w.log = a, w.log.With("database", a.name)
+	}
+	return w, err
+}
+
+// newAlerter leaves the database to its caller.
+func newAlerter(hook AlertHook, cfg AlertConfig) (*Alerter, error) {
 	for name, d := range map[string]time.Duration{"QuietTime": cfg.QuietTime, "Timeout": cfg.Timeout, "PollInterval": cfg.PollInterval} {
 		if d != 0 && (d < time.Millisecond || d > time.Hour) {
 			return nil, fmt.Errorf("admin: the alerts' %s is %v; use 1ms to 1h, or zero for the default", name, d)
@@ -84,7 +93,7 @@ func NewAlerter(a *Admin, hook AlertHook, cfg AlertConfig) (*Alerter, error) {
 	cfg.QuietTime = cmp.Or(cfg.QuietTime, time.Minute)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 15*time.Second)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 2*time.Second)
-	w := &Alerter{admin: a, hook: hook, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()).With("database", a.name)}
+	w := &Alerter{hook: hook, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default())}
 	if cfg.ConsoleURL != "" {
 		u, ok := parseWebURL(cfg.ConsoleURL)
 		if !ok || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
@@ -122,12 +131,14 @@ func (w *Alerter) Run(ctx context.Context) error {
 // Probes answers /healthz, which fails while the hook runs far past its timeout, and /readyz, which fails
 // while the database cannot be used. A failing hook fails neither: it shows in the log and the metrics.
 func (w *Alerter) Probes() http.Handler {
-	return probe.Handler(func() error {
-		if since := w.hookSince.Load(); since != nil && time.Since(*since) > w.lease() {
-			return errors.New("the alert hook has ignored its timeout")
-		}
-		return nil
-	}, func() error { return *w.fault.Load() })
+	return probe.Handler(w.live, func() error { return *w.fault.Load() })
+}
+
+func (w *Alerter) live() error {
+	if since := w.hookSince.Load(); since != nil && time.Since(*since) > w.lease() {
+		return errors.New("the alert hook has ignored its timeout")
+	}
+	return nil
 }
 
 // lease outlasts reading an alert's cases and calling the hook.

@@ -21,6 +21,8 @@ type AskConfig struct {
 	PerDatabase int
 	// Timeout bounds the call for each outbox, from its start. Zero means no bound but the context's.
 	Timeout time.Duration
+	// Unsearched, from a search just made, spares the databases that it found down a second timeout.
+	Unsearched []Failure
 	// Progress, if set, is called after each outbox, one call at a time.
 	Progress func(done, total int64)
 }
@@ -96,6 +98,11 @@ func (r *askRound) run(ctx context.Context) {
 			queues = append(queues, byPool[a.DB()])
 		}
 		byPool[a.DB()].places = append(byPool[a.DB()].places, i)
+	}
+	for _, f := range r.cfg.Unsearched {
+		if f.Down && f.admin != nil && byPool[f.admin.DB()] != nil {
+			byPool[f.admin.DB()].down.Store(&DownError{f.Err})
+		}
 	}
 	for _, q := range queues {
 		q.ping = len(q.places) > 1 || len(r.admins) > r.cfg.Parallel

@@ -40,6 +40,7 @@ package admin
 //
 //   - admin.go, action.go, case.go, bytes.go: Admin, its errors, and the basic types.
 //   - fleet.go, ask.go, failure.go: many outboxes: finding them, asking them side by side, and grouping their errors.
+//   - sweep.go, fleet_alerter.go, fleet_meter.go: the loop that visits them all in the background, for alerts and for gauges.
 //   - kind.go, kind_*.go: the caseKind interface, and each kind's rules.
 //   - filter.go, list.go, detail.go, timeline.go, export.go: finding and showing cases.
 //   - act.go, saved_text.go: the actions' arguments; decoding a payload that an editor saved.

@@ -49,7 +49,7 @@ func (d *doctor) checkKafka() {
 	}
 	ctx, cancel := context.WithTimeout(d.ctx, time.Minute)
 	defer cancel()
-	brokers, err := d.kafka.Brokers(ctx)
+	brokers, err := d.brokers(ctx)
 	if err != nil {
 		d.add("brokers", Fault, "", "Check the addresses, TLS and SASL, and that the brokers are up.", "Kafka does not answer: %v", err)
 		return
@@ -94,6 +94,18 @@ func (d *doctor) checkKafka() {
 		}
 	}
 	d.passed(from, "topics", "Replication, partition counts and retention are sound for %s.", plural(int64(len(topics)), "topic"))
+}
+
+// brokers spares most of a fleet's outboxes the wait for a Kafka that is down.
+func (d *doctor) brokers(ctx context.Context) ([]kafkaio.Broker, error) {
+	if err := d.brokersDown.recent(); err != nil {
+		return nil, err
+	}
+	brokers, err := d.kafka.Brokers(ctx)
+	if err != nil && d.ctx.Err() == nil {
+		d.brokersDown.remember(err)
+	}
+	return brokers, err
 }
 
 func (d *doctor) checkTopic(t kafkaio.Topic) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/postroom/postroom/internal/pg/pgschema"
 )
 
 // A Failure is an error of one outbox, of a pattern that could not be searched, or of a database that is down.
@@ -19,7 +21,7 @@ type Failure struct {
 	// Finding is what [Admin.Explain] makes of Err.
 	Finding Finding
 
-	db *sqlx.DB
+	admin *Admin
 }
 
 // Failures returns the errors among answers, after those of [Fleet.Unsearched]. A database that is down gives one.
@@ -36,7 +38,7 @@ func Failures[T any](answers []Answer[T], unsearched ...Failure) []Failure {
 		return known
 	}
 	for _, f := range unsearched {
-		if f.Outboxes = slices.Clone(f.Outboxes); !f.Down || !merged(f.db, f.Outboxes...) {
+		if f.Outboxes = slices.Clone(f.Outboxes); !f.Down || !merged(f.admin.DB(), f.Outboxes...) {
 			list = append(list, f)
 		}
 	}
@@ -51,9 +53,9 @@ func Failures[T any](answers []Answer[T], unsearched ...Failure) []Failure {
 func isDown(err error) bool { return errors.As(err, new(*DownError)) || unanswered(err) }
 
 func (a *Admin) failure(err error) Failure {
-	f := Failure{Name: a.name, Outboxes: []string{a.name}, Down: isDown(err), Err: err, db: a.DB()}
+	f := Failure{Name: a.name, Outboxes: []string{a.name}, Down: isDown(err), Err: err, admin: a}
 	if f.Down {
-		f.Name, a = a.entry, &Admin{name: a.entry, schema: a.schema}
+		f.Name, a = a.entry, &Admin{name: a.entry, schema: pgschema.Default} // the next step is for no one schema
 	}
 	f.Finding = a.Explain(err)
 	return f

@@ -45,6 +45,8 @@ type Fleet struct {
 	cfg  FleetConfig
 	wake wait.Signal
 
+	kafkaDown, brokersDown kafkaMemory
+
 	mu      sync.Mutex
 	entries []*fleetEntry
 	members []*Admin // never changed in place
@@ -139,7 +141,9 @@ func (f *Fleet) newEntry(e FleetEntry) (_ *fleetEntry, err error) {
 		}
 		cfg.Schema, made.err = "", errUnsearched
 	}
-	made.own, err = New(e.DB, cfg)
+	if made.own, err = New(e.DB, cfg); err == nil {
+		made.own.kafkaDown, made.own.brokersDown = &f.kafkaDown, &f.brokersDown
+	}
 	return made, err
 }
 
@@ -252,7 +256,9 @@ func (f *Fleet) keep(e *fleetEntry, schemas []pgschema.Name) (failed bool) {
 		if a := known[s.String()]; a != nil {
 			return a
 		}
-		return &Admin{db: session.New(e.DB, s), name: s.Under(e.Name), entry: e.own.name, schema: s.String(), kafka: f.cfg.Kafka}
+		a := *e.own
+		a.db, a.name, a.schema = session.New(e.DB, s), s.Under(e.Name), s.String()
+		return &a
 	})
 	f.rebuild()
 	return failed

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,13 +20,32 @@ type kafkaFault struct {
 	at  time.Time
 }
 
+// A kafkaMemory has the last such fault. A nil one remembers nothing.
+type kafkaMemory struct{ last atomic.Pointer[kafkaFault] }
+
+func (m *kafkaMemory) remember(err error) {
+	if m != nil {
+		m.last.Store(&kafkaFault{err, time.Now()})
+	}
+}
+
+func (m *kafkaMemory) recent() error {
+	if m == nil {
+		return nil
+	}
+	if fault := m.last.Load(); fault != nil && time.Since(fault.at) < kafkaRetry {
+		return fault.err
+	}
+	return nil
+}
+
 // addLag replaces the replicas' own word, which misses partitions that nobody reads, with Kafka's.
 func (a *Admin) addLag(ctx context.Context, consumers []ConsumerStatus) error {
 	if a.kafka == nil {
 		return nil
 	}
-	if fault := a.kafkaDown.Load(); fault != nil && time.Since(fault.at) < kafkaRetry {
-		return fault.err
+	if err := a.kafkaDown.recent(); err != nil {
+		return err
 	}
 	bounded, cancel := context.WithTimeout(ctx, lagTimeout)
 	defer cancel()
@@ -54,7 +74,7 @@ func (a *Admin) addLag(ctx context.Context, consumers []ConsumerStatus) error {
 	}
 	err := asking.Wait()
 	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
-		a.kafkaDown.Store(&kafkaFault{err, time.Now()})
+		a.kafkaDown.remember(err)
 	}
 	return err
 }

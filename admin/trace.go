@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // A Search says what to trace.
@@ -55,21 +54,34 @@ func (a *Admin) Trace(ctx context.Context, search Search) (Story, error) {
 //
 // It fails only for a search that is not valid. A database or a Kafka that does not answer makes the trace partial.
 func TraceAll(ctx context.Context, search Search, databases ...*Admin) (Trace, error) {
+	return checkedTrace(ctx, search, databases, nil)
+}
+
+// Trace is [TraceAll] for the fleet's outboxes. A pattern that could not be searched makes the trace partial.
+func (f *Fleet) Trace(ctx context.Context, search Search) (Trace, error) {
+	return checkedTrace(ctx, search, f.Members(), f.Unsearched())
+}
+
+func checkedTrace(ctx context.Context, search Search, databases []*Admin, unsearched []Failure) (Trace, error) {
 	if search.Text == "" {
 		return Trace{}, invalidf("give a message id, a key or a reference to trace")
 	}
-	if len(databases) == 0 || slices.Contains(databases, nil) {
+	if len(databases)+len(unsearched) == 0 || slices.Contains(databases, nil) {
 		return Trace{}, invalidf("give at least one database to search, and none that is nil")
 	}
 	limit := quickRead
 	if search.Thorough {
 		limit = thoroughRead
 	}
-	return traceAll(ctx, search, limit, databases), nil
+	return traceAll(ctx, search, limit, databases, unsearched...), nil
 }
 
-func traceAll(ctx context.Context, search Search, limit readLimit, databases []*Admin) Trace {
-	q := &inquiry{Search: search, databases: databases, tracers: make([]*tracer, len(databases)), errs: make([]error, len(databases))}
+func traceAll(ctx context.Context, search Search, limit readLimit, databases []*Admin, unsearched ...Failure) Trace {
+	q := &inquiry{Search: search, databases: slices.Clone(databases), errs: make([]error, len(databases))}
+	for _, f := range unsearched {
+		q.databases, q.errs = append(q.databases, f.admin), append(q.errs, f.Err)
+	}
+	q.tracers = make([]*tracer, len(q.databases))
 	q.causes = map[string]string{}
 	if isText(search.Text) {
 		q.ids = []string{search.Text}
@@ -181,27 +193,30 @@ func halfOf(ctx context.Context) (context.Context, context.CancelFunc) {
 func (q *inquiry) askDatabases(ctx context.Context) {
 	ctx, cancel := halfOf(ctx)
 	defer cancel()
-	var asking sync.WaitGroup
+	var (
+		asked  []*Admin
+		places []int
+		lasts  = map[*Admin]*tracer{}
+	)
 	for i, a := range q.databases {
-		last := q.tracers[i]
-		if q.errs[i] != nil || last != nil && !q.behind(last) {
-			continue
-		}
-		t := &tracer{Story: newStory(a.name), Search: q.Search, leads: q.clone(), admin: a}
-		if last != nil {
-			t.keyed, t.candidates, t.keysCutAt = true, last.candidates, last.keysCutAt
-			q.earlier = append(q.earlier, last.Messages...)
-		}
-		asking.Go(func() {
-			q.tracers[i], q.errs[i] = t, guard.Redact(guard.Call("the search", func() error {
-				return a.read(ctx, "trace", t.search)
-			}))
-			if q.errs[i] != nil {
-				q.tracers[i] = nil
+		if last := q.tracers[i]; q.errs[i] == nil && (last == nil || q.behind(last)) {
+			if asked, places, lasts[a] = append(asked, a), append(places, i), last; last != nil {
+				q.earlier = append(q.earlier, last.Messages...)
 			}
-		})
+		}
 	}
-	asking.Wait()
+	for n, answer := range Ask(ctx, asked, AskConfig{}, func(ctx context.Context, a *Admin) (*tracer, error) {
+		t := &tracer{Story: newStory(a.name), Search: q.Search, leads: q.clone(), admin: a}
+		if last := lasts[a]; last != nil {
+			t.keyed, t.candidates, t.keysCutAt = true, last.candidates, last.keysCutAt
+		}
+		if err := a.read(ctx, "trace", t.search); err != nil {
+			return nil, err
+		}
+		return t, nil
+	}) {
+		q.tracers[places[n]], q.errs[places[n]] = answer.Value, answer.Err
+	}
 	for _, t := range q.answered() {
 		for _, id := range t.ids {
 			q.add(id, maxTraced+maxConversation)
@@ -220,5 +235,20 @@ func (t *Trace) Err() error {
 	if len(t.Errors) == 1 && len(t.Databases) == 0 {
 		return t.Errors[0].Err
 	}
-	return errors.Join(convert(t.Errors, func(e DatabaseError) error { return fmt.Errorf("%s: %w", e.Database, e.Err) })...)
+	var firsts []DatabaseError
+	names := map[string][]string{} // by the error's text, which the outboxes of a database that is down share
+	for _, e := range t.Errors {
+		if names[e.Error] == nil {
+			firsts = append(firsts, e)
+		}
+		names[e.Error] = append(names[e.Error], e.Database)
+	}
+	errs := convert(firsts, func(e DatabaseError) error { return fmt.Errorf("%s: %w", text.Some(names[e.Error]), e.Err) })
+	if len(errs) > maxJoined {
+		errs = append(errs[:maxJoined], fmt.Errorf("and %d more errors", len(errs)-maxJoined))
+	}
+	return errors.Join(errs...)
 }
+
+// maxJoined is how many different errors [Trace.Err] has.
+const maxJoined = 20

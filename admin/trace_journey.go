@@ -9,6 +9,7 @@ import (
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/cases"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // tell puts the answers together. It does no I/O.
@@ -222,7 +223,7 @@ func (q *inquiry) journeyOf(tracers []*tracer, p passage) Journey {
 	if i := slices.IndexFunc(publishing, func(m Sighting) bool { return m.Database != "" }); i >= 0 {
 		commit.Database, commit.Summary = publishing[i].Database, "Its transaction committed."
 	} else if len(publishers) > 0 {
-		commit.Summary = "The time is the message's own. Its topic is written by " + strings.Join(publishers, ", ") + "."
+		commit.Summary = "The time is the message's own. Its topic is written by " + text.Some(publishers) + "."
 	} else {
 		commit.Summary = "The time is the message's own. No database that was searched is known to write its topic."
 	}
@@ -349,7 +350,7 @@ func (q *inquiry) explainNothing(all *Trace) string {
 	}
 	where := "the database"
 	if len(q.databases) > 1 {
-		where = strings.Join(convert(all.Databases, func(s Story) string { return s.Database }), ", ")
+		where = text.Some(convert(all.Databases, func(s Story) string { return s.Database }))
 	}
 	if q.log.topics > 0 {
 		where += fmt.Sprintf(", nor in the %s read from %s", plural(int64(len(q.log.records)), "Kafka record"), plural(int64(q.log.topics), "topic"))

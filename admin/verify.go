@@ -45,9 +45,24 @@ const (
 // It uses the first [Config.Kafka] among the databases. A database or partition that fails is one of
 // [Verification.Unchecked]. There is an error only if the request is wrong, ctx ends, or nothing could be checked.
 func Verify(ctx context.Context, r VerifyRequest, databases ...*Admin) (Verification, error) {
-	v, err := newVerifier(r, databases)
+	return verify(ctx, r, databases, nil)
+}
+
+// Verify is [Verify] for the fleet's outboxes. A pattern that could not be searched is one of [Verification.Unchecked].
+func (f *Fleet) Verify(ctx context.Context, r VerifyRequest) (Verification, error) {
+	return verify(ctx, r, f.Members(), f.Unsearched())
+}
+
+func verify(ctx context.Context, r VerifyRequest, databases []*Admin, unsearched []Failure) (Verification, error) {
+	if len(databases)+len(unsearched) == 0 {
+		return Verification{}, invalidf("there is no database to verify")
+	}
+	v, err := newVerifier(r, slices.Concat(databases, convert(unsearched, func(f Failure) *Admin { return f.admin })))
 	if err != nil {
 		return Verification{}, err
+	}
+	for i, f := range unsearched {
+		v.databases[len(databases)+i].err = f.Err
 	}
 	for _, step := range []func(context.Context) error{v.survey, v.compare, v.nameMessages} {
 		if err := cmp.Or(step(ctx), ctx.Err()); err != nil {
@@ -96,11 +111,12 @@ func (a *Admin) step(ctx context.Context, what string, fn func(*session.Tx) erro
 
 // kafkaOf checks a list of databases, and returns the first client among them.
 func kafkaOf(databases []*Admin) (kafka *kafkaio.Client, _ error) {
-	for i, a := range databases {
-		if a == nil || slices.ContainsFunc(databases[:i], func(b *Admin) bool { return a.name == b.name }) {
+	names := map[string]bool{}
+	for _, a := range databases {
+		if a == nil || names[a.name] {
 			return nil, invalidf("each database to verify needs an Admin, with a name of its own")
 		}
-		kafka = cmp.Or(kafka, a.kafka)
+		kafka, names[a.name] = cmp.Or(kafka, a.kafka), true
 	}
 	if kafka == nil {
 		return nil, invalidf("verifying reads Kafka: give --brokers, or set admin.Config.Kafka")
@@ -134,12 +150,23 @@ func newVerifier(r VerifyRequest, databases []*Admin) (*verifier, error) {
 
 // survey finds who publishes and consumes the topic, and where the stretch of time lies in it.
 func (v *verifier) survey(ctx context.Context) (err error) {
-	inParallel(v.databases, func(d *verifiedDatabase) {
+	var asked []*Admin
+	of := map[*Admin]*verifiedDatabase{}
+	for _, d := range v.databases {
+		if d.err == nil {
+			asked, of[d.Admin] = append(asked, d.Admin), d
+		}
+	}
+	for _, answer := range Ask(ctx, asked, AskConfig{}, func(ctx context.Context, a *Admin) (none struct{}, _ error) {
+		d := of[a]
 		if v.surveyDatabase(ctx, d); d.Enqueued+d.Held > 0 && time.Since(v.To) < settleTime {
 			wait.Sleep(ctx, settleTime-time.Since(v.To))
 			v.surveyDatabase(ctx, d)
 		}
-	})
+		return none, d.err
+	}) {
+		of[answer.Admin].err = answer.Err
+	}
 	var failures []error
 	for _, d := range v.databases {
 		if d.acks.Done = d.err != nil; d.err != nil {
@@ -157,7 +184,7 @@ func (v *verifier) survey(ctx context.Context) (err error) {
 	}
 	v.shards = groupShards(v.consumers)
 	if len(failures) == len(v.databases) {
-		return errors.Join(failures...)
+		return errors.Join(slices.CompactFunc(failures, errors.Is)...) // the outboxes of a database that is down share one
 	}
 	if v.topic, err = v.describeTopic(ctx); err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/internal/store/verification"
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 // A VerifySchedule says what to verify again and again. The zero value is ready to use.
@@ -43,6 +44,22 @@ const (
 // in the databases that they are about, from where [Admin.Status], [Admin.Measure] and an [Alerter] report them.
 // It outlasts any outage, and returns an error only for a schedule that cannot work.
 func VerifyEvery(ctx context.Context, s VerifySchedule, databases ...*Admin) error {
+	if _, err := kafkaOf(databases); err != nil {
+		return err
+	}
+	fleet, _ := FleetOf(databases...) // they have just been checked
+	return s.run(ctx, fleet)
+}
+
+// VerifyEvery is [VerifyEvery] for the outboxes that the fleet has at each verification.
+func (f *Fleet) VerifyEvery(ctx context.Context, s VerifySchedule) error {
+	if _, err := kafkaOf(append(f.Members(), &Admin{kafka: f.cfg.Kafka})); err != nil {
+		return err
+	}
+	return s.run(ctx, f)
+}
+
+func (s VerifySchedule) run(ctx context.Context, fleet *Fleet) error {
 	s.Every, s.Logger = cmp.Or(s.Every, 15*time.Minute), cmp.Or(s.Logger, slog.Default())
 	if s.Last = cmp.Or(s.Last, 4*s.Every); s.Every < 10*time.Millisecond || s.Last < s.Every {
 		return invalidf("a schedule must look back at least as far as its interval, which must be 10ms or more; they are %v and %v", s.Last, s.Every)
@@ -50,19 +67,19 @@ func VerifyEvery(ctx context.Context, s VerifySchedule, databases ...*Admin) err
 	if err := wire.CheckTopic(s.Topic); err != nil && s.Topic != "" {
 		return invalidf("the topic to verify %v", err)
 	}
-	_, err := kafkaOf(databases)
-	if err = cmp.Or(err, requireText(s.Consumer)); err != nil {
+	if err := requireText(s.Consumer); err != nil {
 		return err
 	}
 	// A round that was slow or failed leaves no time out, and what a replay would mend stays in view.
 	settledTo := map[string]time.Time{}
 	for start := time.Now(); ctx.Err() == nil; start = time.Now() {
-		for _, topic := range s.topics(ctx, databases) {
+		for _, topic := range s.topics(ctx, fleet.Members()) {
 			r := VerifyRequest{Topic: topic, From: start.Add(-s.Last), To: start, Consumer: s.Consumer}
 			if to, known := settledTo[topic]; known {
 				r.From = r.From.Add(-min(max(r.From.Sub(to), 0), maxUnsettled))
 			}
-			v, err := Verify(ctx, r, databases...)
+			databases := fleet.Members()
+			v, err := verify(ctx, r, databases, fleet.Unsearched())
 			if err == nil {
 				err = s.store(ctx, v, databases)
 			}
@@ -84,11 +101,13 @@ func (s VerifySchedule) topics(ctx context.Context, databases []*Admin) (topics 
 	if s.Topic != "" {
 		return []string{s.Topic}
 	}
-	for _, a := range databases {
-		found, err := a.KnownTopics(ctx)
-		if topics = append(topics, found...); err != nil && ctx.Err() == nil {
-			s.Logger.ErrorContext(ctx, "a database's topics are not known in this round", "database", a.name, "error", err)
-		}
+	answers := Ask(ctx, databases, AskConfig{}, func(ctx context.Context, a *Admin) ([]string, error) { return a.KnownTopics(ctx) })
+	for _, answer := range answers {
+		topics = append(topics, answer.Value...)
+	}
+	if failed := Failures(answers); len(failed) > 0 && ctx.Err() == nil {
+		s.Logger.ErrorContext(ctx, "a database's topics are not known in this round",
+			"database", text.Some(convert(failed, func(f Failure) string { return f.Name })), "error", failed[0].Err)
 	}
 	slices.Sort(topics)
 	return slices.Compact(topics)

@@ -301,3 +301,36 @@ tests:
             exp_annotations:
               summary: The gauges of database shop cannot be read.
               runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomdatabaseunreadable
+
+  - name: a database's outboxes share an alert, and a refused file has its own
+    interval: 1m
+    input_series:
+      - series: 'postroom_relay_outbox_faults{job="j", instance="a", database="eu", cause="down"}'
+        values: 500x10
+      - series: 'postroom_relay_outbox_faults{job="j", instance="b", database="eu", cause="down"}'
+        values: 500x10
+      - series: 'postroom_relay_outbox_faults{job="j", instance="a", database="us", outbox="us.t1", cause="schema"}'
+        values: 1x10
+      - series: 'postroom_relay_outbox_faults{job="j", instance="a", database="us", outbox="(other)", cause="schema"}'
+        values: 9x10
+      - series: 'postroom_database_file_refused{job="j", instance="a"}'
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: PostroomOutboxFault
+        exp_alerts:
+          - exp_labels: {job: j, database: eu, cause: down, severity: critical}
+            exp_annotations:
+              summary: A relay cannot work on 500 of the outboxes in database eu (down).
+              runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomoutboxfault
+          - exp_labels: {job: j, database: us, cause: schema, severity: critical}
+            exp_annotations:
+              summary: A relay cannot work on 10 of the outboxes in database us (schema).
+              runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomoutboxfault
+      - eval_time: 5m
+        alertname: PostroomDatabaseFileRefused
+        exp_alerts:
+          - exp_labels: {job: j, severity: warning}
+            exp_annotations:
+              summary: Job j refuses its file of databases, and runs on an earlier list.
+              runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomdatabasefilerefused

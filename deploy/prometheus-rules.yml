@@ -79,6 +79,7 @@ groups:
         expr: |
           max by (job, database) (postroom_outbox_oldest_age_seconds) > 60
           or max by (job, database) (postroom_outbox_overdue_seconds) > 60
+          or max by (job, database) (postroom_relay_outbox_delay_seconds) > 60
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -156,3 +157,20 @@ groups:
         annotations:
           summary: "The gauges of database {{ $labels.database }} cannot be read."
           runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomdatabaseunreadable
+
+      # One alert for a database, however many of its outboxes are at fault.
+      - alert: PostroomOutboxFault
+        expr: max by (job, database, cause) (sum by (job, instance, database, cause) (postroom_relay_outbox_faults)) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "A relay cannot work on {{ $value }} of the outboxes in database {{ $labels.database }} ({{ $labels.cause }})."
+          runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomoutboxfault
+
+      - alert: PostroomDatabaseFileRefused
+        expr: max by (job) (postroom_database_file_refused) == 1
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job }} refuses its file of databases, and runs on an earlier list."
+          runbook_url: https://github.com/postroom/postroom/blob/main/docs/runbook.md#postroomdatabasefilerefused

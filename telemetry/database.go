@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -57,8 +56,10 @@ type databases struct {
 	gauges      map[string]*prometheus.Desc
 	maxSeries   int
 	log         *slog.Logger
+	fileRefused *prometheus.GaugeVec
 
 	mu      sync.Mutex
+	fleet   Fleet
 	watched map[string]*watched
 }
 
@@ -76,10 +77,11 @@ func newDatabases(m *metrics, log *slog.Logger) *databases {
 		return prometheus.NewDesc(name, help, append([]string{"database"}, labels...), nil)
 	}
 	d := &databases{
-		up:      desc("postroom_database_up", "1 if the database's gauges could be read."),
+		up:      desc(gauge.Up, "1 if the database's gauges could be read."),
 		omitted: desc("postroom_database_omitted_series", "Series left out, the smallest first, because a gauge had too many."),
 		gauges:  map[string]*prometheus.Desc{}, maxSeries: m.maxNames * seriesPerName, log: log, watched: map[string]*watched{},
 	}
+	d.fileRefused = m.gauge("postroom_database_file_refused", "1 while the file that lists the databases is refused, so that an earlier list is in use.")
 	for name, spec := range gauge.All {
 		d.gauges[name] = desc(name, spec.Help, spec.Labels...)
 	}
@@ -97,8 +99,11 @@ func (d *databases) Describe(ch chan<- *prometheus.Desc) {
 // Collect reads the databases side by side, so one that hangs hides no other.
 func (d *databases) Collect(ch chan<- prometheus.Metric) {
 	d.mu.Lock()
-	all := slices.Collect(maps.Values(d.watched))
+	all, fleet := slices.Collect(maps.Values(d.watched)), d.fleet
 	d.mu.Unlock()
+	if fleet != nil {
+		d.collectFleet(fleet, ch)
+	}
 	var reading sync.WaitGroup
 	for _, w := range all {
 		reading.Go(func() {
@@ -132,40 +137,37 @@ type sample struct {
 func (d *databases) read(w *watched) ([]prometheus.Metric, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	// A series that came twice would fail the whole scrape, so they are kept by their labels.
-	found := map[string]map[string]sample{}
-	err := w.db.Measure(ctx, func(metric string, value float64, labels ...string) {
-		s := sample{value, []string{w.name}}
-		for _, l := range labels {
-			s.labels = append(s.labels, label(l))
-		}
-		if found[metric] == nil {
-			found[metric] = map[string]sample{}
-		}
-		found[metric][strings.Join(s.labels, "\x00")] = s
-	})
+	found := samples{}
+	if err := w.db.Measure(ctx, func(metric string, value float64, labels ...string) { found.add(w.name, metric, value, labels) }); err != nil {
+		return nil, err
+	}
+	reading, omitted, err := d.largest(found, d.maxSeries)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		reading []prometheus.Metric
-		omitted int
-	)
+	return append(reading, prometheus.MustNewConstMetric(d.omitted, prometheus.GaugeValue, omitted[w.name], w.name)), nil
+}
+
+// largest keeps up to limit series of each gauge, and counts the others by database.
+func (d *databases) largest(found samples, limit int) (reading []prometheus.Metric, omitted map[string]float64, _ error) {
+	omitted = map[string]float64{}
 	for metric, byLabels := range found {
 		if d.gauges[metric] == nil {
-			return nil, fmt.Errorf("there is no gauge %q", metric)
+			return nil, nil, fmt.Errorf("there is no gauge %q", metric)
 		}
-		samples := slices.SortedFunc(maps.Values(byLabels), func(a, b sample) int {
+		for i, s := range slices.SortedFunc(maps.Values(byLabels), func(a, b sample) int {
 			return cmp.Or(cmp.Compare(b.value, a.value), slices.Compare(a.labels, b.labels))
-		})
-		omitted += max(len(samples)-d.maxSeries, 0)
-		for _, s := range samples[:min(len(samples), d.maxSeries)] {
+		}) {
+			if i >= limit {
+				omitted[s.labels[0]]++
+				continue
+			}
 			m, err := prometheus.NewConstMetric(d.gauges[metric], prometheus.GaugeValue, s.value, s.labels...)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			reading = append(reading, m)
 		}
 	}
-	return append(reading, prometheus.MustNewConstMetric(d.omitted, prometheus.GaugeValue, float64(omitted), w.name)), nil
+	return reading, omitted, nil
 }

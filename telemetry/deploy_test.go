@@ -49,6 +49,7 @@ func withEveryMetric(t *testing.T) *rig {
 	r.Relay("orders")
 	r.Inbox("billing")
 	r.Once("charge")
+	r.fillFleet()
 	r.watchFilled()
 	return r
 }

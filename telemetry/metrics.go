@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/postroom/postroom/internal/state/gauge"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/internal/wire/text"
 )
@@ -54,7 +55,7 @@ var (
 // seconds takes a negative time, between two machines' clocks, as none.
 func seconds(d time.Duration) float64 { return max(d, 0).Seconds() }
 
-const other = "(other)"
+const other = gauge.Other
 
 // label makes a name fit for Prometheus and OTLP, which refuse what is not UTF-8.
 func label(name string) string { return text.Storable(name, wire.MaxName) }

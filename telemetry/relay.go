@@ -22,6 +22,7 @@ type relayMetrics struct {
 	topics                *family[relayTopic]
 	active, fault         *prometheus.GaugeVec
 	skippedSpans, batches *prometheus.CounterVec
+	fleet                 *fleetMetrics
 }
 
 type relayTopic struct {
@@ -38,6 +39,7 @@ func newRelayMetrics(m *metrics) *relayMetrics {
 		topics: newFamily(m, func(topic string) *relayTopic {
 			return &relayTopic{published.WithLabelValues(topic), latency.WithLabelValues(topic), newReasonCounters(held, state.KindHeld.ReasonCodes(), topic)}
 		}),
+		fleet:        newFleetMetrics(m),
 		active:       m.gauge("postroom_relay_active", "Relays in this process that hold a lease."),
 		fault:        m.gauge("postroom_relay_fault", "Relays in this process that cannot work."),
 		batches:      m.counter("postroom_relay_published_batches_total", "Batches, each of one partition, that Kafka acknowledged."),
@@ -45,7 +47,7 @@ func newRelayMetrics(m *metrics) *relayMetrics {
 	}
 }
 
-// Relay returns the observer for one relay.Config. The series of the topics named start at zero;
+// Relay returns the observer for one relay or fleet. The series of the topics named start at zero;
 // other topics get theirs when they are first seen.
 func (t *Telemetry) Relay(topics ...string) observe.Observer {
 	m := t.relay
@@ -54,7 +56,7 @@ func (t *Telemetry) Relay(topics ...string) observe.Observer {
 	}
 	return &relayObserver{
 		t: t, active: m.active.WithLabelValues(), fault: m.fault.WithLabelValues(),
-		batches: m.batches.WithLabelValues(), skippedSpans: m.skippedSpans.WithLabelValues(),
+		batches: m.batches.WithLabelValues(), skippedSpans: m.skippedSpans.WithLabelValues(), statuses: map[string]observe.Status{},
 	}
 }
 
@@ -63,10 +65,10 @@ type relayObserver struct {
 	active, fault         prometheus.Gauge
 	batches, skippedSpans prometheus.Counter
 
-	mu     sync.Mutex
-	status observe.Status
-	second time.Time // when the count of spans began
-	spans  int
+	mu       sync.Mutex
+	statuses map[string]observe.Status // by outbox
+	second   time.Time                 // when the count of spans began
+	spans    int
 }
 
 func (o *relayObserver) Published(p observe.Published) {
@@ -74,6 +76,9 @@ func (o *relayObserver) Published(p observe.Published) {
 	o.batches.Inc()
 	topic.published.Add(float64(len(p.Messages)))
 	observeLatencies(topic.latency, p)
+	if p.Outbox != "" {
+		o.t.relay.fleet.published(o, p)
+	}
 	if o.t.tracer == nil {
 		return
 	}
@@ -173,9 +178,16 @@ func (o *relayObserver) Held(h observe.Held) {
 func (o *relayObserver) StatusChanged(s observe.Status) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.active.Add(one(s.Active) - one(o.status.Active))
-	o.fault.Add(one(s.Fault != nil) - one(o.status.Fault != nil))
-	o.status = s
+	before := o.statuses[s.Outbox]
+	if o.statuses[s.Outbox] = s; s.Removed {
+		s.Active, s.Fault = false, nil
+		delete(o.statuses, s.Outbox)
+	}
+	o.active.Add(one(s.Active) - one(before.Active))
+	o.fault.Add(one(s.Fault != nil) - one(before.Fault != nil))
+	if s.Outbox != "" {
+		o.t.relay.fleet.statusChanged(o, s)
+	}
 }
 
 func one(b bool) float64 {

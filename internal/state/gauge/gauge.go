@@ -29,6 +29,14 @@ const (
 	VerifyIncomplete = "postroom_verification_incomplete"
 	VerifyOverdue    = "postroom_verification_overdue_seconds"
 	AlertAge         = "postroom_alert_undelivered_age_seconds"
+	Trouble          = "postroom_outbox_trouble"
+)
+
+const (
+	// Up is not among [All]. Package telemetry gives it for a database, and a fleet gives it itself.
+	Up = "postroom_database_up"
+	// Other is the label of what is counted together, past a bound on names.
+	Other = "(other)"
 )
 
 // A Spec describes a gauge. Each also has the label database, before its own.
@@ -65,4 +73,21 @@ var All = map[string]Spec{
 	VerifyIncomplete: {"1 if the last scheduled verification could not check everything.", []string{"topic", "consumer"}},
 	VerifyOverdue:    {"How long ago the next scheduled verification was due, or 0.", []string{"topic", "consumer"}},
 	AlertAge:         {"Age of the oldest alert that its receiver has not taken, or 0.", nil},
+	Trouble:          {"The worst outboxes of a fleet's patterns, by faults, cases that need a person, backlog, or being unreadable.", []string{"outbox", "cause"}},
+}
+
+// Merge returns the value of a series for two outboxes together: the worse of an age or a flag, and the sum of a count.
+func Merge(metric string, labels []string, a, b float64) float64 {
+	switch metric {
+	case Up, Workers, BudgetRemaining, BudgetBurst:
+		return min(a, b)
+	case Paused:
+		if labels[0] == "consumer" { // a pause silences an alert, which it must not do for another outbox
+			return min(a, b)
+		}
+		return max(a, b)
+	case OldestAge, ScheduledOverdue, TopicWaiting, Overdue, OperationPaused, Unadopted, LastLoss, VerifyIncomplete, VerifyOverdue, AlertAge:
+		return max(a, b)
+	}
+	return a + b
 }
