@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,11 @@ func FromEnv(flags *pflag.FlagSet, names ...string) {
 // Prepare reads the environment into the flags that were not given, and sets up the log.
 func (a *App) Prepare(cmd *cobra.Command, _ []string) error {
 	var errs []error
+	listGiven := slices.ContainsFunc(listFlags, cmd.Flags().Changed)
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if listGiven && slices.Contains(listFlags, f.Name) {
+			return
+		}
 		for _, variable := range f.Annotations[EnvAnnotation] {
 			if value := strings.TrimSpace(a.Getenv(variable)); value != "" && !f.Changed && cmd.Flags().Set(f.Name, value) != nil {
 				errs = append(errs, Usagef("%s is not a valid %s for --%s", variable, f.Value.Type(), f.Name))

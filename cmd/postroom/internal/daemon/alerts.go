@@ -2,12 +2,12 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/cmd/postroom/internal/cli"
@@ -18,6 +18,7 @@ type alertsFlags struct {
 	kafka                   cli.KafkaFlags
 	alerts                  admin.AlertConfig
 	url, secretFile, listen string
+	metricsOnly             bool
 }
 
 func (f *alertsFlags) register(flags *pflag.FlagSet) {
@@ -29,6 +30,7 @@ func (f *alertsFlags) register(flags *pflag.FlagSet) {
 	own.StringVar(&f.alerts.ConsoleURL, "console-url", "", "`URL` at which people reach the console, for links")
 	own.BoolVar(&f.alerts.Redact, "redact-alerts", false, "leave out the text of errors and responses")
 	own.DurationVar(&f.alerts.QuietTime, "quiet-time", time.Minute, "how long to gather a cause's further cases after its first alert; it grows to 30 times this")
+	own.BoolVar(&f.metricsOnly, "metrics-only", false, "send no alerts, and only serve the databases' gauges")
 	own.StringVar(&f.listen, "listen", "127.0.0.1:8082", "`address` for /healthz, /readyz and /metrics, or off")
 	own.VisitAll(func(flag *pflag.Flag) { cli.FromEnv(own, flag.Name) })
 	flags.AddFlagSet(own)
@@ -50,15 +52,12 @@ Run as many as you like, with the same webhook: they share the work.
     --database-url shop=postgresql://db1/shop --database-url billing=postgresql://db2/billing`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if f.url == "" || f.secretFile == "" {
-				return cli.Usagef("give --webhook-url and --webhook-secret-file")
-			}
-			hook, err := admin.AlertWebhook(cmd.Context(), admin.WebhookConfig{URL: f.url, Secret: secret.File(f.secretFile)})
+			hook, err := f.hook(cmd.Context())
 			if err != nil {
 				return cli.Usage(err)
 			}
-			return a.WithAdmins(&f.kafka, func(admins []*admin.Admin) error {
-				return a.runAlerters(cmd.Context(), admins, hook, &f, cmd.Flags().Changed("listen"))
+			return a.WithUnsearchedFleet(&f.kafka, func(fleet *cli.Fleet) error {
+				return a.runAlerts(cmd.Context(), fleet, hook, &f, cmd.Flags().Changed("listen"))
 			})
 		},
 	}
@@ -66,19 +65,38 @@ Run as many as you like, with the same webhook: they share the work.
 	return cmd
 }
 
-func (a *app) runAlerters(ctx context.Context, admins []*admin.Admin, hook admin.AlertHook, f *alertsFlags, listenChosen bool) (err error) {
-	f.alerts.Logger = a.Log
-	alerters, probes := make([]*admin.Alerter, len(admins)), make(allProbes, len(admins))
-	for i, one := range admins {
-		if alerters[i], err = admin.NewAlerter(one, hook, f.alerts); err != nil {
+// hook returns nil for --metrics-only.
+func (f *alertsFlags) hook(ctx context.Context) (admin.AlertHook, error) {
+	switch {
+	case f.metricsOnly && (f.url != "" || f.listen == "off"):
+		return nil, cli.Usagef("--metrics-only takes no --webhook-url, and needs --listen")
+	case f.metricsOnly:
+		return nil, nil
+	case f.url == "" || f.secretFile == "":
+		return nil, cli.Usagef("give --webhook-url and --webhook-secret-file, or else --metrics-only")
+	}
+	return admin.AlertWebhook(ctx, admin.WebhookConfig{URL: f.url, Secret: secret.File(f.secretFile)})
+}
+
+func (a *app) runAlerts(ctx context.Context, fleet *cli.Fleet, hook admin.AlertHook, f *alertsFlags, listenChosen bool) error {
+	var probes http.Handler = http.HandlerFunc(alwaysReady)
+	run := func(ctx context.Context) error { <-ctx.Done(); return nil }
+	if f.alerts.Logger = a.Log; hook != nil {
+		alerter, err := admin.NewFleetAlerter(fleet.Fleet, hook, f.alerts)
+		if err != nil {
 			return cli.Usage(err)
 		}
-		probes[i] = namedProbe{one.Name(), alerters[i].Probes()}
+		probes, run = alerter.Probes(), alerter.Run
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/healthz", probes)
 	mux.Handle("/readyz", probes)
-	if _, err := a.telemetry(mux, nil, admins); err != nil {
+	t, err := a.telemetry(mux, nil)
+	if err != nil {
+		return err
+	}
+	meter := admin.NewFleetMeter(fleet.Fleet)
+	if err := t.WatchFleet(meter); err != nil {
 		return err
 	}
 	stop, err := a.serveProbes(ctx, f.listen, listenChosen, mux)
@@ -86,9 +104,11 @@ func (a *app) runAlerters(ctx context.Context, admins []*admin.Admin, hook admin
 		return err
 	}
 	defer stop()
-	running, ctx := errgroup.WithContext(ctx)
-	for _, alerter := range alerters {
-		running.Go(func() error { return alerter.Run(ctx) })
+	defer fleet.Follow(ctx, a.fileVerdicts(t))()
+	if f.listen != "off" {
+		defer cli.InBackground(ctx, func(ctx context.Context) { _ = meter.Run(ctx) })() // it has no error
 	}
-	return running.Wait()
+	return run(ctx)
 }
+
+func alwaysReady(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }

@@ -88,16 +88,22 @@ func (a *app) runConsole(ctx context.Context, f *consoleFlags) error {
 	if err != nil {
 		return err
 	}
-	databases, closeAll, err := a.Admins(kafka)
+	list, err := a.List()
 	if err != nil {
 		return err
 	}
-	defer closeAll()
+	fleet, err := list.OpenFleet(kafka)
+	if err != nil {
+		return err
+	}
+	defer fleet.Close()
+	defer fleet.Follow(ctx, nil)()
 	if host != "" {
 		f.console.Hosts = append(f.console.Hosts, host)
 	}
 	f.console.Logger = a.Log
-	handler, err := console.New(f.console, databases...)
+	fleet.Search(ctx)
+	handler, err := console.New(f.console, fleet.Members()...)
 	if err != nil {
 		return cli.Usage(err)
 	}
@@ -172,7 +178,7 @@ func (a *app) serveConsole(ctx context.Context, listener net.Listener, pages htt
 	mux.Handle("/", pages)
 	// It is ready with a database away, since saying so is its job.
 	for _, probe := range []string{"GET /healthz", "GET /readyz"} {
-		mux.HandleFunc(probe, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+		mux.HandleFunc(probe, alwaysReady)
 	}
 	server := &http.Server{
 		Handler: mux, ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 256 << 10,

@@ -13,13 +13,15 @@ import (
 	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/kafkaio"
 	"github.com/postroom/postroom/relay"
+	"github.com/postroom/postroom/telemetry"
 )
 
 type relayFlags struct {
-	kafka     cli.KafkaFlags
-	relay     relay.Config
-	publisher kafkaio.PublisherConfig
-	listen    string
+	kafka          cli.KafkaFlags
+	relay          relay.Config
+	publisher      kafkaio.PublisherConfig
+	listen         string
+	maxConnections int
 
 	directURLs                  []string
 	partitioners, topicSettings []string
@@ -36,6 +38,7 @@ func (f *relayFlags) register(flags *pflag.FlagSet) {
 	own.DurationVar(&f.relay.DrainTimeout, "drain-timeout", 5*time.Second, "how long to finish messages in flight after SIGTERM")
 	own.BoolVar(&f.relay.NoDoorbell, "no-doorbell", false, "only poll, so that enqueuing never notifies; needed with PREPARE TRANSACTION")
 	own.StringArrayVar(&f.directURLs, "direct-database-url", nil, "`URL` of the same database without its pooler, only for notifications; NAME=URL for each of several")
+	own.IntVar(&f.maxConnections, "max-connections", 0, "with a list of outboxes, the most connections to one database (default 8)")
 	own.DurationVar(&f.relay.PollInterval, "poll-interval", 50*time.Millisecond, "longest pause between reads without notifications")
 	own.DurationVar(&f.relay.SentLog, "sent-log", 0, "how long to keep the id, partition and offset of what was published (default no log)")
 	own.DurationVar(&f.relay.KeepAcks, "keep-acks", 0, "how long to keep Kafka's acknowledgements, for postroom verify (default 7d)")
@@ -102,74 +105,87 @@ func (a *app) relayCommand() *cobra.Command {
 		Long: `Publish the outbox to Kafka until stopped.
 
 Run as many as you like: one is active, and the others take over if it stops.
+With several databases, a pattern or a file, the processes spread the outboxes between them.
 It waits out any outage of either server. SIGTERM finishes the messages in flight.
 With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports spans by OTLP/HTTP.`,
 		Example: `  postroom relay --database-url postgres://localhost/shop --brokers localhost:9092
-  postroom relay --create-topics --compression zstd --sent-log 72h`,
+  postroom relay --create-topics --compression zstd --sent-log 72h
+  postroom relay --database-url 'eu:tenant_*=postgres://db1/app' --database-file shards.txt`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			connector, err := a.Connector()
-			if err != nil {
-				return err
-			}
-			if f.relay.Direct, err = a.DirectConnector(f.directURLs); err != nil {
-				return err
-			}
-			publisher, err := f.newPublisher()
-			if err != nil {
-				return err
-			}
-			f.relay.Schema, f.relay.Logger = a.Database.Schema, a.Log
-			mux := http.NewServeMux()
-			finish, err := a.observeProbes(cmd.Context(), mux, &f.relay)
-			if err != nil {
-				return err
-			}
-			defer finish()
-			r, err := relay.New(connector, publisher, f.relay)
-			if err != nil {
-				return cli.Usage(err)
-			}
-			mux.Handle("/healthz", r.Probes())
-			mux.Handle("/readyz", r.Probes())
-			stop, err := a.serveProbes(cmd.Context(), f.listen, cmd.Flags().Changed("listen"), mux)
-			if err != nil {
-				return err
-			}
-			defer stop()
-			if a.Getenv("GOMEMLIMIT") == "" {
-				defer debug.SetMemoryLimit(debug.SetMemoryLimit(relayMemory))
-			}
-			if a.Getenv("GOGC") == "" {
-				defer debug.SetGCPercent(debug.SetGCPercent(relayGarbage))
-			}
-			return r.Run(cmd.Context())
+			return a.runRelay(cmd.Context(), &f, cmd.Flags().Changed("listen"))
 		},
 	}
 	f.register(cmd.Flags())
 	return cmd
 }
 
-// observeProbes mounts /metrics and sets cfg's observer. The gauges have a pool of their own, which connects only for a scrape.
-func (a *app) observeProbes(ctx context.Context, mux *http.ServeMux, cfg *relay.Config) (finish func(), err error) {
-	admins, closePool, err := a.Admins(nil)
+// A runningRelay is a [relay.Relay] or a [relay.Fleet].
+type runningRelay interface {
+	Run(context.Context) error
+	Probes() http.Handler
+}
+
+func (a *app) runRelay(ctx context.Context, f *relayFlags, listenChosen bool) error {
+	list, err := a.List(f.directURLs...)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	publisher, err := f.newPublisher()
+	if err != nil {
+		return err
 	}
 	spans, flush, err := a.tracerProvider(ctx, "postroom-relay")
 	if err != nil {
-		closePool()
-		return nil, err
+		return err
 	}
-	finish = func() {
-		flush()
-		closePool()
-	}
-	t, err := a.telemetry(mux, spans, admins)
+	defer flush()
+	mux := http.NewServeMux()
+	t, err := a.telemetry(mux, spans)
 	if err != nil {
-		finish()
-		return nil, err
+		return err
 	}
-	cfg.Observer = t.Relay()
-	return finish, nil
+	f.relay.Logger, f.relay.Observer = a.Log, t.Relay()
+	start := a.newRelayFleet
+	if list.Fixed() {
+		start = a.newLoneRelay
+	}
+	r, finish, err := start(ctx, list, publisher, f, t)
+	if err != nil {
+		return cli.Usage(err)
+	}
+	defer finish()
+	mux.Handle("/healthz", r.Probes())
+	mux.Handle("/readyz", r.Probes())
+	stop, err := a.serveProbes(ctx, f.listen, listenChosen, mux)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	if a.Getenv("GOMEMLIMIT") == "" && list.Fixed() {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(relayMemory))
+	}
+	if a.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(relayGarbage))
+	}
+	return r.Run(ctx)
+}
+
+// newLoneRelay gives the gauges a pool of their own, which connects only for a scrape.
+func (a *app) newLoneRelay(_ context.Context, list *cli.List, publisher relay.Publisher, f *relayFlags, t *telemetry.Telemetry) (_ runningRelay, stop func(), _ error) {
+	e := list.Entries[0]
+	f.relay.Schema, f.relay.Direct = e.Schema, e.Direct
+	r, err := relay.New(e.DB, publisher, f.relay)
+	if err != nil {
+		return nil, nil, err
+	}
+	gauges, err := list.OpenFleet(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := t.Watch(gauges.Members()[0]); err != nil {
+		gauges.Close()
+		return nil, nil, err
+	}
+	return r, gauges.Close, nil
 }

@@ -19,27 +19,29 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/telemetry"
 )
 
-// telemetry mounts /metrics, with the gauges of each database. spans may be nil.
-func (a *app) telemetry(mux *http.ServeMux, spans trace.TracerProvider, databases []*admin.Admin) (*telemetry.Telemetry, error) {
+// telemetry mounts /metrics. spans may be nil.
+func (a *app) telemetry(mux *http.ServeMux, spans trace.TracerProvider) (*telemetry.Telemetry, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	t, err := telemetry.New(telemetry.Config{Registerer: registry, TracerProvider: spans, Logger: a.Log})
 	if err != nil {
 		return nil, err
 	}
-	for _, db := range databases {
-		if err := t.Watch(db); err != nil {
-			return nil, err
-		}
-	}
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog: slog.NewLogLogger(a.Log.Handler(), slog.LevelWarn), ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8,
 	}))
 	return t, nil
+}
+
+// fileVerdicts returns where to tell whether --database-file is refused. Without a file there is no such metric.
+func (a *app) fileVerdicts(t *telemetry.Telemetry) (refused func(bool)) {
+	if a.Database.File == "" {
+		return nil
+	}
+	return t.DatabaseFile()
 }
 
 // tracerProvider exports by OTLP/HTTP if the standard variables give an endpoint, and is otherwise nil.

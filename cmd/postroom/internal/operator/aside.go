@@ -6,12 +6,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 )
 
 func (a *app) asideCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "aside", Short: "List, release or discard the messages that an adoption set aside"}
-	cmd.AddCommand(a.asideListCommand(),
+	cmd.AddCommand(a.overList(a.asideListCommand()),
 		a.asideChangeCommand("release", "Have messages that are set aside published at their own times", (*admin.Admin).ReleaseAside),
 		a.asideChangeCommand("discard", "Delete messages that are set aside", (*admin.Admin).DiscardAside))
 	return cmd
@@ -30,12 +31,12 @@ func (a *app) asideListCommand() *cobra.Command {
 	f, asJSON := asideFlags(cmd), cmd.Flags().Bool("json", false, "print JSON")
 	pageFlags(cmd.Flags(), &page)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.WithAdmins(nil, func(admins []*admin.Admin) error {
-			if err := checkPage(page, admins); err != nil {
+		return a.WithFleet(cmd.Context(), nil, func(fleet *cli.Fleet) error {
+			if err := checkPage(page, fleet); err != nil {
 				return err
 			}
-			return askAll(admins, func(one *admin.Admin) (admin.AsideList, error) { return one.Aside(cmd.Context(), *f, page) }).
-				print(a, *asJSON, (*render.Page).Aside)
+			return askAll(cmd.Context(), a, fleet, "aside", func(ctx context.Context, one *admin.Admin) (admin.AsideList, error) { return one.Aside(ctx, *f, page) }).
+				print(a, *asJSON, sparse((*render.Page).Aside, func(list admin.AsideList) bool { return len(list.Messages) > 0 }, "No such message is set aside"))
 		})
 	}
 	return cmd

@@ -1,9 +1,11 @@
 package operator
 
 import (
+	"context"
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 )
 
@@ -42,14 +44,15 @@ and shows as its first; --part-of lists them all.`,
 		if err := a.unqualify(&f.Ref); err != nil {
 			return err
 		}
-		return a.WithAdmins(nil, func(admins []*admin.Admin) error {
-			if err := checkPage(part, admins); err != nil {
+		return a.WithFleet(cmd.Context(), nil, func(fleet *cli.Fleet) error {
+			if err := checkPage(part, fleet); err != nil {
 				return err
 			}
-			return askAll(admins, func(one *admin.Admin) (auditList, error) {
-				list, err := one.Audit(cmd.Context(), f, part)
+			return askAll(cmd.Context(), a, fleet, "audit", func(ctx context.Context, one *admin.Admin) (auditList, error) {
+				list, err := one.Audit(ctx, f, part)
 				return auditList{one.Name(), list}, err
-			}).print(a, *asJSON, func(p *render.Page, list auditList) { p.Audit(list.AuditList) })
+			}).print(a, *asJSON, sparse(func(p *render.Page, list auditList) { p.Audit(list.AuditList) },
+				func(list auditList) bool { return len(list.Entries) > 0 }, "No entry matches"))
 		})
 	}
 	return cmd

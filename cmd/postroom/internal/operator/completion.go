@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 	"github.com/postroom/postroom/internal/pg/grants"
 	"github.com/postroom/postroom/internal/state"
@@ -22,8 +23,9 @@ func (a *app) complete(list lister) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 		defer cancel()
 		if a.Prepare(cmd, nil) == nil {
-			_ = a.WithAdmins(nil, func(admins []*admin.Admin) error {
-				found = slices.Concat(askAll(admins, func(one *admin.Admin) ([]cobra.Completion, error) { return list(ctx, one) }).Databases...)
+			_ = a.WithUnsearchedFleet(nil, func(fleet *cli.Fleet) error {
+				fleet.Search(ctx)
+				found = slices.Compact(slices.Sorted(slices.Values(slices.Concat(askAll(ctx, a, fleet, "", list).Databases...))))
 				return nil
 			})
 		}

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -36,9 +37,9 @@ It changes nothing. The exit code is 1 if there is a fault, and 0 if there are o
 	k.Register(cmd.Flags())
 	a.completeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.WithAdmins(&k, func(admins []*admin.Admin) error {
-			all := askAll(admins, func(one *admin.Admin) (admin.Report, error) { return one.Doctor(cmd.Context(), c) })
-			err := all.print(a, *asJSON, func(p *render.Page, r admin.Report) { p.Findings(r.Findings) })
+		return a.WithFleet(cmd.Context(), &k, func(fleet *cli.Fleet) error {
+			all := askAll(cmd.Context(), a, fleet, "doctor", func(ctx context.Context, one *admin.Admin) (admin.Report, error) { return one.Doctor(ctx, c) })
+			err := all.print(a, *asJSON, view[admin.Report]{func(p *render.Page, r admin.Report) { p.Findings(r.Findings) }, (*render.Page).Reports})
 			if err == nil && slices.ContainsFunc(all.Databases, func(r admin.Report) bool { return !r.Healthy }) {
 				return errors.New("there are faults")
 			}

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -43,17 +44,21 @@ What may be another's, since its cause is not known, is named and left, and the 
 	c.registerSeen(cmd)
 	a.completeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.WithAdmins(nil, func(admins []*admin.Admin) error {
-			if len(admins) > 1 && !c.Seen.IsZero() {
+		return a.WithFleet(cmd.Context(), nil, func(fleet *cli.Fleet) error {
+			if fleet.Several() && !c.Seen.IsZero() {
 				return cli.Usagef("--seen belongs to one database's dry run; pick that one with --database")
 			}
 			finish := func() {}
-			if len(admins) == 1 {
+			if !fleet.Several() {
 				c.Progress, finish = render.Progress(a.Stderr, "erase")
 			}
-			all := askAll(admins, func(one *admin.Admin) (admin.Erasure, error) { return one.Erase(cmd.Context(), sub, c.Intent) })
+			all := askAll(cmd.Context(), a, fleet, "erase", func(ctx context.Context, one *admin.Admin) (admin.Erasure, error) {
+				return one.Erase(ctx, sub, c.Intent)
+			})
 			finish()
-			err := all.print(a, c.asJSON, (*render.Page).Erasure)
+			// Every outbox that has some of the content is shown, however many.
+			stored := func(e admin.Erasure) bool { return e.Matched > 0 || len(e.Unreached)+len(e.Skipped) > 0 }
+			err := all.print(a, c.asJSON, view[admin.Erasure]{(*render.Page).Erasure, render.Sparse((*render.Page).Erasure, stored, len(all.rows), "No content is stored for it")})
 			if slices.ContainsFunc(all.Databases, render.Blocked) {
 				err = errors.Join(err, errors.New("content remains; settle what needs it (a trace of its id shows it), or give --discard for messages, and erase again"))
 			}

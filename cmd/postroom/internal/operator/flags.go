@@ -80,8 +80,8 @@ func pageFlags(flags *pflag.FlagSet, p *admin.Page) {
 	flags.StringVar(&p.After, "after", "", "go on from this `place`, which the page before gave")
 }
 
-func checkPage(p admin.Page, admins []*admin.Admin) error {
-	if p.After != "" && len(admins) > 1 {
+func checkPage(p admin.Page, f *cli.Fleet) error {
+	if p.After != "" && f.Several() {
 		return cli.Usagef("--after is a place in one database; pick it with --database")
 	}
 	return nil

@@ -1,11 +1,13 @@
 package operator
 
 import (
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/postroom/postroom/admin"
+	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 )
 
@@ -44,25 +46,26 @@ are listed too. With --state, list other cases, such as those that are retrying.
 		if err := a.unqualify(&f.Group); err != nil {
 			return err
 		}
-		return a.WithAdmins(nil, func(admins []*admin.Admin) error {
-			if err := checkPage(part, admins); err != nil {
+		return a.WithFleet(cmd.Context(), nil, func(fleet *cli.Fleet) error {
+			if err := checkPage(part, fleet); err != nil {
 				return err
 			}
 			if *grouped {
-				return askAll(admins, func(one *admin.Admin) (groupList, error) {
-					list, err := one.Groups(cmd.Context(), f.filter(), part)
+				return askAll(cmd.Context(), a, fleet, "list", func(ctx context.Context, one *admin.Admin) (groupList, error) {
+					list, err := one.Groups(ctx, f.filter(), part)
 					return groupList{one.Name(), list}, err
-				}).print(a, *asJSON, func(p *render.Page, list groupList) { p.Groups(list.GroupList) })
+				}).print(a, *asJSON, sparse(func(p *render.Page, list groupList) { p.Groups(list.GroupList) },
+					func(list groupList) bool { return list.TotalCases > 0 }, "No case matches and needs a person"))
 			}
-			return askAll(admins, func(one *admin.Admin) (caseList, error) {
-				list, err := one.Cases(cmd.Context(), f.filter(), part)
+			return askAll(cmd.Context(), a, fleet, "list", func(ctx context.Context, one *admin.Admin) (caseList, error) {
+				list, err := one.Cases(ctx, f.filter(), part)
 				return caseList{one.Name(), list}, err
-			}).print(a, *asJSON, func(p *render.Page, list caseList) {
+			}).print(a, *asJSON, sparse(func(p *render.Page, list caseList) {
 				if p.Cases(list.Cases, time.Now()); len(list.Cases) == 0 {
 					p.Line("No case matches%s.", render.When(f.State == "", " and needs a person"))
 				}
 				p.More(list.Next)
-			})
+			}, func(list caseList) bool { return len(list.Cases) > 0 }, "No case matches"+render.When(f.State == "", " and needs a person")))
 		})
 	}
 	return cmd

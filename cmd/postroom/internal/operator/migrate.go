@@ -4,51 +4,94 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/spf13/cobra"
 
+	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/cmd/postroom/internal/cli"
+	"github.com/postroom/postroom/cmd/postroom/internal/render"
 	"github.com/postroom/postroom/migrations"
 )
 
 func (a *app) migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "migrate", Short: "Create, upgrade or remove Postroom's schema"}
-	cmd.AddCommand(a.migrateUp(), a.migrateDown(), a.migrateStatus(), a.migratePrint(), a.migrateGrants())
+	cmd.AddCommand(a.overList(a.migrateUp()), a.migrateDown(), a.overList(a.migrateStatus()), a.migratePrint(), a.migrateGrants())
 	return cmd
 }
 
-func (a *app) migrationConfig() migrations.Config {
-	return migrations.Config{Schema: a.Database.Schema, Logger: a.Log}
+// A schemaState is one outbox's part of the JSON for a list.
+type schemaState struct {
+	Database string `json:"database"`
+	Schema   string `json:"schema"`
+	migrations.State
+	// Changed is whether the version is another than before the call.
+	Changed bool `json:"changed"`
 }
 
-// migrateStep builds a subcommand that makes a change, if given one, and prints the schema's state.
-func (a *app) migrateStep(cmd *cobra.Command, change func(context.Context, *sqlx.DB) error) *cobra.Command {
-	var asJSON, dryRun bool
+// A schemaChange is what a subcommand does to each schema. The zero value does nothing.
+type schemaChange struct {
+	do func(context.Context, *admin.Admin, migrations.Config) error
+	// destroys means that it works on one outbox only, never on a list.
+	destroys bool
+}
+
+// migrateStep builds a subcommand that makes a change, if given one, and prints the schemas' states.
+func (a *app) migrateStep(cmd *cobra.Command, change schemaChange) *cobra.Command {
+	var asJSON, dryRun, inList bool
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	if change != nil {
+	if change.do != nil {
 		cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the schema's state and change nothing")
+	}
+	step := func(ctx context.Context, one *admin.Admin) (s schemaState, err error) {
+		s, cfg := schemaState{Database: one.Name(), Schema: one.Schema()}, migrations.Config{Schema: one.Schema(), Logger: a.Log}
+		if s.State, err = migrations.Status(ctx, one.DB().DB, cfg); err != nil || change.do == nil || dryRun || inList && s.Version == s.Latest {
+			return s, err
+		}
+		before := s.Version
+		if err := change.do(ctx, one, cfg); err != nil {
+			return s, err
+		}
+		s.State, err = migrations.Status(ctx, one.DB().DB, cfg)
+		s.Changed = s.Version != before
+		return s, err
 	}
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.WithDatabase(func(db *sqlx.DB) error {
-			if change != nil && !dryRun {
-				if err := change(cmd.Context(), db); err != nil {
-					return err
-				}
+		return a.WithFleet(cmd.Context(), nil, func(fleet *cli.Fleet) error {
+			one, several := fleet.One()
+			switch {
+			case several != nil && change.destroys:
+				return several
+			case several != nil:
+				inList = true
+				return askAll(cmd.Context(), a, fleet, "migrate", step).print(a, asJSON, view[schemaState]{showSchema, showSchemas})
 			}
-			current, err := migrations.Status(cmd.Context(), db.DB, a.migrationConfig())
+			a.Database.Schema = one.Schema()
+			if err := fleet.CheckPicked(cmd.Context()); err != nil {
+				return err
+			}
+			s, err := step(cmd.Context(), one)
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return a.printJSON(current)
-			}
-			_, err = fmt.Fprintf(a.Stdout, "Schema %s %s.\n", a.Database.Schema, describeSchema(current))
-			return err
+			return a.print(asJSON, s.State, func(p *render.Page) { showSchema(p, s) })
 		})
 	}
 	return cmd
+}
+
+func showSchema(p *render.Page, s schemaState) {
+	p.Line("Schema %s %s.", s.Schema, describeSchema(s.State))
+}
+
+func showSchemas(p *render.Page, rows []render.Row[schemaState]) {
+	if changed := slices.DeleteFunc(slices.Clone(rows), func(r render.Row[schemaState]) bool { return !r.Value.Changed }); len(changed) > 0 {
+		p.Line("Migrated %s: %s.", render.Outboxes(len(changed)), render.Names(changed))
+	}
+	for _, g := range render.Grouped(rows, func(r render.Row[schemaState]) string { return describeSchema(r.Value.State) }) {
+		p.Step("In %s (%s), the schema %s.", render.Outboxes(len(g)), render.Names(g), describeSchema(g[0].Value.State))
+	}
 }
 
 func describeSchema(s migrations.State) string {
@@ -67,10 +110,13 @@ func describeSchema(s migrations.State) string {
 
 func (a *app) migrateUp() *cobra.Command {
 	return a.migrateStep(&cobra.Command{
-		Use:     "up",
-		Short:   "Apply the missing migrations; safe to run from every replica at once",
-		Example: "  postroom migrate up --database-url postgresql://app@localhost/shop",
-	}, func(ctx context.Context, db *sqlx.DB) error { return migrations.Up(ctx, db.DB, a.migrationConfig()) })
+		Use:   "up",
+		Short: "Apply the missing migrations; safe to run from every replica at once",
+		Example: `  postroom migrate up --database-url postgresql://app@localhost/shop
+  postroom migrate up --database-url 'eu:tenant_*=postgresql://app@db1/app'`,
+	}, schemaChange{do: func(ctx context.Context, one *admin.Admin, cfg migrations.Config) error {
+		return migrations.Up(ctx, one.DB().DB, cfg)
+	}})
 }
 
 func (a *app) migrateDown() *cobra.Command {
@@ -78,17 +124,18 @@ func (a *app) migrateDown() *cobra.Command {
 		Use:   "down",
 		Short: "Remove all of Postroom's tables and functions",
 		Long: `Remove all of Postroom's tables and functions, with the ids that consumers deduplicate by
-and the audit log. It refuses while a message is undelivered or an operation is unresolved.`,
+and the audit log. It refuses while a message is undelivered or an operation is unresolved.
+It works on one outbox, never on a list.`,
 		Example: "  postroom migrate down",
 	}
 	force := cmd.Flags().Bool("force", false, "remove them even if that loses unfinished work")
-	return a.migrateStep(cmd, func(ctx context.Context, db *sqlx.DB) error {
-		err := migrations.Down(ctx, db.DB, a.migrationConfig(), *force)
+	return a.migrateStep(cmd, schemaChange{destroys: true, do: func(ctx context.Context, one *admin.Admin, cfg migrations.Config) error {
+		err := migrations.Down(ctx, one.DB().DB, cfg, *force)
 		if errors.Is(err, migrations.ErrUnfinished) {
 			return fmt.Errorf("%w with --force", err)
 		}
 		return err
-	})
+	}})
 }
 
 func (a *app) migrateStatus() *cobra.Command {
@@ -96,7 +143,7 @@ func (a *app) migrateStatus() *cobra.Command {
 		Use:     "status",
 		Short:   "Show the schema's version",
 		Example: "  postroom migrate status --json",
-	}, nil)
+	}, schemaChange{})
 }
 
 func (a *app) migratePrint() *cobra.Command {
@@ -108,7 +155,7 @@ func (a *app) migratePrint() *cobra.Command {
 	}
 	from := cmd.Flags().Int("from", 0, "print only the migrations after this `version`")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		script, err := migrations.SQL(a.migrationConfig(), *from)
+		script, err := migrations.SQL(migrations.Config{Schema: a.Database.Schema}, *from)
 		if err != nil {
 			return cli.Usage(err)
 		}

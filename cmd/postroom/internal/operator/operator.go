@@ -8,22 +8,25 @@ import (
 	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 )
 
-type app struct{ *cli.App }
+type app struct {
+	*cli.App
+	list listFlags
+}
 
 // Commands returns this package's top-level commands.
 func Commands(shared *cli.App) []*cobra.Command {
-	a := &app{shared}
+	a := &app{App: shared}
 	return []*cobra.Command{
 		a.migrateCommand(),
 		a.versionCommand(),
 
-		a.statusCommand(),
-		a.doctorCommand(),
-		a.listCommand(),
+		a.overList(a.statusCommand()),
+		a.overList(a.doctorCommand()),
+		a.overList(a.listCommand()),
 		a.showCommand(),
 		a.traceCommand(),
 		a.verifyCommand(),
-		a.auditCommand(),
+		a.overList(a.auditCommand()),
 		a.exportCommand(),
 
 		a.redriveCommand(),
@@ -37,8 +40,8 @@ func Commands(shared *cli.App) []*cobra.Command {
 		a.pauseCommand(),
 		a.resumeCommand(),
 		a.replayCommand(),
-		a.eraseCommand(),
-		a.adoptCommand(),
+		a.overList(a.eraseCommand()),
+		a.overList(a.adoptCommand()),
 		a.asideCommand(),
 		a.failoversCommand(),
 	}

@@ -26,7 +26,7 @@ func (a *app) replayCommand() *cobra.Command {
 			return cli.Usagef("replay needs one of: start CONSUMER, list, wait REPLAY, cancel REPLAY")
 		},
 	}
-	cmd.AddCommand(a.replayStart(), a.replayList(), a.replayWait(), a.replayCancel())
+	cmd.AddCommand(a.replayStart(), a.overList(a.replayList()), a.replayWait(), a.replayCancel())
 	return cmd
 }
 
@@ -141,19 +141,19 @@ func (a *app) replayList() *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	pageFlags(cmd.Flags(), &part)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.WithAdmins(nil, func(admins []*admin.Admin) error {
-			if err := checkPage(part, admins); err != nil {
+		return a.WithFleet(cmd.Context(), nil, func(fleet *cli.Fleet) error {
+			if err := checkPage(part, fleet); err != nil {
 				return err
 			}
-			return askAll(admins, func(one *admin.Admin) (replayList, error) {
-				list, err := one.Replays(cmd.Context(), part)
+			return askAll(cmd.Context(), a, fleet, "replay", func(ctx context.Context, one *admin.Admin) (replayList, error) {
+				list, err := one.Replays(ctx, part)
 				return replayList{one.Name(), list}, err
-			}).print(a, *asJSON, func(p *render.Page, list replayList) {
+			}).print(a, *asJSON, sparse(func(p *render.Page, list replayList) {
 				if p.Replays(list.Replays); len(list.Replays) == 0 {
 					p.Line("There are no replays.")
 				}
 				p.More(list.Next)
-			})
+			}, func(list replayList) bool { return len(list.Replays) > 0 }, "There are no replays"))
 		})
 	}
 	return cmd

@@ -20,6 +20,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show the backlog, relays, consumers, operations and whatever is stuck",
 		Long: `Show the backlog, relays, consumers, operations and whatever is stuck, with the next step.
 
+A list of over eight outboxes gets a summary, with equal problems grouped.
 It needs only the database. With --brokers it also has the lag of consumers that are not running.
 The exit code is 0 whenever every database answers; for a check that fails, use 'postroom doctor'.`,
 		Example: `  postroom status
@@ -37,12 +38,13 @@ The exit code is 0 whenever every database answers; for a check that fails, use 
 		if *interval < 100*time.Millisecond {
 			return cli.Usagef("--interval must be at least 100ms")
 		}
-		return a.WithAdmins(&k, func(admins []*admin.Admin) error {
+		return a.WithFleet(cmd.Context(), &k, func(fleet *cli.Fleet) error {
 			if !*watch {
-				return askStatus(cmd.Context(), admins).print(a, *asJSON, (*render.Page).Status)
+				return a.askStatus(cmd.Context(), fleet, "status").print(a, *asJSON, statusView)
 			}
+			defer fleet.Follow(cmd.Context(), nil)()
 			for {
-				all := askStatus(cmd.Context(), admins)
+				all := a.askStatus(cmd.Context(), fleet, "")
 				if cmd.Context().Err() != nil {
 					return nil //nolint:nilerr // being interrupted is how a watch ends
 				}
@@ -55,10 +57,11 @@ The exit code is 0 whenever every database answers; for a check that fails, use 
 	return cmd
 }
 
-func askStatus(ctx context.Context, admins []*admin.Admin) answers[admin.Status] {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	return askAll(admins, func(one *admin.Admin) (admin.Status, error) { return one.Status(ctx) })
+var statusView = view[admin.Status]{(*render.Page).Status, (*render.Page).Statuses}
+
+func (a *app) askStatus(ctx context.Context, fleet *cli.Fleet, what string) answers[admin.Status] {
+	ask := func(ctx context.Context, one *admin.Admin) (admin.Status, error) { return one.Status(ctx) }
+	return question[admin.Status]{what, 15 * time.Second, ask}.put(ctx, a, fleet, fleet.Members(), fleet.Unsearched())
 }
 
 // printFrame shows a database's error in its place, since a watch should outlast an outage.
@@ -70,7 +73,7 @@ func (a *app) printFrame(all answers[admin.Status], asJSON bool) error {
 		}
 		return err
 	}
-	p := all.toPage(a, (*render.Page).Status)
+	p := all.toPage(a, statusView)
 	if all.err != nil {
 		p.Gap()
 		for line := range strings.SplitSeq(all.err.Error(), "\n") {

@@ -39,8 +39,8 @@ The exit code is 1 if there is no record of it, or a database did not answer.`,
 			return cli.Usagef("give one message id, key or reference")
 		}
 		search := admin.Search{Text: append(args, string(key))[0], Thorough: true}
-		return a.WithAdmins(&k, func(admins []*admin.Admin) error {
-			trace, err := admin.TraceAll(cmd.Context(), search, admins...)
+		return a.WithFleet(cmd.Context(), &k, func(fleet *cli.Fleet) error {
+			trace, err := fleet.Trace(cmd.Context(), search)
 			if err != nil {
 				return err
 			}

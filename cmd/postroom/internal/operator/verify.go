@@ -53,24 +53,28 @@ from where status, the metrics and the alerts report it.`,
 		case !scheduled && r.Topic == "":
 			return cli.Usagef("give the --topic to verify")
 		}
-		return a.WithAdmins(&k, func(admins []*admin.Admin) error {
+		return a.WithFleet(cmd.Context(), &k, func(fleet *cli.Fleet) error {
 			if scheduled {
 				s := admin.VerifySchedule{Every: *every, Last: *cmp.Or(ago, new(time.Duration)), Topic: r.Topic, Consumer: r.Consumer, Logger: a.Log}
-				return admin.VerifyEvery(cmd.Context(), s, admins...)
+				defer fleet.Follow(cmd.Context(), nil)()
+				return fleet.VerifyEvery(cmd.Context(), s)
 			}
 			r.From = cmp.Or(r.From, time.Now().Add(-*cmp.Or(ago, new(time.Hour))))
-			return a.verify(cmd.Context(), r, admins, *asJSON)
+			return a.verify(cmd.Context(), r, fleet, *asJSON)
 		})
 	}
 	return cmd
 }
 
-func (a *app) verify(ctx context.Context, r admin.VerifyRequest, admins []*admin.Admin, asJSON bool) error {
+func (a *app) verify(ctx context.Context, r admin.VerifyRequest, fleet *cli.Fleet, asJSON bool) error {
 	var finish func()
 	r.Progress, finish = render.Progress(a.Stderr, "verify")
-	v, err := admin.Verify(ctx, r, admins...)
+	v, err := fleet.Verify(ctx, r)
 	if finish(); err == nil {
-		err = a.print(asJSON, v, func(p *render.Page) { p.Verification(v, len(admins) > 1) })
+		err = a.print(asJSON, v, func(p *render.Page) {
+			v.Unchecked = render.Folded(v.Unchecked)
+			p.Verification(v, fleet.Several())
+		})
 	}
 	switch {
 	case err != nil || v.Verdict == admin.Accounted:

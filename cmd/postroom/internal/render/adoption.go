@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -97,5 +98,72 @@ func (p *Page) AsideOutcome(out admin.Outcome) {
 		p.seenHint(out)
 	} else {
 		p.Line("%s %s.%s", Count(out.Changed, "message"), done(out.Action), entryNote(out))
+	}
+}
+
+// AdoptionsAwaited summarises which of many outboxes wait.
+func (p *Page) AdoptionsAwaited(rows []Row[admin.Status]) {
+	waiting := slices.DeleteFunc(slices.Clone(rows), func(r Row[admin.Status]) bool { return r.Value.History.Unadopted == "" })
+	if len(waiting) == 0 {
+		p.Line("None of %s waits. Adopt those that came from a disk snapshot, a recent base backup or an earlier release's dump all the same, with --database and --all.", Outboxes(len(rows)))
+		return
+	}
+	for _, g := range Grouped(waiting, func(r Row[admin.Status]) string { return r.Value.History.Unadopted }) {
+		p.Line("Waiting, in %s (%s): %s.", Outboxes(len(g)), Names(g), state.Unadopted(g[0].Value.History.Unadopted).Text())
+	}
+	for _, as := range state.Adoptions {
+		p.Gap()
+		p.Line("%s", as.Text())
+		p.Line("  postroom adopt%s --as %s --dry-run --plan adoption.json", Flags(p.Only, p.Schema), as)
+	}
+}
+
+// DoesNotWait is why a dry run over a list leaves an outbox alone.
+const DoesNotWait = "it does not wait; --all takes it all the same"
+
+// Adoptions writes what became, or would become, of a list's outboxes. plan is the --plan given, and each lists them all.
+func (p *Page) Adoptions(rows []Row[admin.AdoptOutcome], as admin.As, dryRun bool, plan string, each bool) {
+	adopted := slices.DeleteFunc(slices.Clone(rows), func(r Row[admin.AdoptOutcome]) bool { return r.Value.Changed == 0 })
+	if dryRun {
+		p.Line("Dry run: %d of %s would be adopted as %s.", len(adopted), Outboxes(len(rows)), as)
+	} else {
+		p.Line("Adopted %d of %s as %s. Running processes go on by themselves.", len(adopted), Outboxes(len(rows)), as)
+	}
+	left := slices.DeleteFunc(slices.Clone(rows), func(r Row[admin.AdoptOutcome]) bool { return r.Value.Changed > 0 })
+	for _, g := range Grouped(left, func(r Row[admin.AdoptOutcome]) string { return r.Value.Skipped[0].Why }) {
+		p.Line("  %d left alone (%s): %s.", len(g), Names(g), g[0].Value.Skipped[0].Why)
+	}
+	total := func(w admin.Work) int64 { return w.Pending + w.Scheduled + w.Parked + w.Operations + w.Replays }
+	slices.SortStableFunc(adopted, func(a, b Row[admin.AdoptOutcome]) int { return cmp.Compare(total(b.Value.Found), total(a.Value.Found)) })
+	var (
+		table                     [][]string
+		found, stopped, published int64
+	)
+	for i, r := range adopted {
+		out := r.Value
+		found, stopped = found+total(out.Found), stopped+total(out.Stopped)
+		published += out.Found.Pending + out.Found.Scheduled - out.Stopped.Pending - out.Stopped.Scheduled
+		if each || i < Few {
+			table = append(table, []string{r.Name, Number(total(out.Found)), Number(total(out.Stopped)), optionalStamp(out.RestorePoint)})
+		}
+	}
+	if len(adopted) > len(table) {
+		table = append(table, []string{"All " + Number(len(adopted)), Number(found), Number(stopped), ""})
+	}
+	p.table("OUTBOX,WORK FOUND,STOPPED,COMMITS LOST AFTER", table)
+	if p.Gap(); dryRun && as == admin.AsRestored && published > 0 {
+		p.Line("%s will be published, even any that were cancelled after the backup. Add --hold to have them wait for you.", Count(published, "message"))
+	}
+	switch {
+	case len(adopted) == 0:
+	case dryRun && plan == "":
+		p.Line("To adopt just these, repeat this with --plan FILE, and then replace --dry-run with --why REASON.")
+	case dryRun:
+		p.Line("To adopt just these, as %s now lists them, replace --dry-run with: --why REASON", Quote(plan))
+	case stopped > 0:
+		p.Step("`postroom aside list` and `postroom list` show what was stopped.")
+	}
+	if len(adopted) > Few && !each {
+		p.SeeMore()
 	}
 }

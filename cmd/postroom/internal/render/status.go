@@ -11,7 +11,6 @@ import (
 // Status writes the state of one database.
 func (p *Page) Status(s admin.Status) {
 	o := s.Outbox
-	backlog := When(o.Estimated, "about ") + Count(o.Backlog, "message") + When(o.Backlog > 0, ", the oldest for "+spanOf(o.OldestAgeSeconds))
 	relays := []string{"none is active"}
 	for i, r := range s.Relays {
 		if i == 0 && r.State == "active" {
@@ -19,16 +18,9 @@ func (p *Page) Status(s admin.Status) {
 		}
 		relays = append(relays, r.Name+" is "+r.State+When(r.Fault != "" && r.State != "silent", ", but cannot work"))
 	}
-	rows := [][]string{{"Backlog", backlog}, {"Relay", strings.Join(relays, "; ")}}
-	if o.Scheduled > 0 {
-		rows = append(rows, []string{"Scheduled", Count(o.Scheduled, "message")})
-	}
-	if o.Held > 0 {
-		rows = append(rows, []string{"Held", fmt.Sprintf("%s, %d of them refused by Kafka", Count(o.Held, "message"), o.Refused)})
-	}
-	p.table("", append(rows, []string{"For a person", Count(s.NeedsPerson, "case")}))
+	p.totals(o, strings.Join(relays, "; "), s.NeedsPerson)
 
-	rows = nil
+	var rows [][]string
 	for _, t := range s.Topics {
 		if t.Paused || t.Held > 0 || t.Reason != "" {
 			rows = append(rows, []string{t.Name, cmp.Or(When(t.Paused, "paused"), t.Reason, When(o.ActiveRelay == "", "no relay"),
@@ -77,6 +69,18 @@ func (p *Page) Status(s admin.Status) {
 	if p.Findings(s.Problems); len(s.Problems) == 0 {
 		p.Line("Nothing is stuck.")
 	}
+}
+
+func (p *Page) totals(o admin.OutboxStatus, relays string, needsPerson int64) {
+	backlog := When(o.Estimated, "about ") + Count(o.Backlog, "message") + When(o.Backlog > 0, ", the oldest for "+spanOf(o.OldestAgeSeconds))
+	rows := [][]string{{"Backlog", backlog}, {"Relay", relays}}
+	if o.Scheduled > 0 {
+		rows = append(rows, []string{"Scheduled", Count(o.Scheduled, "message")})
+	}
+	if o.Held > 0 {
+		rows = append(rows, []string{"Held", fmt.Sprintf("%s, %d of them refused by Kafka", Count(o.Held, "message"), o.Refused)})
+	}
+	p.table("", append(rows, []string{"For a person", Count(needsPerson, "case")}))
 }
 
 // Findings writes each finding with its fix.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/state"
+	"github.com/postroom/postroom/internal/wire/text"
 )
 
 func (p *Page) timeline(events []admin.Event, withPlace bool) {
@@ -56,8 +57,14 @@ func (p *Page) Trace(t admin.Trace) {
 	if t.Partial {
 		p.Gap()
 	}
+	var failed []string
 	for _, e := range t.Errors {
-		p.Line("Partial: database %s did not answer, and its part is missing.", e.Database)
+		failed = append(failed, e.Database)
+	}
+	if len(failed) == 1 {
+		p.Line("Partial: database %s did not answer, and its part is missing.", failed[0])
+	} else if len(failed) > 1 {
+		p.Line("Partial: databases %s did not answer, and their parts are missing.", text.Some(failed))
 	}
 	for _, note := range t.Notes {
 		p.Line("Partial: %s", note)
