@@ -3,5 +3,5 @@
 //
 // The quick ones kill relays and consumers, and show that the judge catches broken variants. The others also start
 // PostgreSQL servers and three Apache Kafka brokers, break those and the network between them, and restore and copy
-// the consumers' database. docs/guarantees.md has the commands.
+// the consumers' database. In the run with every fault, two of the relays also serve tenants' outboxes. docs/guarantees.md has the commands.
 package faults

@@ -24,13 +24,13 @@ var (
 func TestGuarantees_EveryFault(t *testing.T) {
 	source, sink, kafka := newServer(t, "the outbox's database"), newServer(t, "the inbox's database"), newCluster(t)
 	s := setup{source: source.db, sink: sink.db, downstream: testenv.DB(t), brokers: kafka.Brokers(), direct: kafka.DirectBrokers(),
-		rate: *messageRate, size: 16, forms: []string{"single", "shared"}, recoveryLimit: 30 * time.Second}
+		rate: *messageRate, size: 16, forms: []string{"single", "shared"}, withFleet: true, recoveryLimit: 30 * time.Second}
 	if *bulk {
 		s.size, s.forms, s.followUpSuffix = 400, []string{"batch", "batch"}, "0"
 	}
 	w := newWorld(t, s)
 	w.resendForgotten()
-	kinds := slices.Concat(w.processFaults(), source.faults(), source.sourceFaults(w), sink.faults(), sink.sinkFaults(w), kafka.faults(w))
+	kinds := slices.Concat(w.processFaults(), source.faults(), source.sourceFaults(w), sink.faults(), sink.sinkFaults(w), kafka.faults(w), w.fleet.faults(source))
 	costly := slices.Concat(source.failovers(w), sink.failovers(w), sink.copies(w), kafka.costlyFaults(w))
 
 	dealt := w.inflict(kinds, costly, *overlap, max(*faultCount, len(kinds)+len(costly)), *messageCount)

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -59,14 +60,24 @@ func (w *world) processFaults() []fault {
 		}})
 }
 
-// activeRelay falls back on either relay while there is no lease, or no database to ask.
-func (w *world) activeRelay() *member {
+// activeRelay falls back on the first relay while there is no lease, or no database to ask.
+func (w *world) activeRelay() *member { return cmp.Or(w.holderOf(w.source), w.relays[0]) }
+
+// holderOf returns the relay that has an outbox's lease, or nil.
+func (w *world) holderOf(db *testenv.Database) *member {
 	var name string
-	_ = w.peek(w.source, &name, `SELECT i.name FROM postroom.relay_lease l JOIN postroom.relay_instance i ON i.id = l.holder`)
-	if strings.HasSuffix(name, fmt.Sprint(w.relays[1].process.Pid())) {
-		return w.relays[1]
+	_ = w.peek(db, &name, `SELECT i.name FROM postroom.relay_lease l JOIN postroom.relay_instance i ON i.id = l.holder`)
+	for _, m := range w.relays {
+		if strings.HasSuffix(name, fmt.Sprint(m.process.Pid())) {
+			return m
+		}
 	}
-	return w.relays[0]
+	return nil
+}
+
+// afterRecovery returns a healing that puts heal off until the bank has recovered from the other faults of its hand.
+func (w *world) afterRecovery(heal func()) func() {
+	return func() { w.lateHeals = append(w.lateHeals, heal) }
 }
 
 // inflict deals faults from shuffled decks, so that each kind comes up, up to overlap at a time,
@@ -110,6 +121,10 @@ func (w *world) inflict(kinds, costly []fault, overlap, faults, messages int) ma
 			heal()
 		}
 		w.recover(strings.Join(names, " and "))
+		for _, heal := range w.lateHeals {
+			heal()
+		}
+		w.lateHeals = nil
 	}
 	return dealt
 }
@@ -151,6 +166,7 @@ const recoveryPatience = 4 * time.Minute
 
 // recover measures how long new keys, enough to cover every partition, take to have their effects.
 // Meanwhile one transaction is open and one key is dead, so this is also the test of NoStall.
+// With a fleet, each tenant must have published a new message too.
 func (w *world) recover(after string) {
 	// Beside other tests a steady rate feeds on itself: the slower a recovery, the longer the next one's backlog.
 	w.writers.resting.Store(w.hasty)
@@ -162,6 +178,10 @@ func (w *world) recover(after string) {
 		probes[i] = posting.Posting{Account: fmt.Sprint("probe-", w.writers.next.Add(1)), Delta: 1}
 	}
 	ids := pq.StringArray(w.writers.mustPost(probes...))
+	tenantsPublished := func() bool { return true }
+	if w.fleet != nil {
+		tenantsPublished = w.fleet.probe()
+	}
 	r := judge.Recovery{Faults: after}
 	for !r.Complete && time.Since(start) < recoveryPatience {
 		time.Sleep(50 * time.Millisecond)
@@ -173,7 +193,7 @@ func (w *world) recover(after string) {
 		}
 		var n int
 		err := w.peek(w.sink, &n, `SELECT count(DISTINCT id) FROM postroom.bank_effect WHERE account LIKE 'probe%' AND id = ANY ($1)`, ids)
-		r.Complete = err == nil && n >= len(probes)
+		r.Complete = err == nil && n >= len(probes) && tenantsPublished()
 	}
 	r.Took = time.Since(start).Round(100 * time.Millisecond)
 	w.recoveries = append(w.recoveries, r)
@@ -191,7 +211,13 @@ func (w *world) recover(after string) {
 
 // dropIdleConnections keeps the test's own black-holed connections, each worth a timeout, out of a recovery's time.
 func (w *world) dropIdleConnections() {
-	for _, db := range []*testenv.Database{w.source, w.sink} {
+	dbs := []*testenv.Database{w.source, w.sink}
+	if w.fleet != nil {
+		for _, t := range w.fleet.tenants {
+			dbs = append(dbs, t.db)
+		}
+	}
+	for _, db := range dbs {
 		db.SetMaxIdleConns(0)
 		db.SetMaxIdleConns(2 * writerCount)
 	}

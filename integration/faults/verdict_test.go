@@ -78,16 +78,18 @@ func (w *world) awaitDelivery(from *testenv.Database, topic, group string) {
 	})
 }
 
-func (w *world) readLog() []*kgo.Record {
+func (w *world) readLog() []*kgo.Record { return w.readTopic(w.topic, w.partitions) }
+
+func (w *world) readTopic(topic string, partitions int) []*kgo.Record {
 	var ends kadm.ListedOffsets
 	testenv.Eventually(w.t, "the brokers give the topic's ends", func() bool {
 		var err error
-		ends, err = kadm.NewClient(w.kafka).ListEndOffsets(w.t.Context(), w.topic)
-		return err == nil && ends.Error() == nil && len(ends[w.topic]) == w.partitions
+		ends, err = kadm.NewClient(w.kafka).ListEndOffsets(w.t.Context(), topic)
+		return err == nil && ends.Error() == nil && len(ends[topic]) == partitions
 	})
 	var total int64
 	ends.Each(func(end kadm.ListedOffset) { total += end.Offset })
-	return testenv.Read(w.t, w.direct, w.topic, func(got []*kgo.Record) bool { return int64(len(got)) >= total })
+	return testenv.Read(w.t, w.direct, topic, func(got []*kgo.Record) bool { return int64(len(got)) >= total })
 }
 
 func recordOf(r *kgo.Record) judge.Record {
@@ -113,7 +115,10 @@ func (w *world) resendForgotten() {
 	}
 }
 
-const effectsSQL = `SELECT id, account FROM postroom.bank_effect ORDER BY place`
+const (
+	ledgerSQL  = `SELECT * FROM postroom.bank_ledger`
+	effectsSQL = `SELECT id, account FROM postroom.bank_effect ORDER BY place`
+)
 
 // verdict ends the run, and judges it.
 func (w *world) verdict() judge.Verdict {
@@ -122,6 +127,10 @@ func (w *world) verdict() judge.Verdict {
 	testenv.Must(w.t, os.WriteFile(w.mendedFile(), nil, 0o644))
 	w.settle()
 	log := w.readLog()
+	var tenants judge.Publication
+	if w.fleet != nil {
+		tenants = w.fleet.end()
+	}
 	for _, m := range w.members() {
 		m.requireAlive()
 		m.terminate()
@@ -129,12 +138,12 @@ func (w *world) verdict() judge.Verdict {
 
 	e := judge.Evidence{
 		Told:    w.writers.told,
-		Ledger:  testenv.All[judge.Entry](w.source, `SELECT * FROM postroom.bank_ledger`),
+		Ledger:  testenv.All[judge.Entry](w.source, ledgerSQL),
 		Effects: testenv.All[judge.Sighting](w.sink, effectsSQL),
 		Failures: testenv.All[judge.Failure](w.sink, `SELECT message_id AS id, coalesce(reason, last_error) AS reason, state = 'dead' AS dead
 			FROM postroom.parked WHERE attempts > 0 OR reason IS NOT NULL`),
 		Balances: map[string]int{}, Payouts: w.provider.payments(), Resent: w.resent, Reported: w.reportedDeadLetters(),
-		Recoveries: w.recoveries, RecoveryLimit: w.recoveryLimit, Deposed: w.deposed, Strays: w.strays,
+		Recoveries: w.recoveries, RecoveryLimit: w.recoveryLimit, Deposed: w.deposed, Strays: w.strays, Tenants: tenants,
 	}
 	if e.FollowUps = w.downstream != nil; e.FollowUps {
 		e.Receipts, e.FollowUpSuffix = testenv.All[judge.Sighting](w.downstream, effectsSQL), w.followUpSuffix

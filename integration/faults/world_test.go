@@ -57,6 +57,8 @@ type setup struct {
 	rate, size int
 	// There is a relay and a consumer for each of forms, and every second consumer is on pgx; see package bank.
 	forms []string
+	// withFleet has a fleet of two serve the outboxes as well, among tenants' ones. The bank then has one lone relay.
+	withFleet bool
 	// hasty shortens the lease and the group's session, and rests the writers during a recovery, to keep a test quick.
 	hasty bool
 	// unattended means that no posting becomes a dead letter, and no operator redrives any.
@@ -86,6 +88,10 @@ type world struct {
 	partitions int
 	provider   *provider
 	writers    *writers
+	// fleet is nil unless the setup has one. Its relays are among the world's.
+	fleet *fleet
+	// lateHeals end the faults that last through the next recovery.
+	lateHeals []func()
 	// These are for the judge.
 	recoveries []judge.Recovery
 	deposed    []judge.Record
@@ -131,11 +137,20 @@ func newWorld(t *testing.T, s setup) *world {
 		relay = []string{filepath.Join(binDir, "bank"), "-role", "relay", "-struck", w.struckFile(), "-flaw", s.flaw}
 	}
 	for i, form := range s.forms {
-		w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
+		if i == 0 || !s.withFleet {
+			w.relays = append(w.relays, w.newMember(fmt.Sprint("relay", i), s.source, relay))
+		}
 		w.consumers = append(w.consumers, w.newMember(fmt.Sprint("consumer", i), s.sink, append(slices.Clip(consumer), "-form", form, fmt.Sprint("-pgx=", i%2 == 1))))
+	}
+	if s.withFleet {
+		w.fleet = newFleet(w, relay)
+		w.relays = append(w.relays, w.fleet.relays...)
 	}
 	testenv.Eventually(t, "every consumer is at work", func() bool { return s.sink.Int(`SELECT count(*) FROM postroom.inbox_worker`) >= len(s.forms) })
 	w.writers = startWriters(w, seed)
+	if s.withFleet {
+		w.fleet.addFirstTenants()
+	}
 	if !s.unattended {
 		testenv.Go(t, w.operate)
 	}
@@ -152,9 +167,17 @@ func (w *world) mendedFile() string { return filepath.Join(w.dir, "fixed") }
 // struckFile exists once a flaw has put the unlucky posting at risk.
 func (w *world) struckFile() string { return filepath.Join(w.dir, "struck") }
 
+// env names no database if db is nil.
 func (w *world) env(db *testenv.Database) []string {
-	return append(os.Environ(), "POSTROOM_DATABASE_URL="+db.URL, "POSTROOM_SCHEMA="+db.Schema, "POSTROOM_BROKERS="+strings.Join(w.brokers, ","))
+	var url, schema string
+	if db != nil {
+		url, schema = db.URL, db.Schema
+	}
+	return append(os.Environ(), "POSTROOM_DATABASE_URL="+url, "POSTROOM_SCHEMA="+schema, "POSTROOM_BROKERS="+strings.Join(w.brokers, ","))
 }
+
+// binaryParameters ends a URL. lib/pq sends arguments in two ways, so one relay and one consumer use the second. pgx refuses the setting.
+const binaryParameters = "&binary_parameters=yes"
 
 // A member is a relay or a consumer, in a process of its own.
 type member struct {
@@ -164,13 +187,14 @@ type member struct {
 	env     []string
 	log     string
 	process *devserver.Process
+	// dead means that it was killed, and stays so through a recovery.
+	dead bool
 }
 
 func (w *world) newMember(name string, db *testenv.Database, command []string) *member {
 	m := &member{t: w.t, name: name, command: command, env: w.env(db), log: filepath.Join(w.dir, name+".log")}
-	// lib/pq sends arguments in two ways, so one relay and one consumer use the second. pgx refuses the setting.
 	if (name == "relay1" || name == "downstream") && strings.Contains(db.URL, "?") {
-		m.env = append(m.env, "POSTROOM_DATABASE_URL="+db.URL+"&binary_parameters=yes")
+		m.env = append(m.env, "POSTROOM_DATABASE_URL="+db.URL+binaryParameters)
 	}
 	m.start()
 	w.t.Cleanup(func() {
@@ -190,10 +214,14 @@ func (m *member) start() {
 	cmd.Env, cmd.Stdout, cmd.Stderr = m.env, log, log
 	m.process, err = devserver.StartProcess(cmd, syscall.SIGKILL)
 	testenv.Must(m.t, err)
+	m.dead = false
 }
 
 // requireAlive fails the test if the process gave up by itself, which no fault may make it do.
 func (m *member) requireAlive() {
+	if m.dead {
+		return
+	}
 	select {
 	case <-m.process.Done():
 		m.t.Fatalf("%s ended by itself: %v", m.name, m.process.Wait())

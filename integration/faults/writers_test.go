@@ -46,25 +46,32 @@ const (
 
 // writers are the application: they move money between accounts, and note what they were told.
 type writers struct {
-	w    *world
-	box  *outbox.Outbox
-	stop func()
+	w   *world
+	db  *testenv.Database
+	box *outbox.Outbox
+	// Each message has the topic, and an id that starts with prefix.
+	topic, prefix string
+	stop          func()
 
 	next, committed atomic.Int64
 	// resting holds back the transfers.
 	resting atomic.Bool
 	// exposure is odd while commits may be lost to a lagging replica.
-	exposure atomic.Int64
+	exposure *atomic.Int64
 
 	mu   sync.Mutex
 	told map[string]judge.Outcome
 }
 
-func startWriters(w *world, seed uint64) *writers {
-	w.source.Do(sourceSQL)
-	box, err := outbox.New(outbox.Config{Schema: w.source.Schema})
+func newWriters(w *world, db *testenv.Database, topic, prefix string, exposure *atomic.Int64) *writers {
+	db.Do(sourceSQL)
+	box, err := outbox.New(outbox.Config{Schema: db.Schema})
 	testenv.Must(w.t, err)
-	ws := &writers{w: w, box: box, told: map[string]judge.Outcome{}}
+	return &writers{w: w, db: db, box: box, topic: topic, prefix: prefix, exposure: exposure, told: map[string]judge.Outcome{}}
+}
+
+func startWriters(w *world, seed uint64) *writers {
+	ws := newWriters(w, w.source, w.topic, "entry-", new(atomic.Int64))
 	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 1, Stuck: !w.unattended})
 	ws.mustPost(posting.Posting{Account: posting.StuckAccount, Delta: 2})
 	ws.stop = testenv.Go(w.t, func(ctx context.Context) error {
@@ -138,7 +145,7 @@ func (ws *writers) mustPost(batch ...posting.Posting) (ids []string) {
 // timeout bounds the calls before decide, and again those after it.
 func (ws *writers) post(batch []posting.Posting, timeout time.Duration, decide func() bool) (ids []string, err error) {
 	for range batch {
-		ids = append(ids, fmt.Sprint("entry-", ws.next.Add(1)))
+		ids = append(ids, fmt.Sprint(ws.prefix, ws.next.Add(1)))
 	}
 	outcome := judge.RolledBack
 	defer func() {
@@ -152,7 +159,7 @@ func (ws *writers) post(batch []posting.Posting, timeout time.Duration, decide f
 	defer cancel()
 	limit := time.AfterFunc(timeout, cancel)
 	defer limit.Stop()
-	tx, err := ws.w.source.BeginTxx(ctx, nil)
+	tx, err := ws.db.BeginTxx(ctx, nil)
 	if err != nil {
 		return ids, err
 	}
@@ -192,7 +199,7 @@ func (ws *writers) write(ctx context.Context, tx *sqlx.Tx, ids []string, batch [
 		if err != nil {
 			return err
 		}
-		msgs = append(msgs, outbox.Message{Topic: ws.w.topic, Key: []byte(p.Account), ID: ids[i], Type: p.Type(), Payload: payload})
+		msgs = append(msgs, outbox.Message{Topic: ws.topic, Key: []byte(p.Account), ID: ids[i], Type: p.Type(), Payload: payload})
 		if p.Delta%saidTwice == 0 && !p.Brief {
 			msgs = append(msgs, msgs[len(msgs)-1]) // an application that says the same thing twice
 		}
@@ -203,7 +210,7 @@ func (ws *writers) write(ctx context.Context, tx *sqlx.Tx, ids []string, batch [
 			return err
 		}
 	}
-	if _, err := tx.ExecContext(ctx, ws.w.source.SQL(postSQL), pq.StringArray(ids), names, deltas, payouts, flawed, brief); err != nil {
+	if _, err := tx.ExecContext(ctx, ws.db.SQL(postSQL), pq.StringArray(ids), names, deltas, payouts, flawed, brief); err != nil {
 		return err
 	}
 	return ws.box.Enqueue(ctx, tx, msgs...)

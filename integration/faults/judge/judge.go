@@ -62,6 +62,13 @@ type Recovery struct {
 	Complete bool
 }
 
+// A Publication is the evidence on outboxes whose messages no one consumes. Their ids and accounts all differ.
+type Publication struct {
+	Told   map[string]Outcome
+	Ledger []Entry
+	Log    []Record
+}
+
 // Evidence is all that a run left.
 type Evidence struct {
 	Told   map[string]Outcome
@@ -88,6 +95,8 @@ type Evidence struct {
 	Resent []string
 	// Reported is how many dead letters `postroom status` showed at the end.
 	Reported int
+	// Tenants are the other outboxes that the same relays served.
+	Tenants Publication
 }
 
 // A Verdict lists, for each guarantee that was broken, the first few proofs.
@@ -104,7 +113,21 @@ func (v Verdict) Broken() []string { return slices.Sorted(maps.Keys(v)) }
 
 // Judge returns an empty verdict if every guarantee held.
 func Judge(e Evidence) Verdict {
-	c := court{Evidence: e, v: Verdict{}, ledger: make(map[string]Entry, len(e.Ledger)), failures: map[string]Failure{},
+	v := Verdict{}
+	c := newCourt(e, v)
+	c.publication()
+	c.delivery()
+	c.order("took effect", e.Effects)
+	c.order("took effect downstream", e.Receipts)
+	c.followUps()
+	c.balances()
+	c.attention()
+	newCourt(Evidence{Told: e.Tenants.Told, Ledger: e.Tenants.Ledger, Log: e.Tenants.Log}, v).publication()
+	return v
+}
+
+func newCourt(e Evidence, v Verdict) *court {
+	c := &court{Evidence: e, v: v, ledger: make(map[string]Entry, len(e.Ledger)), failures: map[string]Failure{},
 		logged: map[string]int{}, applied: count(e.Effects), received: count(e.Receipts), lost: e.LostByKafka()}
 	for _, r := range e.Log {
 		c.logged[r.ID]++
@@ -115,18 +138,21 @@ func Judge(e Evidence) Verdict {
 	for _, f := range e.Failures {
 		c.failures[f.ID] = f
 	}
+	return c
+}
+
+// publication checks the way from the ledger to Kafka.
+func (c *court) publication() {
 	c.atomic()
-	c.delivery()
+	for _, e := range c.Ledger {
+		if c.logged[e.ID] == 0 && !c.lost[e.ID] {
+			c.v.add("AtLeastOnce", "%s committed and is not in Kafka", e.ID)
+		}
+	}
 	for _, log := range c.partitions() {
 		c.order("appears in Kafka", log)
 		c.lastWord(log)
 	}
-	c.order("took effect", e.Effects)
-	c.order("took effect downstream", e.Receipts)
-	c.followUps()
-	c.balances()
-	c.attention()
-	return c.v
 }
 
 type court struct {
@@ -206,9 +232,7 @@ func (c *court) atomic() {
 func (c *court) delivery() {
 	for _, e := range c.Ledger {
 		switch tooOld := e.Brief && c.failures[e.ID].Reason == "too_old"; {
-		case c.logged[e.ID] == 0 && c.lost[e.ID]:
-		case c.logged[e.ID] == 0:
-			c.v.add("AtLeastOnce", "%s committed and is not in Kafka", e.ID)
+		case c.logged[e.ID] == 0: // see publication
 		case c.applied[e.ID] == 0 && !tooOld:
 			c.v.add("EffectOnce", "%s is in Kafka and had no effect", e.ID)
 		case e.Payout && c.Payouts[e.ID] == 0:

@@ -35,6 +35,11 @@ func sound() Evidence {
 		Recoveries:    []Recovery{{Complete: true}},
 		Resent:        []string{"b1"},
 		Reported:      1,
+		Tenants: Publication{
+			Told:   map[string]Outcome{"t1": Committed, "t2": Committed, "t3": RolledBack},
+			Ledger: []Entry{{ID: "t1", Account: "t", Version: 1}, {ID: "t2", Account: "t", Version: 2}},
+			Log:    logOf(0, Sighting{"t1", "t"}, Sighting{"t2", "t"}),
+		},
 	}
 }
 
@@ -68,6 +73,10 @@ func TestEachCheckCanFail(t *testing.T) {
 		{"NoSilentExpiry", func(e *Evidence) { e.Effects = append(e.Effects, e.Effects[2]) }},
 		{"NoSilentExpiry", func(e *Evidence) { e.Failures, e.Reported = nil, 0 }},
 		{"NoSilence", func(e *Evidence) { e.Reported = 0 }},
+		{"Atomic", func(e *Evidence) { e.Tenants.Log = append(e.Tenants.Log, logOf(1, Sighting{"t3", "t"})...) }},
+		{"AtLeastOnce", func(e *Evidence) { e.Tenants.Log = e.Tenants.Log[1:] }},
+		{"KeyOrder", func(e *Evidence) { slices.Reverse(e.Tenants.Log) }},
+		{"KeyOrder", func(e *Evidence) { e.Tenants.Log = append(e.Tenants.Log, e.Tenants.Log[0]) }},
 		{"FreeOutages", func(e *Evidence) { e.Failures = append(e.Failures, Failure{ID: "a2"}) }},
 	} {
 		e := sound()
