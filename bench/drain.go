@@ -90,8 +90,9 @@ func (r *rig) drain(ctx context.Context, t drainTask) (d drained, err error) {
 	return d, err
 }
 
+const walSQL = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
+
 func (r *rig) drainOn(ctx context.Context, p *relayProcess, l *load, backlog int, bound time.Duration) (d drained, err error) {
-	const walSQL = `SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint`
 	wait.Sleep(ctx, 100*time.Millisecond) // lets the relay finish with its warm-up
 	memory, err := newReserve(backlog * (l.bytes + cachedBytes))
 	if err != nil {

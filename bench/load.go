@@ -73,11 +73,11 @@ func (l *load) message(n int) outbox.Message {
 	}
 }
 
-// seriesSQL makes the same messages as [load.message], numbered $1 to $2, from the filler $3.
-func (l *load) seriesSQL() string {
+// seriesSQL makes the same messages as [load.message], numbered $1 to $2 in steps, from the filler $3.
+func (l *load) seriesSQL(step int) string {
 	return fmt.Sprintf(`(SELECT '%[1]s' || n %% %[2]d %% %[3]d AS topic, 'key-' || n %% %[2]d AS key, '%[4]s' AS type,
 		('01900000000070008000' || lpad(to_hex(%[5]d + n), 12, '0'))::uuid AS id, int8send(n) || int8send(0) || $3::bytea AS payload
-		FROM generate_series($1::bigint, $2::bigint) n) m`, l.prefix, l.keys, l.topics, eventType, time.Now().UnixMicro()%(1<<40))
+		FROM generate_series($1::bigint, $2::bigint, %[6]d) n) m`, l.prefix, l.keys, l.topics, eventType, time.Now().UnixMicro()%(1<<40), step)
 }
 
 func numberOf(payload []byte) int64 { return int64(binary.BigEndian.Uint64(payload)) }

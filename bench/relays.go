@@ -147,7 +147,12 @@ func (r *rig) startRelay(ctx context.Context, p *relayProcess, via route) (err e
 	if err := p.prepareOutbox(ctx); err != nil {
 		return err
 	}
-	log, err := os.Create(filepath.Join(r.dir, p.schema+".log"))
+	return r.launch(p, cmd)
+}
+
+// launch starts cmd as p's process.
+func (r *rig) launch(p *relayProcess, cmd *exec.Cmd) error {
+	log, err := os.Create(filepath.Join(r.dir, r.name("relay")+".log"))
 	if err != nil {
 		return err
 	}
@@ -195,7 +200,7 @@ func (p *relayProcess) prepareOutbox(ctx context.Context) error {
 	case postroom, released:
 		box, err := outbox.New(outbox.Config{Schema: p.schema})
 		p.enqueue = func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error { return box.Enqueue(ctx, tx, m) }
-		p.fillBy(`INSERT INTO ` + table + ` (message_id, topic, type, key, payload) SELECT id, topic, type, key::bytea, payload FROM `)
+		p.fillBy(insertInto(p.schema))
 		return err
 	case handWritten:
 		insert := `INSERT INTO ` + table + ` (message_id, topic, type, key, payload) `
@@ -219,6 +224,11 @@ func (p *relayProcess) prepareOutbox(ctx context.Context) error {
 	}
 }
 
+// insertInto starts the statement that fills one of Postroom's outboxes from [load.seriesSQL].
+func insertInto(schema string) string {
+	return `INSERT INTO ` + schema + `.outbox (message_id, topic, type, key, payload) SELECT id, topic, type, key::bytea, payload FROM `
+}
+
 func (p *relayProcess) enqueueBy(insert string) {
 	insert += `VALUES ($1, $2, $3, $4, $5)`
 	p.enqueue = func(ctx context.Context, tx *sqlx.Tx, m outbox.Message) error {
@@ -233,7 +243,7 @@ func (p *relayProcess) enqueueBy(insert string) {
 
 func (p *relayProcess) fillBy(insert string) {
 	p.fill = func(ctx context.Context, l *load, first, end int) error {
-		statement := insert + l.seriesSQL()
+		statement := insert + l.seriesSQL(1)
 		return inSteps(first, end, func(first, end int) error {
 			_, err := p.db.ExecContext(ctx, statement, first, end-1, l.filler)
 			return err

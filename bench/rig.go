@@ -212,18 +212,27 @@ type database struct {
 	server *devserver.Postgres
 }
 
-func (r *rig) startDatabase(ctx context.Context, walLevel, buffers string) (*database, error) {
-	server, err := devserver.StartPostgres(ctx, devserver.PostgresConfig{
+func (r *rig) serverConfig(walLevel, buffers string) devserver.PostgresConfig {
+	return devserver.PostgresConfig{
 		Settings: map[string]string{
 			"fsync": "on", "wal_sync_method": "fdatasync", "wal_level": walLevel, "shared_buffers": buffers,
 			"max_wal_size": "8GB", "checkpoint_timeout": "1h", "maintenance_work_mem": "512MB",
 			"track_commit_timestamp": "on", "wal_sender_timeout": "0",
 		},
 		Env: []string{"LD_PRELOAD=" + filepath.Join(r.dir, "slowfsync.so"), "SLOWFSYNC_FILE=" + r.fsyncFile()},
-	})
+	}
+}
+
+func (r *rig) startDatabase(ctx context.Context, walLevel, buffers string) (*database, error) {
+	server, err := devserver.StartPostgres(ctx, r.serverConfig(walLevel, buffers))
 	if err != nil {
 		return nil, err
 	}
+	return openDatabase(server)
+}
+
+// openDatabase takes server over, and ends it on an error.
+func openDatabase(server *devserver.Postgres) (*database, error) {
 	db, err := pgio.Open(server.URL(), pgio.Config{SilenceTimeout: 10 * time.Minute})
 	if err != nil {
 		server.Close()

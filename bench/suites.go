@@ -30,6 +30,7 @@ var suites = []suite{
 	{"delay", "Draining with 5 ms added to each round trip", delaySuite},
 	{"shapes", "Draining other payloads, keys and topics", shapesSuite},
 	{"backlog", "Draining ten times the backlog", backlogSuite},
+	{"fleet", "One relay for many outboxes", fleetSuite},
 	{"stored", "An inbox full of ids, while it purges", storedSuite},
 }
 
@@ -61,6 +62,8 @@ type scale struct {
 	short bool
 	// Numbers of messages: in an outbox, in a topic, parked, as operations, in the inbox's table, and through a JVM before it counts as warm.
 	backlog, records, followers, operations, storedIDs, jvmWarmUp int
+	// A fleet has shards databases, and tenantsEach outboxes in each. Its backlog is in flooded outboxes, which divides the keys.
+	shards, tenantsEach, flooded int
 
 	slowDrain                time.Duration // cuts off a slow peer's drain
 	leadIn                   time.Duration // goes before a measurement
@@ -73,11 +76,13 @@ type scale struct {
 var (
 	fullScale = scale{
 		backlog: 400_000, records: 300_000, followers: 6000, operations: 15_000, storedIDs: 10_000_000, jvmWarmUp: 300_000,
+		shards: 20, tenantsEach: 25, flooded: 50,
 		slowDrain: 4 * time.Second, leadIn: time.Second, jitSpan: 6 * time.Second, slowLatency: 10 * time.Second, fastLatency: 5 * time.Second,
 		idle: 10 * time.Second, enqueueSpan: 12 * time.Second, turn: 800 * time.Millisecond,
 	}
 	shortScale = scale{
 		short: true, backlog: 10_000, records: 40_000, followers: 500, operations: 3000, storedIDs: 100_000, jvmWarmUp: 2000,
+		shards: 2, tenantsEach: 3, flooded: 4,
 		slowDrain: 400 * time.Millisecond, leadIn: 200 * time.Millisecond, jitSpan: 200 * time.Millisecond, slowLatency: 500 * time.Millisecond, fastLatency: 400 * time.Millisecond,
 		idle: time.Second, enqueueSpan: 200 * time.Millisecond, turn: 100 * time.Millisecond,
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -42,6 +43,28 @@ func procMiB(path, name string) (float64, error) {
 }
 
 func peakMiB(pid int) (float64, error) { return procMiB(fmt.Sprintf("/proc/%d/status", pid), "VmHWM") }
+
+// socketsTo counts a process's connections to a port on IPv4.
+func socketsTo(pid int, addr string) (n int, _ error) {
+	to, err := netip.ParseAddrPort(addr)
+	if err != nil {
+		return 0, err
+	}
+	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	open := map[string]bool{}
+	for _, file := range files {
+		target, _ := os.Readlink(file) // empty if it has just been closed
+		open[target] = true
+	}
+	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", pid))
+	for line := range strings.Lines(string(table)) {
+		const remote, inode = 2, 9
+		if f := strings.Fields(line); len(f) > inode && strings.HasSuffix(f[remote], fmt.Sprintf(":%04X", to.Port())) && open["socket:["+f[inode]+"]"] {
+			n++
+		}
+	}
+	return n, err
+}
 
 // usage is the CPU time of each part.
 type usage struct{ process, postgres, kafka time.Duration }

@@ -32,8 +32,9 @@ func WriteDocs(path string, result Result) error {
 
 func sections(results []Result, chartFile string) map[string]string {
 	all := map[string]string{
-		"summary": fmt.Sprintf("![Postroom beside its peers; the tables below have the figures](%s)\n\n%s", chartFile, summary(results)),
-		"sizing":  sizing(results),
+		"summary":      fmt.Sprintf("![Postroom beside its peers; the tables below have the figures](%s)\n\n%s", chartFile, summary(results)),
+		"sizing":       sizing(results),
+		"fleet-sizing": fleetSizing(sheetOf(results, "fleet")),
 	}
 	for _, r := range results {
 		var parts []string

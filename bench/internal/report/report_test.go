@@ -80,6 +80,26 @@ func TestWriteDocs_MergesSuitesAndWorksOutSizes(t *testing.T) {
 	}
 }
 
+func TestFleetSizing(t *testing.T) {
+	var s Sheet
+	if got := fleetSizing(&s); got != "" {
+		t.Errorf("without figures it gives %s", got)
+	}
+	for name, v := range map[string]float64{Outboxes: 500, Databases: 20, IdleCommits: 10, BusyConnections: 8} {
+		s.Note(name, v)
+	}
+	s.Add(Fleet, Drain, 50_000)
+	s.Add(Fleet, PeakMemory, 128)
+	s.Add(Fleet, RelayCPU, 3)
+	for _, want := range []string{
+		"measured | 400 | 400 |", "each group | 40 | 80 |", "peak memory | 5 | 10 |", "in the drain | 0 | 6 |", "databases | 1,600 | 6,400 |", "idle fleet | 400 | 400 |",
+	} {
+		if got := fleetSizing(&s); !strings.Contains(got, want) {
+			t.Errorf("%q is not in\n%s", want, got)
+		}
+	}
+}
+
 func TestFill_RefusesBrokenMarkers(t *testing.T) {
 	for _, page := range []string{"", "<!-- bench: a -->\ntext", "<!-- bench: a -->\ntext\n<!-- bench: b -->\n<!-- bench: end -->"} {
 		if _, err := fill(page, "a", "new"); err == nil {

@@ -59,3 +59,60 @@ func sizing(results []Result) string {
 	}
 	return t.markdown()
 }
+
+// The tenants' guide gives each group of the measured size to two relays, which split it.
+const (
+	relaysOfGroup   = 2
+	idleConnections = 2 // to a database, from one relay
+)
+
+// fleetSizing is empty until the fleet has been measured.
+func fleetSizing(s *Sheet) string {
+	outboxes, databases, drain := s.Value("", Outboxes), s.Value("", Databases), s.Value(Fleet, Drain)
+	if outboxes == 0 || databases == 0 || drain == 0 {
+		return ""
+	}
+	type plan struct{ tenants, rate, groups, relays, databases float64 }
+	plans := []plan{{tenants: 10_000}, {tenants: 10_000, rate: 1e6}}
+	for i := range plans {
+		p := &plans[i]
+		p.groups = math.Ceil(max(p.tenants/outboxes, p.rate/(drain*headroom)))
+		p.relays, p.databases = relaysOfGroup*p.groups, math.Ceil(p.tenants*databases/outboxes)
+	}
+	ifBusy := func(p plan, busy, idle float64) float64 {
+		if p.rate > 0 {
+			return busy
+		}
+		return idle
+	}
+	connections := func(p plan) float64 { return relaysOfGroup * ifBusy(p, s.Value("", BusyConnections), idleConnections) }
+	// A second relay adds its own heartbeats, and renews no more leases, so this is an upper bound.
+	heartbeats := func(note string, unit float64) func(plan) float64 {
+		return func(p plan) float64 { return relaysOfGroup * p.tenants / outboxes * s.Value("", note) / unit }
+	}
+	cores := func(column string) func(plan) float64 {
+		return func(p plan) float64 { return math.Ceil(p.rate * s.Value(Fleet, column) / 1e6 / headroom) }
+	}
+	t := table{{"Needed for 10,000 tenants", "Worked out as", "Idle", "1,000,000/s"}}
+	for _, line := range []struct {
+		what, how string
+		of        func(plan) float64
+	}{
+		{"Databases", "as many tenants in each as were measured", func(p plan) float64 { return p.databases }},
+		{"Groups, each with its own list", "tenants ÷ the measured outboxes, or rate ÷ half the drain if that is more", func(p plan) float64 { return p.groups }},
+		{"Relay processes", "two for each group", func(p plan) float64 { return p.relays }},
+		{"Their memory, GiB, at most", "processes × peak memory", func(p plan) float64 { return p.relays * s.Value(Fleet, PeakMemory) / 1024 }},
+		{"Their cores for messages that are read in bulk", "2 × rate × CPU in the drain", cores(RelayCPU)},
+		{"The same, if each is read alone", "2 × rate × CPU at 500/s", cores(SteadyRelayCPU)},
+		{"Connections to each database", "2 processes × those of one", connections},
+		{"Connections to all databases", "that × databases", func(p plan) float64 { return connections(p) * p.databases }},
+		{"Connections to each broker, at most", "processes × those in the drain", func(p plan) float64 { return p.relays * s.Value("", BusyKafka) }},
+		{"Heartbeat commits a second, at most", "processes × those of an idle fleet", heartbeats(IdleCommits, 1)},
+		{"Their WAL, MB/s, at most", "processes × that of an idle fleet", heartbeats(IdleWAL, 1000)},
+		{"PostgreSQL cores for them, at most", "processes × those under an idle fleet", heartbeats(IdlePostgres, 100)},
+		{"Transactional ids", "one for each outbox", func(p plan) float64 { return p.tenants }},
+	} {
+		t = append(t, []string{line.what, line.how, number(line.of(plans[0])), number(line.of(plans[1]))})
+	}
+	return t.markdown()
+}
