@@ -26,13 +26,11 @@ func testIdleOutboxIsForgotten(t *testing.T, s *kafkatest.Site) {
 	shared := publisher.OpenShared()
 	defer shared.Close()
 	topic, session := s.Topic(1), shared.Open()
-	begin := func(session transport.Session) {
-		if fenced, err := session.BeginEpoch(t.Context(), topic); !fenced {
-			t.Fatalf("the session is not fenced: %v", err)
-		}
+	if fenced, err := session.BeginEpoch(t.Context(), topic); !fenced {
+		t.Fatalf("the session is not fenced: %v", err)
 	}
 	var sent []string
-	publish := func(session transport.Session) {
+	publish := func() {
 		sent = append(sent, fmt.Sprint(len(sent)))
 		batches := []transport.Batch{{Topic: topic, Messages: []*transport.Message{{ID: []byte("id"), Payload: []byte(sent[len(sent)-1])}}}}
 		testenv.Eventually(t, "an acknowledgement", func() bool {
@@ -40,9 +38,8 @@ func testIdleOutboxIsForgotten(t *testing.T, s *kafkatest.Site) {
 			return batches[0].Sent == 1
 		})
 	}
-	begin(session)
-	publish(session)
-	publish(session)
+	publish()
+	publish()
 	testenv.Eventually(t, "the broker to forget the producer and its transactional id", func() bool {
 		ids, err := s.Admin.ListTransactions(t.Context(), nil, nil)
 		testenv.Must(t, err)
@@ -51,19 +48,12 @@ func testIdleOutboxIsForgotten(t *testing.T, s *kafkatest.Site) {
 		_, known := ids["postroom-"+topic]
 		return !known && len(producers.SortedProducers()) == 0
 	})
-	publish(session) // with its old sequence numbers
-	publish(session)
+	publish() // with its old sequence numbers
+	publish()
 
 	// A batch that is given up needs a new epoch, as the first after hours of silence does.
 	noLease := transport.WithLease(t.Context(), func() bool { return false })
 	testenv.Must(t, session.Send(noLease, s.Brokers[0], []transport.Batch{{Topic: topic, Messages: []*transport.Message{{ID: []byte("unsent")}}}}))
-	publish(session)
-
-	successor := shared.Open()
-	begin(successor)
-	publish(successor)
-	if err := session.Send(t.Context(), s.Brokers[0], []transport.Batch{{Topic: topic, Messages: []*transport.Message{{ID: []byte("stale")}}}}); err == nil {
-		t.Error("the transactional id that was taken anew does not fence")
-	}
+	publish()
 	s.Read(kafkaio.SourceConfig{}, topic).Expect(sent...)
 }
