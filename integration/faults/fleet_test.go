@@ -162,9 +162,11 @@ func (f *fleet) faults(source *server) []fault {
 			return w.afterRecovery(func() {
 				f.awaitFarTenantsOn(f.relays[1-i])
 				f.writeList(i, entries)
+				f.awaitListsRead()
 			})
 		}},
 		{"broken lists", "relay", time.Second, func() func() {
+			f.awaitListsRead()
 			name := testenv.Name("broken")
 			for i := range f.relays {
 				f.writeList(i, []string{f.entries(i)[0], name + "=postgres://no:port"})
@@ -195,6 +197,16 @@ func (f *fleet) faults(source *server) []fault {
 		{"a tenant locked beside the bank", source.name, time.Second, func() func() {
 			return w.afterRecovery(f.tenants[0].lock(source))
 		}},
+	}
+}
+
+// awaitListsRead waits until both relays are known in the far database.
+func (f *fleet) awaitListsRead() {
+	far := f.tenants[slices.IndexFunc(f.tenants, func(t *tenant) bool { return t.db.URL == f.far })]
+	for _, m := range f.relays {
+		testenv.Eventually(f.w.t, m.name+" has read its list", func() bool {
+			return far.db.Int(`SELECT count(*) FROM postroom.relay_instance WHERE name ~ $1`, fmt.Sprintf(`\D%d$`, m.process.Pid())) > 0
+		})
 	}
 }
 
