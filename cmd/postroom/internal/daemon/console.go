@@ -102,8 +102,7 @@ func (a *app) runConsole(ctx context.Context, f *consoleFlags) error {
 		f.console.Hosts = append(f.console.Hosts, host)
 	}
 	f.console.Logger = a.Log
-	fleet.Search(ctx)
-	handler, err := console.New(f.console, fleet.Members()...)
+	handler, err := console.NewFleet(f.console, fleet.Fleet)
 	if err != nil {
 		return cli.Usage(err)
 	}
