@@ -44,7 +44,7 @@ It uses no database or broker that the environment names.`,
 		Args: cobra.NoArgs,
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			// Before Prepare, after which a variable looks like a flag.
-			for _, name := range []string{"database-url", "database", "schema", "database-password-file", "database-password-command"} {
+			for _, name := range []string{"database-url", "database-file", "database", "schema", "database-password-file", "database-password-command"} {
 				if cmd.Flags().Changed(name) {
 					return cli.Usagef("dev makes its own databases, so it takes no --%s; name them with --service", name)
 				}
