@@ -44,6 +44,7 @@ type handler struct {
 
 	verifications verifyRuns
 	surveys       surveys
+	searches      searchRuns
 }
 
 // New returns a console for databases, each of which needs a name of its own. It does not touch them.

@@ -72,11 +72,15 @@ func TestFleet_IsSummarised(t *testing.T) {
 			t.Errorf("%s has the rows %q", query, got)
 		}
 	}
-	s.get("/?show=all").want(400, "person, problems, unread or well")
+	s.get("/?show=all").want(400, "person, problems, unread or ok")
 	s.get("/?database=calm03").want(200, "Relay in calm03", "Find an outbox").lacks("calm04", "lacks")
 	s.get("/list").want(200, "In stuck00", "lacks what away00 has").lacks("calm")
 	s.get("/checks").want(200, "Schema OK 29 outboxes", "(without away00)")
 	s.get("/search?q=nothing").want(200, "Partial answer", "Database away00 was not searched").lacks("away01")
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	s.do(request("GET", "/search?q=later+", nil).WithContext(gone)).want(200, "Searching 34 outboxes").lacks("no record")
+	s.get("/search?q=later+").want(200, "Not in what could be searched")
 	s.get("/history").want(400, "calm00, calm01, calm02 and 31 more")
 	s.get("/audit").want(200, "entry-60 ", "entry-11 ").lacks("entry-10 ").click("Older entries").want(200, "entry-10 ").lacks("entry-11 ", "Older entries")
 
@@ -121,10 +125,10 @@ func TestFleet_ViewersShareOneReading(t *testing.T) {
 	leave()
 	viewers.Wait()
 	for _, page := range pages {
-		page.want(200, "no answer yet from 9 outboxes", "Needs a person 0+").lacks("Nothing to fix", "Well")
+		page.want(200, "no answer yet from 9 outboxes", "Needs a person 0+").lacks("Nothing to fix", "OK")
 	}
 	close(release)
-	s.get("/").want(200, "Nothing to fix", "Well 9")
+	s.get("/").want(200, "Nothing to fix", "OK 9")
 	if got := reads.Load(); got < n || got >= 2*n+1 { // on a slow machine, the first answers may be due again
 		t.Errorf("six viewers read %d outboxes %d times", n, got)
 	}

@@ -101,7 +101,7 @@ func (r *request) failureNotice(f admin.Failure) notice {
 // lackNotices say what the page lacks. With listed, the page has a row for each failure.
 func (r *request) lackNotices(listed bool) (list []notice) {
 	l := r.lack
-	if len(l.failures) > 0 && r.Context().Err() != context.Canceled { //nolint:errorlint // a context's own error
+	if len(l.failures) > 0 && !errors.Is(r.Context().Err(), context.Canceled) {
 		r.h.cfg.Logger.Error("console: a request failed in part", "path", r.URL.Path, "failures", len(l.failures), "database", l.failures[0].Name, "error", l.failures[0].Err)
 	}
 	if len(l.failures) > fewFailures || listed && len(l.failures) > 0 {

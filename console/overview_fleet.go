@@ -33,20 +33,20 @@ const (
 )
 
 var standingBadges = [...]struct{ Tone, Label string }{
-	{"bad", "Down"}, {"bad", "Needs a person"}, {"bad", "Not read"}, {"bad", "Fault"}, {"warn", "Warning"}, {"warn", "No answer yet"}, {"good", "Well"},
+	{"bad", "Down"}, {"bad", "Needs a person"}, {"bad", "Not read"}, {"bad", "Fault"}, {"warn", "Warning"}, {"warn", "No answer yet"}, {"good", "OK"},
 }
 
-// A shownStandings is a value of the parameter show.
-type shownStandings struct {
+// A rowFilter is a value of the parameter show.
+type rowFilter struct {
 	value, label string
-	standings    []standing
+	has          func(outboxRow) bool
 }
 
-var shown = []shownStandings{
-	{"person", "Needs a person", []standing{standsNeedingPerson}},
-	{"problems", "Problems", []standing{standsFaulty, standsWarned}},
-	{"unread", "Not read", []standing{standsDown, standsFailed, standsUnread}},
-	{"well", "Well", []standing{standsCalm}},
+var shown = []rowFilter{
+	{"person", "Needs a person", func(row outboxRow) bool { return row.standing == standsNeedingPerson }},
+	{"problems", "Problems", func(row outboxRow) bool { return row.troubled }},
+	{"unread", "Not read", func(row outboxRow) bool { return row.Totals == nil }},
+	{"ok", "OK", func(row outboxRow) bool { return row.standing == standsCalm }},
 }
 
 // An outboxRow is an outbox, or all those of a database that gave no answer.
@@ -61,6 +61,8 @@ type outboxRow struct {
 	More    int64
 
 	standing standing
+	// troubled means that it has a problem which the queue does not show.
+	troubled bool
 	outboxes []string
 	// words are what a filter is compared with, besides the names.
 	words string
@@ -74,11 +76,11 @@ const outboxesOnPage = 25
 func (r *request) drawFleet(s scope, statuses []admin.Status) (*fleetView, error) {
 	in := reader{r: r}
 	v := &fleetView{Outboxes: outboxes(len(s.members)), Find: strings.TrimSpace(in.get("find")), Show: in.get("show")}
-	page, chosen := in.number("page"), slices.IndexFunc(shown, func(s shownStandings) bool { return s.value == v.Show })
+	page, chosen := in.number("page"), slices.IndexFunc(shown, func(s rowFilter) bool { return s.value == v.Show })
 	if in.err != nil {
 		return nil, in.err
 	} else if chosen < 0 && v.Show != "" {
-		return nil, refusef(http.StatusBadRequest, "The parameter show must be person, problems, unread or well.")
+		return nil, refusef(http.StatusBadRequest, "The parameter show must be person, problems, unread or ok.")
 	}
 	if len(s.unsearched) > 0 {
 		v.Outboxes = "At least " + v.Outboxes
@@ -98,7 +100,7 @@ func (r *request) drawFleet(s scope, statuses []admin.Status) (*fleetView, error
 	for i, s := range shown {
 		var n int64
 		for _, row := range rows {
-			if slices.Contains(s.standings, row.standing) {
+			if s.has(row) {
 				n += int64(len(row.outboxes))
 			}
 		}
@@ -107,7 +109,7 @@ func (r *request) drawFleet(s scope, statuses []admin.Status) (*fleetView, error
 		}
 	}
 	rows = slices.DeleteFunc(rows, func(row outboxRow) bool {
-		return chosen >= 0 && !slices.Contains(shown[chosen].standings, row.standing)
+		return chosen >= 0 && !shown[chosen].has(row)
 	})
 	slices.SortStableFunc(rows, func(a, b outboxRow) int {
 		if a.standing == standsNeedingPerson && b.standing == standsNeedingPerson {
@@ -136,6 +138,7 @@ func outboxRowOf(s admin.Status) outboxRow {
 	}
 	for _, f := range s.Problems {
 		row.words += f.Text + "\n"
+		row.troubled = row.troubled || !slices.Contains(inQueue, f.Check)
 	}
 	if s.NeedsPerson > 0 {
 		row.standing = standsNeedingPerson

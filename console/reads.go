@@ -37,12 +37,11 @@ func (r *request) trace(ctx context.Context, s *admin.Admin, text string) (admin
 }
 
 // story asks every database of s, since a message leaves one and takes effect in others.
-func (r *request) story(s scope, text string) (admin.Trace, error) {
+func (r *request) story(ctx context.Context, s scope, text string) (admin.Trace, error) {
 	if len(s.members) == 0 {
-		_, err := sift[struct{}](r, s, nil)
-		return admin.Trace{}, err
+		return admin.Trace{}, s.whyEmpty()
 	}
-	trace, err := admin.TraceAll(r.Context(), admin.Search{Text: text}, s.members...)
+	trace, err := admin.TraceAll(ctx, admin.Search{Text: text}, s.members...)
 	for _, f := range s.unsearched {
 		trace.Errors, trace.Partial = append(trace.Errors, admin.DatabaseError{Database: f.Name, Error: f.Err.Error(), Err: f.Err}), true
 	}

@@ -61,6 +61,14 @@ func outboxes(n int) string {
 
 var errNoOutboxes = refusef(http.StatusServiceUnavailable, "The list of databases is empty, or its patterns match no schema yet.")
 
+// whyEmpty is the error for a scope without members.
+func (s scope) whyEmpty() error {
+	if len(s.unsearched) > 0 {
+		return failedRead{s.unsearched[0]}
+	}
+	return errNoOutboxes
+}
+
 // database returns the one outbox that the request is about. The name is optional if there is only one.
 func (r *request) database() (*admin.Admin, error) {
 	name, all := r.Form.Get("database"), r.fleet.members
@@ -72,13 +80,13 @@ func (r *request) database() (*admin.Admin, error) {
 	}
 	// An outbox that could not be looked for may well exist.
 	for _, f := range r.fleet.unsearched {
-		if len(all) == 0 || name == f.Name || strings.HasPrefix(name, f.Name+".") {
+		if name == f.Name || strings.HasPrefix(name, f.Name+".") {
 			return nil, failedRead{f}
 		}
 	}
 	switch entry, isEntry := r.fleet.pick(name); {
 	case len(all) == 0:
-		return nil, errNoOutboxes
+		return nil, r.fleet.whyEmpty()
 	case name == "":
 		return nil, refusef(http.StatusBadRequest, "Name a database: one of %s.", some(r.fleet.names()))
 	case isEntry:

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/postroom/postroom/admin"
@@ -14,8 +16,10 @@ type searchView struct {
 	Found bool
 	// Unsearched names the databases that it lacks. Everywhere leads from a search of some to that of all.
 	Unsearched, Everywhere string
-	Journeys               []journeyView
-	Timeline               []admin.Event
+	// Searching is set until there is a Trace, and says what is being searched.
+	Searching string
+	Journeys  []journeyView
+	Timeline  []admin.Event
 }
 
 type journeyView struct {
@@ -31,24 +35,40 @@ type stepView struct {
 
 var stepTitles = map[string]string{"outbox": "Outbox", "relay": "Relay", "kafka": "Kafka", "consumer": "Consumer", "operation": "Operation"}
 
+// found is the answer of a search, and the text that gave it.
+type found struct {
+	in    scope
+	text  string
+	trace admin.Trace
+}
+
+func (r *request) find(ctx context.Context, s scope, text string) (found, error) {
+	trace, err := r.story(ctx, s, text)
+	// A key may begin or end with a space, but more often a paste does.
+	if trimmed := strings.TrimSpace(text); err == nil && !trace.Found() && trimmed != text && trimmed != "" {
+		return r.find(ctx, s, trimmed)
+	}
+	return found{s, text, trace}, err
+}
+
 func searchPage(r *request) error {
 	query := r.Form.Get("q")
 	if query == "" {
 		return r.show("search", page{Title: "Search", Data: searchView{}})
 	}
 	s := r.scope()
-	trace, err := r.story(s, query)
-	// A key may begin or end with a space, but more often a paste does.
-	if trimmed := strings.TrimSpace(query); err == nil && !trace.Found() && trimmed != query && trimmed != "" {
-		query = trimmed
-		trace, err = r.story(s, query)
-	}
-	if err == nil {
-		err = r.noteMissing(s, trace)
-	}
+	result, err := r.search(s, query)
 	if err != nil {
 		return err
+	} else if result == nil {
+		r.following = true
+		return r.show("search", page{Title: query, Query: query, Live: true, Data: searchView{Searching: outboxes(len(s.members))}})
 	}
+	trace, query := result.trace, result.text
+	if err := r.noteMissing(result.in, trace); err != nil {
+		return err
+	}
+	trace.Notes = slices.Clone(trace.Notes) // another viewer may have the same
 	for i, note := range trace.Notes {
 		trace.Notes[i] = withSubject(note, query)
 	}
@@ -102,7 +122,7 @@ func apiStory(r *request) error {
 		return err
 	}
 	s := r.fleet
-	trace, err := r.story(s, query)
+	trace, err := r.story(r.Context(), s, query)
 	if err == nil {
 		err = r.noteMissing(s, trace)
 	}

@@ -54,7 +54,7 @@ func gatherShared[T any](r *request, s scope, key string, ask func(context.Conte
 	all := &r.h.surveys
 	question := func(ctx context.Context, a *admin.Admin) (any, error) { return ask(ctx, a) }
 	sv, rounds, whole := all.refresh(key, r.fleet.members, s.members, r.h.readTime(), question)
-	patience := r.h.cfg.Timeout / 4 // a page that takes longer says that it is out of date
+	patience := r.h.patience()
 	if whole {
 		patience = min(patience, refreshWait)
 	}
@@ -79,6 +79,9 @@ func gatherShared[T any](r *request, s scope, key string, ask func(context.Conte
 	}
 	return sift(r, s, answers)
 }
+
+// patience is how long a page waits for what goes on without it. A live one that takes longer says that it is out of date.
+func (h *handler) patience() time.Duration { return h.cfg.Timeout / 4 }
 
 func (sv *survey) rest() (rest time.Duration) {
 	for _, last := range sv.readings {

@@ -93,12 +93,8 @@ func (all *verifyRuns) start(query verifyQuery, request admin.VerifyRequest, fle
 
 // verifyAll does not pass a topic while some outboxes are not known.
 func verifyAll(ctx context.Context, request admin.VerifyRequest, fleet scope) (admin.Verification, error) {
-	switch {
-	case len(fleet.members) > 0:
-	case len(fleet.unsearched) > 0:
-		return admin.Verification{}, failedRead{fleet.unsearched[0]}
-	default:
-		return admin.Verification{}, errNoOutboxes
+	if len(fleet.members) == 0 {
+		return admin.Verification{}, fleet.whyEmpty()
 	}
 	v, err := admin.Verify(ctx, request, fleet.members...)
 	for _, f := range fleet.unsearched {
