@@ -27,7 +27,14 @@ type Codec interface {
 type KeyCodec interface {
 	Codec
 	// EncodeKey is given the key's fields in their declared order. Equal fields must give equal bytes.
-	EncodeKey(ctx context.Context, env Envelope, fields []Field) ([]byte, error)
+	EncodeKey(ctx context.Context, env Envelope, parts []KeyPart) ([]byte, error)
+}
+
+// A KeyPart is the value of one of a key's fields.
+type KeyPart struct {
+	Text string
+	// Integer is whether the field is one. Text is then its digits.
+	Integer bool
 }
 
 // A Schema describes an event to a schema registry. The zero value declares none.
@@ -51,9 +58,11 @@ const (
 
 // An Envelope is what a [Codec] knows of a message besides its payload.
 type Envelope struct {
-	Topic   string
-	Type    string
-	Version int
+	Topic string
+	// TopicPrefix is what the outbox puts before Topic. It is set only for an event that is enqueued in an [Outbox] at once.
+	TopicPrefix string
+	Type        string
+	Version     int
 	// ContentType is the one that the event's declaration gives.
 	ContentType string
 	Headers     map[string]string
@@ -73,10 +82,15 @@ var ErrUnavailable = errors.New("unavailable")
 // a field of type any is a [json.Number], so that no digit is lost.
 type JSON struct{}
 
+var errNeedsRegistry = errors.New("it declares a schema, and its consumers would not read plain JSON; give Publisher.WithCodec a client of package codec/registry")
+
 const jsonSpace = " \t\r\n"
 
 // Encode implements [Codec].
-func (JSON) Encode(_ context.Context, _ Envelope, event any) ([]byte, error) {
+func (JSON) Encode(_ context.Context, env Envelope, event any) ([]byte, error) {
+	if env.Schema.Format != "" {
+		return nil, errNeedsRegistry
+	}
 	return json.Marshal(event)
 }
 

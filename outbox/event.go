@@ -59,7 +59,7 @@ func (t *EventType[T]) contentType() string {
 
 // Message builds the message for event, given at most one Options. A nil codec means [JSON].
 func (t *EventType[T]) Message(ctx context.Context, codec Codec, event *T, opts []Options) (Message, error) {
-	msgs, err := t.messages(ctx, codec, []*T{event}, opts)
+	msgs, err := t.messages(ctx, codec, "", []*T{event}, opts)
 	if err != nil {
 		return Message{}, err
 	}
@@ -72,7 +72,16 @@ func (t *EventType[T]) Enqueue(ctx context.Context, box Enqueuer, codec Codec, t
 	if box == nil {
 		return fmt.Errorf("outbox: %s: the publisher has no outbox; make it with NewPublisher", t.Name)
 	}
-	msgs, err := t.messages(ctx, codec, events, opts)
+	var prefix wire.Prefix
+	switch box := box.(type) {
+	case *Outbox:
+		prefix = box.prefix
+	case *Recorder:
+		if codec == nil && t.Schema.Format != "" {
+			codec = recorderCodec{}
+		}
+	}
+	msgs, err := t.messages(ctx, codec, prefix, events, opts)
 	if err != nil {
 		return err
 	}
@@ -109,7 +118,7 @@ func (t *EventType[T]) Cancel(ctx context.Context, box Enqueuer, tx Tx, event *T
 	return canceller.Cancel(ctx, tx, id)
 }
 
-func (t *EventType[T]) messages(ctx context.Context, codec Codec, events []*T, opts []Options) ([]Message, error) {
+func (t *EventType[T]) messages(ctx context.Context, codec Codec, prefix wire.Prefix, events []*T, opts []Options) ([]Message, error) {
 	switch {
 	case len(opts) > 1 && len(opts) != len(events):
 		return nil, fmt.Errorf("outbox: %s: got %d Options for %d events; give none, one for all, or one for each", t.Name, len(opts), len(events))
@@ -126,14 +135,14 @@ func (t *EventType[T]) messages(ctx context.Context, codec Codec, events []*T, o
 		if len(opts) > 0 {
 			o = opts[min(i, len(opts)-1)]
 		}
-		if msgs[i], err = t.message(ctx, codec, i, event, o); err != nil {
+		if msgs[i], err = t.message(ctx, codec, prefix, i, event, o); err != nil {
 			return nil, err
 		}
 	}
 	return msgs, nil
 }
 
-func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, event *T, o Options) (Message, error) {
+func (t *EventType[T]) message(ctx context.Context, codec Codec, prefix wire.Prefix, index int, event *T, o Options) (Message, error) {
 	invalid := func(field string, cause error) (Message, error) {
 		return Message{}, &InvalidError{Index: index, Field: field, Reason: fmt.Sprintf("of %s cannot be made: %v", t.Name, cause)}
 	}
@@ -145,7 +154,7 @@ func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, even
 		ID: o.ID, Headers: maps.Clone(o.Headers), DeliverAt: o.DeliverAt, Deadline: o.Deadline,
 	}
 	var err error
-	if t.Key != nil {
+	if t.Key != nil && t.Schema.Key == "" {
 		if m.Key, err = makeKey(t.Key(event)); err != nil {
 			return invalid("Key", err)
 		}
@@ -168,7 +177,11 @@ func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, even
 		if !ok {
 			return invalid("Key", fmt.Errorf("it has a schema, and a %T does not write such keys (see Publisher.WithCodec)", codec))
 		}
-		if m.Key, err = keys.EncodeKey(ctx, t.envelope(&m), t.Key(event)); err != nil {
+		parts, err := keyParts(t.Key(event))
+		if err != nil {
+			return invalid("Key", err)
+		}
+		if m.Key, err = keys.EncodeKey(ctx, t.envelope(prefix, &m), parts); err != nil {
 			return Message{}, fmt.Errorf("outbox: message %d: encode the key of %s: %w", index, t.Name, err)
 		}
 	}
@@ -179,7 +192,7 @@ func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, even
 		m.Headers = map[string]string{}
 	}
 	m.ContentType = t.contentType()
-	if m.Payload, err = codec.Encode(ctx, t.envelope(&m), event); err != nil {
+	if m.Payload, err = codec.Encode(ctx, t.envelope(prefix, &m), event); err != nil {
 		return Message{}, fmt.Errorf("outbox: message %d: encode %s: %w", index, t.Name, err)
 	}
 	if m.Payload == nil {
@@ -191,8 +204,11 @@ func (t *EventType[T]) message(ctx context.Context, codec Codec, index int, even
 	return m, nil
 }
 
-func (t *EventType[T]) envelope(m *Message) Envelope {
-	return Envelope{Topic: m.Topic, Type: m.Type, Version: m.Version, ContentType: m.ContentType, Headers: m.Headers, Schema: t.Schema}
+func (t *EventType[T]) envelope(prefix wire.Prefix, m *Message) Envelope {
+	return Envelope{
+		Topic: m.Topic, TopicPrefix: string(prefix), Type: m.Type, Version: m.Version,
+		ContentType: m.ContentType, Headers: m.Headers, Schema: t.Schema,
+	}
 }
 
 func validate(event any) error {

@@ -22,13 +22,17 @@ type Field struct {
 	Value any
 }
 
-// text ignores the methods of strings and integers, so that adding one never moves a key or changes an id.
-func (f Field) text() (text string, err error) {
+func (f Field) value() reflect.Value {
 	v := reflect.ValueOf(f.Value)
 	for v.Kind() == reflect.Pointer {
 		v = v.Elem()
 	}
-	switch {
+	return v
+}
+
+// text ignores the methods of strings and integers, so that adding one never moves a key or changes an id.
+func (f Field) text() (text string, err error) {
+	switch v := f.value(); {
 	case v.CanInt():
 		text = strconv.FormatInt(v.Int(), 10)
 	case v.CanUint():
@@ -68,6 +72,18 @@ func makeKey(fields []Field) ([]byte, error) {
 		return []byte(text), err
 	}
 	return appendFields(nil, fields)
+}
+
+func keyParts(fields []Field) ([]KeyPart, error) {
+	parts := make([]KeyPart, len(fields))
+	for i, f := range fields {
+		text, err := f.text()
+		if err != nil {
+			return nil, err
+		}
+		parts[i] = KeyPart{text, f.value().CanInt() || f.value().CanUint()}
+	}
+	return parts, nil
 }
 
 // Escaping follows every '%' with two hexadecimal digits, so no field's value can spell these.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -74,7 +75,7 @@ func (t *EventType[T]) record(ctx context.Context, r *Recorder, codec Codec, msg
 			continue
 		}
 		var err error
-		if events[i], err = t.Decode(ctx, codec, t.envelope(&msgs[i]), msgs[i].Payload); err != nil {
+		if events[i], err = t.Decode(ctx, codec, t.envelope("", &msgs[i]), msgs[i].Payload); err != nil {
 			return fmt.Errorf("outbox: message %d: a consumer could not read it: %w", i, err)
 		}
 	}
@@ -100,6 +101,21 @@ func (t *EventType[T]) Recorded(r *Recorder) (events []*T) {
 		}
 	}
 	return events
+}
+
+// recorderCodec lets a unit test record an event that has a schema without a registry. It writes plain JSON and plain keys.
+type recorderCodec struct{ JSON }
+
+func (recorderCodec) Encode(_ context.Context, _ Envelope, event any) ([]byte, error) {
+	return json.Marshal(event)
+}
+
+func (recorderCodec) EncodeKey(_ context.Context, _ Envelope, parts []KeyPart) ([]byte, error) {
+	fields := make([]Field, len(parts))
+	for i, part := range parts {
+		fields[i].Value = part.Text
+	}
+	return makeKey(fields)
 }
 
 type discardTx struct{}
