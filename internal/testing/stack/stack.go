@@ -1,4 +1,4 @@
-// Package stack starts the servers that only tests and benchmarks need: Apache Kafka, Debezium and PgBouncer.
+// Package stack starts the servers that only tests and benchmarks need: Apache Kafka, Debezium, a schema registry and PgBouncer.
 package stack
 
 import (
