@@ -33,6 +33,9 @@ linters:
         kafkaio:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio}/**"]
           deny: [{pkg: github.com/postroom/postroom/kafkaio}]
+        registry:
+          files: ["!$test", *programs, "!${config-path}/codec/**"]
+          deny: [{pkg: github.com/postroom/postroom/codec}]
         telemetry:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry}/**"]
           deny: [{pkg: github.com/postroom/postroom/telemetry}]
