@@ -170,8 +170,9 @@ func TestNothingIsRegisteredOrWrittenAsPlainJSONUnasked(t *testing.T) {
 func TestKeyOrder_AKeyKeepsItsSchemasID(t *testing.T) {
 	t.Parallel()
 	f := newFakeRegistry(t)
-	// Other teams' clients registered them in their own words, and the second has since changed its file.
+	// Other teams' clients registered them in their own words, and have since registered later versions.
 	text := f.add("invoices-key", sr.TypeAvro, `{"type":"string","avro.java.string":"String"}`)
+	f.add("invoices-key", sr.TypeAvro, `"string"`)
 	message := f.add("payouts-key", sr.TypeProtobuf, `syntax = "proto3"; package billing; message Other {} message PayoutKey { string payout_id = 1; }`)
 	f.add("payouts-key", sr.TypeProtobuf, `syntax = "proto3"; package billing; message PayoutKey { string payout_id = 1; }`)
 	c := f.client(Config{AutoRegister: true})
@@ -188,8 +189,8 @@ func TestKeyOrder_AKeyKeepsItsSchemasID(t *testing.T) {
 			t.Errorf("got %+v, %v", v, err)
 		}
 	}
-	if _, ok := f.GetSchema("invoices-key", 2); ok {
-		t.Error("the key's subject has a second version")
+	if _, ok := f.GetSchema("invoices-key", 3); ok {
+		t.Error("the key's subject has gained a version")
 	}
 }
 

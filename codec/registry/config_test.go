@@ -82,7 +82,7 @@ func TestASecondURLIsTriedAndAPasswordInOneIsNotShown(t *testing.T) {
 	t.Parallel()
 	gone, f := newFakeRegistry(t), newFakeRegistry(t)
 	id := f.add("s", sr.TypeAvro, `"int"`)
-	gone.do(func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) })
+	gone.dropConnections()
 	first := strings.Replace(gone.URL(), "//", "//user:SECRET@", 1)
 	c, err := New(Config{URL: first, Timeout: time.Minute})
 	testenv.Must(t, err)

@@ -39,6 +39,10 @@ func newFakeRegistry(t testing.TB) *fakeRegistry {
 func (f *fakeRegistry) do(instead srfake.Interceptor) { f.instead.Store(&instead) }
 func (f *fakeRegistry) recover()                      { f.instead.Store(nil) }
 
+func (f *fakeRegistry) dropConnections() {
+	f.do(func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) })
+}
+
 func (f *fakeRegistry) answer(status int, body string) {
 	f.do(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.Header().Set("Location", "/login")

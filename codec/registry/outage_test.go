@@ -49,8 +49,8 @@ func TestOnlyTheRegistrysOwnNotFoundIsAnUnknownID(t *testing.T) {
 	}
 	f := newFakeRegistry(t)
 	wantError(t, readNumber(t.Context(), f.client(Config{}), 7), outbox.ErrUndecodable, "no schema 7")
-	f.Close()
-	wantError(t, readNumber(t.Context(), f.client(Config{}), 7), outbox.ErrUnavailable, "refused")
+	f.dropConnections()
+	wantError(t, readNumber(t.Context(), f.client(Config{}), 7), outbox.ErrUnavailable, "unable to GET")
 	wantError(t, readNumber(t.Context(), f.client(Config{}), -1), outbox.ErrUndecodable, "no schema")
 }
 
@@ -146,7 +146,7 @@ func TestAFloodOfUnknownIDsSparesTheRegistryAndTheCache(t *testing.T) {
 	if n, allowed := f.requests.Load()-1, 2*fetchSlots*int64(time.Since(began)/lagTime); n > allowed {
 		t.Errorf("the registry got %d requests, and may get %d", n, allowed)
 	}
-	f.Close()
+	f.dropConnections()
 	testenv.Must(t, readNumber(t.Context(), c, live))
 }
 
@@ -178,7 +178,7 @@ func TestLoadedSchemasOutlastTheRegistry(t *testing.T) {
 		wantError(t, c.Load(t.Context(), "invoice"), nil, "no subject belongs to topic test.invoice")
 		wantError(t, c.LoadSubjects(t.Context(), "nope"), nil, `no subject "nope"`)
 		testenv.Must(t, c.Load(t.Context(), billing.TopicInvoices, billing.TopicRefunds, billing.TopicPayouts))
-		f.Close()
+		f.dropConnections()
 		for i, m := range publishAll(t, c) { // the recorder decodes them too
 			if string(m.Key) != string(want[i].Key) || string(m.Payload) != string(want[i].Payload) {
 				t.Errorf("%s is %q, and was %q", m.Type, m.Payload, want[i].Payload)

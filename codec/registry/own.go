@@ -69,7 +69,7 @@ func (k ownKey) parse() (form, error) {
 }
 
 // pick chooses one of a subject's versions, which are oldest first, to write o under. The id is zero if none will do.
-// The same text is best. Otherwise a payload takes the newest version of its shape. A key takes the oldest, since its id must never change.
+// A payload takes the same text, or else the newest of its shape. A key takes the oldest of its shape, so that no later version moves it.
 func (o *own) pick(versions []*schema, isKey bool) (id int, index []int) {
 	if !isKey {
 		versions = slices.Clone(versions)
@@ -85,7 +85,7 @@ func (o *own) pick(versions []*schema, isKey bool) (id int, index []int) {
 				return s.number, index
 			}
 		} else if form, _ := s.form(nil); form.Shape() == shape {
-			if sameJSON(s.text, o.text) {
+			if isKey || sameJSON(s.text, o.text) {
 				return s.number, nil
 			}
 			if id == 0 {

@@ -91,9 +91,11 @@ func (c *Client) place(ctx context.Context, subject string, isKey bool, o *own, 
 	if o.message != nil {
 		p.index = protoform.Index(o.message)
 	}
-	found, _, err := (&submission{Client: c}).submit(ctx, subject, o.ownKey)
-	if p.ID = found.ID; err != nil || p.ID != 0 {
-		return p, err
+	if !isKey { // a key's exact text may be a later version than the one in use
+		found, _, err := (&submission{Client: c, how: findOnly}).submit(ctx, subject, o.ownKey)
+		if p.ID = found.ID; err != nil || p.ID != 0 {
+			return p, err
+		}
 	}
 	// Another tool may have registered it in other words. A payload's Avro schema that differs even in a default is a new version.
 	if how == findOnly || isKey || o.message != nil {
@@ -109,8 +111,8 @@ func (c *Client) place(ctx context.Context, subject string, isKey bool, o *own, 
 			return p, nil
 		}
 	}
-	found, p.Reasons, err = (&submission{Client: c, how: how}).submit(ctx, subject, o.ownKey)
-	if p.ID = found.ID; len(p.Reasons) > 0 && !isKey && c.cfg.Subjects == ByTopic {
+	found, reasons, err := (&submission{Client: c, how: how}).submit(ctx, subject, o.ownKey)
+	if p.ID, p.Reasons = found.ID, reasons; len(p.Reasons) > 0 && !isKey && c.cfg.Subjects == ByTopic {
 		p.Reasons = append(p.Reasons, fmt.Sprintf("if the topic has several types of event, use the subject strategy %s", ByTopicAndRecord))
 	}
 	return p, err

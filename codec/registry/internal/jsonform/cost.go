@@ -73,6 +73,9 @@ func (m *meter) items(s *jsonschema.Schema, items []any, depth int) {
 	if !m.charge(len(items) / 8) {
 		return
 	}
+	if s.UniqueItems {
+		m.weigh(items)
+	}
 	every, positional := forEveryItem(s), byPosition(s)
 	for i, item := range items {
 		if i < len(positional) {
@@ -80,6 +83,25 @@ func (m *meter) items(s *jsonschema.Schema, items []any, depth int) {
 		}
 		for _, sub := range every {
 			m.visit(sub, item, depth)
+		}
+	}
+}
+
+// weigh charges for reading all of v.
+func (m *meter) weigh(v any) {
+	if !m.charge(1) {
+		return
+	}
+	switch v := v.(type) {
+	case string:
+		m.charge(len(v) / 1024)
+	case []any:
+		for _, item := range v {
+			m.weigh(item)
+		}
+	case map[string]any:
+		for _, member := range v {
+			m.weigh(member)
 		}
 	}
 }
