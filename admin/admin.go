@@ -13,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/store/session"
 	"github.com/postroom/postroom/kafkaio"
+	"github.com/postroom/postroom/outbox"
 )
 
 var (
@@ -20,6 +21,8 @@ var (
 	ErrInvalid = errors.New("invalid request")
 	// ErrNotFound matches the error for a case, consumer or replay of which there is no record.
 	ErrNotFound = errors.New("not found")
+	// ErrUnavailable matches the error for a correction that needs [Config.Registry] while that is out of reach.
+	ErrUnavailable = outbox.ErrUnavailable
 	// ErrUnknownOutcome matches the error for a commit that got no answer. [Outcome.Unknown] counts its cases.
 	ErrUnknownOutcome = session.ErrUnknownOutcome
 )
@@ -50,17 +53,20 @@ type Config struct {
 	// Kafka, if set, gives Status the lag of consumers that are not running, Doctor its checks of
 	// brokers and topics, and a trace and a conflict the records that only Kafka has.
 	Kafka *kafkaio.Client
+	// Registry, if set, gives Case the decoded keys and payloads, and lets Correct take JSON for an encoded one.
+	Registry Registry
 }
 
 const defaultName = "default"
 
 // An Admin serves one schema of one database. It is safe for concurrent use.
 type Admin struct {
-	db     *session.DB
-	name   string
-	entry  string
-	schema string
-	kafka  *kafkaio.Client
+	db       *session.DB
+	name     string
+	entry    string
+	schema   string
+	kafka    *kafkaio.Client
+	registry Registry
 
 	// kafkaDown is shared by a fleet's outboxes, and so is brokersDown, which is nil outside one.
 	kafkaDown, brokersDown *kafkaMemory
@@ -76,7 +82,7 @@ func New(db *sqlx.DB, cfg Config) (*Admin, error) {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
 	name := cmp.Or(cfg.Name, defaultName)
-	return &Admin{db: session.New(db, schema), name: name, entry: name, schema: schema.String(), kafka: cfg.Kafka, kafkaDown: new(kafkaMemory)}, nil
+	return &Admin{db: session.New(db, schema), name: name, entry: name, schema: schema.String(), kafka: cfg.Kafka, registry: cfg.Registry, kafkaDown: new(kafkaMemory)}, nil
 }
 
 // Name returns [Config.Name].

@@ -25,6 +25,7 @@ type Detail struct {
 	Operation *Operation `json:"operation"`
 	// Conflict is set for a conflict, and for a dead letter whose reason is conflict.
 	Conflict *Conflict `json:"conflict"`
+	Decoded  Decoded   `json:"decoded"`
 	// Timeline has the last 200 events, the oldest first.
 	Timeline []Event `json:"timeline"`
 	// WaitsFor is what must be settled before it can go on: the first message of its key, or an operation.
@@ -99,6 +100,9 @@ type Conflict struct {
 	Differs string `json:"differs"`
 	// NewKey is the key under which the second input runs, after the decision [Run].
 	NewKey string `json:"new_key"`
+
+	// firstHeaders may name the schema of First.
+	firstHeaders map[string]string
 }
 
 // A FirstMessage is what is known of the message that had an id first. The inbox keeps only a digest of one that was never parked,
@@ -121,6 +125,7 @@ type FirstMessage struct {
 // Redact clears users' content: keys, headers, payloads, inputs, results and the text of errors.
 func (d *Detail) Redact() {
 	d.Case.Redact()
+	d.Decoded = Decoded{}
 	if m := d.Message; m != nil {
 		m.Key, m.Headers, m.Payload, m.Original = nil, []Header{}, nil, nil
 	}
@@ -183,6 +188,9 @@ func (a *Admin) Case(ctx context.Context, ref string) (Detail, error) {
 	})
 	if c := d.Conflict; err == nil && c != nil && c.FirstMessage != nil && c.FirstMessage.Ref == "" {
 		c.FirstMessage.Unread, err = a.readFirstRecord(ctx, d)
+	}
+	if err == nil {
+		a.decode(ctx, &d)
 	}
 	return d, err
 }

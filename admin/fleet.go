@@ -34,6 +34,8 @@ type FleetEntry struct {
 type FleetConfig struct {
 	// Kafka is each outbox's [Config.Kafka].
 	Kafka *kafkaio.Client
+	// Registry is each outbox's [Config.Registry].
+	Registry Registry
 	// SearchInterval is how often [Fleet.Run] looks for schemas that have appeared or gone. Zero means 10s.
 	SearchInterval time.Duration
 	// Logger hears from Run when a pattern cannot be searched. Nil means slog.Default().
@@ -134,7 +136,7 @@ func (f *Fleet) Set(entries []FleetEntry) error {
 }
 
 func (f *Fleet) newEntry(e FleetEntry) (_ *fleetEntry, err error) {
-	made, cfg := &fleetEntry{FleetEntry: e, pattern: pgschema.IsPattern(e.Schema)}, Config{Name: e.Name, Schema: e.Schema, Kafka: f.cfg.Kafka}
+	made, cfg := &fleetEntry{FleetEntry: e, pattern: pgschema.IsPattern(e.Schema)}, Config{Name: e.Name, Schema: e.Schema, Kafka: f.cfg.Kafka, Registry: f.cfg.Registry}
 	if made.pattern {
 		if err := pgschema.CheckPattern(e.Schema); err != nil {
 			return nil, fmt.Errorf("admin: %w", err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/audit"
 	"github.com/postroom/postroom/internal/store/cases"
@@ -59,11 +60,8 @@ func (parkedKind) describe(tx *session.Tx, row cases.Row, d *Detail) error {
 		return err
 	}
 	d.Message = &Message{
-		Partition: m.Partition, Offset: m.Offset, Time: m.Time, RecordTime: m.RecordTime, Key: m.Key, Headers: []Header{},
+		Partition: m.Partition, Offset: m.Offset, Time: m.Time, RecordTime: m.RecordTime, Key: m.Key, Headers: headersOf(m),
 		Payload: m.Payload, PayloadKept: m.PayloadKept, Corrected: m.Corrected, Original: m.Original, HoldsKey: m.HoldsKey, NextAt: m.NextAt,
-	}
-	for _, h := range m.Headers {
-		d.Message.Headers = append(d.Message.Headers, Header{h.Name, h.Value})
 	}
 	if row.Reason == state.DeadConflict {
 		d.Conflict, err = messageConflict(tx, row, m)
@@ -85,6 +83,10 @@ func (parkedKind) describe(tx *session.Tx, row cases.Row, d *Detail) error {
 		err = d.addRelated(operations.All().Where(cases.Filter{Source: row.ID}).First(tx, maxListed))
 	}
 	return err
+}
+
+func headersOf(m inboxadmin.Content) []Header {
+	return convert(m.Headers, func(h struct{ Name, Value []byte }) Header { return Header{h.Name, h.Value} })
 }
 
 func (parkedKind) waiters(tx *session.Tx, row cases.Row) (cases.Waiters, error) {
@@ -119,7 +121,7 @@ func messageConflict(tx *session.Tx, row cases.Row, m inboxadmin.Content) (*Conf
 			first.Key = m.Key
 		}
 		if first.KeyDiffers = !first.KeyKnown && first.Type != ""; digest == *claim.Digest {
-			c.First = c.Second
+			c.First, c.firstHeaders = c.Second, headerMap(headersOf(m))
 		}
 	}
 	if claim.Parked == nil {
@@ -131,7 +133,7 @@ func messageConflict(tx *session.Tx, row cases.Row, m inboxadmin.Content) (*Conf
 		Ref: fmt.Sprintf("%s:%d", state.KindParked, *claim.Parked), Partition: kept.Partition, Offset: kept.Offset,
 	}
 	if kept.PayloadKept {
-		c.First = kept.AsReceived()
+		c.First, c.firstHeaders = kept.AsReceived(), headerMap(headersOf(kept))
 	}
 	return c, err
 }
@@ -170,6 +172,7 @@ func (a *Admin) readFirstRecord(ctx context.Context, d Detail) (unread string, _
 	first.Type, first.Partition, first.Offset = m.Type, record.Partition, record.Offset
 	first.Key, first.KeyKnown, first.KeyDiffers = m.Key, true, !bytes.Equal(m.Key, second.Key)
 	d.Conflict.First = m.Payload
+	d.Conflict.firstHeaders = headerMap(convert(m.Headers, func(h inbox.Header) Header { return Header{Bytes(h.Name), h.Value} }))
 	return "", nil
 }
 

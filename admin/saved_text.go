@@ -14,13 +14,14 @@ import (
 )
 
 // readCorrection returns the payload that a person means for the message ref. Text is decoded as
-// an editor saved it, and anything else stays exact.
+// an editor saved it, JSON for a registry's wire format is encoded, and anything else stays exact.
 func (a *Admin) readCorrection(ctx context.Context, ref string, payload []byte) ([]byte, error) {
 	if len(payload) > maxCorrection {
 		return nil, invalidf("the payload has %d bytes; the limit is %d", len(payload), maxCorrection)
 	}
 	text, notText := textfile.Decode(payload)
-	if notText == nil && bytes.Equal(text, payload) {
+	asSaved := notText == nil && bytes.Equal(text, payload)
+	if payload == nil || asSaved && a.registry == nil {
 		return payload, nil
 	}
 	d, err := a.Case(ctx, ref)
@@ -28,6 +29,11 @@ func (a *Admin) readCorrection(ctx context.Context, ref string, payload []byte) 
 		return payload, nil // the change says what is wrong with ref
 	} else if err != nil {
 		return nil, err
+	}
+	if a.registry != nil {
+		if encoded, err := a.encodeCorrection(ctx, d, payload); encoded != nil || err != nil {
+			return encoded, err
+		}
 	}
 	isText := json.Valid(text) || json.Valid(payload) // for a message that does not say what it is
 	for _, h := range d.Message.Headers {
@@ -37,7 +43,7 @@ func (a *Admin) readCorrection(ctx context.Context, ref string, payload []byte) 
 		}
 	}
 	switch {
-	case !isText:
+	case asSaved, !isText:
 		return payload, nil
 	case notText != nil:
 		return nil, invalidf("the corrected payload: %v", notText)

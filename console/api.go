@@ -195,10 +195,21 @@ func parseChange(body io.Reader) (database string, c change, err error) {
 		err = refusef(http.StatusBadRequest, `"refs" is empty; name at least one case, or leave it out.`)
 	case (in.Action == admin.Correct) != (in.Payload != nil):
 		err = refusef(http.StatusBadRequest, `The action "correct" needs "payload", and no other takes it.`)
-	case in.Payload != nil && json.Unmarshal(in.Payload, (*admin.Bytes)(&c.payload)) != nil:
-		err = refusef(http.StatusBadRequest, `"payload" is {"text": "..."}, {"base64": "..."}, or null for a tombstone.`)
+	case in.Payload != nil && readPayload(in.Payload, &c.payload) != nil:
+		err = refusef(http.StatusBadRequest, `"payload" is {"text": "..."}, {"base64": "..."}, {"json": ...}, or null for a tombstone.`)
 	}
 	return in.Database, c, err
+}
+
+func readPayload(given json.RawMessage, payload *[]byte) error {
+	var forms map[string]json.RawMessage
+	if json.Unmarshal(given, &forms) == nil && forms["json"] != nil {
+		if *payload = forms["json"]; len(forms) > 1 {
+			return errors.New("it has several forms")
+		}
+		return nil
+	}
+	return json.Unmarshal(given, (*admin.Bytes)(payload))
 }
 
 func apiChange(r *request) error {

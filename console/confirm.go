@@ -32,6 +32,8 @@ type confirmView struct {
 	Why, Result, Reference, Response, As, Payload string
 	// Editable is whether the payload would come back from a text box as it went in.
 	Editable bool
+	// Encoded means that the message is in a registry's wire format, and the correction is typed as JSON.
+	Encoded  bool
 	Download string
 }
 
@@ -128,6 +130,11 @@ func (r *request) offerPayload(s *admin.Admin, v *confirmView) error {
 		return err
 	}
 	payload := d.Message.Payload
+	if decoded := d.Decoded.Payload; decoded != nil {
+		if v.Encoded, payload = true, indented(decoded.JSON); decoded.Error != "" {
+			v.Warnings = append(v.Warnings, notice{Tone: "warn", Title: "The payload could not be decoded.", Text: decoded.Error})
+		}
+	}
 	if v.Editable = len(payload) <= maxShownText && isText(payload) && !bytes.ContainsRune(payload, '\r'); v.Editable {
 		v.Payload = string(payload)
 	}
@@ -170,10 +177,10 @@ func submitChange(r *request) error {
 	if err = r.readAnswers(&c); err == nil {
 		out, err = r.apply(s, c)
 	}
-	if refused, _ := errors.AsType[refusal](err); errors.Is(err, admin.ErrInvalid) || refused.status == http.StatusBadRequest {
-		_, why := r.explain(err)
+	if refused, _ := errors.AsType[refusal](err); errors.Is(err, admin.ErrInvalid) || errors.Is(err, admin.ErrUnavailable) || refused.status == http.StatusBadRequest {
+		status, why := r.explain(err)
 		r.notify("bad", "Nothing was changed.", why)
-		return r.confirm(http.StatusBadRequest)
+		return r.confirm(status)
 	}
 	if err != nil {
 		f := r.failureOf(err)

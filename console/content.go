@@ -25,9 +25,11 @@ const (
 type form string
 
 const (
-	formJSON form = "json"
-	formText form = "text"
-	formHex  form = "hex"
+	// formDecoded is the JSON that a schema registry made of the bytes.
+	formDecoded form = "decoded"
+	formJSON    form = "json"
+	formText    form = "text"
+	formHex     form = "hex"
 )
 
 // A rendering is bytes made fit for a page.

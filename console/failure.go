@@ -42,6 +42,8 @@ func (r *request) failureOf(err error) failure {
 		refused.status = http.StatusBadRequest
 	case errors.Is(err, admin.ErrNotFound):
 		refused.status = http.StatusNotFound
+	case errors.Is(err, admin.ErrUnavailable):
+		refused.status = http.StatusServiceUnavailable
 	}
 	if refused.status != 0 {
 		title := map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed", http.StatusServiceUnavailable: "No outboxes"}[refused.status]

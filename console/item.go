@@ -28,7 +28,9 @@ const maxShownHeaders = 50
 type contentView struct {
 	rendering
 	Title, Absent, Download string
-	Tabs                    []tab
+	// Undecoded says why a registry could not decode it.
+	Undecoded string
+	Tabs      []tab
 }
 
 // A part is one of a case's contents, by the name that its download has.
@@ -36,6 +38,7 @@ type part struct {
 	name, title string
 	data        admin.Bytes
 	absent      string // what nil means
+	decoded     *admin.Decoding
 }
 
 // parts returns a case's contents, the two to compare apart from the rest.
@@ -44,13 +47,13 @@ func parts(d admin.Detail) (sides, rest []part) {
 	if c := d.Conflict; c != nil {
 		noun := map[bool]string{true: "input", false: "payload"}[d.Kind == admin.KindConflict]
 		sides = []part{
-			{"first", "First " + noun, c.First, "Not kept: only a digest of it is. Kafka may still have it."},
-			{"second", "Second " + noun, c.Second, gone},
+			{"first", "First " + noun, c.First, "Not kept: only a digest of it is. Kafka may still have it.", d.Decoded.First},
+			{"second", "Second " + noun, c.Second, gone, d.Decoded.Second},
 		}
 	}
 	switch m, o := d.Message, d.Operation; {
 	case m != nil:
-		payload := part{"payload", "Payload", m.Payload, gone}
+		payload := part{"payload", "Payload", m.Payload, gone, d.Decoded.Payload}
 		if m.PayloadKept {
 			payload.absent = "None: the message is a tombstone."
 		}
@@ -58,14 +61,14 @@ func parts(d admin.Detail) (sides, rest []part) {
 			payload.title = "Corrected payload"
 		}
 		if m.Corrected && sides == nil {
-			sides = []part{{"original", "Original payload", m.Original, gone}, payload}
+			sides = []part{{"original", "Original payload", m.Original, gone, d.Decoded.Original}, payload}
 		} else if m.Corrected || sides == nil {
 			rest = []part{payload}
 		}
 	case o != nil && sides == nil:
-		rest = []part{{"input", "Input", o.Input, gone}}
+		rest = []part{{"input", "Input", o.Input, gone, nil}}
 		if o.Result != nil {
-			rest = append(rest, part{"result", "Result", o.Result, gone})
+			rest = append(rest, part{"result", "Result", o.Result, gone, nil})
 		}
 	}
 	return sides, rest
@@ -80,10 +83,13 @@ func (r *request) contentView(database string, d admin.Detail, p part) contentVi
 		v.Absent = "Erased."
 	case p.data == nil:
 		v.Absent = p.absent
-	case len(p.data) == 0:
+	case len(p.data) == 0 && p.decoded == nil:
 		v.Absent = "Empty: 0 bytes."
 	default:
-		v.rendering = render(p.data, form(r.Form.Get("as")))
+		v.rendering = p.render(form(r.Form.Get("as")))
+		if p.decoded != nil {
+			v.Undecoded = p.decoded.Error
+		}
 		v.Download = link("download", "database", database, "ref", d.Ref, "part", p.name)
 		v.Tabs = formTabs(database, d.Ref, v.rendering)
 	}
@@ -92,7 +98,7 @@ func (r *request) contentView(database string, d admin.Detail, p part) contentVi
 
 func formTabs(database, ref string, shown rendering) (tabs []tab) {
 	for _, f := range shown.Forms {
-		label := map[form]string{formJSON: "JSON", formText: "Text", formHex: "Hex"}[f]
+		label := map[form]string{formDecoded: "Decoded", formJSON: "JSON", formText: "Text", formHex: "Hex"}[f]
 		tabs = append(tabs, tab{label, link("item", "database", database, "ref", ref, "as", string(f)) + "#content", f == shown.Form})
 	}
 	return tabs
@@ -133,7 +139,7 @@ func itemPage(r *request) error {
 		v.Contents = append(v.Contents, r.contentView(s.Name(), d, p))
 	}
 	if len(sides) == 2 && v.Sides[0].Absent+v.Sides[1].Absent == "" {
-		v.Sides[0].rendering, v.Sides[1].rendering = compare(sides[0].data, sides[1].data, form(r.Form.Get("as")))
+		v.Sides[0].rendering, v.Sides[1].rendering = compareParts(sides[0], sides[1], form(r.Form.Get("as")))
 		v.Sides[0].Tabs, v.Sides[1].Tabs = formTabs(s.Name(), d.Ref, v.Sides[0].rendering), formTabs(s.Name(), d.Ref, v.Sides[1].rendering)
 	}
 	// A page that a person decides on holds still, so that its buttons act only on what was read.

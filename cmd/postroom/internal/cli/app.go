@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/wire/text"
 )
 
@@ -24,6 +25,9 @@ type App struct {
 	Database DatabaseFlags
 
 	logFormat, logLevel string
+	registryURL         string
+	// registry is nil unless the command was given one.
+	registry admin.Registry
 }
 
 // A Group makes top-level commands.

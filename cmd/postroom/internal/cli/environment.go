@@ -49,5 +49,5 @@ func (a *App) Prepare(cmd *cobra.Command, _ []string) error {
 	default:
 		errs = append(errs, Usagef("--log-format is %q; use text or json", a.logFormat))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, a.openRegistry())...)
 }

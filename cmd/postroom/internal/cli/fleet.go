@@ -26,7 +26,7 @@ type Fleet struct {
 
 // OpenFleet does not connect. kafka may be nil.
 func (l *List) OpenFleet(kafka *kafkaio.Client) (*Fleet, error) {
-	members, _ := admin.NewFleet(nil, admin.FleetConfig{Kafka: kafka, Logger: l.log}) // nothing in that can be wrong
+	members, _ := admin.NewFleet(nil, admin.FleetConfig{Kafka: kafka, Registry: l.registry, Logger: l.log}) // nothing in that can be wrong
 	f := &Fleet{Fleet: members, list: l}
 	if err := f.set(l.Entries); err != nil {
 		return nil, usageError{err}

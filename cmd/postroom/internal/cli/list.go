@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/internal/wire/textfile"
 	"github.com/postroom/postroom/pgio"
 )
@@ -21,6 +22,7 @@ type List struct {
 	flags        DatabaseFlags
 	login        pgio.Config
 	log          *slog.Logger
+	registry     admin.Registry
 	given        []Entry
 	directs      []Entry
 	connectors   map[string]*pgio.Connector // by URL
@@ -37,7 +39,7 @@ func (a *App) List(directURLs ...string) (_ *List, err error) {
 		return nil, usageError{err}
 	}
 	l := &List{
-		flags: a.Database, log: a.Log,
+		flags: a.Database, log: a.Log, registry: a.registry,
 		given:   parseValues(a.databaseURLs(), a.Database.Schema, "--database-url"),
 		directs: parseValues(directURLs, "", "--direct-database-url"),
 	}

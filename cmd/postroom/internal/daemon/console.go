@@ -66,6 +66,7 @@ To serve others, give --users-file, or --auth-header with --trusted-proxy.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.runConsole(cmd.Context(), &f) },
 	}
 	f.register(cmd.Flags())
+	a.RegistryFlag(cmd.Flags())
 	cmd.AddCommand(a.consoleUserCommand())
 	return cmd
 }

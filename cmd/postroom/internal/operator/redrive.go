@@ -17,7 +17,8 @@ func (a *app) redriveCommand() *cobra.Command {
 		Long: `Try dead letters, or messages that Kafka refused, again, with fresh attempts. The running
 consumer or relay does the work, and then goes on with what waited behind them.
 
-With --payload-file or --tombstone, one message gets a corrected payload. The original is kept.`,
+With --payload-file or --tombstone, one message gets a corrected payload. The original is kept.
+With --registry-url, JSON for a message in the registry's wire format is checked against its schema and encoded.`,
 		Example: `  postroom redrive parked:12 --why "the price list is back"
   postroom redrive --group parked-3f9a1c07b2de --dry-run
   postroom redrive --consumer billing --from 2h --why "fixed in release 41"
@@ -25,6 +26,7 @@ With --payload-file or --tombstone, one message gets a corrected payload. The or
 	}
 	var file string
 	textFlag(cmd.Flags(), &file, "payload-file", "`file` with the corrected payload, or - for the standard input")
+	a.RegistryFlag(cmd.Flags())
 	tombstone := cmd.Flags().Bool("tombstone", false, "correct the message to have no payload")
 	cmd.MarkFlagsMutuallyExclusive("payload-file", "tombstone")
 	return a.casesCommand(cmd, admin.Redrive, func(ctx context.Context, one *admin.Admin, f admin.Filter, in admin.Intent) (_ admin.Outcome, err error) {

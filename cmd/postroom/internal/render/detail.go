@@ -55,6 +55,16 @@ func (p *Page) content(title string, content []byte, start int, absent string) {
 	}
 }
 
+// payload is content for a message's payload, which a schema registry may have decoded.
+func (p *Page) payload(title string, content []byte, decoded *admin.Decoding, absent string) {
+	if decoded != nil && decoded.Error == "" {
+		title, content = title+", decoded to JSON", []byte(decoded.JSON)
+	}
+	if p.content(title, content, 0, absent); decoded != nil && decoded.Error != "" {
+		p.Line("  It could not be decoded: %s", decoded.Error)
+	}
+}
+
 // Detail writes all about one case, and the commands that apply to it.
 func (p *Page) Detail(d admin.Detail) {
 	rows := [][]string{
@@ -66,6 +76,7 @@ func (p *Page) Detail(d admin.Detail) {
 	}
 	if m := d.Message; m != nil {
 		rows = append(rows, []string{"Message id", d.ID}, []string{"Type", d.Type}, []string{"Key", Clip(string(m.Key), 200)},
+			[]string{"Decoded key", decodedKey(d.Decoded.Key)},
 			[]string{"Record", When(d.Kind == admin.KindParked, d.Topic+When(m.Partition >= 0, fmt.Sprintf(", partition %d, offset %d", m.Partition, m.Offset)))},
 			[]string{"Enqueued", optionalStamp(m.Time)}, []string{"Next try", optionalStamp(m.NextAt)})
 	}
@@ -115,7 +126,14 @@ func (p *Page) Detail(d admin.Detail) {
 	}
 }
 
-func (p *Page) conflict(c *admin.Conflict, gone string) {
+func decodedKey(key *admin.Decoding) string {
+	if key == nil {
+		return ""
+	}
+	return cmp.Or(Clip(key.JSON, 200), "not decoded: "+key.Error)
+}
+
+func (p *Page) conflict(c *admin.Conflict, decoded admin.Decoded, gone string) {
 	p.Gap()
 	if c.Differs == "unknown" {
 		p.Line("It is not known any more how the two differ.")
@@ -129,18 +147,24 @@ func (p *Page) conflict(c *admin.Conflict, gone string) {
 			When(m.Ref != "", "It is "+p.ref(m.Ref)+". ")+When(m.Partition >= 0, fmt.Sprintf("It came from partition %d, offset %d.", m.Partition, m.Offset))+
 				When(m.Unread != "", "Its offset is not kept. "+m.Unread))
 	}
+	first, second := "First"+When(c.FirstAt != nil, ", of "+optionalStamp(c.FirstAt)), "Second, of "+Stamp(c.SecondAt)
+	if decoded.First != nil || decoded.Second != nil {
+		p.payload(first, c.First, decoded.First, gone)
+		p.payload(second, c.Second, decoded.Second, gone)
+		return
+	}
 	start := 0
 	if max(len(c.First), len(c.Second)) > maxShown {
 		start = text.SharedStart(c.First, c.Second)
 	}
-	p.content("First"+When(c.FirstAt != nil, ", of "+optionalStamp(c.FirstAt)), c.First, start, gone)
-	p.content("Second, of "+Stamp(c.SecondAt), c.Second, start, gone)
+	p.content(first, c.First, start, gone)
+	p.content(second, c.Second, start, gone)
 }
 
 func (p *Page) contents(d admin.Detail) {
 	gone := map[bool]string{true: "erased", false: "not kept"}[d.Erased]
 	if d.Conflict != nil {
-		p.conflict(d.Conflict, gone)
+		p.conflict(d.Conflict, d.Decoded, gone)
 	}
 	if m := d.Message; m != nil {
 		var rows [][]string
@@ -150,10 +174,10 @@ func (p *Page) contents(d admin.Detail) {
 		p.table("HEADER,VALUE", rows)
 		absent := map[bool]string{true: "none, as it is a tombstone", false: gone}
 		if d.Conflict == nil || m.Corrected {
-			p.content("Payload"+When(m.Corrected, ", as corrected"), m.Payload, 0, absent[m.PayloadKept])
+			p.payload("Payload"+When(m.Corrected, ", as corrected"), m.Payload, d.Decoded.Payload, absent[m.PayloadKept])
 		}
 		if m.Corrected {
-			p.content("Original payload", m.Original, 0, absent[!d.Erased])
+			p.payload("Original payload", m.Original, d.Decoded.Original, absent[!d.Erased])
 		}
 	}
 	if o := d.Operation; o != nil && d.Conflict == nil {
