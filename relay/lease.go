@@ -81,6 +81,9 @@ func (k *leaseHolder) extend(ctx context.Context, outbox string, until time.Time
 		l.until.Store(&until)
 		l.timer.Reset(time.Until(until))
 		return
+	} else if l != nil && l.valid() {
+		k.cfg.Logger.Info("relay: the outbox has a new id, as a copy does")
+		k.stepDown("")
 	}
 	k.stepDown("it could not be renewed in time")
 	l := &lease{holder: k.heartbeat.id, outbox: outbox}

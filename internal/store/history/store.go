@@ -8,6 +8,7 @@ package history
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -112,7 +113,32 @@ func (s store) change(ctx context.Context, process string, decide func(*snapshot
 	if err := decide(&d); err != nil {
 		return d, err
 	}
+	if old.Arrival == "" && d.Arrival == rules.FirstUse {
+		if err := s.leaveTemplate(ctx, &d); err != nil {
+			return d, err
+		}
+	}
 	return d, s.save(ctx, old, d.Database)
+}
+
+const (
+	// A database that is younger than its tables was made from a template. Consumers and workers may lack the privilege.
+	fromTemplateSQL = `SELECT oid > 'postroom.history'::regclass::oid AND has_table_privilege('postroom.relay_lease', 'UPDATE')
+FROM pg_catalog.pg_database WHERE datname = current_database()`
+	// An outbox that has had a term keeps its id, under which its next relay fences that one.
+	newIDSQL = `UPDATE postroom.relay_lease SET outbox_id = gen_random_uuid() WHERE one AND sequence_file IS NULL RETURNING outbox_id::text`
+)
+
+// leaveTemplate gives a schema an id of its own. With its template's, all the copies' relays would fence each other in Kafka.
+func (s store) leaveTemplate(ctx context.Context, d *snapshot) error {
+	var fromTemplate bool
+	if err := s.tx.QueryRow(ctx, s.schema.SQL(fromTemplateSQL)).Scan(&fromTemplate); err != nil || !fromTemplate {
+		return err
+	}
+	if err := s.tx.QueryRow(ctx, s.schema.SQL(newIDSQL)).Scan(&d.Here.SchemaID); !errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	return nil
 }
 
 const (
