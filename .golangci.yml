@@ -90,7 +90,7 @@ linters:
           deny: [{pkg: github.com/segmentio/kafka-go}]
         pure-cores-do-no-io:
           files:
-            - "${config-path}/{admin/internal/account,inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,kafkaio/internal/batch,internal/store/history/rules,internal/state}/**"
+            - "${config-path}/{admin/internal/account,inbox/internal/schedule,inbox/internal/decide,relay/internal/plan,relay/internal/spread,kafkaio/internal/batch,internal/store/history/rules,internal/state}/**"
             - "!$test"
           deny:
             - pkg: database/

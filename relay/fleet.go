@@ -143,12 +143,13 @@ func (f *Fleet) Probes() http.Handler {
 // A fleetRun is what the databases share during one [Fleet.Run].
 type fleetRun struct {
 	*Fleet
-	ctx     context.Context //nolint:containedctx // it is the run's lifetime
-	process uuid.UUID
-	kafka   transport.Shared
-	budget  *budget
-	board   *board
-	loops   sync.WaitGroup
+	ctx       context.Context //nolint:containedctx // it is the run's lifetime
+	process   uuid.UUID
+	kafka     transport.Shared
+	budget    *budget
+	board     *board
+	producers producers
+	loops     sync.WaitGroup
 
 	// faults has the brokers', once brokersTried.
 	faults       health.Tracker

@@ -91,6 +91,7 @@ func (d *database) newMember(e entry, schema pgschema.Name) *member {
 		cfg: cfg, session: f.kafka.Open(), monitor: m.holder.monitor,
 		history: history.NewWatcher(transactions{d.pool}, history.Config{Schema: schema, Role: history.Relay, Logger: cfg.Logger}),
 		shut:    func() bool { return d.down.Load() || f.brokersFault() != nil },
+		reserve: func(l *lease, s history.State) error { return f.producers.reserve(m.name, l, s) },
 	}
 	m.ctx, m.stop = context.WithCancel(f.ctx)
 	f.board.add(m.name, m)

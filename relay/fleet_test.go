@@ -390,6 +390,49 @@ func TestFleetEntriesThatReachOneOutboxDoNotFight(t *testing.T) {
 	}
 }
 
+func TestFleetOfDatabasesFromOneTemplate(t *testing.T) {
+	t.Parallel()
+	template := testenv.OwnDB(t)
+	name := testenv.One[string](template, `SELECT current_database()`)
+	testenv.Must(t, template.Close())
+	var (
+		worlds []*world
+		list   []relay.Outbox
+	)
+	for _, tenant := range []string{"a", "b"} {
+		db := testenv.Open(t, testenv.NewDatabase(t, testenv.DirectURL(t), name), template.Schema)
+		worlds, list = append(worlds, worldOf(t, db, testenv.Brokers(t))), append(list, relay.Outbox{Name: tenant, DB: db.Connector})
+	}
+	a, b := worlds[0], worlds[1]
+	f := a.startFleet(list)
+	a.flows()
+	b.flows()
+	id := testenv.One[string](a.Database, `SELECT outbox_id FROM postroom.relay_lease`)
+	if b.Int(`SELECT count(*) FROM postroom.relay_lease WHERE outbox_id = $1`, id) > 0 {
+		t.Fatal("they have one id")
+	}
+	b.Do(`UPDATE postroom.relay_lease SET outbox_id = $1`, id)
+	f.untilFault("b", `the id of the outbox "a"`)
+	a.flows()
+}
+
+func TestFleetPollsForWhatDoesNotNotify(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.cfg.NoDoorbell = true
+	w.startFleet([]relay.Outbox{{DB: w.Connector}})
+	topic := w.topic(1)
+	for n := range 3 {
+		w.enqueue(msg(topic, "k", n))
+		w.untilEmpty()
+	}
+	w.Do(`SELECT postroom.enqueue($1, 'p', 'k', message_id => 'k/3', deliver_at => now() + interval '300 milliseconds')`, topic)
+	w.expect(topic, 4)
+	if n := w.Int(`SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND objid = 'postroom.outbox'::regclass`); n > 0 {
+		t.Error("it makes writers notify")
+	}
+}
+
 func TestNewFleetRefusesAnEntryByName(t *testing.T) {
 	db, err := pgio.NewConnector("postgres://app:hunter2@127.0.0.1:1/shop", pgio.Config{})
 	testenv.Must(t, err)

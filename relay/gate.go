@@ -19,6 +19,8 @@ type gate struct {
 	monitor *monitor
 	// shut, if set, reports whether a term would only fail, for a reason that is reported already.
 	shut func() bool
+	// reserve, if set, returns an error if another outbox publishes under the lease's id.
+	reserve func(*lease, history.State) error
 }
 
 // run keeps the pulse, and a standby's readiness true. The lease keeper and the terms report a failing database.
@@ -68,6 +70,11 @@ func (g *gate) permit(ctx context.Context, l *lease) (relaystore.Permit, error) 
 	// A lease from before the adoption as a copy has the original's id, under which it would fence the original's relay.
 	if !g.judge(ctx, s) || s.SchemaID != l.outbox {
 		return relaystore.Permit{}, errClosed
+	}
+	if g.reserve != nil {
+		if err := g.reserve(l, s); err != nil {
+			return relaystore.Permit{}, err
+		}
 	}
 	if s.Unadopted != "" {
 		g.cfg.Logger.Warn("relay: publishing although the database is not adopted, since its original's Kafka is another cluster", "next_step", s.Command("adopt"))

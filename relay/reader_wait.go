@@ -74,7 +74,7 @@ func (r *reader) sleep(ctx context.Context) relaystore.LockAction {
 	case <-slowPoll:
 		return relaystore.LeaveLock
 	}
-	if time.Since(r.foundAt) < awakeFor || r.throttle.Overloaded() {
+	if quiet := time.Since(r.foundAt); quiet < awakeFor || quiet < time.Second && r.throttle.Overloaded() {
 		return relaystore.ReleaseLock
 	}
 	return relaystore.LeaveLock

@@ -326,7 +326,9 @@ func (m *model) step(faulty bool) {
 	case n < 68:
 		m.route()
 	case n < 73:
-		m.maintain()
+		if m.maintain(); m.seed%3 == 0 { // as in a fleet
+			m.planner.SetShare(4 + m.random.IntN(60))
+		}
 	case n < 78:
 		m.now = m.now.Add(time.Duration(m.random.IntN(150)) * time.Millisecond)
 	case n < 81:

@@ -17,7 +17,7 @@ func (p *Planner) SetShare(share int) {
 	p.limits.PageBytes = min(whole.PageBytes, share/4*3)
 	p.limits.Window = min(whole.Window, share-p.limits.PageBytes)
 	p.limits.MaxWindow = min(whole.MaxWindow, share-p.limits.PageBytes)
-	p.limits.UnwrittenRows = min(whole.UnwrittenRows, share/receiptBytes)
+	p.limits.UnwrittenRows = min(whole.UnwrittenRows, max(share/receiptBytes, 1))
 }
 
 // receiptBytes is about what a row costs between its acknowledgement and its delete.
