@@ -80,6 +80,8 @@ func (openFunc) Close()                         {}
 // A running relay.
 type running struct {
 	*relay.Relay
+	// Run and probes are the Relay's, or those of the Fleet in its place.
+	Run    func(context.Context) error
 	probes http.Handler
 	stop   func()
 	active atomic.Bool
@@ -141,13 +143,12 @@ func (w *world) startAs(db *testenv.Database, fleet bool) *running {
 	if w.tune != nil {
 		w.tune(r.Relay)
 	}
-	run := r.Run
-	if r.probes = r.Probes(); fleet {
+	if r.Run, r.probes = r.Relay.Run, r.Probes(); fleet {
 		f, err := r.AsFleet()
 		testenv.Must(w.t, err)
-		run, r.probes = f.Run, f.Probes()
+		r.Run, r.probes = f.Run, f.Probes()
 	}
-	r.stop = testenv.Go(w.t, run)
+	r.stop = testenv.Go(w.t, r.Run)
 	return r
 }
 

@@ -1,9 +1,9 @@
 package relaystore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -64,7 +64,7 @@ func TryEach(ctx context.Context, db Conn, statements []string, timeout time.Dur
 		}
 	}
 	// A cancelled wait for a standby ends as if it had succeeded.
-	if err := errors.Join(err, rows.Err(), ctx.Err()); err != nil {
+	if err := cmp.Or(err, rows.Err(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	var texts []string
