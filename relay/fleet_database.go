@@ -161,10 +161,10 @@ func (d *database) work(ctx context.Context, r *round) {
 		asked, err = true, d.ping(ctx)
 	}
 	if err == nil && asked && !d.settingsChecked {
-		d.settingsChecked = nil == d.call(ctx, func(ctx context.Context, c *connection) error {
+		d.settingsChecked = d.call(ctx, func(ctx context.Context, c *connection) error {
 			pgschema.WarnIfUnfit(ctx, c, d.logger)
 			return nil
-		})
+		}) == nil
 	}
 	if ctx.Err() == nil {
 		d.report(err)
