@@ -40,6 +40,8 @@ type Registration[Tx any] struct {
 	Consumed *outbox.Consumed
 	// ID, unless nil, makes the id of such a record from what Decode returned.
 	ID func(event any) (string, error)
+	// SkipsTombstones is whether Handle does nothing for one.
+	SkipsTombstones bool
 	// Decode returns a pointer to the event.
 	Decode  func(context.Context, outbox.Codec, outbox.Envelope, []byte) (any, error)
 	Configs []Config
@@ -100,7 +102,7 @@ func HandleBatch[T, Tx any](in Inbox[Tx], t *outbox.EventType[T], h func(context
 // On is [Handle] for a handler that takes only the event. It never sees a tombstone.
 func On[T, Tx any](in Inbox[Tx], t *outbox.EventType[T], h func(context.Context, Tx, *T) error, cfg ...Config) {
 	r := registration[T, Tx](t, cfg)
-	if h != nil {
+	if r.SkipsTombstones = true; h != nil {
 		r.Handle = func(ctx context.Context, tx Tx, _ []Message, data []any) error {
 			if e, ok := data[0].(*T); ok {
 				return h(ctx, tx, e)

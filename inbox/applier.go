@@ -23,6 +23,7 @@ type applier struct {
 	runner     *runner
 	parker     *parker
 	crashes    *crashDetector
+	routes     *routes
 }
 
 // work does what the turn of j is for, with new messages. Those that it leaves unfinished need another turn.
@@ -184,11 +185,11 @@ func (a *applier) settleUnhandled(j *job, ds []*delivery) error {
 			continue
 		}
 		switch handled := d.routeKey().handledBy(elsewhere); {
-		case d.parking != nil && (handled || d.Type == "" || a.cfg.DeadLetterUnhandled):
+		case d.parking != nil && (handled || d.Type == "" || a.routes.keepsUnhandled(d.Topic)):
 			// It could not be identified, so nobody can say that it is not for this consumer.
 		case handled:
 			d.parking = &decide.Parking{Error: handedOver}
-		case a.cfg.DeadLetterUnhandled:
+		case a.routes.keepsUnhandled(d.Topic):
 			d.parking = decide.Unhandled(d.Type)
 		default:
 			a.reporter.settled(j, d, Ignored, nil)

@@ -114,7 +114,7 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 	parker := &parker{store: store, reporter: reporter, dispatcher: dispatcher, leftBehind: leftBehind, held: held, due: due,
 		deadLettersHold: !cfg.GoOnPastDeadLetters}
 	applier := &applier{cfg: cfg, store: store, faults: faults, reporter: reporter, dispatcher: dispatcher, leftBehind: leftBehind,
-		held: held, runner: runner, parker: parker, crashes: crashes}
+		held: held, runner: runner, parker: parker, crashes: crashes, routes: c.routes}
 	partitions := &partitions{consumer: c.name, cfg: cfg, log: log, store: store, faults: faults, reporter: reporter,
 		reader: reader, applier: applier, dispatcher: dispatcher, positions: positions, assigned: map[*partition]struct{}{}}
 	return &engine{

@@ -41,13 +41,18 @@ func newExtraction(cfg *Config, routes *routes) *extraction {
 }
 
 // inline reports whether call runs none of the users' code.
-func (x *extraction) inline() bool { return x.extract == nil }
+func (x *extraction) inline() bool { return x.extract == nil && !x.routes.decodesIDs }
 
-func (x *extraction) call(ctx context.Context, m *Message) error {
+func (x *extraction) call(ctx context.Context, m *Message) (err error) {
 	if x.extract == nil {
-		return ExtractPostroom(m)
+		err = ExtractPostroom(m)
+	} else {
+		err = x.extract(ctx, m)
 	}
-	return x.extract(ctx, m)
+	if err != nil {
+		return err
+	}
+	return x.routes.identify(ctx, m)
 }
 
 // run extracts some first of ds, which are of one partition, and returns the extractor's error or nil for each.

@@ -259,7 +259,7 @@ func (r *retrier) applyFirst(c *chain, j *job, ds []*delivery) (next *inboxstore
 func (r *retrier) retryUnhandled(j *job, d *delivery) (next *inboxstore.Parked, err error) {
 	elsewhere, err := r.store.Routes(j.stop)
 	// It may be ignored only if it would have been but for another replica, and if Kafka can give it again.
-	ignorable := d.row.LastError == handedOver && d.row.Attempts == 0 && d.row.Redrives == 0 && !r.cfg.DeadLetterUnhandled
+	ignorable := d.row.LastError == handedOver && d.row.Attempts == 0 && d.row.Redrives == 0 && !r.routes.keepsUnhandled(d.Topic)
 	if err == nil && ignorable {
 		ignorable, err = r.store.HasPosition(j.stop, d.Topic, d.Partition)
 	}

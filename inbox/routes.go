@@ -14,6 +14,7 @@ import (
 
 	"github.com/postroom/postroom/inbox/internal/schedule"
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 type routeKey struct{ topic, eventType string }
@@ -27,6 +28,9 @@ func (k routeKey) fitting() [4]routeKey {
 
 // handledBy reports whether one of the named routes fits.
 func (k routeKey) handledBy(names []string) bool {
+	if k.eventType == "" && slices.Contains(names, routeKey{k.topic, wire.Untyped}.String()) {
+		return true // a consumed event's handler may know it
+	}
 	for _, fit := range k.fitting() {
 		if slices.Contains(names, fit.String()) {
 			return true
@@ -62,7 +66,9 @@ type route struct {
 	many func(context.Context, pgtx.Tx, []Message) error
 	// decoder is nil if payloads are compared as they are.
 	decoder *decoder
-	group   schedule.Group
+	// consumed is nil unless it handles another team's event.
+	consumed *consumed
+	group    schedule.Group
 	// applied counts the messages that it has applied.
 	applied atomic.Int64
 }
@@ -79,6 +85,10 @@ type routes struct {
 	byKey   map[routeKey]*route
 	names   []string
 	topics  []string
+	// consumed holds by topic the routes of other teams' events. It is frozen with the rest.
+	consumed map[string][]*route
+	// decodesIDs is set if one of those makes ids from payloads.
+	decodesIDs bool
 }
 
 func (rs *routes) add(r *route) {
@@ -99,6 +109,9 @@ func (rs *routes) add(r *route) {
 	default:
 		r.id, r.group = len(rs.byKey)+1, rs.groupFor(r)
 		rs.byKey[key], rs.names = r, append(rs.names, key.String())
+		if r.consumed != nil {
+			rs.addConsumed(r)
+		}
 		if r.version > 1 {
 			rs.names = append(rs.names, key.String()+versionMark+strconv.Itoa(r.version))
 		}

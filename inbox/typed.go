@@ -37,7 +37,7 @@ func (in *Of[Tx]) Register(r event.Registration[Tx]) {
 		in.engine.routes.refuse(err)
 		return
 	}
-	added := &route{version: r.Version, Route: Route{
+	added := &route{version: r.Version, consumed: t.consumed(), Route: Route{
 		Topic: r.Topic, Type: r.Type,
 		Retry: t.cfg.Retry, Timeout: t.cfg.Timeout, Retention: t.cfg.Retention, BatchSize: t.cfg.BatchSize,
 	}}

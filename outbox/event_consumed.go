@@ -11,12 +11,14 @@ type Consumed struct {
 	TypeField string
 	// SharesTopic is set if the topic has other events, and nothing to tell them apart by.
 	SharesTopic bool
+	// DeadLetterUnhandled is inbox.Config.DeadLetterUnhandled for this topic. It is set where the event's name is a guess.
+	DeadLetterUnhandled bool
 }
 
-// MessageID returns the id that the declaration gives event.
+// MessageID returns the id of a consumed event whose record has none. It has the topic, since two teams may use one name.
 func (t *EventType[T]) MessageID(event *T) (string, error) {
 	if t.ID == nil {
 		return "", fmt.Errorf("%s declares no id", t.Name)
 	}
-	return makeID(t.Name, t.ID(event), false)
+	return makeID(t.Topic+":"+t.Name, t.ID(event), false)
 }

@@ -94,8 +94,8 @@ func comment(g *jen.Group, paragraphs ...string) {
 func (w *writer) writeConstants() {
 	w.doc("The events' names on the wire.")
 	w.Const().DefsFunc(func(g *jen.Group) {
-		for _, e := range w.pkg.Events {
-			if e.Next == nil {
+		for i, e := range w.pkg.Events {
+			if i == 0 || w.pkg.Events[i-1].Name != e.Name {
 				g.Id(w.constants[e.Name]).Op("=").Lit(e.Name)
 			}
 		}

@@ -48,6 +48,9 @@ func (w *writer) consumed(e *model.Event) jen.Code {
 		case w.pkg.SharesTopic(e):
 			g.Id("SharesTopic").Op(":").True()
 		}
+		if e.DeadLetterUnhandled {
+			g.Id("DeadLetterUnhandled").Op(":").True()
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package code
 
 import (
 	"go/token"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -100,7 +101,7 @@ func camelNames(wire []string) map[string]string {
 
 func camel(ascii string) string {
 	var b strings.Builder
-	for word := range strings.FieldsFuncSeq(ascii, func(r rune) bool { return strings.ContainsRune("._-", r) }) {
+	for word := range strings.FieldsFuncSeq(ascii, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 		b.WriteString(strings.ToUpper(word[:1]) + word[1:])
 	}
 	return b.String()
@@ -151,7 +152,7 @@ func chooseNames(s *scope) *names {
 			wire = append(wire, e.Name)
 		}
 	}
-	constants, topics := camelNames(wire), camelNames(s.pkg.Topics())
+	constants, topics := camelNames(slices.Compact(wire)), camelNames(s.pkg.Topics())
 	for _, e := range s.pkg.Events {
 		base, pos, en := exported(e.Type.Name()), e.Type.Pos(), n.events[e]
 		if !e.Consumed {
@@ -159,7 +160,9 @@ func chooseNames(s *scope) *names {
 		}
 		if e.Next == nil {
 			en.handleBatch = s.take("", "Handle"+base+"Batch", pos)
-			n.constants[e.Name] = s.take("", "Event"+constants[e.Name], pos)
+			if n.constants[e.Name] == "" {
+				n.constants[e.Name] = s.take("", "Event"+constants[e.Name], pos)
+			}
 		}
 		if _, ok := n.topics[e.Topic]; !ok {
 			topic := topics[e.Topic]

@@ -136,7 +136,7 @@ func (s *Snapshot) without(pkg *model.Package) []RemovedEvent {
 		return nil
 	}
 	declared := map[versioned]bool{}
-	for _, e := range pkg.Events {
+	for _, e := range pkg.Published().Events {
 		declared[versioned{e.Name, e.Version}] = true
 	}
 	all := slices.Clone(s.Removed)

@@ -54,13 +54,17 @@ func (s *Snapshot) Breaks(pkg *model.Package) []Break {
 	g := &guard{old: s, pkg: pkg}
 	now, newest, known := map[versioned]*model.Event{}, map[string]*model.Event{}, map[versioned]bool{}
 	for _, e := range pkg.Events {
-		now[versioned{e.Name, e.Version}], newest[e.Name] = e, e
+		if own := newest[e.Name]; !e.Consumed || own == nil || own.Consumed {
+			now[versioned{e.Name, e.Version}], newest[e.Name] = e, e
+		}
 	}
 	for _, old := range s.Events {
+		if old.Consumed {
+			g.consumed(old)
+			continue
+		}
 		known[versioned{old.Name, old.Version}] = true
 		switch e := now[versioned{old.Name, old.Version}]; {
-		case old.Consumed:
-			g.consumed(old, e)
 		case e == nil && !pkg.Partial:
 			g.removed(old, newest[old.Name])
 		case e != nil && !e.Faulty:
@@ -135,11 +139,14 @@ func (g *guard) event(old Event, oldTypes shape.Defs, e *model.Event, next int) 
 	}
 }
 
-// consumed lets another team's event change or go, but keeps the ids that the inbox has recorded for it. e may be nil.
-func (g *guard) consumed(old Event, e *model.Event) {
-	if e != nil && !e.Faulty && old.ID != nil && !slices.Equal(old.ID, partsOf(e.ID)) {
-		g.add(e.OptionPos("id"), IDChanged, "restore it", "the id of %s v%d was %s and is %s, %s",
-			e.Name, e.Version, describe(old.ID), describe(partsOf(e.ID)), idEffect)
+// consumed lets another team's event change or go, but keeps the ids that the inbox has recorded for it.
+func (g *guard) consumed(old Event) {
+	for _, e := range g.pkg.Events {
+		same := e.Name == old.Name && e.Version == old.Version && e.Topic == old.Topic
+		if same && !e.Faulty && old.ID != nil && !slices.Equal(old.ID, partsOf(e.ID)) {
+			g.add(e.OptionPos("id"), IDChanged, "restore it", "the id of %s v%d was %s and is %s, %s",
+				e.Name, e.Version, describe(old.ID), describe(partsOf(e.ID)), idEffect)
+		}
 	}
 }
 

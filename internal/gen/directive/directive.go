@@ -32,7 +32,7 @@ var optionsOf = map[string][]string{
 const Consumed = "consumed"
 
 // consumedOptions are known beside optionsOf[Event]. Package model refuses them without [Consumed].
-var consumedOptions = []string{"type-header", "type-field"}
+var consumedOptions = []string{"type-header", "type-field", "unhandled"}
 
 // A Directive is one comment line that speaks to the generator.
 type Directive struct {

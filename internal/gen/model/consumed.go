@@ -1,10 +1,26 @@
 package model
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/postroom/postroom/internal/gen/shape"
 )
+
+var consumedName = regexp.MustCompile(`^[!#-~]([ !#-~]*[!#-~])?$`)
+
+// ValidConsumedName reports whether name can be that of another team's event: printable ASCII without a double quote.
+func ValidConsumedName(name string) bool {
+	return len(name) <= maxName && consumedName.MatchString(name)
+}
+
+// Scope is the topic of a consumed event, since other teams may use one name on several. The package's own have "".
+func (e *Event) Scope() string {
+	if e.Consumed {
+		return e.Topic
+	}
+	return ""
+}
 
 // Published returns p without the events that it only consumes.
 func (p *Package) Published() *Package {
@@ -28,9 +44,14 @@ func (p *Package) SharesTopic(e *Event) bool {
 func (b *builder) readConsumed(e *Event) {
 	options := e.Directive.Options
 	e.Consumed, e.TypeHeader, e.TypeField = e.Directive.Consumed, options["type-header"].Text, options["type-field"].Text
-	for _, name := range []string{"type-header", "type-field"} {
+	for _, name := range []string{"type-header", "type-field", "unhandled"} {
 		if v, ok := options[name]; ok && !e.Consumed {
 			b.problems.Errorf(v.Pos, "%s is for another team's event; add the word consumed, or remove the option", name)
+		}
+	}
+	if v, ok := options["unhandled"]; ok {
+		if e.DeadLetterUnhandled = v.Text == "dead"; !e.DeadLetterUnhandled {
+			b.problems.Errorf(v.Pos, "unhandled takes only the value dead; leave it out to ignore the topic's other types")
 		}
 	}
 	if e.TypeHeader != "" && e.TypeField != "" {
@@ -38,10 +59,12 @@ func (b *builder) readConsumed(e *Event) {
 	}
 }
 
+// checkConsumed finds an event that is both the package's own and another team's.
 func (b *builder) checkConsumed() {
 	for _, e := range b.Events {
-		if old := e.Previous; old != nil && old.Consumed != e.Consumed && !old.Faulty && !e.Faulty {
-			b.problems.Errorf(e.Directive.Pos, "only one of %s v%d and v%d is consumed; give the word to all versions or to none", e.Name, old.Version, e.Version)
+		own := func(o *Event) bool { return !o.Consumed && !o.Faulty && o.Name == e.Name && o.Topic == e.Topic }
+		if e.Consumed && !e.Faulty && slices.ContainsFunc(b.Events, own) {
+			b.problems.Errorf(e.Directive.Pos, "%s on topic %s is also declared as this package's own; give the word consumed to all its versions or to none", e.Name, e.Topic)
 		}
 	}
 }

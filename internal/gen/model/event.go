@@ -32,6 +32,7 @@ func (b *builder) event(site directive.Site) *Event {
 	switch {
 	case e.Name == "":
 		b.problems.Errorf(site.Pos, "the event has no name; write it first, as in //outbox:event order.placed topic=orders")
+	case site.Consumed && ValidConsumedName(e.Name) && e.Name != wire.Untyped:
 	case !validName.MatchString(e.Name) || len(e.Name) > maxName:
 		b.problems.Errorf(site.Arg.Pos, "%q cannot be an event's name; use up to %d of a-z, A-Z, 0-9, '.', '_' and '-'", e.Name, maxName)
 	case e.Name == wire.Untyped:

@@ -47,7 +47,9 @@ type Event struct {
 	Consumed bool
 	// TypeHeader or TypeField says where a consumed event's records have their type.
 	TypeHeader, TypeField string
-	Schema                Schema
+	// DeadLetterUnhandled is set if other types on a consumed event's topic must not be ignored.
+	DeadLetterUnhandled bool
+	Schema              Schema
 	// NoCopy is set if the type holds a lock, as Protobuf's do, and so is passed by pointer.
 	NoCopy bool
 	// Previous and Next are the neighbouring versions, and Upgrade leads here from Previous.
@@ -123,7 +125,7 @@ func Build(src *source.Package, problems *diag.List) *Package {
 		}
 	}
 	slices.SortStableFunc(b.Events, func(x, y *Event) int {
-		return cmp.Or(strings.Compare(x.Name, y.Name), cmp.Compare(x.Version, y.Version))
+		return cmp.Or(strings.Compare(x.Name, y.Name), strings.Compare(x.Scope(), y.Scope()), cmp.Compare(x.Version, y.Version))
 	})
 	for _, e := range b.Events {
 		before := problems.Errors()

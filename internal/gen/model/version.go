@@ -21,7 +21,7 @@ func (b *builder) linkVersions() {
 	for i := 1; i < len(b.Events); i++ {
 		old, e := b.Events[i-1], b.Events[i]
 		switch {
-		case old.Name != e.Name:
+		case old.Name != e.Name || old.Scope() != e.Scope():
 		case old.Version == e.Version:
 			at := old.Directive.Pos
 			b.problems.Errorf(e.Directive.Pos, "%s v%d is already declared by %s at %s:%d; give this one another name or version",
