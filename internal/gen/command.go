@@ -15,6 +15,7 @@ const usage = `outboxgen turns event declarations into typed publishers and hand
 Usage:
   outboxgen [--accept-breaking] [packages]   generate
   outboxgen check [packages]                 write nothing; fail on a problem or on stale output
+  outboxgen import FILE                      write types for another team's events; see outboxgen import --help
 
 Packages are patterns such as ./events or ./... and default to the current folder.
 Add the tool to your module with:
@@ -32,6 +33,7 @@ Declare an event, then run go generate:
 Directives:
   //outbox:event NAME topic=T [key=FIELDS] [id=FIELDS] [version=N] [content-type=MEDIA]
                  [schema=avro|json|protobuf|FILE] [key-schema=avro|json|FILE] [record=NAME]
+  //outbox:event NAME topic=T consumed [id=FIELDS] [type-header=H | type-field=F] [unhandled=dead]
   //outbox:upgrade                 on a function from one version of an event to the next
   //outbox:schema {JSON Schema}    on a type or field that has its own MarshalJSON
   //outbox:roundtrip              on a type or field that you know to survive JSON, where outboxgen cannot tell
@@ -53,6 +55,9 @@ Exit status: 0 on success, 1 on failure (no file is changed), 2 on a wrong call.
 
 // Main runs the command in dir, which is absolute, and returns its exit status.
 func Main(ctx context.Context, dir string, args []string, stdout, stderr io.Writer) int {
+	if len(args) > 0 && args[0] == "import" {
+		return importMain(ctx, dir, args[1:], stdout, stderr)
+	}
 	cfg, err := parseArgs(args)
 	if errors.Is(err, flag.ErrHelp) {
 		_, _ = io.WriteString(stdout, usage)
