@@ -207,7 +207,7 @@ func (im *importer) chooseTypes(events []*event) {
 			fixed = valueOf(e.members, member)
 		}
 		e.guessed = e.given(im.Types) == "" && fixed == ""
-		e.typeName = cmp.Or(e.given(im.Types), fixed, e.record, e.name, e.names[0])
+		e.typeName = cmp.Or(e.given(im.Types), fixed, e.guess())
 	}
 	for _, e := range events {
 		if !e.chosen {
@@ -229,6 +229,16 @@ func (im *importer) chooseTypes(events []*event) {
 			im.problems.Notef(e.channel.at.Pos, "this channel has several messages, and a record without a %s header will be a dead letter; %s", wire.Type, wayOut)
 		}
 	}
+}
+
+// guess returns the type that the records of e most likely carry. A title in another script gives way to the file's name.
+func (e *event) guess() string {
+	for _, name := range slices.Concat([]string{e.record, e.name}, e.names) {
+		if model.ValidConsumedName(name) {
+			return name
+		}
+	}
+	return StemOf(e.at.Pos.Filename)
 }
 
 // readConstants reports nothing of a message that was not chosen.

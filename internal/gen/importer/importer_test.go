@@ -188,6 +188,12 @@ func TestFaultyFiles_AreRefusedWithinBounds(t *testing.T) {
 	}
 }
 
+func TestTitle_NeedNotBeAValidType(t *testing.T) {
+	if _, got := run(t, onTopic, file("paid.json", `{"title": "Größe", "type": "object"}`)); !strings.Contains(got, "event paid topic=t consumed unhandled=dead\ntype Größe ") {
+		t.Error(got)
+	}
+}
+
 func TestGoName(t *testing.T) {
 	for from, want := range map[string]string{
 		"order_id": "OrderID", "userIDs": "UserIDs", "HTTPStatus": "HTTPStatus", "CARD_EXPIRED": "CardExpired", "x-api-url": "XAPIURL",
