@@ -220,7 +220,7 @@ func Folded(findings []admin.Finding) (kept []admin.Finding) {
 		return f.Check + Shape(strings.ReplaceAll(f.Text, cmp.Or(f.Name, "\x00"), ""), "")
 	}) {
 		if len(g) > Few {
-			g[0].Text += " So too for " + Count(len(g)-1, "other") + "; --json has all."
+			g[0].Text += " (So too for " + Count(len(g)-1, "other") + "; --json has all.)"
 			g = g[:1]
 		}
 		kept = append(kept, g...)
