@@ -148,7 +148,7 @@ func (w *avroWriter) plain(ref *shape.Shape, at site) any {
 	def, _ := w.pkg.Defs.Resolve(ref)
 	s := def.Form()
 	switch f := s.Format; {
-	case f.Word == shape.AsDecimal && (s.Kind != shape.Number || def.Kind == shape.Number):
+	case f.Word == shape.AsDecimal:
 		return &avroType{Type: "bytes", LogicalType: f.Word, Precision: f.Precision, Scale: &f.Scale}
 	case s.Quoted:
 		return "string"

@@ -150,7 +150,8 @@ func checkNames(pkg *model.Package, problems *diag.List) {
 		file := strings.ToLower(e.Name)
 		if other := cmp.Or(files[file], e); other.Name != e.Name {
 			problems.Errorf(e.Directive.Arg.Pos, "%s and %s differ only in case, and so would their schemas' files; rename one", e.Name, other.Name)
-		} else if other := cmp.Or(records[e.Schema.Record], e); other.Name != e.Name {
+		}
+		if other := cmp.Or(records[e.Schema.Record], e); other.Name != e.Name {
 			problems.Errorf(e.OptionPos("record"), "%s and %s would both be the record %s; name one with record=NAME", e.Name, other.Name, e.Schema.Record)
 		}
 		records[e.Schema.Record], files[file] = e, e

@@ -53,7 +53,7 @@ func (b *Builder) constants(t *types.Named) []*types.Const {
 		}
 		slices.SortStableFunc(found, func(x, y *types.Const) int {
 			p, q := b.pkg.Position(x.Pos()), b.pkg.Position(y.Pos())
-			return cmp.Or(cmp.Compare(p.Filename, q.Filename), cmp.Compare(p.Line, q.Line))
+			return cmp.Or(cmp.Compare(p.Filename, q.Filename), cmp.Compare(p.Line, q.Line), cmp.Compare(p.Column, q.Column))
 		})
 		all = append(all, found...)
 	}
