@@ -8,6 +8,8 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+
+	"github.com/postroom/postroom/internal/gen/diag"
 )
 
 const usage = `outboxgen turns event declarations into typed publishers and handlers.
@@ -16,6 +18,7 @@ Usage:
   outboxgen [--accept-breaking] [packages]   generate
   outboxgen check [packages]                 write nothing; fail on a problem or on stale output
   outboxgen import FILE                      write types for another team's events; see outboxgen import --help
+  outboxgen registry check|register          ask a schema registry; see outboxgen registry --help
 
 Packages are patterns such as ./events or ./... and default to the current folder.
 Add the tool to your module with:
@@ -58,66 +61,82 @@ func Main(ctx context.Context, dir string, args []string, stdout, stderr io.Writ
 	if len(args) > 0 && args[0] == "import" {
 		return importMain(ctx, dir, args[1:], stdout, stderr)
 	}
+	if len(args) > 0 && args[0] == "registry" {
+		return registryMain(ctx, dir, args[1:], stdout, stderr)
+	}
 	cfg, err := parseArgs(args)
 	if errors.Is(err, flag.ErrHelp) {
 		_, _ = io.WriteString(stdout, usage)
 		return 0
 	}
-	say := func(format string, args ...any) { _, _ = fmt.Fprintf(stderr, format+"\n", args...) }
 	if err != nil {
-		say("outboxgen: %v; see outboxgen --help", err)
+		_, _ = fmt.Fprintf(stderr, "outboxgen: %v; see outboxgen --help\n", err)
 		return 2
 	}
 	cfg.Dir = dir
 	problems, err := Run(ctx, cfg)
+	return report(stderr, dir, problems, err)
+}
+
+// report prints a run's outcome, and returns its exit status.
+func report(stderr io.Writer, dir string, problems []diag.Problem, err error) int {
 	for _, p := range problems {
 		if rel, err := filepath.Rel(dir, p.Pos.Filename); err == nil && filepath.IsLocal(rel) {
 			p.Pos.Filename = rel
 		}
-		say("%s", p)
+		_, _ = fmt.Fprintln(stderr, p)
 	}
 	if err == nil {
 		return 0
 	}
 	if !errors.Is(err, ErrProblems) {
-		say("outboxgen: %v", err)
+		_, _ = fmt.Fprintln(stderr, "outboxgen:", err)
 	}
 	return 1
 }
 
-// parseArgs takes flags before or after the other arguments.
 func parseArgs(args []string) (Config, error) {
 	var cfg Config
 	flags := flag.NewFlagSet("outboxgen", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
 	flags.BoolVar(&cfg.AcceptBreaking, "accept-breaking", false, "")
-	for first := true; ; first = false {
-		if err := flags.Parse(args); err != nil {
-			return cfg, err
-		}
-		if flags.NArg() == 0 {
-			break
-		}
-		arg := flags.Arg(0)
-		args = flags.Args()[1:]
-		switch {
-		case first && arg == "check":
-			cfg.Check = true
-		case first && arg == "help":
-			return cfg, flag.ErrHelp
-		case filepath.Ext(arg) == ".go":
-			return cfg, fmt.Errorf("%s is a file; name its package, such as . or ./events", arg)
-		case !strings.ContainsAny(arg, `./\`):
-			return cfg, fmt.Errorf("unknown command %q; the one command is check, and a package is written ./%s", arg, arg)
-		default:
-			cfg.Patterns = append(cfg.Patterns, arg)
-		}
+	words, err := parseFlags(flags, args)
+	switch {
+	case err != nil:
+		return cfg, err
+	case len(words) > 0 && words[0] == "help":
+		return cfg, flag.ErrHelp
+	case len(words) > 0 && words[0] == "check":
+		cfg.Check, words = true, words[1:]
 	}
 	if cfg.Check && cfg.AcceptBreaking {
 		return cfg, errors.New("check writes nothing, so it cannot take --accept-breaking")
 	}
-	if cfg.Patterns == nil {
-		cfg.Patterns = []string{"."}
+	cfg.Patterns, err = patterns(words)
+	return cfg, err
+}
+
+// parseFlags takes flags before or after the other arguments, and returns those.
+func parseFlags(flags *flag.FlagSet, args []string) (words []string, err error) {
+	flags.SetOutput(io.Discard)
+	for {
+		if err := flags.Parse(args); err != nil || flags.NArg() == 0 {
+			return words, err
+		}
+		words, args = append(words, flags.Arg(0)), flags.Args()[1:]
 	}
-	return cfg, nil
+}
+
+func patterns(words []string) ([]string, error) {
+	for _, word := range words {
+		switch {
+		case filepath.Ext(word) == ".go":
+			return nil, fmt.Errorf("%s is a file; name its package, such as . or ./events", word)
+		case !strings.ContainsAny(word, `./\`):
+			return nil, fmt.Errorf("unknown command %q; the commands are check, import and registry, and a package is written ./%s", word, word)
+		}
+	}
+	if len(words) == 0 {
+		return []string{"."}, nil
+	}
+	return words, nil
 }

@@ -50,6 +50,7 @@ func Run(ctx context.Context, cfg Config) ([]diag.Problem, error) {
 type run struct {
 	Config
 	problems diag.List
+	packages []*model.Package
 	changes  []*file
 }
 
@@ -83,6 +84,7 @@ func (r *run) plan(src *source.Package) error {
 	before := r.problems.Errors()
 	pkg := model.Build(src, &r.problems)
 	schema.Build(pkg, &r.problems)
+	r.packages = append(r.packages, pkg)
 	goFile, snapshot, document := &file{name: source.CodeFile}, &file{name: source.ContractFile}, &file{name: source.AsyncAPIFile}
 	files := []*file{goFile, document, snapshot}
 	for _, f := range files {
