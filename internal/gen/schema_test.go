@@ -57,6 +57,7 @@ func TestSchemas_StaleFilesAreReportedAndThenRemoved(t *testing.T) {
 	m := newModule(t)
 	const value, key = "outbox_order.placed.v1.avsc", "outbox_order.placed.v1.key.avsc"
 	m.write("events.go", withOptions("schema=avro key-schema=avro"))
+	m.write("theirs.go", "package events\n\n//outbox:event ../their:event topic=theirs consumed schema=avro\ntype Theirs struct{}\n")
 	m.write("mine.v1.avsc", "not outboxgen's")
 	m.outboxgen(0)
 	m.write(key, "\uFEFF"+strings.ReplaceAll(m.read(key), "\n", "\r\n"))

@@ -147,9 +147,9 @@ func checkNames(pkg *model.Package, problems *diag.List) {
 		if e.Faulty || e.Schema.Value == nil || e.Schema.Value.File != "" {
 			continue
 		}
-		file := strings.ToLower(e.Name)
+		file := strings.ToLower(source.SchemaFile(e.Name, 1, false, true))
 		if other := cmp.Or(files[file], e); other.Name != e.Name {
-			problems.Errorf(e.Directive.Arg.Pos, "%s and %s differ only in case, and so would their schemas' files; rename one", e.Name, other.Name)
+			problems.Errorf(e.Directive.Arg.Pos, "%s and %s differ only in case or punctuation, so their schemas would share a file; rename one", e.Name, other.Name)
 		}
 		if other := cmp.Or(records[e.Schema.Record], e); other.Name != e.Name {
 			problems.Errorf(e.OptionPos("record"), "%s and %s would both be the record %s; name one with record=NAME", e.Name, other.Name, e.Schema.Record)

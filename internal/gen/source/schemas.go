@@ -6,11 +6,15 @@ import (
 	"slices"
 )
 
-var schemaFile = regexp.MustCompile(`^outbox_[A-Za-z0-9._-]+\.v[0-9]+(\.key)?\.(avsc|schema\.json)$`)
+var (
+	schemaFile = regexp.MustCompile(`^outbox_[A-Za-z0-9._-]+\.v[0-9]+(\.key)?\.(avsc|schema\.json)$`)
+	// notInFile matches what only a consumed event's name may have, such as a slash.
+	notInFile = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+)
 
 // SchemaFile returns the name of the file that holds the derived schema of an event's payload or key.
 func SchemaFile(event string, version int, isKey, isAvro bool) string {
-	name := fmt.Sprintf("outbox_%s.v%d", event, version)
+	name := fmt.Sprintf("outbox_%s.v%d", notInFile.ReplaceAllString(event, "_"), version)
 	if isKey {
 		name += ".key"
 	}
