@@ -219,10 +219,13 @@ func TestCheckChangesNothingAndRegisterIsSafeToRepeat(t *testing.T) {
 	}
 
 	f.do(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodGet {
+			return false
+		}
 		if strings.HasPrefix(r.URL.Path, "/compatibility") {
 			_, _ = w.Write([]byte(`{"is_compatible":false,"messages":["TYPE_MISMATCH"]}`))
 		} else if strings.HasSuffix(r.URL.Path, "/versions") {
-			http.Error(w, `{"error_code":409,"message":"TYPE_MISMATCH"}`, http.StatusConflict)
+			http.Error(w, `{"message":"TYPE_MISMATCH"}`, http.StatusConflict)
 		}
 		return strings.HasSuffix(r.URL.Path, "/versions")
 	})

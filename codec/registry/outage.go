@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -118,7 +119,7 @@ func classify(err error) (down bool, _ error) {
 		}
 		return false, unavailable(fmt.Errorf("%s; %w", status, errNoSuchCall))
 	case http.StatusConflict, http.StatusUnprocessableEntity:
-		if e.Method == http.MethodPost && e.ErrorCode != 0 {
+		if e.Method == http.MethodPost && json.Valid(e.Raw) && e.Message != "" { // Apicurio gives no code
 			return false, &answer{e.ErrorCode, message}
 		}
 	case http.StatusUnauthorized, http.StatusForbidden:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/sr"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -97,19 +98,20 @@ func (c *Client) place(ctx context.Context, subject string, isKey bool, o *own, 
 			return p, err
 		}
 	}
-	// Another tool may have registered it in other words. A payload's Avro schema that differs even in a default is a new version.
-	if how == findOnly || isKey || o.message != nil {
-		versions, exists, err := c.fetchSubject(ctx, subject)
-		if id, index := o.pick(versions, isKey); id != 0 {
-			p.ID, p.index = id, index
-		}
-		if err != nil || p.ID != 0 || how == findOnly {
-			return p, err
-		}
-		if isKey && exists {
-			p.Reasons = []string{movesKeys}
-			return p, nil
-		}
+	// Another tool may have registered it in other words.
+	versions, exists, err := c.fetchSubject(ctx, subject)
+	if how != findOnly && !isKey && o.message == nil { // a change of even a default is a new version
+		versions = slices.DeleteFunc(versions, func(s *schema) bool { return !sameJSON(s.text, o.text) })
+	}
+	if id, index := o.pick(versions, isKey); id != 0 {
+		p.ID, p.index = id, index
+	}
+	if err != nil || p.ID != 0 || how == findOnly {
+		return p, err
+	}
+	if isKey && exists {
+		p.Reasons = []string{movesKeys}
+		return p, nil
 	}
 	found, reasons, err := (&submission{Client: c, how: how}).submit(ctx, subject, o.ownKey)
 	if p.ID, p.Reasons = found.ID, reasons; len(p.Reasons) > 0 && !isKey && c.cfg.Subjects == ByTopic {
