@@ -63,8 +63,10 @@ func (t *Term) SaveLayouts(ctx context.Context, db Conn, layouts map[string]rela
 // Invariant KeyOrder: the newest go first, so that no message is at an earlier level than a later one if the term ends.
 const mergeQueuesSQL = noFsync + `DO $$ BEGIN PERFORM postroom.relay_check(%[1]s, true); END $$;
 WITH moved AS (
-	UPDATE postroom.held SET gate = 'topic', slot = 0 WHERE id = ANY (ARRAY(
-		SELECT id FROM postroom.held WHERE topic = %[2]s AND gate = 'partition' ORDER BY slot DESC, id DESC LIMIT %[3]d))
+	UPDATE postroom.held SET gate = 'topic', slot = 0 WHERE topic = %[2]s AND gate = 'partition' AND (slot, id) >= (
+		SELECT slot, id FROM (
+			SELECT slot, id FROM postroom.held WHERE topic = %[2]s AND gate = 'partition' ORDER BY slot DESC, id DESC LIMIT %[3]d) newest
+		ORDER BY slot, id LIMIT 1)
 	RETURNING 1)
 SELECT count(*) FROM moved`
 

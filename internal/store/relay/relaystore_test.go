@@ -196,11 +196,7 @@ func TestNoStall_ShortQueueIsReadWithoutPassingALongOne(t *testing.T) {
 		SELECT n, CASE n WHEN 9000 THEN 'key' ELSE 'topic' END, 0, now(), 0, false, 'flood', 't', 'm' FROM generate_series(1, 10000) n`)
 	term := begin(t, db)
 	db.InTx(func(tx *sqlx.Tx) error {
-		blocks := func() (n int) {
-			testenv.Must(t, tx.GetContext(t.Context(), &n, db.SQL(`SELECT sum(pg_stat_get_xact_blocks_fetched(indexrelid))
-				FROM pg_index WHERE indrelid = 'postroom.held'::regclass`)))
-			return n
-		}
+		blocks := func() int { return heldIndexBlocks(t, db, tx) }
 		for level, want := range map[relaydata.Level]string{relaydata.KeyLevel: "[0] end", relaydata.TopicLevel: "[999 1000] end"} {
 			before, from := blocks(), map[relaydata.Level]int64{relaydata.KeyLevel: -9000, relaydata.TopicLevel: 999}[level]
 			_, err := tx.ExecContext(t.Context(), db.SQL(`CLOSE ALL; UPDATE postroom.relay_token SET held_base = 9000`))
@@ -212,6 +208,49 @@ func TestNoStall_ShortQueueIsReadWithoutPassingALongOne(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func heldIndexBlocks(t *testing.T, db *testenv.Database, tx *sqlx.Tx) (n int) {
+	t.Helper()
+	testenv.Must(t, tx.GetContext(t.Context(), &n, db.SQL(`SELECT sum(pg_stat_get_xact_blocks_fetched(indexrelid))
+		FROM pg_index WHERE indrelid = 'postroom.held'::regclass`)))
+	return n
+}
+
+func TestNoStall_HeldMessagesAreFoundByIDAfterAVacuumOfTheEmptyTable(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	const fill = `INSERT INTO postroom.held (id, gate, slot, enqueued_at, refusals, refused, reason, topic, message_id)
+		SELECT n, 'topic', 0, now(), 0, false, 'flood', repeat('t', 100), 'm' FROM generate_series(1, 5000) n`
+	db.Do(`ALTER TABLE postroom.held SET (autovacuum_enabled = off);` + fill)
+	// Other tests' snapshots could keep a real vacuum from finding it empty.
+	db.Do(`UPDATE pg_class SET reltuples = 0, relpages = pg_relation_size(oid) / 8192
+		WHERE oid = 'postroom.held'::regclass OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = 'postroom.held'::regclass)`)
+	term := begin(t, db)
+	var (
+		ids []int64
+		log []relaydata.Receipt
+	)
+	for id := range int64(50) {
+		ids, log = append(ids, 1+id), append(log, relaydata.Receipt{Seq: 1 + id})
+	}
+	db.Do(`UPDATE postroom.relay_token SET held_base = 0`)
+	for _, c := range []relaystore.Changes{
+		{Moves: []relaydata.Move{{Level: relaydata.KeyLevel, Slot: 1, Held: ids}}},
+		{SentHeld: ids, LogHeld: log},
+	} {
+		db.InTx(func(tx *sqlx.Tx) error {
+			before := heldIndexBlocks(t, db, tx)
+			testenv.Must(t, term.Write(t.Context(), tx, c))
+			if n := heldIndexBlocks(t, db, tx) - before; n > 20*len(ids) {
+				t.Errorf("%d moves and %d deletes read %d blocks of indexes", len(c.Moves), len(c.SentHeld), n)
+			}
+			return nil
+		})
+	}
+	if left, logged := db.Int(`SELECT count(*) FROM postroom.held WHERE gate = 'topic'`), db.Int(`SELECT count(*) FROM postroom.sent`); left != 4950 || logged != 50 {
+		t.Errorf("%d messages are left, and %d were logged", left, logged)
+	}
 }
 
 func TestEraseLeavesNoContent(t *testing.T) {
