@@ -81,7 +81,11 @@ func (b *builder) avro() any {
 	record.Namespace, record.Doc = space, e.Doc
 	// Where versions share a subject, the registry then judges their fields and not their names.
 	for old := e.Previous; old != nil; old = old.Previous {
-		if alias := old.Schema.Record; old.Schema.Format == model.Avro && alias != "" && alias != e.Schema.Record && !slices.Contains(record.Aliases, alias) {
+		alias := old.Schema.Record
+		if oldSpace, short := split(alias); oldSpace == space {
+			alias = short // the only form that AsyncAPI's schema of Avro takes
+		}
+		if old.Schema.Format == model.Avro && alias != "" && alias != name && !slices.Contains(record.Aliases, alias) {
 			record.Aliases = append(record.Aliases, alias)
 		}
 	}

@@ -671,7 +671,7 @@ var outboxPayerJoined = outbox.EventType[PayerJoined]{
 	ContentType: "application/avro",
 	Schema: outbox.Schema{
 		Format: outbox.Avro,
-		Text:   `{"type":"record","name":"PayerJoinedV2","namespace":"payers","aliases":["payers.PayerJoined"],"fields":[{"name":"id","type":"string"},{"name":"names","type":{"type":"array","items":"string"},"default":[]}]}`,
+		Text:   `{"type":"record","name":"PayerJoinedV2","namespace":"payers","aliases":["PayerJoined"],"fields":[{"name":"id","type":"string"},{"name":"names","type":{"type":"array","items":"string"},"default":[]}]}`,
 	},
 	Key: func(e *PayerJoined) []outbox.Field {
 		return []outbox.Field{{Name: "ID", Value: e.ID}}
