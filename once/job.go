@@ -3,12 +3,14 @@ package once
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/postroom/postroom/internal/run/wait"
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/once/internal/decide"
+	"github.com/postroom/postroom/outbox"
 )
 
 // A job is what one worker, or one caller of Do, does with one row: a call, a lookup or a run of the hook.
@@ -126,11 +128,11 @@ func (j *job) runHook(ctx context.Context) error {
 	if failure == nil {
 		return nil
 	}
-	counted := ran && ctx.Err() == nil
+	counted, outage := ran && ctx.Err() == nil, errors.Is(failure, outbox.ErrUnavailable)
 	ctx, cancel := wait.Grace(ctx, recordGrace)
 	defer cancel()
 	_, err := j.update(ctx, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
-		return o.rules.HookFailed(r, j.token, failure, counted)
+		return o.rules.HookFailed(r, j.token, failure, counted && (!outage || o.rules.HookOverdue(r)))
 	}}, withoutHook)
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	oncestore "github.com/postroom/postroom/internal/store/once"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/once"
+	"github.com/postroom/postroom/outbox"
 )
 
 func accepting(f ...provider.Fault) provider.Config {
@@ -192,6 +193,20 @@ func TestEffectOnce_FailingHookLosesNoResult(t *testing.T) {
 	if res := p.done(); res.Value != "receipt ch_000001" {
 		t.Errorf("got %+v", res)
 	}
+}
+
+func TestOutage_CostsAHookNoRuns(t *testing.T) {
+	w := newWorld(t, faults())
+	var runs atomic.Int32
+	p := w.process(spec{EscalateAfter: time.Hour, OnResult: func(ctx context.Context, tx *sqlx.Tx, o once.Outcome[payment, string]) error {
+		if runs.Add(1) <= 15 {
+			return outbox.ErrUnavailable
+		}
+		return w.notify(ctx, tx, o)
+	}})
+	p.run()
+	p.submit(key, pay)
+	w.rests(paidOnce)
 }
 
 func TestNoSilence_FailureThatNobodyHears(t *testing.T) {

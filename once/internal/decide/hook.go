@@ -16,7 +16,7 @@ func (u Rules) takeHook(r *row, token string) Job {
 	case !r.HookDue || r.Attention == state.OperationHookFailed:
 	case !u.HasHook && !r.Hooked:
 		r.HookDue = false
-	case !u.HasHook && r.Now.Sub(r.ChangedAt) < u.EscalateAfter:
+	case !u.HasHook && !u.HookOverdue(r):
 		// In a rolling deploy a newer replica has the hook. The row stays due to whichever looks next.
 		r.NextAt = r.Now.Add(min(max(r.Now.Sub(r.ChangedAt)/4, 10*time.Millisecond), 5*time.Second))
 	case !u.HasHook || r.Checks >= maxHookRuns:
@@ -31,6 +31,9 @@ func (u Rules) takeHook(r *row, token string) Job {
 	return NoJob
 }
 
+// HookOverdue reports whether the result has waited too long for a replica with the hook, or for the end of an outage.
+func (u Rules) HookOverdue(r *row) bool { return r.Now.Sub(r.ChangedAt) >= u.EscalateAfter }
+
 // StartHook reports whether the [HookJob] under token is still to be done, and marks it as done.
 func StartHook(r *row, token string) bool {
 	mine := r.Token == token && r.HookDue
@@ -39,7 +42,7 @@ func StartHook(r *row, token string) bool {
 }
 
 // HookFailed schedules the next run after a [HookJob] that failed, and reports whether to save the row.
-// A run that is not counted never began, or was cut short by a shutdown.
+// A run that is not counted never began, or was cut short by a shutdown or an outage.
 func (u Rules) HookFailed(r *row, token string, failure error, counted bool) (save bool) {
 	if r.Token != token {
 		return false
