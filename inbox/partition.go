@@ -252,7 +252,9 @@ func (p *partition) read(ctx context.Context, records []transport.Record) (ds []
 			d.Replay = true
 		}
 	}
-	p.all.cfg.place(ds...)
+	if err := p.all.cfg.place(ctx, p.all.faults, ds...); err != nil {
+		return nil, records, err
+	}
 	return ds, unread, err
 }
 

@@ -97,7 +97,9 @@ func (e *engine) settleInTerm(j *job, r Record) error {
 
 func (e *engine) settleOne(j *job, d *delivery) error {
 	ds := []*delivery{d}
-	e.cfg.place(d)
+	if err := e.cfg.place(j.stop, e.faults, d); err != nil {
+		return err
+	}
 	// Every shard reads a record, but only one gets a call.
 	if j.called && d.elsewhere() {
 		return fmt.Errorf("%w, %s", ErrOtherShard, d.shard.other)
@@ -190,7 +192,9 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 		return false, fmt.Errorf("claim: %w", err)
 	}
 	fail := func(err error) (bool, error) { return false, fmt.Errorf("claim %q: %w", d.ID, err) }
-	if e.cfg.place(d); d.elsewhere() {
+	if err := e.cfg.place(ctx, e.faults, d); err != nil {
+		return fail(err)
+	} else if d.elsewhere() {
 		return false, nil
 	} else if d.shard.err != nil {
 		return fail(fmt.Errorf("find its shard: %w", guard.Redact(d.shard.err)))

@@ -188,7 +188,9 @@ func (r *retrier) read(j *job, row *inboxstore.Parked) (*delivery, error) {
 	}
 	notes.Of(&d.Message).Since = row.Since
 	r.terms.judgeAsOfRecentLoss(d, row.Since)
-	r.cfg.place(d)
+	if err := r.cfg.place(j.stop, r.faults, d); err != nil {
+		return nil, err
+	}
 	return d, nil
 }
 

@@ -25,7 +25,8 @@ type Shard struct {
 	// All names every shard, this one too.
 	All []string
 	// Of returns the name of a message's shard, and must give every shard the same answer. It is called concurrently
-	// for each record, before any decoding, and must not block.
+	// for each record, before any decoding, and must not block. If it takes longer than [Config.Timeout], the consumer
+	// reports an outage, and the messages wait for its answer.
 	//
 	// An error, a panic or a name that is not in All counts as a failure of the message's handler, in every shard.
 	// When a retry or a redrive gets an answer, the message's shard applies it and the others drop it.
@@ -80,12 +81,39 @@ type placement struct {
 	err     error
 }
 
-// place finds the shards of ds. One that Of fails on gets a parking, if it has a handler here and none yet.
-func (c *Config) place(ds ...*delivery) {
-	s := &c.Shard
-	if s.Of == nil {
-		return
+// place finds the shards of ds, however long [Shard.Of] takes, since no guess is safe. It fails only if ctx ends
+// while Of hangs. Then ds may still be written to, and must be dropped.
+func (c *Config) place(ctx context.Context, fs *faults, ds ...*delivery) error {
+	if c.Shard.Of == nil || len(ds) == 0 {
+		return nil
 	}
+	topic, done := ds[0].raw.Topic, make(chan struct{})
+	go func() {
+		defer close(done)
+		c.askShards(ds)
+	}()
+	for overdue := time.After(c.Timeout); ; {
+		select {
+		case <-done:
+			return nil
+		case <-overdue:
+			end := fs.hold(&fault{outage: true, part: "Shard.Of",
+				text: fmt.Sprintf("messages of topic %s wait, since Shard.Of has not returned in %v; it must not block", topic, c.Timeout)})
+			defer end() // the timer fires once
+		case <-ctx.Done():
+			select {
+			case <-done:
+				return nil
+			case <-time.After(stuckAfter):
+				return fmt.Errorf("Shard.Of has not returned: %w", ctx.Err())
+			}
+		}
+	}
+}
+
+// askShards gives a parking to a message that Of fails on, if it has a handler here and none yet.
+func (c *Config) askShards(ds []*delivery) {
+	s := &c.Shard
 	guard.Each("Shard.Of", len(ds), func(i int) error {
 		d := ds[i]
 		// A guess from a record that was half read could leave its only dead letter in the wrong shard.

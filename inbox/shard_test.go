@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -139,6 +140,28 @@ func TestKeyOrder_AMovedKeyWaitsOnlyInItsOwnShard(t *testing.T) {
 	testenv.Eventually(t, "the other shard's moved key to be passed", func() bool { return w.log.offset(1) == 1 })
 	release()
 	w.wantEffects("e1", "e2")
+}
+
+func TestNoSilence_AShardMapThatHangs(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	answer := make(chan struct{})
+	release := sync.OnceFunc(func() { close(answer) })
+	defer release()
+	shard := inbox.Shard{Name: "e", All: []string{"e"}, Of: func(inbox.Message) (string, error) {
+		<-answer
+		return "e", nil
+	}}
+	w.log.send(record("m", "e", ""))
+	stop := w.run(w.inbox(inbox.Config{Shard: shard, Timeout: 100 * time.Millisecond}, nil))
+	w.awaitFault("Shard.Of has not returned")
+	stop()
+	w.nothingParked()
+
+	release()
+	w.run(w.inbox(inbox.Config{Shard: shard}, nil))
+	w.drain()
+	w.wantEffects("m")
 }
 
 func TestShard_OneRecordAtATime(t *testing.T) {
