@@ -133,6 +133,9 @@ func (a *App) WithUnsearchedFleet(k *KafkaFlags, do func(*Fleet) error) (err err
 // WithFleet calls do with every outbox. k may be nil.
 func (a *App) WithFleet(ctx context.Context, k *KafkaFlags, do func(*Fleet) error) error {
 	return a.WithUnsearchedFleet(k, func(f *Fleet) error {
+		if err := f.refuseMistyped(ctx); err != nil {
+			return err
+		}
 		a.search(ctx, f)
 		return do(f)
 	})
@@ -146,9 +149,19 @@ func (f *Fleet) CheckPicked(ctx context.Context) error {
 	}
 	found, err := pgschema.Find(ctx, f.pools[e.DB], e.Schema)
 	if err == nil && len(found) == 0 {
-		return Usagef("there is no outbox %s; create schema %s first", e.Name, e.Schema)
+		return Usagef("there is no outbox %s, since its database has no schema %s; check the name, or create the schema first", e.Name, e.Schema)
 	}
 	return err
+}
+
+// refuseMistyped is [Fleet.CheckPicked] for any command. It leaves a database that is down or slow for that to report.
+func (f *Fleet) refuseMistyped(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	if err := f.CheckPicked(ctx); errors.As(err, new(usageError)) {
+		return err
+	}
+	return nil
 }
 
 // search finds the schemas of f's patterns, and warns of a pattern that finds none.
@@ -185,6 +198,9 @@ func (a *App) WithAdmin(k *KafkaFlags, do func(*admin.Admin) error) error {
 	return a.WithUnsearchedFleet(k, func(f *Fleet) error {
 		one, err := f.One()
 		if err != nil {
+			return err
+		}
+		if err := f.refuseMistyped(context.Background()); err != nil {
 			return err
 		}
 		return Explained(one, do(one), "")

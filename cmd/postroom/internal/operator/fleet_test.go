@@ -34,7 +34,9 @@ func TestALongListIsSummarised(t *testing.T) {
 	sh.Run(0, "In 1 outbox (eu."+p+"_a), the schema is not installed", "migrate", "up", "--dry-run")
 	sh.Run(0, "Migrated 1 outbox: eu."+p+"_a", "migrate", "up")
 	sh.Run(0, `GRANT USAGE ON SCHEMA "`+p+`_a"`, "migrate", "grants", "app", "--for", "relay", "--database", "eu")
-	sh.Run(2, "there is no outbox", "migrate", "up", "--database", "eu."+p+"_typo")
+	for _, command := range []string{"migrate up", "status", "doctor", "list", "pause topic orders --why x"} {
+		sh.Run(2, "has no schema "+p+"_typo", append(strings.Fields(command), "--database", "eu."+p+"_typo")...)
+	}
 	sh.Run(2, "another of the 11 entries", "migrate", "down", "--force")
 	sh.Run(2, "--database eu.SCHEMA", "migrate", "down", "--force", "--database", "eu")
 	sh.Run(0, "Schema "+db.Schema+" is up to date", "migrate", "status", "--database-url", db.URL, "--schema", db.Schema) // a flag sets the variable's file aside
