@@ -181,7 +181,9 @@ func (w *Alerter) link(page string, query url.Values) string {
 	if w.console == nil {
 		return ""
 	}
-	query.Set("database", w.admin.name)
+	if !query.Has("database") {
+		query.Set("database", w.admin.name)
+	}
 	u := w.console.JoinPath(page)
 	u.RawQuery = query.Encode()
 	return u.String()

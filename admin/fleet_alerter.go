@@ -146,7 +146,7 @@ func (w *FleetAlerter) tellDown(ctx context.Context, d *alertedDatabase, f Failu
 		ID: uuid.NewSHA1(uuid.Nil, fmt.Append(nil, f.Name, d.downDue.UnixNano())).String(), At: d.downDue.UTC(),
 		Database: f.Name, Kind: Kind(kindDatabase), Name: f.Name, Reason: "down", Count: 1, Open: 1, Cases: []AlertCase{},
 		Summary: text.Printable(fmt.Sprintf("%s: %s It has been so since %s, and its cases get no alerts meanwhile.", f.Name, f.Finding.Text, d.downSince.UTC().Format(time.RFC3339))),
-		Advice:  f.Finding.Fix, Link: one.link("", url.Values{}),
+		Advice:  f.Finding.Fix, Link: one.link("", url.Values{"database": {f.Name}}),
 	}
 	if err := one.call(ctx, alert); err != nil {
 		one.log.ErrorContext(ctx, "an alert was not delivered, and will be sent again; check its receiver", "alert", alert.ID, "reason", alert.Reason, "error", err)

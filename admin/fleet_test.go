@@ -185,3 +185,20 @@ func made[T any](v T, err error) func(testing.TB) T {
 		return v
 	}
 }
+
+func TestFleetAlerter_ADownDatabaseNamesNoOneSchema(t *testing.T) {
+	t.Parallel()
+	db := testenv.DB(t)
+	far, proxy := db.Proxied()
+	fleet := made(admin.NewFleet([]admin.FleetEntry{{Name: "eu", Schema: db.Schema + "*", DB: far.DB}}, admin.FleetConfig{Logger: testenv.Logger(t)}))(t)
+	fleet.Search(t.Context())
+	equal(t, "outboxes", namesOf(fleet.Members()), []string{"eu." + db.Schema})
+	proxy.Down()
+	alerts := make(chan admin.Alert, 100)
+	testenv.Go(t, made(admin.NewFleetAlerter(fleet, func(_ context.Context, a admin.Alert) error { alerts <- a; return nil },
+		admin.AlertConfig{PollInterval: 10 * time.Millisecond, QuietTime: time.Second, ConsoleURL: "https://ops.test/", Logger: testenv.Logger(t)}))(t).Run)
+	a := testenv.Receive(t, "an alert", alerts)
+	if a.Link != "https://ops.test/?database=eu" || strings.Contains(a.Summary+a.Advice, db.Schema) {
+		t.Errorf("the alert is %+v", a)
+	}
+}
