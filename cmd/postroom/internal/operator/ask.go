@@ -93,7 +93,7 @@ func (q question[T]) put(ctx context.Context, a *app, f *cli.Fleet, members []*a
 			all.Errors = append(all.Errors, databaseError{one.Name(), answer.Err.Error()})
 		default:
 			all.Databases = append(all.Databases, answer.Value)
-			all.rows = append(all.rows, render.Row[T]{Name: render.When(several, one.Name()), Schema: one.Schema(), Value: answer.Value})
+			all.rows = append(all.rows, render.Row[T]{Name: render.When(several, one.Name()), Entry: one.Entry(), Schema: one.Schema(), Value: answer.Value})
 		}
 	}
 	if failures := admin.Failures(got, unsearched...); several {
@@ -141,8 +141,8 @@ func (a *app) describe(f *cli.Fleet, failures []admin.Failure) error {
 		if advice := first.Finding; advice.Check != "request" && !errors.Is(first.Err, context.Canceled) && (!first.Down || !advised[advice.Fix]) {
 			advised[advice.Fix] = true
 			step := cli.Addressed(advice.Fix, first.Name, "")
-			if len(g) > 1 {
-				step = render.ForAll(advice.Fix, first.Name)
+			if one := f.Member(first.Name); len(g) > 1 && one != nil {
+				step = render.ForAll(advice.Fix, first.Name, one.Entry())
 			}
 			lines = append(lines, errors.New(advice.Text+" "+step))
 		}

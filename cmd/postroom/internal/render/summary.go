@@ -19,8 +19,8 @@ const (
 
 // A Row is one outbox's answer.
 type Row[T any] struct {
-	Name, Schema string
-	Value        T
+	Name, Entry, Schema string
+	Value               T
 }
 
 // Outboxes writes a number of them.
@@ -68,11 +68,15 @@ var (
 	schemaFlag     = regexp.MustCompile(` --schema [\w-]+`)
 )
 
-// ForAll rewrites one outbox's next step for all that are like it. A command that takes no list is addressed to that outbox.
-func ForAll(fix, outbox string) string {
+// ForAll rewrites one outbox's next step for all that are like it. A command that takes no list is addressed to
+// that outbox, or to its entry if it takes one of those.
+func ForAll(fix, outbox, entry string) string {
 	return printedCommand.ReplaceAllStringFunc(fix, func(command string) string {
 		if takesList.MatchString(command) {
 			return schemaFlag.ReplaceAllString(command, "")
+		}
+		if entry != "" && strings.HasPrefix(command, "`postroom migrate grants ") {
+			return text.WithFlag(schemaFlag.ReplaceAllString(command, ""), "--database", entry)
 		}
 		return text.WithFlag(command, "--database", outbox)
 	})
@@ -112,7 +116,7 @@ func (p *Page) groupedFindings(found []Row[admin.Finding]) {
 			f.Text += " (" + cmp.Or(When(len(g) == 1, g[0].Name), Outboxes(len(g))) + ")"
 		} else {
 			f.Text += " (" + g[0].Name + ")"
-			p.Database, f.Fix = "", strings.TrimSpace("So too in "+Outboxes(len(g)-1)+": "+Names(g[1:])+".\n"+ForAll(f.Fix, g[0].Name))
+			p.Database, f.Fix = "", strings.TrimSpace("So too in "+Outboxes(len(g)-1)+": "+Names(g[1:])+".\n"+ForAll(f.Fix, g[0].Name, g[0].Entry))
 		}
 		p.Findings([]admin.Finding{f})
 	}
@@ -126,7 +130,7 @@ func (p *Page) groupedFindings(found []Row[admin.Finding]) {
 func findingsOf[T any](rows []Row[T], of func(T) []admin.Finding) (found []Row[admin.Finding]) {
 	for _, r := range rows {
 		for _, f := range of(r.Value) {
-			found = append(found, Row[admin.Finding]{r.Name, r.Schema, f})
+			found = append(found, Row[admin.Finding]{r.Name, r.Entry, r.Schema, f})
 		}
 	}
 	return found
