@@ -35,7 +35,7 @@ func FuzzParse(f *testing.F) {
 		}
 		g := &guard{old: s, pkg: &model.Package{Package: &source.Package{Fset: token.NewFileSet()}, Defs: s.Types}}
 		for _, e := range s.Events {
-			e.Key, e.ID = nil, nil
+			e.Key, e.ID, e.KeySchema, e.Schema = nil, nil, "", nil
 			g.event(e, s.Types, &model.Event{
 				Name: e.Name, Version: e.Version, Topic: e.Topic, ContentType: e.ContentType, Payload: e.Payload,
 				Type: types.NewTypeName(token.NoPos, nil, "E", nil), Directive: &directive.Directive{},
