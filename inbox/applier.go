@@ -121,7 +121,7 @@ func (a *applier) apply(j *job, ds []*delivery, b batch) (result applyResult, er
 	switch {
 	case err != nil || len(run.ran) == 0:
 		return result, err
-	case run.failure == nil && ds[0].row != nil && ds[0].row.Undecided: // its handler only compared it
+	case run.failure == nil && ds[0].onlyCompared:
 		a.reporter.settledAll(j, run.ran, Duplicate)
 	case run.failure == nil:
 		a.reporter.settledAll(j, run.ran, Applied)

@@ -3,10 +3,10 @@ package inbox
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/schedule"
+	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 )
 
@@ -91,6 +91,8 @@ type parkedBatch struct {
 
 	// duplicate is set by begin if the first message has proved to be one.
 	duplicate bool
+	// taken is set by begin if the first message's id has proved to be that of a message with other bytes.
+	taken bool
 	// next is set by finish or commit to the key's next message, if that is to run now.
 	next *inboxstore.Parked
 }
@@ -113,8 +115,8 @@ func (b *parkedBatch) begin(ctx context.Context, handlers time.Duration) (*inbox
 	if tx == nil {
 		return nil, nil, err
 	}
-	if d := b.ds[0]; d.ID != d.row.MessageID && strings.HasPrefix(d.row.MessageID, noIDPrefix) {
-		if err := b.claimFoundID(ctx, tx, d); err != nil || b.duplicate {
+	if d := b.ds[0]; d.foundID() && !d.onlyCompared {
+		if err := b.claimFoundID(ctx, tx, d); err != nil || b.duplicate || b.taken {
 			_ = tx.Rollback()
 			return nil, nil, err
 		}
@@ -130,6 +132,7 @@ func (b *parkedBatch) claimFoundID(ctx context.Context, tx *inboxstore.HandlerTx
 		b.copies, err = tx.QueuedCopies(ctx, d.row, d.claim)
 	}
 	b.duplicate = status == inboxstore.Duplicate && len(b.copies) == 0
+	b.taken = status == inboxstore.Conflict && d.row.Reason != state.DeadConflict // or a person has chosen to apply both
 	return err
 }
 
@@ -143,7 +146,7 @@ func (b *parkedBatch) commit(ctx context.Context, tx *inboxstore.HandlerTx) erro
 func (b *parkedBatch) finish(ctx context.Context, tx *inboxstore.HandlerTx) (err error) {
 	first, rows := b.ds[0].row, b.rows()
 	b.next, err = tx.Finish(ctx, first, slices.Concat(rows, b.copies))
-	if err == nil && !first.Undecided && slices.ContainsFunc(b.ds, func(d *delivery) bool { return d.row.Undecoded }) {
+	if err == nil && !first.Undecided && slices.ContainsFunc(b.ds, func(d *delivery) bool { return d.row.Undecoded || d.foundID() }) {
 		err = storeContents(ctx, b.store, tx, b.ds, rows)
 	}
 	return err

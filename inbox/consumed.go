@@ -71,6 +71,8 @@ func (rs *routes) identify(ctx context.Context, m *Message) (err error) {
 		}
 	}
 	switch r := rs.find(routeKey{topic, m.Type}); {
+	case r == nil && m.Type == "" && m.Payload == nil && candidates[0].consumed.TypeHeader == "":
+		return errors.New("the record is a tombstone, and nothing says of which event; give it a type in an extractor, or let all the topic's handlers skip tombstones")
 	case r == nil && m.Type == "":
 		return untyped(candidates[0].consumed)
 	case r == nil || r.consumed == nil || r.consumed.id == nil || m.ID != "" && m.ID != nilUUID:

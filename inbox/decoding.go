@@ -183,24 +183,34 @@ func storeContents(ctx context.Context, store *inboxstore.Replica, tx *inboxstor
 }
 
 // A conflictError ends the run of an undecided message that differs from the first of its id.
-type conflictError struct{ fingerprint inboxstore.Fingerprint }
+type conflictError struct {
+	fingerprint inboxstore.Fingerprint
+	// id is set if the message is not listed under it.
+	id string
+}
 
-func (*conflictError) Error() string {
-	return ErrConflict.Error() + "; redrive to apply this one too, or discard it"
+func (e *conflictError) Error() string {
+	text := ErrConflict.Error() + "; redrive to apply this one too, or discard it"
+	if e.id != "" {
+		return fmt.Sprintf("its id is %q, and %s", e.id, text)
+	}
+	return text
 }
 
 func (d *delivery) parkAsConflict(e *conflictError) {
 	d.parking, d.conflict = &decide.Parking{Reason: state.DeadConflict, Error: e.Error()}, e.fingerprint
 }
 
-// compareInstead gives an undecided message a handler that only decodes and compares it. So a codec that fails is
-// retried, timed and guarded as in any handler. If that handler succeeds, the message was a duplicate.
+// compareInstead gives a handler that only decodes and compares it to a message that is undecided, or whose found id is taken.
+// So a codec that fails is retried, timed and guarded as in any handler. If that handler succeeds, the message was a duplicate.
 func (d *delivery) compareInstead(store *inboxstore.Replica) {
 	if d.route == nil {
 		d.parkAsConflict(new(conflictError))
 		return
 	}
 	row, claim, decoder := d.row.ID, d.claim, d.route.decoder
+	found, topic, kind, retention := d.foundID(), d.Topic, d.Type, d.retention
+	d.onlyCompared = true
 	d.noDeadline = true // a duplicate has no deadline
 	d.route = &route{Route: d.route.Route, id: d.route.id, one: func(ctx context.Context, tx pgtx.Tx, m Message) error {
 		c := claim
@@ -215,9 +225,16 @@ func (d *delivery) compareInstead(store *inboxstore.Replica) {
 			}
 			c = sums.complete(c, secret)
 		}
+		if found { // the row has another id
+			status, err := store.ClaimBare(ctx, tx, topic, kind, retention, c)
+			if err == nil && status != inboxstore.Duplicate {
+				return &conflictError{id: c.ID}
+			}
+			return err
+		}
 		duplicate, err := store.DecideDuplicate(ctx, tx, row, c)
 		if err == nil && !duplicate {
-			return &conflictError{c.Fingerprint}
+			return &conflictError{fingerprint: c.Fingerprint}
 		}
 		return err
 	}}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/postroom/postroom/inbox/internal/decide"
@@ -48,6 +49,8 @@ type delivery struct {
 	lastChance bool
 	// tooNew is set if its handler here does not know its version.
 	tooNew bool
+	// onlyCompared is set once its handler is one that compares it with the first of its id.
+	onlyCompared bool
 	// renamed is set if the extractor gave it another id or type than its headers do. A verification goes by those.
 	renamed bool
 
@@ -68,6 +71,11 @@ func (d *delivery) forUsers() Message {
 	m := d.Message
 	notes.Of(&m).Topic, m.Topic = d.Topic, d.bare
 	return m
+}
+
+// foundID reports whether a parked message has an id that could not be read when it was parked, and so has no claim.
+func (d *delivery) foundID() bool {
+	return d.ID != d.row.MessageID && strings.HasPrefix(d.row.MessageID, noIDPrefix)
 }
 
 func (d *delivery) routeKey() routeKey { return routeKey{d.Topic, d.Type} }

@@ -86,7 +86,7 @@ func (rd *reader) readParked(ctx context.Context, row *inboxstore.Parked) (*deli
 		d.parking, d.ID, d.claim.ID, d.entry.ID = nil, row.MessageID, row.MessageID, row.MessageID // a person has redriven it
 	}
 	d.row, d.Attempt, d.Replay, d.noDeadline = row, row.Attempts+1, row.Replay != 0, row.Redrives > 0
-	if !row.Undecided && !row.Undecoded {
+	if !row.Undecided && !row.Undecoded && !d.foundID() {
 		d.setDecoding(nil) // its claim is complete
 	}
 	return d, nil

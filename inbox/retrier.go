@@ -231,8 +231,11 @@ func (r *retrier) applyFirst(c *chain, j *job, ds []*delivery) (next *inboxstore
 		switch {
 		case err != nil:
 			return nil, err
-		case b.duplicate:
+		case b.duplicate, b.taken && r.cfg.IgnoreConflicts:
 			return r.skip(j, first, Duplicate)
+		case b.taken:
+			first.compareInstead(r.store)
+			ds = ds[:1]
 		case first.entry.Done:
 			if b.next == nil {
 				r.held.set(first.row.KeyID, false)
