@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/internal/extract"
+	"github.com/postroom/postroom/internal/wire"
 )
 
 // Fields say where another producer's payloads hold a message's id, type and time.
@@ -39,14 +41,18 @@ type Fields struct {
 func (c *Client) Extractor(f Fields) func(context.Context, *event.Message) error {
 	f.Types = maps.Clone(f.Types)
 	return func(ctx context.Context, m *event.Message) error {
-		if err := extract.Postroom(m); err != nil || m.ID != "" {
+		// The relay always writes both headers. Other producers have a message_id of their own.
+		if err := extract.Postroom(m); err != nil || m.ID != "" && m.Header(wire.Type) != "" {
 			return err
 		}
 		if m.Payload == nil {
 			// The time tells it from a record at that offset of an earlier topic with this name.
-			m.ID = fmt.Sprintf("tombstone:%s/%d/%d/%d", m.Topic, m.Partition, m.Offset, m.Timestamp.UnixMilli())
+			m.ID = cmp.Or(m.ID, fmt.Sprintf("tombstone:%s/%d/%d/%d", m.Topic, m.Partition, m.Offset, m.Timestamp.UnixMilli()))
 			m.Type = cmp.Or(f.TombstoneType, m.Type)
 			return nil
+		}
+		if f.ID != "" {
+			m.ID = ""
 		}
 		payload, err := c.read(ctx, false, headersOf(m.Record), m.Payload)
 		if errors.Is(err, ErrNotEncoded) && json.Valid(m.Payload) {
@@ -70,14 +76,21 @@ func headersOf(r event.Record) map[string]string {
 func (f *Fields) fill(m *event.Message, payload *reading) error {
 	var object map[string]json.RawMessage
 	_ = json.Unmarshal(payload.json, &object) // anything else has no fields
-	m.ID = scalarAt(object, f.ID)
+	name := payload.name
+	if payload.union && len(object) == 1 {
+		name = slices.Collect(maps.Keys(object))[0]
+		record := object[name]
+		object = nil
+		_ = json.Unmarshal(record, &object)
+	}
+	m.ID = cmp.Or(m.ID, scalarAt(object, f.ID))
 	if t := parseTime(scalarAt(object, f.Time)); !t.IsZero() {
 		m.Time = t
 	}
 	// Without its type a message would match no route, and be ignored.
 	switch {
 	case f.TypeFromSchema:
-		if m.Type = payload.name; m.Type == "" {
+		if m.Type = name; m.Type == "" {
 			return errors.New("the payload has no schema with a name, from which Fields.TypeFromSchema takes the type")
 		}
 	case f.Type != "":

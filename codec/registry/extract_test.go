@@ -62,6 +62,10 @@ func TestExtractor_FindsIDTypeAndTime(t *testing.T) {
 		{"name": "number", "type": "long"}, {"name": "kind", "type": {"type": "enum", "name": "Kind", "symbols": ["NEW"]}},
 		{"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}}]}`,
 		"\x02"+avroText("e1")+string(binary.AppendVarint(nil, 1<<63-1))+"\x00"+string(binary.AppendVarint(nil, at.UnixMilli())))
+	const paid = `{"type": "record", "name": "shop.Paid", "fields": [{"name": "id", "type": "string"},
+		{"name": "expires", "type": {"type": "long", "logicalType": "timestamp-millis"}}]}`
+	never := avroText("e2") + string(binary.AppendVarint(nil, 1<<63-1))
+	byRecord, theirs := registry.Fields{ID: "id", TypeFromSchema: true}, []string{"message_id", "theirs"}
 	for name, c := range map[string]struct {
 		fields  registry.Fields
 		payload []byte
@@ -74,6 +78,10 @@ func TestExtractor_FindsIDTypeAndTime(t *testing.T) {
 		"no id":          {registry.Fields{ID: "meta"}, placed, nil, "  1"},
 		"no type":        {registry.Fields{ID: "meta.id", Type: "type"}, placed, nil, "no type in its field type"},
 		"the relay's":    {registry.Fields{ID: "meta.id"}, placed, []string{"message_id", "m", "ce_type", "t"}, "m t 1"},
+		"a far time":     {byRecord, r.framed(paid, never), nil, "e2 shop.Paid 1"},
+		"a union":        {byRecord, r.framed(`[{"type": "record", "name": "Other", "fields": []}, `+paid+`]`, "\x02"+never), nil, "e2 shop.Paid 1"},
+		"their header":   {registry.Fields{ID: "meta.id", TypeFromSchema: true}, placed, theirs, "e1 shop.Placed 1"},
+		"only that":      {registry.Fields{TypeFromSchema: true}, placed, theirs, "theirs shop.Placed 1"},
 		"a tombstone":    {registry.Fields{ID: "meta.id", TombstoneType: "gone"}, nil, nil, "tombstone:orders/2/7/5 gone 1"},
 		"plain JSON":     {registry.Fields{ID: "a.b", Time: "t"}, fmt.Appendf(nil, `{"a.b": 5, "t": %d}`, at.Unix()), nil, "5  2026"},
 		"microseconds":   {registry.Fields{ID: "id", Time: "t"}, fmt.Appendf(nil, `{"id": "x", "t": "%d"}`, at.UnixMicro()), nil, "x  2026"},

@@ -18,6 +18,8 @@ type reading struct {
 	name string
 	// scalar is "string" or "bytes" if that is the whole Avro type, apart from null.
 	scalar string
+	// union is whether the JSON has the value under its branch's name, as for a topic whose schema lists its records.
+	union bool
 }
 
 func (c *Client) read(ctx context.Context, isKey bool, headers map[string]string, data []byte) (*reading, error) {
@@ -31,7 +33,7 @@ func (c *Client) read(ctx context.Context, isKey bool, headers map[string]string
 	}
 	r := &reading{format: writer.format, name: form.Name()}
 	if writer.avro != nil {
-		r.scalar = writer.avro.Scalar()
+		r.scalar, r.union = writer.avro.Scalar(), writer.avro.IsUnion()
 	}
 	if r.json, err = form.ToJSON(f.body); err != nil {
 		return nil, f.fault(err)

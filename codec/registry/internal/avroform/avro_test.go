@@ -95,6 +95,9 @@ var forms = []struct {
 	{logical("long", "timestamp-micros"), `"0001-01-01T00:00:00Z"`, ``, nil},
 	{logical("long", "timestamp-nanos"), `"2026-01-01T02:00:00.000000001+02:00"`, `"2026-01-01T00:00:00.000000001Z"`, nil},
 	{logical("long", "timestamp-nanos"), `"0001-01-01T00:00:00Z"`, `!outside the years`, nil},
+	{logical("long", "timestamp-millis"), `9223372036854775807`, ``, nil},
+	{logical("long", "timestamp-millis"), `1700000000`, `!RFC 3339`, nil},
+	{logical("int", "date"), `2147483647`, ``, nil},
 	{logical("long", "local-timestamp-millis"), `5`, ``, nil},
 	{logical("int", "time-millis"), `5`, ``, 5 * time.Millisecond},
 	{logical("int", "date"), `"1969-12-31"`, ``, time.Unix(-secondsPerDay, 0).UTC()},
@@ -185,6 +188,22 @@ func TestResolution(t *testing.T) {
 			t.Fatal(tc, err)
 		}
 		check(t, tc.writer+" as "+tc.reader, outcome(w.Resolve(r, data)), tc.want)
+	}
+}
+
+func TestReferencesMayRepeatAType(t *testing.T) {
+	a, b := record(`c `+card), strings.Replace(record(`c `+card), `"R"`, `"S"`, 1)
+	for second, want := range map[string]string{
+		b: `{"n.S":{"c":{"last":"x"}}}`,
+		strings.Replace(b, `"Card"`, `"n.Card","doc":"newer"`, 1): `{"n.S":{"c":{"last":"x"}}}`,
+		strings.Replace(b, `"string"`, `"bytes"`, 1):              `!declares the type n.Card twice`,
+	} {
+		s, err := ParseWriters([]string{a, second, `["n.R","n.S"]`})
+		var text []byte
+		if err == nil {
+			text, err = s.ToJSON([]byte("\x02\x02x"))
+		}
+		check(t, second, outcome(text, err), want)
 	}
 }
 

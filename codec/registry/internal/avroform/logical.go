@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,23 +20,40 @@ func isTimestamp(n *node) bool {
 	return n.logical == atype.TimestampMillis || n.logical == atype.TimestampMicros || n.logical == atype.TimestampNanos
 }
 
-func appendTime(b []byte, count int64, logical string) ([]byte, error) {
-	t, layout := time.Unix(0, count), time.RFC3339Nano
+// timeOf also reports whether the time has a form in RFC 3339.
+func timeOf(count int64, logical string) (time.Time, bool) {
+	t := time.Unix(0, count)
 	switch logical {
 	case atype.Date:
-		t, layout = time.Unix(count*secondsPerDay, 0), time.DateOnly
+		t = time.Unix(count*secondsPerDay, 0)
 	case atype.TimestampMillis:
 		t = time.UnixMilli(count)
 	case atype.TimestampMicros:
 		t = time.UnixMicro(count)
 	}
-	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
-		return nil, fmt.Errorf("a %s is outside the years 0 to 9999", logical)
+	t = t.UTC()
+	return t, t.Year() >= 0 && t.Year() <= 9999
+}
+
+func appendTime(b []byte, t time.Time, logical string) []byte {
+	layout := time.RFC3339Nano
+	if logical == atype.Date {
+		layout = time.DateOnly
 	}
-	return append(t.AppendFormat(append(b, '"'), layout), '"'), nil
+	return append(t.AppendFormat(append(b, '"'), layout), '"')
+}
+
+// farCount takes a number only for a time that has no other form, so that a count in the wrong unit is not taken.
+func farCount(v any, logical string, bits int) (int64, bool) {
+	count, err := strconv.ParseInt(number(v), 10, bits)
+	_, near := timeOf(count, logical)
+	return count, err == nil && !near
 }
 
 func parseTimestamp(v any, logical string) (int64, error) {
+	if count, ok := farCount(v, logical, 64); ok {
+		return count, nil
+	}
 	s, _ := v.(string)
 	t, err := time.Parse(time.RFC3339, s)
 	switch {
@@ -52,6 +70,9 @@ func parseTimestamp(v any, logical string) (int64, error) {
 }
 
 func parseDate(v any) (int32, error) {
+	if count, ok := farCount(v, atype.Date, 32); ok {
+		return int32(count), nil
+	}
 	s, _ := v.(string)
 	t, err := time.Parse(time.DateOnly, s)
 	if err != nil {

@@ -204,7 +204,14 @@ func (d *reading) integer(w, r *node) error {
 		if unit == "" {
 			unit = r.logical
 		}
-		d.out, err = appendTime(d.out, v, unit)
+		switch t, ok := timeOf(v, unit); {
+		case ok:
+			d.out = appendTime(d.out, t, unit)
+		case d.forGo:
+			return fmt.Errorf("a %s is outside the years 0 to 9999", unit)
+		default: // such as Java's Long.MAX_VALUE for "never", in a field that the consumer may not have
+			d.out = strconv.AppendInt(d.out, v, 10)
+		}
 	default:
 		d.out = strconv.AppendInt(d.out, v, 10)
 	}

@@ -96,13 +96,16 @@ func hasSimpleDefault(field map[string]any) bool {
 }
 
 func parseKeeping(texts []string, keepDefault func(field map[string]any) bool) (*avro.Schema, error) {
-	pruned := make([]string, len(texts))
+	pruned, declared := make([]string, len(texts)), declarations{}
 	for i, text := range texts {
 		doc, err := jsontext.Parse([]byte(text))
 		if err != nil {
 			return nil, err
 		}
 		if err := prune(doc, keepDefault); err != nil {
+			return nil, err
+		}
+		if doc, _, err = declared.once(doc, ""); err != nil {
 			return nil, err
 		}
 		b, err := json.Marshal(doc)
@@ -300,6 +303,9 @@ func (s *Schema) payload() *node {
 
 // Name is the full name of the top-level type, if it has one.
 func (s *Schema) Name() string { return s.payload().name }
+
+// IsUnion reports whether the top-level type is a union, other than of null and one type.
+func (s *Schema) IsUnion() bool { return s.payload().kind == atype.Union }
 
 // Scalar is "string" or "bytes" if the top-level type is that, and otherwise empty.
 func (s *Schema) Scalar() string {
