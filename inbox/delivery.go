@@ -73,9 +73,10 @@ func (d *delivery) forUsers() Message {
 	return m
 }
 
-// foundID reports whether a parked message has an id that could not be read when it was parked, and so has no claim.
+// foundID reports whether a parked message has an id without a claim: one that could not be read when it was parked,
+// or that a correction has put in its payload.
 func (d *delivery) foundID() bool {
-	return d.ID != d.row.MessageID && strings.HasPrefix(d.row.MessageID, noIDPrefix)
+	return d.ID != d.row.MessageID && (d.row.Corrected != 0 || strings.HasPrefix(d.row.MessageID, noIDPrefix))
 }
 
 func (d *delivery) routeKey() routeKey { return routeKey{d.Topic, d.Type} }
