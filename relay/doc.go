@@ -55,6 +55,6 @@ package relay
 //   - fleet_search.go: finds a pattern's schemas, and starts and stops members to match.
 //   - fleet_member.go: one outbox, and its statements for the lease and the pulse.
 //   - fleet_look.go: its statements that find work for its term.
-//   - fleet_site.go, fleet_pool.go, fleet_listener.go, fleet_memory.go: a term's site, and the connections and memory that it shares.
+//   - fleet_site.go, fleet_pool.go, fleet_server.go, fleet_listener.go, fleet_memory.go: a term's site, and the connections and memory that it shares.
 //   - fleet_producers.go: finds two outboxes with one id.
 //   - fleet_board.go, fleet_log.go: statuses, and the bound on the log.

@@ -62,7 +62,7 @@ func NewFleet(outboxes []Outbox, publisher Publisher, cfg FleetConfig) (*Fleet, 
 		return nil, fmt.Errorf("relay: %w", err)
 	}
 	cfg.MaxConnections = cmp.Or(cfg.MaxConnections, 8)
-	f := &Fleet{cfg: cfg, publisher: publisher, limits: plan.DefaultLimits(), intervals: defaultIntervals.forFleet(), memory: 40 << 20}
+	f := &Fleet{cfg: cfg, publisher: publisher, limits: plan.DefaultLimits(), intervals: defaultIntervals.forFleet(), memory: 24 << 20}
 	if err := f.Set(outboxes); err != nil {
 		return nil, err
 	}

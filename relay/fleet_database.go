@@ -48,7 +48,8 @@ type database struct {
 
 func newDatabase(f *fleetRun, a address) *database {
 	d := &database{
-		address: a, fleet: f, logger: f.cfg.Logger.With("database", a.connector.String()), pool: newPool(a.connector, f.cfg.MaxConnections-1, f.intervals.spare),
+		address: a, fleet: f, logger: f.cfg.Logger.With("database", a.connector.String()),
+		pool:  newPool(a.connector, f.serverOf(a.connector), f.cfg.MaxConnections-1, f.intervals.spare),
 		every: min(f.cfg.Lease/5, 2*f.intervals.maintenance, time.Second), wake: wait.NewSignal(), searches: map[entry]*search{},
 	}
 	cfg := f.cfg.Config

@@ -33,6 +33,7 @@ const (
 // A pool lends one database's connections, for one call each.
 type pool struct {
 	connector *pgio.Connector
+	server    *server
 	// spareFor is how long a connection beyond the first stays open unused.
 	spareFor time.Duration
 	// lanes has the slots of each lane after the first.
@@ -50,8 +51,8 @@ type poolSlot struct {
 	busy bool
 }
 
-func newPool(connector *pgio.Connector, size int, spareFor time.Duration) *pool {
-	p, light := &pool{connector: connector, spareFor: spareFor}, size-1
+func newPool(connector *pgio.Connector, s *server, size int, spareFor time.Duration) *pool {
+	p, light := &pool{connector: connector, server: s, spareFor: spareFor}, size-1
 	p.lanes[lightLane], p.lanes[heavyLane], p.lanes[lockedLane] = wait.NewSlots(light), wait.NewSlots(light-max(light/3, 1)), wait.NewSlots(1)
 	return p
 }
@@ -66,6 +67,13 @@ func (p *pool) take(ctx context.Context, l lane) (slot *poolSlot, giveBack func(
 	for next := l; next > tickLane; next-- {
 		if !p.lanes[next].Take(ctx) {
 			leave(next + 1)
+			return nil, nil, ctx.Err()
+		}
+	}
+	endTurn, ok := func() {}, true
+	if l == heavyLane {
+		if endTurn, ok = p.server.take(ctx); !ok {
+			leave(lightLane)
 			return nil, nil, ctx.Err()
 		}
 	}
@@ -86,6 +94,7 @@ func (p *pool) take(ctx context.Context, l lane) (slot *poolSlot, giveBack func(
 		p.mu.Lock()
 		slot.busy = false
 		p.mu.Unlock()
+		endTurn()
 		leave(lightLane)
 	}), nil
 }

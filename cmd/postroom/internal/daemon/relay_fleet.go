@@ -39,7 +39,7 @@ func outboxesOf(entries []cli.Entry) []relay.Outbox {
 // fleetMemory is the least soft limit of a fleet.
 const fleetMemory = 104 << 20
 
-// limitFleetMemory keeps the soft limit half again above what the fleet holds. A fixed one would have
+// limitFleetMemory keeps the soft limit a quarter above what the fleet holds. A fixed one would have
 // the collector run without pause once patterns had found enough outboxes.
 func (a *app) limitFleetMemory(ctx context.Context) {
 	if a.Getenv("GOMEMLIMIT") != "" {
@@ -49,6 +49,6 @@ func (a *app) limitFleetMemory(ctx context.Context) {
 	held := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	for wait.Sleep(ctx, time.Second) {
 		metrics.Read(held)
-		debug.SetMemoryLimit(max(fleetMemory, int64(held[0].Value.Uint64()+held[1].Value.Uint64())*3/2+16<<20))
+		debug.SetMemoryLimit(max(fleetMemory, int64(held[0].Value.Uint64()+held[1].Value.Uint64())*5/4+16<<20))
 	}
 }
