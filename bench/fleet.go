@@ -74,16 +74,8 @@ func (r *rig) measureLone(ctx context.Context, server *database) (got served, er
 	return got, err
 }
 
-// startFleet returns a relay whose fill spreads the keys over the flooded tenants.
 func (r *rig) startFleet(ctx context.Context, s *shards, undo *closers) (*relayProcess, error) {
 	p := &relayProcess{name: postroom, db: s.tenants[0].db, schema: s.tenants[0].schema}
-	p.fill = func(ctx context.Context, l *load, first, end int) error {
-		return inParallel(ctx, r.flooded, func(ctx context.Context, i int) error {
-			t := s.tenants[i]
-			_, err := t.db.ExecContext(ctx, insertInto(t.schema)+l.seriesSQL(r.flooded), first+i, end-1, l.filler)
-			return err
-		})
-	}
 	dir, err := r.programs(ctx, postroom)
 	if err != nil {
 		return nil, err
@@ -114,6 +106,14 @@ func (r *rig) measureFleet(ctx context.Context, s *report.Sheet, shards *shards,
 		return err
 	}
 	defer r.dropLoad(ctx, l)
+	// A freeze for the whole fill would end the leases, and the drain would include starting every outbox again.
+	var undo closers
+	defer undo.close()
+	commit, err := r.stageBacklog(ctx, shards, l, &undo)
+	if err != nil {
+		return err
+	}
+	p.fill = func(context.Context, *load, int, int) error { return commit() }
 	busy, err := r.connectionsDuring(ctx, shards, p, func() (err error) {
 		got.drained, err = r.drainOn(ctx, p, l, r.backlog, 0)
 		return err

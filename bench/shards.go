@@ -196,3 +196,30 @@ func (s *shards) connections(ctx context.Context) (int, error) {
 	return s.server.number(ctx, `SELECT coalesce(max(n), 0) FROM (SELECT count(*) AS n FROM pg_stat_activity
 		WHERE datname LIKE 'shard%' AND backend_type = 'client backend' AND application_name <> '`+ownName+`' GROUP BY datname) each`)
 }
+
+// stageBacklog spreads a backlog over the flooded tenants, in one open transaction for each database.
+func (r *rig) stageBacklog(ctx context.Context, s *shards, l *load, undo *closers) (commit func() error, _ error) {
+	txs := make([]*sqlx.Tx, len(s.databases))
+	for i, shard := range s.databases {
+		db, err := openShard(shard.server, shardName(i), 1)
+		if err != nil {
+			return nil, err
+		}
+		undo.add(func() { _ = db.Close() })
+		if txs[i], err = db.BeginTxx(ctx, nil); err != nil {
+			return nil, err
+		}
+		undo.add(func() { _ = txs[i].Rollback() })
+	}
+	err := inParallel(ctx, len(txs), func(ctx context.Context, shard int) error {
+		for i := shard; i < r.flooded; i += len(txs) {
+			if _, err := txs[shard].ExecContext(ctx, insertInto(s.tenants[i].schema)+l.seriesSQL(r.flooded), i, r.backlog-1, l.filler); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return func() error {
+		return inParallel(ctx, len(txs), func(_ context.Context, shard int) error { return txs[shard].Commit() })
+	}, err
+}
