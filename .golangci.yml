@@ -34,7 +34,7 @@ linters:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio}/**"]
           deny: [{pkg: github.com/postroom/postroom/kafkaio}]
         registry:
-          files: ["!$test", *programs, "!${config-path}/codec/**"]
+          files: ["!$test", *programs, "!${config-path}/{codec,internal/gen}/**"]
           deny: [{pkg: github.com/postroom/postroom/codec}]
         telemetry:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry}/**"]
@@ -43,7 +43,7 @@ linters:
           files: ["!$test", *programs, "!${config-path}/{console,admin,kafkaio,telemetry,relay}/**"]
           deny: [{pkg: github.com/postroom/postroom/relay}]
         pgx-only-in-its-own-packages:
-          files: ["!$test", *programs, "!${config-path}/{outbox/pgxoutbox,inbox/pgxinbox,once/pgxonce,pgxio,internal/pg/pgxtx}/**"]
+          files: ["!$test", *programs, "!${config-path}/{outbox/pgxoutbox,inbox/pgxinbox,once/pgxonce,pgxio,internal/pg/pgxtx,internal/gen/golden}/**"]
           deny: [{pkg: github.com/jackc/}, {pkg: github.com/postroom/postroom/internal/pg/pgxtx}]
         inbox:
           files: ["!$test", *programs, "!${config-path}/{console,admin,relay,inbox,flowtest}/**"]

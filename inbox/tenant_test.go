@@ -32,7 +32,7 @@ func newTenantSchemas(t *testing.T, tenants ...string) tenantSchemas {
 	s := tenantSchemas{newWorld(t, 1), inbox.TenantConfig{Schema: testenv.Name("t") + "_*"}}
 	for _, tenant := range tenants {
 		s.Do(fmt.Sprintf(`CREATE SCHEMA %s; CREATE TYPE %[1]s.status AS ENUM ('open'); CREATE TABLE %[1]s.invoice (id text, status %[1]s.status)`, s.schema(tenant)))
-		t.Cleanup(func() { _, _ = s.DB.Exec(`DROP SCHEMA ` + s.schema(tenant) + ` CASCADE`) })
+		t.Cleanup(func() { _, _ = s.Exec(`DROP SCHEMA ` + s.schema(tenant) + ` CASCADE`) })
 	}
 	return s
 }

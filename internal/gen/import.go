@@ -124,7 +124,9 @@ func (im *importRun) planFiles(target importer.Target) error {
 	owned := map[string]bool{}
 	for _, m := range schemaOption.FindAllSubmatch(im.code.old, -1) {
 		if name := string(m[1]); strings.HasPrefix(name, target.Stem+importer.Suffix) {
-			owned[name], wanted[name] = true, wanted[name]
+			if owned[name] = true; wanted[name] == nil {
+				wanted[name] = nil // so that it is removed
+			}
 		}
 	}
 	im.code.want = im.result.Code

@@ -140,7 +140,7 @@ func checkEntries(entries []Entry) error {
 		case e.wrong != nil:
 			return e.refused(e.wrong)
 		case e.Name == "" && len(entries) > 1:
-			return e.refused(errors.New("give each of several databases a name, as NAME=postgresql://..."))
+			return e.refused(errors.New("give each of several databases a name, as NAME=URL"))
 		case twice:
 			return e.refused(fmt.Errorf("two databases are named %s; the other is from %s", e.Name, first.source))
 		case checkSchema(e.Schema) != nil:

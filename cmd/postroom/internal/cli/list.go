@@ -170,7 +170,7 @@ func (l *List) eachDirect(entries []Entry, set func(of Entry, url string) error)
 		}
 		of := candidates[0]
 		if taken[of.Name] || slices.ContainsFunc(candidates, func(e Entry) bool { return e.url != of.url }) {
-			return errors.New("give one --direct-database-url for a database; name each of several, as NAME=postgresql://...")
+			return errors.New("give one --direct-database-url for a database; name each of several, as NAME=URL")
 		}
 		taken[of.Name] = true
 		if err := set(of, d.url); err != nil {

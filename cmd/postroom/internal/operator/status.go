@@ -46,7 +46,7 @@ The exit code is 0 whenever every database answers; for a check that fails, use 
 			for {
 				all := a.askStatus(cmd.Context(), fleet, "")
 				if cmd.Context().Err() != nil {
-					return nil //nolint:nilerr // being interrupted is how a watch ends
+					return nil // being interrupted is how a watch ends
 				}
 				if err := a.printFrame(all, *asJSON); err != nil || !wait.Sleep(cmd.Context(), *interval) {
 					return err
