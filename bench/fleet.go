@@ -246,7 +246,7 @@ func (r *rig) measureIdle(ctx context.Context, s *shards, p *relayProcess) (got 
 		wal, errWAL := s.server.number(ctx, walSQL)
 		return reading{used, commits, wal, time.Now()}, errors.Join(err, errCommits, errWAL)
 	}
-	wait.Sleep(ctx, r.leadIn)
+	wait.Sleep(ctx, r.idle*3/4) // the counts of the traffic before are still being stored
 	before, errBefore := read()
 	err := r.sampled("idle", func() error {
 		wait.Sleep(ctx, r.idle)

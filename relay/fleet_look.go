@@ -74,6 +74,11 @@ func (m *member) termSteps(t *term, r *round) (steps []step) {
 		site.give(chores{blind: true, expire: true})
 		return nil
 	}
+	// Looking is half of what an idle outbox costs the server, so it takes turns with the heartbeat.
+	if r.beating && r.now.Sub(m.quietAt) < m.db.every*3/2 && site.bell.asleep.Load() {
+		return nil
+	}
+	m.quietAt = time.Time{}
 	// A whole scan is made a little before the reader would make it, on a message's time.
 	var (
 		spans           plan.Spans
@@ -106,6 +111,8 @@ func (m *member) termSteps(t *term, r *round) (steps []step) {
 		}
 		if look.Unread || holes || err != nil {
 			site.bell.ring.Wake()
+		} else if look.DueIn == nil && len(look.Blocked) == 0 {
+			m.quietAt = r.now
 		}
 		site.give(chores{Look: look, blind: err != nil})
 	}})

@@ -48,6 +48,8 @@ type member struct {
 	writes, reads outcome
 	// Until these times, the tick leaves the history unchecked, expired rows in place, and looking to the term.
 	checkAt, expireAt, lookAt time.Time
+	// quietAt is when the last look was made, if it found nothing to do.
+	quietAt time.Time
 }
 
 // An outcome is the latest result of a kind of statement.
