@@ -25,7 +25,9 @@ func checkNoNilLists(t testing.TB, v any) {
 			walk(path, v.Elem())
 		case v.Kind() == reflect.Struct:
 			for i := range v.NumField() {
-				walk(path+"."+v.Type().Field(i).Name, v.Field(i))
+				if field := v.Type().Field(i); field.IsExported() || field.Anonymous {
+					walk(path+"."+field.Name, v.Field(i))
+				}
 			}
 		case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
 		case (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.IsNil():

@@ -239,7 +239,7 @@ func TestContext_FromRequestsAndWebhooks(t *testing.T) {
 		Verify: func(http.Header, []byte) (string, error) { return "w1", nil }})
 	testenv.Must(t, err)
 	for _, h := range []http.Handler{api, hooks} {
-		for tenant, refused := range map[string]bool{"north": false, "\xff": true} {
+		for tenant, refused := range map[string]bool{"north": false, strings.Repeat("x", 4097): true} {
 			r, w := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"type":"paid"}`)), httptest.NewRecorder()
 			r.Header = http.Header{"Idempotency-Key": {"k"}, "X-Correlation-Id": {"c1"}, "Tenant": {tenant}}
 			if h.ServeHTTP(w, r); (w.Code == http.StatusBadRequest) != refused {

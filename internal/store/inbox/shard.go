@@ -24,7 +24,7 @@ WHERE s.name = excluded.name OR s.name <> ALL (excluded.shards) OR s.schema_id <
 const shardNameSQL = `SELECT name FROM postroom.inbox_shard WHERE consumer = $1`
 
 // ErrWrongShard means that the schema belongs to another of the consumer's shards.
-var ErrWrongShard = errors.New("give each shard its own database, or run `postroom adopt --as copy` if this one was copied to make a new shard")
+var ErrWrongShard = errors.New("give each shard its own database, or run `postroom adopt --as copy --dry-run` if this one was copied to make a new shard")
 
 // JoinShards records that the schema is one of all, and remembers what it passes over for as long as its claims.
 func (r *Replica) JoinShards(ctx context.Context, name string, all []string, retention time.Duration) error {
