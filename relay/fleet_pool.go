@@ -70,11 +70,11 @@ func (p *pool) take(ctx context.Context, l lane) (slot *poolSlot, giveBack func(
 			return nil, nil, ctx.Err()
 		}
 	}
-	endTurn, ok := func() {}, true
+	endTurn := func() {}
 	if l == heavyLane {
-		if endTurn, ok = p.server.take(ctx); !ok {
+		if endTurn, err = p.server.take(ctx); err != nil {
 			leave(lightLane)
-			return nil, nil, ctx.Err()
+			return nil, nil, err
 		}
 	}
 	p.mu.Lock()

@@ -31,15 +31,15 @@ func (r *fleetRun) serverOf(c *pgio.Connector) *server {
 	return &server{wait.NewSlots(serverTurns)}
 }
 
-// take waits for a turn. It returns false if ctx has ended.
-func (s *server) take(ctx context.Context) (end func(), ok bool) {
+// take waits for a turn.
+func (s *server) take(ctx context.Context) (end func(), err error) {
 	if !s.turns.Take(ctx) {
-		return nil, false
+		return nil, ctx.Err()
 	}
 	release := sync.OnceFunc(s.turns.Release)
 	timer := time.AfterFunc(longestTurn, release)
 	return func() {
 		timer.Stop()
 		release()
-	}, true
+	}, nil
 }

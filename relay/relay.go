@@ -24,7 +24,7 @@ import (
 
 // A Relay publishes one outbox.
 type Relay struct {
-	runner
+	*runner
 	connector *pgio.Connector
 	publisher Publisher
 	running   atomic.Bool
@@ -43,7 +43,7 @@ func New(db *pgio.Connector, publisher Publisher, cfg Config) (*Relay, error) {
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
-	return &Relay{connector: db, publisher: publisher, runner: runner{
+	return &Relay{connector: db, publisher: publisher, runner: &runner{
 		cfg: cfg, schema: schema, limits: plan.DefaultLimits(), intervals: defaultIntervals, stats: stats.New(schema, stats.Topic),
 		newSite: func(time.Duration) site { return newLoneSite(cfg, db) },
 	}}, nil
@@ -74,7 +74,7 @@ func (r *Relay) Run(ctx context.Context) error {
 
 	// The lease is kept through the drain.
 	keeping, stopKeeping := context.WithCancel(context.WithoutCancel(ctx))
-	keeper := &leaseKeeper{leaseHolder: newLeaseHolder(&r.runner, uuid.New()), schema: r.schema, connector: r.connector, db: db}
+	keeper := &leaseKeeper{leaseHolder: newLeaseHolder(r.runner, uuid.New()), schema: r.schema, connector: r.connector, db: db}
 	g := &gate{cfg: r.cfg, session: session, monitor: m,
 		history: history.NewWatcher(pgtx.FromSQL(db), history.Config{Schema: r.schema, Role: history.Relay, Logger: r.cfg.Logger})}
 	var wg sync.WaitGroup
