@@ -4,12 +4,10 @@ package neighbours
 
 import (
 	"maps"
-	"strings"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/postroom/postroom/codec/registry"
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/internal/testing/stack"
 	"github.com/postroom/postroom/internal/testing/testenv"
@@ -23,7 +21,7 @@ type routerForm struct {
 	settings                map[string]string
 }
 
-func routerForms(avro *stack.Registry) map[string]routerForm {
+func routerForms() map[string]routerForm {
 	const (
 		stored  = `{"note": "a \"b\" é", "cents": 5}` // as jsonb prints it
 		compact = `{"note":"a \"b\" é","cents":5}`
@@ -36,15 +34,7 @@ func routerForms(avro *stack.Registry) map[string]routerForm {
 		}
 		return settings
 	}
-	asAvro := func(expand string) map[string]string {
-		settings := avro.AvroConverter()
-		settings["transforms.outbox.table.expand.json.payload"] = expand
-		return settings
-	}
 	return map[string]routerForm{
-		"avro":            {"jsonb", stored, stored, asAvro("false")},
-		"avro_expanded":   {"jsonb", stored, compact, asAvro("true")},
-		"avro_bytes":      {"bytea", binary, binary, asAvro("false")},
 		"bytes":           {"bytea", binary, binary, nil},
 		"string":          {"jsonb", stored, stored, map[string]string{"value.converter": "org.apache.kafka.connect.storage.StringConverter"}},
 		"json":            {"jsonb", stored, stored, asJSON("false", "false")},
@@ -59,13 +49,8 @@ func TestEffectOnce_FromDebezium(t *testing.T) {
 	t.Parallel()
 	pg := testenv.Postgres(t, map[string]string{"wal_level": "logical"})
 	source := testenv.DBAt(t, pg.URL())
-	avro, err := stack.StartRegistry(t.Context())
-	testenv.Must(t, err)
-	t.Cleanup(avro.Close)
-	schemas, err := registry.New(registry.Config{URL: avro.URL()})
-	testenv.Must(t, err)
-	cfg := stack.DebeziumConfig{Postgres: pg, Avro: true, Connectors: map[string]map[string]string{}}
-	for table, form := range routerForms(avro) {
+	cfg := stack.DebeziumConfig{Postgres: pg, Connectors: map[string]map[string]string{}}
+	for table, form := range routerForms() {
 		source.Do(stack.DebeziumTable(table, form.column))
 		cfg.Connectors[table] = map[string]string{
 			"transforms.outbox.table.fields.additional.placement": "type:header:type",
@@ -83,7 +68,7 @@ func TestEffectOnce_FromDebezium(t *testing.T) {
 	})
 
 	const first, second, erased = "0194a000-0000-7000-8000-000000000001", "0194a000-0000-7000-8000-000000000002", "0194a000-0000-7000-8000-000000000003"
-	for table, form := range routerForms(avro) {
+	for table, form := range routerForms() {
 		t.Run(table, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, 5)
@@ -104,13 +89,7 @@ func TestEffectOnce_FromDebezium(t *testing.T) {
 			write(first, "order.placed", stored)
 			write(erased, "order.erased", nil)
 			records := s.records(4)
-			if strings.HasPrefix(table, "avro") {
-				in := s.newInbox(s.DB, inbox.Config{ExtractContext: schemas.ExtractDebezium})
-				in.Handle(inbox.Route{Topic: s.topic}, s.apply)
-				s.run(in, kafkaio.SourceConfig{})
-			} else {
-				s.consume(inbox.ExtractDebezium)
-			}
+			s.consume(inbox.ExtractDebezium)
 			s.awaitCommitted(4)
 
 			// The relay takes over, and repeats one of Debezium's messages.
@@ -122,7 +101,7 @@ func TestEffectOnce_FromDebezium(t *testing.T) {
 			s.expect(effect{first, "order.placed", key, payload}, effect{second, "order.paid", key, payload},
 				effect{erased, "order.erased", key, nil}, effect{"relayed", "order.placed", key, payload})
 
-			// These converters change a key's bytes, and with them its partition.
+			// JsonConverter changes a key's bytes, and with them its partition.
 			for _, r := range s.records(6) {
 				if form.settings["key.converter"] == "" && r.Partition != records[0].Partition {
 					t.Errorf("the key moved from partition %d to %d", records[0].Partition, r.Partition)

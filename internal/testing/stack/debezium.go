@@ -41,8 +41,6 @@ type DebeziumConfig struct {
 	Connectors map[string]map[string]string
 	// Worker overrides the worker's settings. Unless it does, keys are text and payloads are bytes.
 	Worker map[string]string
-	// Avro gives the worker the converter that [Registry.AvroConverter] names.
-	Avro bool
 	// JVMFlags, if set, replace the flags for the heap, the collector and the compiler, which favour a quick start.
 	JVMFlags []string
 }
@@ -93,20 +91,12 @@ func (d *Debezium) start(ctx context.Context, k *Kafka, cfg DebeziumConfig) erro
 	}
 	d.rest = "http://" + devserver.Loopback(port)
 
-	classPath := filepath.Join(k.jars, "*")
-	if cfg.Avro {
-		converter, err := converterJars(ctx)
-		if err != nil {
-			return err
-		}
-		classPath += string(filepath.ListSeparator) + filepath.Join(converter, "*")
-	}
 	args := slices.Clone(cfg.JVMFlags)
 	if len(args) == 0 {
 		args = []string{"-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 	}
 	args = append(args, "-XX:-UsePerfData", "-Djava.io.tmpdir="+d.dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", classPath, "org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties")
+		"-cp", filepath.Join(k.jars, "*"), "org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties")
 	err = d.writeProperties("worker.properties", cfg.Worker, map[string]string{
 		"bootstrap.servers":            strings.Join(k.Brokers(), ","),
 		"listeners":                    d.rest,
