@@ -105,7 +105,8 @@ func TestSource_MemoryIsBoundedAtAnyPartitionCount(t *testing.T) {
 	// More than the buffer holds, so unread batches have made room.
 	r.Await("partitions are served while none is read", func() bool { return announced.Load() > buffer/(20<<10) })
 	const bookkeeping = 4 << 10 // for each partition, with the broker's side
-	if grown := heap() - before; grown > buffer+partitions*bookkeeping {
+	// One reading can catch a response that the broker, which shares this heap, is still building.
+	if grown := min(heap(), heap(), heap()) - before; grown > buffer+partitions*bookkeeping {
 		t.Errorf("the heap grew by %d bytes", grown)
 	} else {
 		t.Logf("the heap grew by %d bytes", grown)
