@@ -219,13 +219,13 @@ func heldIndexBlocks(t *testing.T, db *testenv.Database, tx *sqlx.Tx) (n int) {
 
 func TestNoStall_HeldMessagesAreFoundByIDAfterAVacuumOfTheEmptyTable(t *testing.T) {
 	t.Parallel()
-	db := testenv.DB(t)
+	db := testenv.DBAt(t, testenv.Postgres(t, nil).URL()) // other tests' snapshots would keep the vacuum from finding it empty
 	const fill = `INSERT INTO postroom.held (id, gate, slot, enqueued_at, refusals, refused, reason, topic, message_id)
-		SELECT n, 'topic', 0, now(), 0, false, 'flood', repeat('t', 100), 'm' FROM generate_series(1, 5000) n`
-	db.Do(`ALTER TABLE postroom.held SET (autovacuum_enabled = off);` + fill)
-	// Other tests' snapshots could keep a real vacuum from finding it empty.
-	db.Do(`UPDATE pg_class SET reltuples = 0, relpages = pg_relation_size(oid) / 8192
-		WHERE oid = 'postroom.held'::regclass OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = 'postroom.held'::regclass)`)
+		SELECT n, 'topic', 0, now(), 0, false, 'flood', 't', 'm' FROM generate_series(1, 20000) n`
+	db.Do(`ALTER TABLE postroom.held SET (autovacuum_enabled = off);` + fill + `; ANALYZE postroom.held; DELETE FROM postroom.held`)
+	_, err := db.ExecContext(t.Context(), db.SQL(`VACUUM (TRUNCATE off) postroom.held`))
+	testenv.Must(t, err)
+	db.Do(fill)
 	term := begin(t, db)
 	var (
 		ids []int64
@@ -248,7 +248,7 @@ func TestNoStall_HeldMessagesAreFoundByIDAfterAVacuumOfTheEmptyTable(t *testing.
 			return nil
 		})
 	}
-	if left, logged := db.Int(`SELECT count(*) FROM postroom.held WHERE gate = 'topic'`), db.Int(`SELECT count(*) FROM postroom.sent`); left != 4950 || logged != 50 {
+	if left, logged := db.Int(`SELECT count(*) FROM postroom.held WHERE gate = 'topic'`), db.Int(`SELECT count(*) FROM postroom.sent`); left != 19950 || logged != 50 {
 		t.Errorf("%d messages are left, and %d were logged", left, logged)
 	}
 }
