@@ -92,7 +92,7 @@ func (f *relayFlags) newPublisher() (relay.Publisher, error) {
 const (
 	defaultRelayListen = "127.0.0.1:8080"
 	// relayMemory is a soft limit, well above what the relay keeps, that stops garbage from piling up.
-	relayMemory = 44 << 20
+	relayMemory = 38 << 20
 	// relayGarbage is a percentage of what it keeps. Below the limit, rarer collections cost nothing.
 	relayGarbage = 300
 )
