@@ -124,6 +124,7 @@ linters:
           list-mode: strict
           files: ["**/once/internal/decide/*.go", "!$test"]
           allow:
+            - bytes$
             - cmp$
             - errors$
             - fmt$

@@ -17,9 +17,14 @@ func (j *job) call(ctx context.Context) {
 	o, r := j.op, j.row
 	lease := j.keepLease(ctx)
 	traced, done := o.begin(ctx, r, "call")
-	call, began := o.call(r), time.Now()
+	// Decoding is stuck only once the context or the timeout has ended, and then sendInTime sends nothing.
+	call, misfit, _ := j.prepare(traced, o.call, lease.deadline)
+	began := time.Now()
 	o.calls.begin(began)
-	re := j.sendInTime(traced, call, lease)
+	re := decide.Reply{Finding: decide.NotCalled, BadInput: true, Err: misfit}
+	if misfit == nil {
+		re = j.sendInTime(traced, call, lease)
+	}
 	ended := o.rules.EndCall(r, j.step, re, !j.caller && ctx.Err() != nil)
 	o.calls.end(ended, time.Since(began))
 	defer o.calls.stored(ended)
@@ -46,7 +51,7 @@ func (j *job) sendInTime(ctx context.Context, call func(context.Context) decide.
 	}, j.began) {
 		return decide.Reply{Finding: decide.NotCalled, Err: history.ErrChanged}
 	}
-	if wait.Passed(decide.Earliest(lease.deadline, lease.end())) {
+	if call == nil || wait.Passed(decide.Earliest(lease.deadline, lease.end())) {
 		re := decide.Reply{Finding: decide.NotCalled, Err: errors.New("the timeout or the lease passed before the call could begin")}
 		if j.step.Released { // free only once, or a timeout shorter than a commit would go round for ever
 			re.Finding, re.Verdict = decide.NotApplied, retry.Verdict{Class: retry.ClassRetryable}
@@ -77,6 +82,7 @@ const (
 // no more calls in doubt than there are workers.
 func (j *job) record(ctx context.Context, re decide.Reply, offerNext func() (*job, *oncestore.Taker)) bool {
 	o, attempt := j.op, decide.Attempt{Token: j.token, Number: j.row.Attempts, Caller: j.caller && !j.callerGone.Load()}
+	re = re.Plain()
 	hook := o.hook != nil && !j.caller && ctx.Err() == nil && re.MayFinish()
 	update := oncestore.Update{Key: j.row.Key, Token: j.token, Apply: func(r *row) bool {
 		j.inHook.Store(hook)

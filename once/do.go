@@ -72,7 +72,7 @@ func (o *op) doOnce(ctx context.Context, in oncestore.Intent) (*row, error) {
 	)
 	err := o.s.gate.again(ctx, func() (err error) {
 		j = o.newJob(true)
-		found, err = o.s.db.TakeKey(ctx, in, o.s.gate.incarnation(), func(r *row) bool { return j.take(ctx, r) })
+		found, err = o.s.db.TakeKey(ctx, in, o.s.gate.incarnation(), j.take)
 		j.row = found.Row
 		j.afterTake(ctx, err)
 		return err

@@ -47,8 +47,8 @@ package once
 //  5. A result is saved and OnResult runs in that same transaction. If the hook fails, the result is saved alone with
 //     hook_due set, and a worker runs the hook later.
 //
-// Steps 2 and 4 of several workers share a transaction, where no hook runs. A worker's next step 2 commits with its
-// step 4 or after it.
+// Steps 2 and 4 of several workers share a transaction, so none of the users' code runs there: a hook gets a transaction
+// of its own, and the input is decoded in step 3. A worker's next step 2 commits with its step 4 or after it.
 //
 // If the worker dies, the row falls due when the lease ends, and the next worker makes it unknown. An unknown row
 // falls due for lookups, or is listed for a person.
@@ -74,6 +74,7 @@ package once
 //   - gate.go: checks the database's history, and vouches for this process's leases.
 //   - left_behind.go: users' code that ignores its context.
 //   - outage.go: tracks this process's calls, and stores what they show about the target.
+//   - hook_outage.go: shows an outage that the hook meets.
 //   - usercode.go: runs Call, Lookup and OnResult.
 //   - observer.go: logs, counts and traces.
 //   - oncehttp/: the HTTP client transport, the idempotent server and the webhook receiver.

@@ -40,7 +40,7 @@ func (h heartbeat) beat(ctx context.Context) error {
 			Retention: o.retention, DedupWindow: o.rules.DedupWindow,
 		}
 		var faults []string
-		for _, part := range []health.Part{databasePart, o.part(), o.stuckPart()} {
+		for _, part := range []health.Part{databasePart, o.part(), o.stuckPart(), o.hookPart()} {
 			if fault, ok := h.faults.Fault(part); ok {
 				faults = append(faults, fault.Err.Error())
 			}

@@ -1,6 +1,7 @@
 package once
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -43,10 +44,10 @@ func (o *op) newJob(caller bool) *job {
 func (j *job) freeWorker() { j.left.Wake() }
 
 // take decides what j does with a locked row, and reports whether to save the row.
-func (j *job) take(ctx context.Context, r *row) (save bool) {
+func (j *job) take(r *row) (save bool) {
 	j.row = r
 	j.step = j.op.rules.Take(r, decide.Taker{
-		Token: j.token, Caller: j.caller, Recent: j.op.recentCalls(ctx), Now: time.Now(), Stuck: j.op.stuck.jobs(r.Key),
+		Token: j.token, Caller: j.caller, Recent: j.op.calls.snapshot(), Now: time.Now(), Stuck: j.op.stuck.jobs(r.Key),
 	})
 	return j.step.Save
 }
@@ -54,6 +55,7 @@ func (j *job) take(ctx context.Context, r *row) (save bool) {
 // afterTake is told how the transaction that took the row ended. One that failed may still have committed,
 // so its lease is given back, which does nothing if there was none.
 func (j *job) afterTake(ctx context.Context, err error) {
+	j.op.logHanging(ctx)
 	switch {
 	case err == nil && j.row != nil:
 		j.op.s.announce(ctx, j.row)
@@ -103,8 +105,14 @@ func (j *job) askBudget(ctx context.Context) error {
 func (j *job) lookUp(ctx context.Context) error {
 	o := j.op
 	ctx, done := o.begin(ctx, j.row, "lookup")
-	re := j.send(ctx, o.lookup(j.row), Call{Key: Key(j.row.Key), Lookup: true}, time.Now().Add(o.rules.Timeout))
+	deadline := time.Now().Add(o.rules.Timeout)
+	lookup, misfit, stuck := j.prepare(ctx, o.lookup, deadline)
+	re := decide.Reply{Err: cmp.Or(misfit, stuck)}
+	if re.Err == nil {
+		re = j.send(ctx, lookup, Call{Key: Key(j.row.Key), Lookup: true}, deadline)
+	}
 	done(re.Err)
+	re = re.Plain()
 	defer o.storeLookupInOutage(ctx, j.row, re)
 	update := oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool { return o.rules.AfterLookup(r, re, j.token, j.row.Now) }}
 	if o.hook != nil && re.MayFinish() {
@@ -116,9 +124,22 @@ func (j *job) lookUp(ctx context.Context) error {
 	return err
 }
 
-// runHook runs the hook for a result that was stored without it.
+// runHook checks a result that was stored without the hook, since a person may have typed it, and runs any hook for it.
 func (j *job) runHook(ctx context.Context) error {
-	o, ran := j.op, false
+	o, result := j.op, j.row.Result
+	misfit, stuck := j.superviseDecoding(ctx, time.Now().Add(o.rules.Timeout), func() error { return o.checkResult(result) })
+	if stuck != nil {
+		return j.hookFailed(ctx, stuck, true)
+	}
+	if misfit != nil || o.hook == nil {
+		ctx, cancel := wait.Grace(ctx, recordGrace)
+		defer cancel()
+		_, err := j.update(ctx, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
+			return decide.AfterResultCheck(r, j.token, result, misfit == nil)
+		}}, withoutHook)
+		return err
+	}
+	ran := false
 	traced, done := o.begin(ctx, j.row, "hook")
 	_, failure := j.update(traced, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
 		ran = decide.StartHook(r, j.token)
@@ -128,11 +149,18 @@ func (j *job) runHook(ctx context.Context) error {
 	if failure == nil {
 		return nil
 	}
+	return j.hookFailed(ctx, failure, ran)
+}
+
+// hookFailed records the failure of a hook's job. If the users' code never ran, that costs it no run.
+func (j *job) hookFailed(ctx context.Context, failure error, ran bool) error {
+	o, text := j.op, failure.Error()
 	counted, outage := ran && ctx.Err() == nil, errors.Is(failure, outbox.ErrUnavailable)
+	news := outage && o.showHookOutage(j.row.Key, o.rules.LongestHookWait(j.row))
 	ctx, cancel := wait.Grace(ctx, recordGrace)
 	defer cancel()
 	_, err := j.update(ctx, oncestore.Update{Key: j.row.Key, Apply: func(r *row) bool {
-		return o.rules.HookFailed(r, j.token, failure, counted && (!outage || o.rules.HookOverdue(r)))
+		return o.rules.HookFailed(r, j.token, text, counted && (!outage || o.rules.HookOverdue(r)), news)
 	}}, withoutHook)
 	return err
 }

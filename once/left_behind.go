@@ -15,7 +15,7 @@ import (
 	"github.com/postroom/postroom/once/internal/decide"
 )
 
-// Invariant NoStall: a call, a lookup or a hook that ignores its context is left behind, and its worker goes on.
+// Invariant NoStall: a call, a lookup, a hook or an UnmarshalJSON that does not return in time is left behind, and its worker goes on.
 // For as long as that run lives its row is put off, so that no process starts it again.
 
 const (
@@ -31,6 +31,15 @@ const (
 type stuckRun struct {
 	job decide.Job
 	key string
+	// decoding is whether the job is stuck before its own code, in reading the stored input or result.
+	decoding bool
+}
+
+func (r stuckRun) code() string {
+	if r.decoding {
+		return "UnmarshalJSON"
+	}
+	return r.job.String()
 }
 
 // leftBehind lists one operation's stuck runs in this process, oldest first.
@@ -69,8 +78,8 @@ func (o *op) leaveBehind(run stuckRun) (returned func()) {
 		defer l.mu.Unlock()
 		var fault error
 		if l.runs = to(); len(l.runs) > 0 {
-			fault = fmt.Errorf("the %s for key %q ignores its context and was left running (such runs: %d; at %d this process starts no more); "+
-				"make it heed its context, and restart the process", l.runs[0].job, l.runs[0].key, len(l.runs), maxLeftBehind)
+			fault = fmt.Errorf("the %s for key %q did not return in time and was left running (such runs: %d; at %d this process starts no more); "+
+				"make it return, by heeding its context if it has one, and restart the process", l.runs[0].code(), l.runs[0].key, len(l.runs), maxLeftBehind)
 		}
 		o.s.faults.Set(o.stuckPart(), fault)
 	}
@@ -95,13 +104,13 @@ func await[T any](ctx context.Context, grace time.Duration, result <-chan T) (v 
 	}
 }
 
-// abandon gives up on a lookup or a hook, and puts its row off until it returns. It returns the error to record.
-func abandon[T any](ctx context.Context, j *job, job decide.Job, key string, result <-chan T) error {
+// abandon gives up on a run that is not a call, and puts its row off until it returns. It returns the error to record.
+func abandon[T any](ctx context.Context, j *job, run stuckRun, result <-chan T) error {
 	o := j.op
-	returned := o.leaveBehind(stuckRun{job, key})
+	returned := o.leaveBehind(run)
 	alive, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	go wait.Renew(alive, time.Now(), o.rules.Lease/3, func(ctx context.Context) error {
-		_, err := o.s.db.Update(ctx, oncestore.Update{Name: o.name, Key: key, Apply: func(r *row) bool { return o.rules.PutOff(r, job) }})
+		_, err := o.s.db.Update(ctx, oncestore.Update{Name: o.name, Key: run.key, Apply: func(r *row) bool { return o.rules.PutOff(r, run.job) }})
 		return err
 	})
 	go func() {
@@ -110,7 +119,20 @@ func abandon[T any](ctx context.Context, j *job, job decide.Job, key string, res
 		returned()
 	}()
 	time.AfterFunc(recordGrace, j.freeWorker) // a hook's last statement may keep the row locked
-	return fmt.Errorf("the %s ran past its timeout, ignores its context and was left running", job)
+	return fmt.Errorf("the %s ran past its timeout and was left running", run.code())
+}
+
+// superviseDecoding runs decode, which reads the stored JSON of j's row, outside any transaction.
+// It returns decode's error as misfit, or stuck if it has given up on it.
+func (j *job) superviseDecoding(ctx context.Context, deadline time.Time, decode func() error) (misfit, stuck error) {
+	result := make(chan error, 1)
+	go func() { result <- decode() }()
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if err, returned := await(limited, stuckAfter, result); returned {
+		return err, nil
+	}
+	return nil, abandon(ctx, j, stuckRun{job: j.step.Job, key: j.row.Key, decoding: true}, result)
 }
 
 // supervisedHook is the operation's hook for a transaction that ends with the hook's context.
@@ -119,7 +141,7 @@ func (j *job) supervisedHook(ctx context.Context, tx pgtx.Tx, r *row) error {
 	if err, returned := await(ctx, hookStuckAfter, result); returned {
 		return err
 	}
-	return abandon(ctx, j, decide.HookJob, r.Key, result)
+	return abandon(ctx, j, stuckRun{job: decide.HookJob, key: r.Key}, result)
 }
 
 // supervise runs the application's Call or Lookup. A call is waited for even after its worker has gone on,
@@ -131,9 +153,9 @@ func (j *job) supervise(ctx context.Context, job decide.Job, run func(context.Co
 		return re
 	}
 	if job == decide.LookupJob {
-		return decide.Reply{Err: abandon(ctx, j, job, j.row.Key, result)}
+		return decide.Reply{Err: abandon(ctx, j, stuckRun{job: job, key: j.row.Key}, result)}
 	}
-	defer j.op.leaveBehind(stuckRun{job, j.row.Key})()
+	defer j.op.leaveBehind(stuckRun{job: job, key: j.row.Key})()
 	j.offerNext = nil
 	j.freeWorker()
 	return <-result

@@ -35,9 +35,11 @@ type op struct {
 
 	call, lookup request
 	hook         func(context.Context, pgtx.Tx, *row) error
+	checkResult  func([]byte) error
 
-	calls callTracker
-	stuck leftBehind
+	hookOutage hookOutage
+	calls      callTracker
+	stuck      leftBehind
 	// due wakes one idle worker.
 	due wait.Signal
 }
@@ -66,12 +68,11 @@ func DeclareOn[Tx, In, Out any](s *Store, spec Spec[In, Out], onResult func(cont
 			ManualResend:  spec.ManualResend,
 			HasLookup:     spec.Lookup != nil,
 			HasHook:       onResult != nil,
-			CheckInput:    func(r *row) error { _, err := decode[In](r.Input); return err },
-			CheckResult:   func(r *row) error { _, err := decode[Out](r.Result); return err },
 		},
 		s: s, name: spec.Name, retention: cmp.Or(spec.Retention, defaultRetention),
 		wait: spec.Wait, workers: cmp.Or(spec.Workers, 8), due: wait.NewSignal(),
 		call: newRequest("Call", spec.Call), lookup: newRequest("Lookup", spec.Lookup), hook: newHook(onResult),
+		checkResult: func(result []byte) error { _, err := decode[Out](result); return err },
 	}
 	o.rules.Policy.Deadline = 0 // it is stored with each row, where a person's reopening can lift it
 	o.calls.recent.Timeout = o.rules.Timeout

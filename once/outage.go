@@ -54,13 +54,12 @@ func (c *callTracker) awaitAnswer(ctx context.Context) (waited bool) {
 	return waited
 }
 
-// recentCalls returns what this process knows of its calls, and logs when the target begins to hang.
-func (o *op) recentCalls(ctx context.Context) decide.RecentCalls {
+// logHanging logs when the target begins to hang.
+func (o *op) logHanging(ctx context.Context) {
 	seen := o.calls.snapshot()
 	if hanging := seen.Hanging(time.Now()); !o.calls.loggedHanging.Swap(hanging) && hanging {
 		o.s.log.WarnContext(ctx, "the target has stopped answering; new calls wait until a running one ends", "operation", o.name, "running", seen.Running)
 	}
-	return seen
 }
 
 // storeLookupInOutage stores what a lookup of r showed about the target, if there is an outage.

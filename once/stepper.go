@@ -34,7 +34,7 @@ func (st stepper) Work(ctx context.Context, name, key string) (string, error) {
 		return "", o.wrap(key, err)
 	}
 	j := o.newJob(false)
-	err := s.db.TakeIfDue(ctx, name, key, s.gate.incarnation(), func(r *row) bool { return j.take(ctx, r) })
+	err := s.db.TakeIfDue(ctx, name, key, s.gate.incarnation(), j.take)
 	if j.afterTake(ctx, err); err != nil {
 		return "", o.wrap(key, err)
 	}

@@ -58,19 +58,32 @@ func replyOf[Out any](res Result[Out], err error) decide.Reply {
 
 // A request reads a row's input, and returns the application's Call or Lookup for it.
 // These are two steps so that nothing slow comes between the last look at the clock and the call.
-type request func(*row) func(context.Context) decide.Reply
+type request func(*row) (func(context.Context) decide.Reply, error)
 
 func newRequest[In, Out any](name string, fn func(context.Context, Request[In]) (Result[Out], error)) request {
-	return func(r *row) func(context.Context) decide.Reply {
+	return func(r *row) (func(context.Context) decide.Reply, error) {
 		in, err := decode[In](r.Input)
+		if err != nil {
+			return nil, fmt.Errorf("read the stored input: %w", err)
+		}
 		req := Request[In]{Key: Key(r.Key), Input: in, Attempt: max(r.Attempts, 1), Reference: r.Reference}
 		return func(ctx context.Context) decide.Reply {
-			if err != nil {
-				return decide.Reply{Err: fmt.Errorf("read the stored input: %w", err)}
-			}
 			return replyFrom(name, func() (Result[Out], error) { return fn(causedBy(ctx, r), req) })
-		}
+		}, nil
 	}
+}
+
+// prepare reads the input of j's row for a call or a lookup.
+func (j *job) prepare(ctx context.Context, req request, deadline time.Time) (send func(context.Context) decide.Reply, misfit, stuck error) {
+	var prepared func(context.Context) decide.Reply
+	r := j.row
+	if misfit, stuck = j.superviseDecoding(ctx, deadline, func() (err error) {
+		prepared, err = req(r)
+		return err
+	}); stuck != nil {
+		return nil, nil, stuck
+	}
+	return prepared, misfit, nil
 }
 
 // send runs the application's Call or Lookup.

@@ -29,6 +29,7 @@ func (w *workers) run(ctx, draining context.Context) {
 	}
 	for w.op.due.Wake(); wait.Sleep(ctx, w.op.s.poll); {
 		w.op.due.Wake()
+		w.op.lapseHookOutage()
 	}
 	running.Wait()
 }
@@ -76,7 +77,7 @@ func (w *workers) workOne(ctx, draining context.Context, j *job) (next *job, fou
 			return nil, nil
 		}
 		next := w.op.newJob(false)
-		return next, new(w.taker(ctx, next, new(time.Time)))
+		return next, new(w.taker(next, new(time.Time)))
 	}
 	select {
 	case err = <-j.start(draining):
@@ -92,7 +93,7 @@ func (w *workers) take(ctx context.Context, j *job) error {
 	ctx, cancel := wait.Grace(ctx, time.Second)
 	defer cancel()
 	var searchBegan time.Time
-	err := w.op.s.db.TakeDue(ctx, w.taker(ctx, j, &searchBegan))
+	err := w.op.s.db.TakeDue(ctx, w.taker(j, &searchBegan))
 	if err == nil && j.row == nil && !searchBegan.IsZero() { // however many rows wait, searching in vain takes a tenth of the time
 		w.searchAt.Store(new(searchBegan.Add(10 * time.Since(searchBegan))))
 	}
@@ -100,14 +101,14 @@ func (w *workers) take(ctx context.Context, j *job) error {
 }
 
 // taker takes a row for j. It sets searchBegan if it has to look past rows that are held back.
-func (w *workers) taker(ctx context.Context, j *job, searchBegan *time.Time) oncestore.Taker {
+func (w *workers) taker(j *job, searchBegan *time.Time) oncestore.Taker {
 	o := w.op
 	return oncestore.Taker{
 		Name: o.name, Incarnation: o.s.gate.incarnation(), TimeLimit: o.rules.Policy.MaxElapsed,
 		Begun: func() { j.began, j.row, j.step = time.Now(), nil, decide.Step{} },
 		Search: func(first *row) oncestore.Search {
 			now := time.Now()
-			search := decide.Search(first, o.recentCalls(ctx), now)
+			search := decide.Search(first, o.calls.snapshot(), now)
 			if search == oncestore.FindUnheld || search == oncestore.FindDecided {
 				if at := w.searchAt.Load(); at != nil && now.Before(*at) {
 					return oncestore.TakeNothing
@@ -117,7 +118,7 @@ func (w *workers) taker(ctx context.Context, j *job, searchBegan *time.Time) onc
 			return search
 		},
 		Take: func(r *row) bool {
-			save := j.take(ctx, r)
+			save := j.take(r)
 			if !j.step.Wait {
 				o.due.Wake()
 			}

@@ -51,7 +51,11 @@ func (u Rules) applyCall(r *row, re Reply, token string) {
 		r.ResultBy = r.Now.Add(u.ResultTimeout)
 		u.scheduleLookup(r)
 	case NotCalled:
-		u.retryAfter(r, e, 0)
+		if re.BadInput {
+			u.stop(r, e, state.OperationBadInput)
+		} else {
+			u.retryAfter(r, e, 0)
+		}
 		r.Attempts, r.RoundAttempts, r.Sent = r.Attempts-1, r.RoundAttempts-1, r.Sent-1
 		if r.RoundAttempts == 0 {
 			r.RoundAt = time.Time{}

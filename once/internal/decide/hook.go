@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
@@ -10,16 +12,15 @@ import (
 
 const maxHookRuns = 10
 
+// takeHook gives a [HookJob] even for an operation without a hook, which then only checks a result that a person has typed.
 func (u Rules) takeHook(r *row, token string) Job {
 	r.NextAt = time.Time{}
 	switch {
 	case !r.HookDue || r.Attention == state.OperationHookFailed:
-	case !u.HasHook && !r.Hooked:
-		r.HookDue = false
-	case !u.HasHook && !u.HookOverdue(r):
+	case !u.HasHook && r.Hooked && !u.HookOverdue(r):
 		// In a rolling deploy a newer replica has the hook. The row stays due to whichever looks next.
 		r.NextAt = r.Now.Add(min(max(r.Now.Sub(r.ChangedAt)/4, 10*time.Millisecond), 5*time.Second))
-	case !u.HasHook || r.Checks >= maxHookRuns:
+	case !u.HasHook && r.Hooked || r.Checks >= maxHookRuns:
 		if r.Attention == "" {
 			r.Attention = state.OperationHookFailed
 		}
@@ -41,21 +42,46 @@ func StartHook(r *row, token string) bool {
 	return mine
 }
 
+// AfterResultCheck ends a [HookJob] in which no hook runs, because there is none or because the result does not fit its type.
+// It reports whether to save the row.
+func AfterResultCheck(r *row, token string, checked []byte, fits bool) (save bool) {
+	if r.Token != token {
+		return false
+	}
+	r.Token, r.NextAt, r.Checks = "", time.Time{}, max(r.Checks-1, 0)
+	switch {
+	case !r.HookDue:
+	case !bytes.Equal(r.Result, checked): // a person has corrected it meanwhile
+		r.NextAt = r.Now
+	case fits:
+		r.HookDue = false
+	default:
+		r.Attention = cmp.Or(r.Attention, state.OperationBadResult)
+	}
+	return true
+}
+
+// LongestHookWait bounds the wait that [Rules.HookFailed] gives a row.
+func (u Rules) LongestHookWait(r *row) time.Duration {
+	return doubled(u.Policy.BaseWait, u.Policy.MaxWait, r.Checks)
+}
+
 // HookFailed schedules the next run after a [HookJob] that failed, and reports whether to save the row.
-// A run that is not counted never began, or was cut short by a shutdown or an outage.
-func (u Rules) HookFailed(r *row, token string, failure error, counted bool) (save bool) {
+// A run that is not counted never began, or was cut short by a shutdown or an outage. The history gets the others, and any that is news.
+func (u Rules) HookFailed(r *row, token, failure string, counted, news bool) (save bool) {
 	if r.Token != token {
 		return false
 	}
 	r.Token, r.NextAt = "", r.Now.Add(backoff(u.Policy.BaseWait, u.Policy.MaxWait, r.Checks))
 	if !counted {
 		r.Checks--
-		return true
 	}
-	r.Note(oncestore.Event{
-		Actor: oncestore.Worker, Cause: string(state.OperationHookFailed), Wait: r.NextAt.Sub(r.Now),
-		Response: text.Storable(failure.Error(), oncestore.MaxResponse),
-	})
+	if counted || news {
+		r.Note(oncestore.Event{
+			Actor: oncestore.Worker, Cause: string(state.OperationHookFailed), Wait: r.NextAt.Sub(r.Now),
+			Response: text.Storable(failure, oncestore.MaxResponse),
+		})
+	}
 	if r.Checks >= maxHookRuns {
 		u.takeHook(r, "")
 	}

@@ -37,6 +37,22 @@ type Reply struct {
 	Verdict             retry.Verdict
 	// NotFound is whether Err says that the target has no trace of the key.
 	NotFound bool
+	// BadInput, with NotCalled, is whether Err says that the stored input does not fit its type.
+	BadInput bool
+}
+
+// Plain returns re with an error that reads the same, and has none of the users' methods.
+func (re Reply) Plain() Reply {
+	if re.Err == nil {
+		return re
+	}
+	text := fmt.Sprint(re.Err) // which survives an Error method that panics
+	if _, broke := errors.AsType[*guard.Failure](re.Err); broke {
+		re.Err = &guard.Failure{Summary: text}
+	} else {
+		re.Err = errors.New(text)
+	}
+	return re
 }
 
 // MayFinish reports whether the reply can give an operation its result.
@@ -85,6 +101,8 @@ func (re Reply) Cause() string {
 		return oncestore.CauseAccepted
 	case re.Finding == Rejected:
 		return oncestore.CauseRejected
+	case re.BadInput:
+		return string(state.OperationBadInput)
 	case re.Finding == NotCalled:
 		return oncestore.CauseReleased
 	case errors.As(re.Err, &p):

@@ -1,4 +1,5 @@
 // Package decide holds the rules that say what becomes of an operation's locked row. It does no I/O and reads no clock.
+// Nor does it run users' code, since other keys may share the row's transaction.
 //
 // Invariant NoBlindRetry: leaseCall is the only way to a call, and takes a row that is in doubt only if
 // [Rules.Repeatable] says so. Doubt is lifted only by a final answer, by a lookup after the row's quiet time,
@@ -34,8 +35,6 @@ type Rules struct {
 	Timeout, Allowance, DedupWindow, Lease   time.Duration
 	ResultTimeout, LookupWait, EscalateAfter time.Duration
 	ManualResend, HasLookup, HasHook         bool
-	// CheckInput and CheckResult report whether a row's stored JSON fits the operation's types.
-	CheckInput, CheckResult func(*row) error
 }
 
 // Repeatable reports whether a call begun now would be dropped as a repeat, however late it lands.
@@ -134,11 +133,16 @@ func (u Rules) finish(r *row, to state.State, e oncestore.Event) {
 
 // backoff doubles from base to limit, and draws from the upper half.
 func backoff(base, limit time.Duration, n int) time.Duration {
+	d := doubled(base, limit, n)
+	return d/2 + rand.N(d/2+1)
+}
+
+func doubled(base, limit time.Duration, n int) time.Duration {
 	d := base
 	for ; n > 1 && d < limit; n-- {
 		d += min(d, limit-d)
 	}
-	return d/2 + rand.N(d/2+1)
+	return d
 }
 
 // Earliest returns the earlier time, and ignores a zero one.

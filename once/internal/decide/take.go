@@ -1,13 +1,11 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/postroom/postroom/internal/state"
 	oncestore "github.com/postroom/postroom/internal/store/once"
-	"github.com/postroom/postroom/internal/wire/text"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -74,7 +72,7 @@ func (u Rules) Take(r *row, t Taker) Step {
 	case !r.Due():
 	case r.Waiting() && r.History.Undecided:
 	case r.Waiting():
-		if r.Owner = u.Owner; !u.mayAttempt(r) || !u.inputFits(r) {
+		if r.Owner = u.Owner; !u.mayAttempt(r) {
 			break
 		}
 		switch admit(r.Outage, t.Recent, r, t.Now) {
@@ -88,8 +86,6 @@ func (u Rules) Take(r *row, t Taker) Step {
 		step.Probe, step.AtRisk = r.Probe, r.AtRisk()
 		step.Job = u.takeJob(r, t.Token)
 	case t.Caller && !r.Calling():
-	case r.HookDue && u.CheckResult(r) != nil: // as when a person mistyped it
-		r.Attention, r.NextAt = cmp.Or(r.Attention, state.OperationBadResult), time.Time{}
 	default:
 		step.Job = u.takeJob(r, t.Token)
 	}
@@ -101,16 +97,6 @@ func heardByCaller(r *row) {
 	if r.Attention == state.OperationFailed {
 		r.Attention = ""
 	}
-}
-
-// inputFits reports whether the stored input can be read, and otherwise stops the row.
-func (u Rules) inputFits(r *row) bool {
-	err := u.CheckInput(r)
-	if err != nil {
-		response := text.Storable(err.Error(), oncestore.MaxResponse)
-		u.stop(r, oncestore.Event{Actor: oncestore.Worker, Cause: string(state.OperationBadInput), Response: response}, state.OperationBadInput)
-	}
-	return err == nil
 }
 
 // takeJob decides what a due row needs. A job is fenced by token, and the row falls due again if its worker dies.

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -12,14 +11,8 @@ import (
 )
 
 func testRules() Rules {
-	check := func(r *row) error {
-		if string(r.Input) == "bad" {
-			return errors.New("it does not fit")
-		}
-		return nil
-	}
 	return Rules{Policy: retry.Background(), Timeout: time.Minute, Lease: time.Minute, HasLookup: true, HasHook: true,
-		EscalateAfter: time.Hour, CheckInput: check, CheckResult: check}
+		EscalateAfter: time.Hour}
 }
 
 func TestTake(t *testing.T) {
@@ -38,7 +31,6 @@ func TestTake(t *testing.T) {
 		"a failover is undecided":     {row: row{State: state.Received, History: oncestore.History{Undecided: true}}, want: Step{Wait: true}, to: state.Received},
 		"from before a loss":          {row: row{State: state.Received, History: oncestore.History{DetectedAt: noon}}, want: Step{Save: true, Job: LookupJob}, to: state.Unknown},
 		"a probe":                     {row: row{State: state.Received, Outage: probeDue}, want: Step{Save: true, Job: CallJob, Probe: true}, to: state.Processing},
-		"a bad input":                 {row: row{State: state.Received, Input: []byte("bad")}, want: Step{Save: true}, to: state.RetryableFailed, attention: state.OperationBadInput},
 		"past its deadline":           {row: row{State: state.Received, Deadline: noon}, want: Step{Save: true}, to: state.RetryableFailed, attention: state.OperationLimit},
 		"an expired lease":            {row: row{State: state.Processing}, caller: true, want: Step{Save: true}, to: state.Unknown},
 		"unknown":                     {row: row{State: state.Unknown}, want: Step{Save: true, Job: LookupJob}, to: state.Unknown},
