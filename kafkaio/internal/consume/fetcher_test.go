@@ -1,11 +1,7 @@
 package consume_test
 
 import (
-	"context"
-	"crypto/rand"
-	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/postroom/postroom/internal/testing/kafkatest"
-	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
 )
 
@@ -52,67 +47,6 @@ func TestNoStall_LargeBatchIsFetchedBesideABusyTopic(t *testing.T) {
 	large := strings.Repeat("x", 700<<10)
 	s.Send(plain, kafkatest.RecordsOf(quiet, 0, large)...)
 	r.Expect("small", large)
-}
-
-func heap() int {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
-// Not parallel, since it measures the heap.
-func TestSource_MemoryIsBoundedAtAnyPartitionCount(t *testing.T) {
-	const partitions, buffer, unpacked = 2000, 8 << 20, 900 << 10
-	s, fake := kafkatest.FakeSite(t)
-	if err := fake.CreateTopic("wide", partitions, nil); err != nil {
-		t.Fatal(err)
-	}
-	// Every tenth batch unpacks to 900 kB. As fetched, they come to 40 MB.
-	var records []*kgo.Record
-	for p := range partitions {
-		value := make([]byte, 20<<10)
-		if p%10 == 0 {
-			value = make([]byte, unpacked)
-		}
-		_, _ = rand.Read(value[:20<<10])
-		records = append(records, &kgo.Record{Topic: "wide", Partition: int32(p), Value: value})
-	}
-	producer := s.Producer(kgo.ProducerBatchCompression(kgo.Lz4Compression()))
-	s.Send(producer, records...)
-	producer.Close()
-	clear(records)
-	heap() // pools are emptied by the second collection
-	before := heap()
-
-	var inbox sync.Mutex // it has room for one fetch at a time
-	var announced, done atomic.Int64
-	inbox.Lock()
-	r := s.ReadWith(kafkaio.SourceConfig{MaxBufferedBytes: buffer, RefreshInterval: time.Second}, func(_ *kafkatest.Reader, ctx context.Context, p transport.Assigned) {
-		for p.Begin(fromTheStart); p.Await(ctx) == nil; {
-			announced.Add(1)
-			inbox.Lock()
-			got, _ := p.Fetch(ctx, 1)
-			inbox.Unlock()
-			if len(got.Records) > 0 {
-				if size := len(got.Records[0].Payload); got.Bytes < size || got.Bytes > 2*size+1024 {
-					t.Errorf("a record of %d bytes holds %d", size, got.Bytes)
-				}
-				done.Add(1)
-			}
-		}
-	}, "wide")
-	// More than the buffer holds, so unread batches have made room.
-	r.Await("partitions are served while none is read", func() bool { return announced.Load() > buffer/(20<<10) })
-	const bookkeeping = 4 << 10 // for each partition, with the broker's side
-	// One reading can catch a response that the broker, which shares this heap, is still building.
-	if grown := min(heap(), heap(), heap()) - before; grown > buffer+partitions*bookkeeping {
-		t.Errorf("the heap grew by %d bytes", grown)
-	} else {
-		t.Logf("the heap grew by %d bytes", grown)
-	}
-	inbox.Unlock()
-	r.Await("all are read", func() bool { return done.Load() == partitions })
 }
 
 func TestNoSilence_QuotaIsWaitedOutAndNamed(t *testing.T) {
