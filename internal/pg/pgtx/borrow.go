@@ -34,8 +34,8 @@ type borrowDepthKey struct{}
 // For that time it sets aside a role, an encoding or a date style under which they would fail.
 func Borrow(ctx context.Context, tx Execer, schema pgschema.Name, table string, fn func(context.Context) error) error {
 	depth, _ := ctx.Value(borrowDepthKey{}).(int) // fn may run users' code that borrows again
-	saved := literal(fmt.Sprintf("postroom_borrowed.depth%d", depth))
-	res, err := tx.ExecContext(ctx, fmt.Sprintf(borrowSQL, saved, literal(schema.String()), literal(schema.Quoted()+"."+table)))
+	saved := Literal(fmt.Sprintf("postroom_borrowed.depth%d", depth))
+	res, err := tx.ExecContext(ctx, fmt.Sprintf(borrowSQL, saved, Literal(schema.String()), Literal(schema.Quoted()+"."+table)))
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s Session) RestoreLocal(ctx context.Context, tx Execer, then string) error
 	_, err := tx.ExecContext(ctx, `SELECT pg_catalog.set_config('postroom_borrowed.timeout', pg_catalog.current_setting('statement_timeout'), true),
     pg_catalog.set_config('statement_timeout', '0', true);
 SELECT CASE WHEN pg_catalog.set_config(n, NULL, true) = v THEN pg_catalog.set_config(n, NULL, false) ELSE pg_catalog.set_config(n, v, true) END
-FROM (SELECT pg_catalog.unnest(`+sessionNames+`) n, pg_catalog.unnest(`+literal(string(s))+`::pg_catalog.text[]) v) saved
+FROM (SELECT pg_catalog.unnest(`+sessionNames+`) n, pg_catalog.unnest(`+Literal(string(s))+`::pg_catalog.text[]) v) saved
 WHERE pg_catalog.current_setting(n, true) <> v OR n = 'statement_timeout' AND pg_catalog.current_setting('postroom_borrowed.timeout') <> v`+then)
 	return err
 }

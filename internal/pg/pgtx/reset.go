@@ -72,9 +72,10 @@ func NewResetError(err error) *ResetError { return &ResetError{nameReadOnly(err)
 func (e *ResetError) Error() string { return e.Err.Error() }
 
 // ThenSet returns a statement for [Reset] to run afterwards, which changes a setting for the rest of the transaction.
-func ThenSet(name, value string) string { return ";SET LOCAL " + name + " = " + literal(value) }
+// The value must be ASCII.
+func ThenSet(name, value string) string { return ";SET LOCAL " + name + " = " + Literal(value) }
 
-// ThenSetCustom is [ThenSet] for a name that comes from users.
+// ThenSetCustom is [ThenSet] for a name or a value that comes from users.
 func ThenSetCustom(name, value string) string {
-	return ";SELECT pg_catalog.set_config(" + literal(name) + "," + literal(value) + ",true)"
+	return ";SELECT pg_catalog.set_config(" + Literal(name) + "," + Literal(value) + ",true)"
 }

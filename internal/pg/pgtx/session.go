@@ -3,8 +3,6 @@ package pgtx
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/postroom/postroom/internal/pg/sqlstate"
 )
@@ -48,18 +46,4 @@ func nameReadOnly(err error) error {
 		return ErrReadOnly
 	}
 	return err
-}
-
-// literal quotes s in ASCII, so that it reads the same under any client_encoding and standard_conforming_strings.
-func literal(s string) string {
-	var b strings.Builder
-	b.WriteString("E'")
-	for _, r := range s {
-		if r < ' ' || r > '~' || r == '\'' || r == '\\' {
-			fmt.Fprintf(&b, `\U%08X`, r)
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String() + "'"
 }

@@ -38,12 +38,12 @@ func (s Snapshot) RestoreLast(ctx context.Context, tx Execer, then Settings) err
 
 // A demand for a safer commit is kept for this transaction. Only a variable can carry it across RESET ALL.
 func (s Snapshot) restoreSQL() string {
-	return `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET SESSION AUTHORIZATION DEFAULT;SET ROLE NONE;DO ` + literal(
+	return `RESET statement_timeout;SET CONSTRAINTS ALL IMMEDIATE;SET SESSION AUTHORIZATION DEFAULT;SET ROLE NONE;DO ` + Literal(
 		`DECLARE asked pg_catalog.text := pg_catalog.current_setting('synchronous_commit');
 BEGIN
     RESET ALL;
     PERFORM pg_catalog.set_config(n, v, false)
-    FROM (SELECT pg_catalog.unnest(`+literal(s.names)+`::pg_catalog.text[]) n, pg_catalog.unnest(`+literal(s.values)+`::pg_catalog.text[]) v) saved
+    FROM (SELECT pg_catalog.unnest(`+Literal(s.names)+`::pg_catalog.text[]) n, pg_catalog.unnest(`+Literal(s.values)+`::pg_catalog.text[]) v) saved
     WHERE pg_catalog.current_setting(n) <> v;
     IF asked IN ('on', 'remote_apply') AND pg_catalog.current_setting('synchronous_commit') NOT IN (asked, 'remote_apply') THEN
         PERFORM pg_catalog.set_config('synchronous_commit', asked, true);

@@ -149,13 +149,7 @@ func (s *Store) lockShared(ctx context.Context, tx pgtx.Querier, name string, ba
 		}
 	}
 	return pgtx.Collect(ctx, tx, scanRow, fmt.Sprintf(s.sql(lockSharedSQL),
-		lockWait.Milliseconds(), Timeout.Milliseconds(), textLiteral(name), textLiteral(pgtx.Array(keys)), takers))
-}
-
-// textLiteral reads the same under any setting, and in any server encoding.
-// Without COLLATE it would have the collation of the encoding's name, and fit no index.
-func textLiteral(s string) string {
-	return fmt.Sprintf(`(pg_catalog.convert_from(E'\\x%x', 'UTF8') COLLATE pg_catalog."default")`, s)
+		lockWait.Milliseconds(), Timeout.Milliseconds(), pgtx.Literal(name), pgtx.Literal(pgtx.Array(keys)), takers))
 }
 
 // deal gives each request its row, and returns those that it has served, and the rows to save.

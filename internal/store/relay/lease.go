@@ -4,14 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
@@ -37,7 +35,7 @@ type Lease struct {
 const (
 	heartbeatSQL = `
 INSERT INTO postroom.relay_instance (id, name, seen_at, owner, fenced, doorbell, sent_log, fault, partitions, waiting)
-VALUES ('%[1]s', %[2]s, now(), %[3]s, %[4]t, %[5]s, nullif(interval '%[6]d milliseconds', '0'), %[7]s, %[8]s, %[9]s)
+VALUES ('%[1]s', %[2]s, now(), %[3]s, %[4]t, %[5]s, nullif(interval '%[6]d milliseconds', '0'), %[7]s, %[8]s::jsonb, %[9]s::jsonb)
 ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, fenced = excluded.fenced, doorbell = excluded.doorbell,
 	fault = excluded.fault, partitions = excluded.partitions, waiting = excluded.waiting;
 `
@@ -51,7 +49,8 @@ SELECT coalesce((SELECT outbox_id::text FROM mine), ''),
 	EXISTS (SELECT FROM postroom.relay_instance WHERE id <> '%[1]s' AND fault IS NULL AND seen_at > now() - interval '3 seconds')`
 )
 
-// fill fills in a statement that begins as beatSQL does.
+// fill fills in a statement that begins as beatSQL does. Its text is in ASCII, so a character that
+// the database lacks fails only this statement, and not a whole [TryEach].
 func (in Instance) fill(format string, lease time.Duration) (string, error) {
 	if in.Partitions == nil {
 		in.Partitions = map[string]int{}
@@ -64,34 +63,8 @@ func (in Instance) fill(format string, lease time.Duration) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf(format, in.ID, escaped(in.Name), escapedOrNull(in.Owner), in.Fenced, escaped(in.Notifications), in.SentLog.Milliseconds(),
-		escapedOrNull(in.Fault), escaped(string(partitions)), escaped(string(waiting)), lease.Milliseconds()), nil
-}
-
-var escaper = strings.NewReplacer(`\`, `\\`, `'`, `''`)
-
-// escaped returns a literal in which [inASCII] may write escapes.
-func escaped(s string) string { return "E'" + escaper.Replace(s) + "'" }
-
-func escapedOrNull(s string) string {
-	if s == "" {
-		return "NULL"
-	}
-	return escaped(s)
-}
-
-// inASCII escapes the other characters. One that the database's encoding lacks then fails only its own statement, and not a whole [TryEach].
-func inASCII(stmt string) string {
-	var b strings.Builder
-	for {
-		i := strings.IndexFunc(stmt, func(r rune) bool { return r > unicode.MaxASCII })
-		if i < 0 {
-			return b.String() + stmt
-		}
-		r, size := utf8.DecodeRuneInString(stmt[i:])
-		fmt.Fprintf(&b, `%s\U%08x`, stmt[:i], r)
-		stmt = stmt[i+size:]
-	}
+	return fmt.Sprintf(format, in.ID, pgtx.Literal(in.Name), orNull(in.Owner), in.Fenced, pgtx.Literal(in.Notifications), in.SentLog.Milliseconds(),
+		orNull(in.Fault), pgtx.Literal(string(partitions)), pgtx.Literal(string(waiting)), lease.Milliseconds()), nil
 }
 
 // Beat writes the instance's row and, unless lease is zero, takes or renews the lease if it can.

@@ -60,7 +60,7 @@ func (s Statements) View() string { return s.view }
 // Beat does what [Beat] does, and then what [Statements.View] does.
 func (s Statements) Beat(in Instance, lease time.Duration) (string, error) {
 	stmt, err := in.fill(s.beat, lease)
-	return inASCII(stmt) + s.view, err
+	return stmt + s.view, err
 }
 
 // ViewOf reads the result of [Statements.View].

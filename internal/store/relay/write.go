@@ -9,6 +9,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/store/relay/relaydata"
 )
 
@@ -77,7 +78,7 @@ func orNull(s string) string {
 	if s == "" {
 		return "NULL"
 	}
-	return pq.QuoteLiteral(s)
+	return pgtx.Literal(s)
 }
 
 func array[T any](items []T, number func(T) int64) string {
