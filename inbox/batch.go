@@ -93,6 +93,8 @@ type parkedBatch struct {
 	duplicate bool
 	// taken is set by begin if the first message's id has proved to be that of a message with other bytes.
 	taken bool
+	// tooOld is set by begin if the first message's id may be one that the inbox has forgotten.
+	tooOld bool
 	// next is set by finish or commit to the key's next message, if that is to run now.
 	next *inboxstore.Parked
 }
@@ -116,7 +118,7 @@ func (b *parkedBatch) begin(ctx context.Context, handlers time.Duration) (*inbox
 		return nil, nil, err
 	}
 	if d := b.ds[0]; d.foundID() && !d.onlyCompared {
-		if err := b.claimFoundID(ctx, tx, d); err != nil || b.duplicate || b.taken {
+		if err := b.claimFoundID(ctx, tx, d); err != nil || b.duplicate || b.taken || b.tooOld {
 			_ = tx.Rollback()
 			return nil, nil, err
 		}
@@ -126,13 +128,15 @@ func (b *parkedBatch) begin(ctx context.Context, handlers time.Duration) (*inbox
 
 // claimFoundID is for a message whose id could not be read when it was parked. Now that it can, it may prove to be a copy.
 func (b *parkedBatch) claimFoundID(ctx context.Context, tx *inboxstore.HandlerTx, d *delivery) error {
-	status, err := b.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim)
+	allowOld := d.row.Reason == state.DeadTooOld // a person has redriven it knowing that
+	status, err := b.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim, allowOld)
 	// Invariant KeyOrder: if a later copy waits behind it, it takes effect here and not in the copy's place.
 	if b.copies = nil; err == nil && status == inboxstore.Duplicate {
 		b.copies, err = tx.QueuedCopies(ctx, d.row, d.claim)
 	}
 	b.duplicate = status == inboxstore.Duplicate && len(b.copies) == 0
 	b.taken = status == inboxstore.Conflict && d.row.Reason != state.DeadConflict // or a person has chosen to apply both
+	b.tooOld = status == inboxstore.TooOld
 	return err
 }
 

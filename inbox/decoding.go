@@ -226,7 +226,7 @@ func (d *delivery) compareInstead(store *inboxstore.Replica) {
 			c = sums.complete(c, secret)
 		}
 		if found { // the row has another id
-			status, err := store.ClaimBare(ctx, tx, topic, kind, retention, c)
+			status, err := store.ClaimBare(ctx, tx, topic, kind, retention, c, false)
 			if err == nil && status != inboxstore.Duplicate {
 				return &conflictError{id: c.ID}
 			}

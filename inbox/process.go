@@ -207,7 +207,7 @@ func (e *engine) claim(ctx context.Context, tx outbox.Tx, r Record) (fresh bool,
 	if d.undecoded() {
 		d.claim.Fingerprint = d.claim.Fingerprint.With(plainContent(&d.Message))
 	}
-	switch status, err := e.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim); {
+	switch status, err := e.store.ClaimBare(ctx, tx, d.Topic, d.Type, d.retention, d.claim, false); {
 	case err != nil:
 		return fail(err)
 	case status == inboxstore.Unadopted:

@@ -236,6 +236,9 @@ func (r *retrier) applyFirst(c *chain, j *job, ds []*delivery) (next *inboxstore
 		case b.taken:
 			first.compareInstead(r.store)
 			ds = ds[:1]
+		case b.tooOld:
+			first.parking = decide.TooOld(first.ID)
+			return nil, r.parker.repark(j, first)
 		case first.entry.Done:
 			if b.next == nil {
 				r.held.set(first.row.KeyID, false)

@@ -396,10 +396,10 @@ BEGIN
 END $$;
 
 -- The bare claim, in a caller's transaction at any isolation level. It returns 'new', 'duplicate', 'conflict', 'too_old' or 'unadopted'.
--- Only 'new' leaves a claim.
+-- Only 'new' leaves a claim. With p_allow_old, a message that is too old is 'new'.
 CREATE FUNCTION postroom.inbox_claim_bare_v2(
     p_name text, p_topic text, p_type text, p_retention interval, p_id text, p_digest bigint, p_version integer, p_time bigint,
-    p_fingerprint bigint, p_partition integer, p_offset bigint, p_conversation bigint, p_prefix integer
+    p_fingerprint bigint, p_partition integer, p_offset bigint, p_conversation bigint, p_prefix integer, p_allow_old boolean
 ) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -417,7 +417,9 @@ BEGIN
             ARRAY[p_id], ARRAY[v_scope], ARRAY[p_digest], ARRAY[p_version], ARRAY[p_time], '{NULL}',
             ARRAY[p_fingerprint], NULL, ARRAY[p_partition], ARRAY[p_offset], ARRAY[p_conversation]))[1], 'new');
     END LOOP;
-    IF v_result = 'too_old' THEN
+    IF v_result = 'too_old' AND p_allow_old THEN
+        RETURN 'new';
+    ELSIF v_result = 'too_old' THEN
         DELETE FROM postroom.inbox WHERE id = decode(p_id, 'hex') AND consumer_id = v_consumer;
     ELSIF v_result = 'new' AND current_setting('transaction_isolation') <> 'read committed' THEN
         -- An old snapshot may have missed a purge. If it did, this is a serialization failure.

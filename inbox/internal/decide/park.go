@@ -170,6 +170,12 @@ func Unhandled(eventType string) *Parking {
 		Error: fmt.Sprintf("%s for type %q; deploy one and redrive the message, or discard it", state.NoHandler, eventType)}
 }
 
+// TooOld returns the dead letter of a parked message whose id has only now been found, and may have been purged.
+func TooOld(id string) *Parking {
+	return &Parking{Reason: state.DeadTooOld,
+		Error: fmt.Sprintf("its id is %q, and it is older than what the inbox remembers; redrive it if it was never applied, or else discard it", id)}
+}
+
 // Moved returns the dead letter of a parked message that was this shard's, and is now another's.
 // That one has passed it over, so to drop it would lose it.
 func Moved(shard string) *Parking {

@@ -234,11 +234,11 @@ func sparse(claims []*Claim, value func(*Claim) (int64, bool)) claimColumn {
 // An Execer can tell only the number of rows, so that is the status's place in the list. A duplicate gives none.
 const claimBareSQL = `SELECT generate_series(1, array_position('{new,conflict,too_old,unadopted}'::text[], postroom.inbox_claim_bare_v2(
 	$1, $2, postroom.inbox_text(decode($3, 'hex')), NULLIF($4::text, '')::interval, $5, $6::text::bigint, $7::text::integer, NULLIF($8::text, '')::bigint,
-	$9::text::bigint, $10::text::integer, $11::text::bigint, NULLIF($12::text::bigint, 0), $13::text::integer)))`
+	$9::text::bigint, $10::text::integer, $11::text::bigint, NULLIF($12::text::bigint, 0), $13::text::integer, $14::text::boolean)))`
 
 // ClaimBare claims one message in the caller's transaction, at any isolation level, without a seal or a look at its key.
-// It returns Fresh, Duplicate, Conflict, TooOld or Unadopted, and leaves a claim only for Fresh.
-func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventType string, retention time.Duration, c Claim) (Status, error) {
+// It returns Fresh, Duplicate, Conflict, TooOld or Unadopted, and leaves a claim only for Fresh. With allowOld, what would be TooOld is Fresh.
+func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventType string, retention time.Duration, c Claim, allowOld bool) (Status, error) {
 	var at string
 	if n := micros(c.Time); n != nil {
 		at = strconv.FormatInt(*n, 10)
@@ -246,7 +246,7 @@ func (r *Replica) ClaimBare(ctx context.Context, tx pgtx.Execer, topic, eventTyp
 	res, err := tx.ExecContext(ctx, r.store.sql(claimBareSQL), r.cfg.Consumer, topic, hexText(eventType), interval(retention), pack(c.ID),
 		strconv.FormatInt(c.Digest, 10), strconv.Itoa(c.version()), at,
 		strconv.FormatInt(int64(c.Fingerprint), 10), strconv.Itoa(c.Partition), strconv.FormatInt(c.Offset, 10),
-		strconv.FormatInt(int64(c.Conversation), 10), r.prefixLength(topic))
+		strconv.FormatInt(int64(c.Conversation), 10), r.prefixLength(topic), strconv.FormatBool(allowOld))
 	if err != nil {
 		return "", err
 	}
