@@ -6,11 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
-	"time"
 
 	"github.com/postroom/postroom/internal/wire"
+	"github.com/postroom/postroom/internal/wire/misfit"
 )
 
 // A Codec turns events into payloads and back. It must be safe for concurrent use.
@@ -79,7 +77,8 @@ var ErrUndecodable = errors.New("undecodable message")
 var ErrUnavailable = errors.New("unavailable")
 
 // JSON is the default [Codec]: encoding/json, ignoring unknown fields. A number read into
-// a field of type any is a [json.Number], so that no digit is lost.
+// a field of type any is a [json.Number], so that no digit is lost. An error of Decode names the
+// field and its type, and quotes neither the payload nor the error of a field's own Unmarshal method.
 type JSON struct{}
 
 var errNeedsRegistry = errors.New("it declares a schema, and its consumers would not read plain JSON; give Publisher.WithCodec a client of package codec/registry")
@@ -103,41 +102,12 @@ func (JSON) Decode(_ context.Context, _ Envelope, payload []byte, event any) err
 	d := json.NewDecoder(bytes.NewReader(payload))
 	d.UseNumber()
 	if err := d.Decode(event); err != nil {
-		return fmt.Errorf("%w: %s", ErrUndecodable, withoutPayload(err))
+		return fmt.Errorf("%w: %s", ErrUndecodable, misfit.Explain(err, payload, event))
 	}
 	if len(bytes.Trim(payload[d.InputOffset():], jsonSpace)) > 0 {
 		return fmt.Errorf("%w: the payload goes on after its JSON ends at byte %d", ErrUndecodable, d.InputOffset())
 	}
 	return nil
-}
-
-// withoutPayload rewords the standard library's errors, which quote their input and would carry it into logs.
-func withoutPayload(err error) string {
-	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		kind, _, _ := strings.Cut(e.Value, " ")
-		if e.Field == "" {
-			return fmt.Sprintf("a JSON %s does not fit %s", kind, e.Type)
-		}
-		return fmt.Sprintf("field %q has a JSON %s that does not fit %s", e.Field, kind, e.Type)
-	}
-	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Sprintf("the payload is not JSON at byte %d", e.Offset)
-	}
-	if _, ok := errors.AsType[*time.ParseError](err); ok {
-		return "a time is not in RFC 3339 form"
-	}
-	switch text := err.Error(); {
-	case errors.Is(err, io.EOF):
-		return "the payload is empty"
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return "the payload's JSON is cut short"
-	case strings.HasPrefix(text, "json: invalid use of ,string"):
-		return `a field tagged ",string" does not have its value inside a string`
-	case strings.HasPrefix(text, "json: invalid number"), strings.HasPrefix(text, "math/big:"):
-		return "a number is not valid"
-	default:
-		return text
-	}
 }
 
 // chooseCodec refuses to send JSON under another content type.

@@ -27,8 +27,8 @@ func TestJSON_BadPayloadsAreUndecodableAndStayOutOfTheError(t *testing.T) {
 		`{"Small": 4111}`:     `field "Small" has a JSON number that does not fit int8`,
 		`{"Quoted": "x4111"}`: `",string"`,
 		`{"At": "4111"}`:      "RFC 3339",
-		`{"Number": "x4111"}`: "number is not valid",
-		`{"Big": 4111.5}`:     "number is not valid",
+		`{"Number": "x4111"}`: `field "Number" is not a valid json.Number`,
+		`{"Big": 4111.5}`:     `field "Big" is not a valid big.Int`,
 	} {
 		err := JSON{}.Decode(t.Context(), Envelope{}, []byte(payload), &event{})
 		if !errors.Is(err, ErrUndecodable) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "4111") {

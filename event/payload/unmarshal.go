@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/postroom/postroom/internal/wire/misfit"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 	baseSteps, stepsPerByte = 10_000, 16
 )
 
-var errTooComplex = errors.New("the payload is nested too deeply, or fits its alternatives in too many ways")
+var errTooComplex = &misfit.Error{Text: "is nested too deeply, or fits its alternatives in too many ways"}
 
 // Unmarshal reads data into the struct that into points to. It is for the code that outboxgen writes.
 // It calls no UnmarshalJSON, so the payload is parsed once. Its errors quote nothing of the payload.
@@ -44,27 +46,7 @@ func Unmarshal(data []byte, into any) error {
 	return nil
 }
 
-// A fault is a value that does not fit. Its path runs from the value outwards.
-type fault struct {
-	path []string
-	text string
-}
-
-func (f *fault) in(step string) *fault {
-	f.path = append(f.path, step)
-	return f
-}
-
-func (f *fault) Error() string {
-	if f.path == nil {
-		return "the payload " + f.text
-	}
-	path := slices.Clone(f.path)
-	slices.Reverse(path)
-	return fmt.Sprintf("field %q %s", strings.TrimPrefix(strings.Join(path, ""), "."), f.text)
-}
-
-func misfit(value any, want string) *fault {
+func wrongKind(value any, want string) *misfit.Error {
 	kind := "null"
 	switch value.(type) {
 	case bool:
@@ -78,7 +60,7 @@ func misfit(value any, want string) *fault {
 	case map[string]any:
 		kind = "an object"
 	}
-	return &fault{text: "is " + kind + ", and must be " + want}
+	return &misfit.Error{Text: "is " + kind + ", and must be " + want}
 }
 
 type reader struct {
@@ -89,12 +71,12 @@ type reader struct {
 }
 
 // read sets v, which is zero and addressable.
-func (r *reader) read(value any, v reflect.Value) *fault {
+func (r *reader) read(value any, v reflect.Value) *misfit.Error {
 	r.steps--
 	r.depth++
 	defer func() { r.depth-- }()
 	if r.exhausted = r.exhausted || r.steps < 0 || r.depth > maxDepth; r.exhausted {
-		return &fault{}
+		return &misfit.Error{}
 	}
 	switch into := v.Addr().Interface().(type) {
 	case *any:
@@ -134,27 +116,27 @@ func (r *reader) read(value any, v reflect.Value) *fault {
 	return readNumber(value, v)
 }
 
-func assign[T any](value any, into *T, want string) *fault {
+func assign[T any](value any, into *T, want string) *misfit.Error {
 	var ok bool
 	if *into, ok = value.(T); !ok {
-		return misfit(value, want)
+		return wrongKind(value, want)
 	}
 	return nil
 }
 
-func readBytes(value any, into *[]byte) *fault {
+func readBytes(value any, into *[]byte) *misfit.Error {
 	var s string
 	if f := assign(value, &s, "a string"); f != nil {
 		return f
 	}
 	var err error
 	if *into, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(s, "=\r\n")); err != nil {
-		return &fault{text: "is not base64"}
+		return &misfit.Error{Text: "is not base64"}
 	}
 	return nil
 }
 
-func readText(value any, into encoding.TextUnmarshaler) *fault {
+func readText(value any, into encoding.TextUnmarshaler) *misfit.Error {
 	s, ok := value.(string)
 	want := "a valid " + reflect.TypeOf(into).Elem().Name()
 	switch into.(type) {
@@ -169,14 +151,14 @@ func readText(value any, into encoding.TextUnmarshaler) *fault {
 	}
 	switch {
 	case !ok:
-		return misfit(value, want)
+		return wrongKind(value, want)
 	case into.UnmarshalText([]byte(s)) != nil:
-		return &fault{text: "is not " + want}
+		return &misfit.Error{Text: "is not " + want}
 	}
 	return nil
 }
 
-func readNumber(value any, v reflect.Value) *fault {
+func readNumber(value any, v reflect.Value) *misfit.Error {
 	var n json.Number
 	if f := assign(value, &n, "a number"); f != nil {
 		return f
@@ -205,12 +187,12 @@ func readNumber(value any, v reflect.Value) *fault {
 		err = errors.ErrUnsupported
 	}
 	if err != nil {
-		return &fault{text: "has a number that does not fit " + v.Kind().String()}
+		return &misfit.Error{Text: "has a number that does not fit " + v.Kind().String()}
 	}
 	return nil
 }
 
-func (r *reader) list(value any, v reflect.Value) *fault {
+func (r *reader) list(value any, v reflect.Value) *misfit.Error {
 	var items []any
 	if f := assign(value, &items, "an array"); f != nil {
 		return f
@@ -220,14 +202,14 @@ func (r *reader) list(value any, v reflect.Value) *fault {
 		v.Grow(1) // not all at once, as the first may fail
 		v.SetLen(i + 1)
 		if f := r.read(item, v.Index(i)); f != nil {
-			return f.in("[" + strconv.Itoa(i) + "]")
+			return f.InItem(i)
 		}
 	}
 	return nil
 }
 
 // entries reads an object's members into a map, but for those in skip.
-func (r *reader) entries(value any, v reflect.Value, skip map[string]bool) *fault {
+func (r *reader) entries(value any, v reflect.Value, skip map[string]bool) *misfit.Error {
 	var object map[string]any
 	if f := assign(value, &object, "an object"); f != nil {
 		return f
@@ -240,14 +222,14 @@ func (r *reader) entries(value any, v reflect.Value, skip map[string]bool) *faul
 		}
 		item := reflect.New(v.Type().Elem()).Elem()
 		if f := r.read(object[key], item); f != nil {
-			return f.in(".*") // the key is the payload's
+			return f.InEntry()
 		}
 		v.SetMapIndex(reflect.ValueOf(key), item)
 	}
 	return nil
 }
 
-func (r *reader) structure(value any, v reflect.Value) *fault {
+func (r *reader) structure(value any, v reflect.Value) *misfit.Error {
 	l := layoutOf(v.Type())
 	switch {
 	case l.value >= 0:
@@ -264,13 +246,13 @@ func (r *reader) structure(value any, v reflect.Value) *fault {
 		if _, present := object[m.name]; present {
 			unknown--
 		} else if !m.optional {
-			return &fault{[]string{"." + m.name}, "is required, and missing"}
+			return (&misfit.Error{Text: "is required, and missing"}).InField(m.name)
 		}
 	}
 	for _, m := range l.members {
 		if item := object[m.name]; item != nil || !m.optional && !m.nullable {
 			if f := r.read(item, v.Field(m.index)); f != nil {
-				return f.in("." + m.name)
+				return f.InField(m.name)
 			}
 		}
 	}
@@ -282,13 +264,13 @@ func (r *reader) structure(value any, v reflect.Value) *fault {
 }
 
 // choose sets the alternatives that value fits. Under oneof those are the ones that leave the fewest members unread.
-func (r *reader) choose(value any, v reflect.Value, l *layout) *fault {
+func (r *reader) choose(value any, v reflect.Value, l *layout) *misfit.Error {
 	if value == nil {
-		return misfit(value, "one of its alternatives")
+		return wrongKind(value, "one of its alternatives")
 	}
 	object, isObject := value.(map[string]any)
 	before, best := r.unknown, -1
-	var faults []*fault
+	var faults []*misfit.Error
 	for _, a := range l.alternatives {
 		if !a.admits(object) {
 			continue
@@ -316,7 +298,7 @@ func (r *reader) choose(value any, v reflect.Value, l *layout) *fault {
 	case len(faults) == 1:
 		return faults[0]
 	}
-	return &fault{text: "fits none of the alternatives of " + v.Type().Name()}
+	return &misfit.Error{Text: "fits none of the alternatives of " + v.Type().Name()}
 }
 
 // admits reports whether each member that a names is absent or has one of its values.
