@@ -52,4 +52,6 @@ BEGIN
     END IF;
 END $$;
 
+DROP FUNCTION postroom.held_places, postroom.held_lock;
+
 DELETE FROM postroom.migration WHERE version = 20;

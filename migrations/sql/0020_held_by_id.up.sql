@@ -59,4 +59,31 @@ BEGIN
     END IF;
 END $$;
 
+-- An operator's statement finds rows with: ctid = ANY (ARRAY(SELECT postroom.held_places(ids))). Both see one snapshot.
+CREATE FUNCTION postroom.held_places(p_ids bigint[]) RETURNS SETOF tid
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT ctid FROM postroom.held WHERE id = ANY (p_ids) ORDER BY id;
+END $$;
+
+-- A change moves a row. So a statement that changes rows by their places needs them locked by an earlier one.
+CREATE FUNCTION postroom.held_lock(p_ids bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    PERFORM FROM postroom.held WHERE id = ANY (p_ids) ORDER BY id FOR NO KEY UPDATE;
+END $$;
+
+DO $$
+DECLARE
+    v_role text;
+BEGIN
+    FOR v_role IN SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+        FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.relay_hold'::regproc
+    LOOP
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.held_places, postroom.held_lock TO ' || v_role;
+    END LOOP;
+END $$;
+
 INSERT INTO postroom.migration (version, oldest_client) VALUES (20, 1);

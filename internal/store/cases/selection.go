@@ -45,6 +45,8 @@ type Selection struct {
 	needsPerson bool
 	// few means that an index finds its cases by something other than their order.
 	few bool
+	// byNumbers is the condition of [Selection.FoundBy], if any.
+	byNumbers string
 }
 
 // Table selects a whole table. The package's comment lists the columns of stmt.
@@ -60,6 +62,12 @@ func Few(kind state.Kind, stmt string, args ...any) Selection {
 // FewOf is [Few] with the condition apart from a table's statement, so that [Selection.Among] does not use its index.
 func FewOf(kind state.Kind, stmt, condition string, args ...any) Selection {
 	return Selection{Kind: kind, stmt: stmt, conditions: []string{condition}, args: args, few: true}
+}
+
+// FoundBy has q find the cases that refs name by this condition alone, in which %s is an array of their numbers.
+func (q Selection) FoundBy(condition string) Selection {
+	q.byNumbers = condition
+	return q
 }
 
 // Where narrows q. It adds conditions only for what is set, so that the planner sees which index serves them.
@@ -126,11 +134,17 @@ func (q Selection) Before(r Ref) Selection { return q.and("("+q.order()+") < "+q
 
 // Among returns the part of q that refs name. It finds them by those, however many rows q's conditions pick.
 func (q Selection) Among(refs []Ref) Selection {
-	named := Selection{Kind: q.Kind, stmt: q.stmt, args: q.args}.withRefs(refs)
+	named := Selection{Kind: q.Kind, stmt: q.stmt, args: q.args, conditions: []string{"true"}, byNumbers: q.byNumbers}.withRefs(refs)
 	return Selection{Kind: q.Kind, stmt: "SELECT * FROM " + named.from() + " OFFSET 0", conditions: q.conditions, args: named.args}
 }
 
 func (q Selection) withRefs(refs []Ref) Selection {
+	if q.byNumbers != "" {
+		numbers := RefNumbers(slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool { return r.Kind != q.Kind }))
+		found := Selection{stmt: q.stmt, args: q.args}.and(q.byNumbers, pq.Int64Array(numbers))
+		q.stmt, q.args = "SELECT * FROM "+found.from()+" OFFSET 0", found.args
+		return q
+	}
 	var (
 		tuples []string
 		args   []any

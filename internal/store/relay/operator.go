@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lib/pq"
 
@@ -34,28 +35,46 @@ func change(ctx context.Context, tx Tx, what, stmt string, args ...any) (int64, 
 	return res.RowsAffected()
 }
 
-const redriveSQL = `UPDATE postroom.held SET refused = false, reason = 'redriven', error = NULL, alerted_at = NULL
-WHERE id = ANY ($1::bigint[]) AND refused`
+// ByID is the condition for the rows of postroom.held whose ids are in $1. With a plain one, a table that a vacuum
+// found empty may have a whole index read. No other condition beside it may fit an index, for the same reason.
+const ByID = `ctid = ANY (ARRAY(SELECT postroom.held_places($1::bigint[])))`
+
+// LockHeld locks held messages in order, so that two operators cannot deadlock. It must come before a change [ByID].
+func LockHeld(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) error {
+	_, err := change(ctx, tx, "lock held messages", schema.SQL(`SELECT postroom.held_lock($1::bigint[])`), pq.Array(ids))
+	return err
+}
+
+// The cast keeps the partial indexes of refused messages out of the plan.
+const refusedByID = ByID + ` AND refused::integer = 1`
+
+const redriveSQL = `UPDATE postroom.held SET refused = false, reason = 'redriven', error = NULL, alerted_at = NULL WHERE ` + refusedByID
 
 // Redrive has the relay try refused messages again, and then those behind them. ids are of
 // postroom.held; those that are not refused are passed over. It returns how many were redriven.
 func Redrive(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) (int64, error) {
+	if err := LockHeld(ctx, tx, schema, ids...); err != nil {
+		return 0, err
+	}
 	return change(ctx, tx, "redrive held messages", schema.SQL(redriveSQL), pq.Array(ids))
 }
 
 const originalColumns = `enqueued_at, reason, error, topic, message_id, type, headers, key, payload`
 
-const correctSQL = `WITH was AS (SELECT * FROM postroom.held WHERE id = $1 AND refused FOR UPDATE),
+const correctSQL = `WITH was AS (SELECT * FROM postroom.held WHERE ` + refusedByID + `),
 kept AS (
 	INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
 	SELECT id, 'corrected', ` + originalColumns + ` FROM was)
 UPDATE postroom.held SET payload = $2, refused = false, reason = 'redriven', error = NULL, alerted_at = NULL
-WHERE id = (SELECT id FROM was)`
+WHERE ` + refusedByID
 
 // RedriveWith is [Redrive] for one message with a corrected payload; nil makes it a tombstone.
 // The original goes to postroom.held_original. The error may wrap [ErrNotRefused].
 func RedriveWith(ctx context.Context, tx Tx, schema pgschema.Name, id int64, payload []byte) error {
-	n, err := change(ctx, tx, "correct a held message", schema.SQL(correctSQL), id, payload)
+	if err := LockHeld(ctx, tx, schema, id); err != nil {
+		return err
+	}
+	n, err := change(ctx, tx, "correct a held message", schema.SQL(correctSQL), pq.Int64Array{id}, payload)
 	if err == nil && n == 0 {
 		return fmt.Errorf("correct held message %d: %w", id, ErrNotRefused)
 	}
@@ -64,12 +83,13 @@ func RedriveWith(ctx context.Context, tx Tx, schema pgschema.Name, id int64, pay
 
 // While this is held, the relay reads no queue of the messages' topics.
 const lockTopicsSQL = `SELECT pg_advisory_xact_lock('postroom.held_taken'::regclass::oid::integer, hash)
-FROM (SELECT DISTINCT hashtext(topic) AS hash FROM postroom.held WHERE id = ANY ($1::bigint[]) ORDER BY 1) t`
+FROM (SELECT DISTINCT hashtext(topic) AS hash FROM postroom.held WHERE ` + ByID + ` ORDER BY 1) t`
 
 // What is refused, or behind that, is not in the relay's memory, whatever it has yet to say.
 const takenSQL = `SELECT ARRAY(
-	SELECT h.id FROM postroom.held h JOIN postroom.held_taken t USING (topic, gate, slot)
-	WHERE h.id = ANY ($1::bigint[]) AND h.id <= t.through AND NOT EXISTS (
+	SELECT h.id FROM (SELECT id, topic, gate, slot FROM postroom.held WHERE ` + ByID + ` OFFSET 0) h
+	JOIN postroom.held_taken t USING (topic, gate, slot)
+	WHERE h.id <= t.through AND NOT EXISTS (
 		SELECT FROM postroom.held r WHERE (r.topic, r.gate, r.slot) = (h.topic, h.gate, h.slot) AND r.id <= h.id AND r.refused OFFSET 0))`
 
 // Taken returns those of ids that the relay may be publishing. It takes none of the others until tx,
@@ -87,7 +107,7 @@ func Taken(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) ([]in
 }
 
 const discardSQL = `WITH gone AS (
-	DELETE FROM postroom.held WHERE id = ANY ($1::bigint[]) AND id <> ALL ($2::bigint[]) RETURNING *
+	DELETE FROM postroom.held WHERE ` + ByID + ` RETURNING *
 ), kept AS (
 	INSERT INTO postroom.held_original (held_id, action, ` + originalColumns + `)
 	SELECT id, 'discarded', ` + originalColumns + ` FROM gone ORDER BY id)
@@ -100,8 +120,12 @@ func Discard(ctx context.Context, tx Tx, schema pgschema.Name, ids ...int64) ([]
 	if err != nil {
 		return nil, err
 	}
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return slices.Contains(taken, id) })
+	if err := LockHeld(ctx, tx, schema, ids...); err != nil {
+		return nil, err
+	}
 	var gone pq.Int64Array
-	if err := tx.QueryRowContext(ctx, schema.SQL(discardSQL), pq.Array(ids), append(pq.Int64Array{}, taken...)).Scan(&gone); err != nil {
+	if err := tx.QueryRowContext(ctx, schema.SQL(discardSQL), pq.Array(ids)).Scan(&gone); err != nil {
 		return nil, fmt.Errorf("discard held messages: %w", err)
 	}
 	return gone, nil

@@ -3,8 +3,11 @@
 package relayadmin
 
 import (
+	"strings"
+
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/cases"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/session"
 )
 
@@ -17,18 +20,24 @@ SELECT id AS number, topic AS name, topic, message_id AS id, key, type, CASE WHE
     refused AS needs_person, true AS open, 'refused' AS needs_state, held_at AS needs_since,
     false AS erased, coalesce(revised_at, held_at) AS revised_at, touched_at,
     '' AS cause, '' AS reference, '' AS source, false AS due,
-    false AS accepted, false AS local, false AS in_flight, false AS reported, false AS hook_due, NULL::timestamptz AS in_flight_until
+    false AS accepted, false AS local, false AS in_flight, false AS reported, false AS hook_due, NULL::timestamptz AS in_flight_until,
+    h.ctid
 FROM postroom.held h`
 
 // All implements [cases.Source].
-func (Held) All() cases.Selection { return cases.Table(state.KindHeld, heldSQL) }
+func (Held) All() cases.Selection {
+	return cases.Table(state.KindHeld, heldSQL).FoundBy(strings.Replace(relaystore.ByID, "$1", "%s", 1))
+}
 
 // StampedTables implements [cases.Source].
 func (Held) StampedTables() []string { return []string{"held"} }
 
 // Lock implements [cases.Source].
-func (s Held) Lock(tx *session.Tx, refs []cases.Ref, change func([]cases.Ref) error) error {
-	return s.All().LockRows(tx, refs, change)
+func (Held) Lock(tx *session.Tx, refs []cases.Ref, change func([]cases.Ref) error) error {
+	if err := relaystore.LockHeld(tx.Ctx, tx.SQL, tx.Schema, cases.RefNumbers(refs)...); err != nil {
+		return err
+	}
+	return change(refs)
 }
 
 const markHeldSQL = `
@@ -51,7 +60,7 @@ SELECT held_id AS number, topic AS name, topic, message_id AS id, key, type, CAS
     '' AS cause, '' AS reference, '' AS source, false AS due,
     false AS accepted, false AS local, false AS in_flight, false AS reported, false AS hook_due, NULL::timestamptz AS in_flight_until
 FROM postroom.held_original o
-WHERE NOT EXISTS (SELECT FROM postroom.held h WHERE h.id = o.held_id OFFSET 0)
+WHERE NOT EXISTS (SELECT FROM postroom.held_places(ARRAY[o.held_id]))
     AND NOT EXISTS (SELECT FROM postroom.held_original n WHERE n.held_id = o.held_id AND n.id > o.id OFFSET 0)`
 
 // All implements [cases.Source].

@@ -8,6 +8,7 @@ import (
 
 	"github.com/postroom/postroom/internal/state"
 	"github.com/postroom/postroom/internal/store/cases"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/store/session"
 )
 
@@ -25,12 +26,12 @@ type Content struct {
 
 const contentSQL = `
 WITH m AS (
-    SELECT enqueued_at, key, headers, payload, true AS kept, gate, slot, 0 AS place FROM postroom.held WHERE id = $1
+    SELECT enqueued_at, key, headers, payload, true AS kept, gate, slot, 0 AS place FROM postroom.held WHERE ` + relaystore.ByID + `
     UNION ALL
     (SELECT enqueued_at, key, headers, CASE action WHEN 'discarded' THEN payload END, action = 'discarded' AND NOT erased, '', 0, 1
-     FROM postroom.held_original WHERE held_id = $1 AND message_id = $2 ORDER BY id DESC LIMIT 1)
+     FROM postroom.held_original WHERE held_id = ($1::bigint[])[1] AND message_id = $2 ORDER BY id DESC LIMIT 1)
 ), first AS (
-    SELECT payload FROM postroom.held_original WHERE held_id = $1 AND message_id = $2 AND action = 'corrected' ORDER BY id LIMIT 1)
+    SELECT payload FROM postroom.held_original WHERE held_id = ($1::bigint[])[1] AND message_id = $2 AND action = 'corrected' ORDER BY id LIMIT 1)
 SELECT enqueued_at AS time, key, payload, kept AS payload_kept,
     EXISTS (SELECT FROM first) AS corrected, (SELECT payload FROM first) AS original, place = 0 AND key IS NOT NULL AS holds_key,
     coalesce(headers::text, '{}') AS headers, gate, slot
@@ -38,7 +39,7 @@ FROM m ORDER BY place LIMIT 1`
 
 // ReadContent reads a message that is or was held.
 func ReadContent(tx *session.Tx, m cases.Row) (Content, error) {
-	return session.One[Content](tx, contentSQL, m.Ref.Number(), m.ID)
+	return session.One[Content](tx, contentSQL, pq.Int64Array{m.Ref.Number()}, m.ID)
 }
 
 // This has the order of an index that the primary key cannot stand in for.
@@ -68,7 +69,7 @@ SELECT at, 'relay' AS place, topic AS name, message_id AS id, 'held:' || held_id
         (c.enqueued_at, 'enqueued', 'enqueued', '', '', 0),
         (c.held_at, CASE WHEN c.refused THEN 'refused' ELSE 'held' END,
          CASE WHEN c.refused THEN 'refused by Kafka' ELSE 'held' END, c.reason, coalesce(c.error, ''), 1)
-    ) e (at, what, summary, code, error, step) WHERE c.id = ANY ($1::bigint[])
+    ) e (at, what, summary, code, error, step) WHERE c.` + relaystore.ByID + `
     UNION
     SELECT o.topic, o.message_id, o.held_id, o.enqueued_at, 'enqueued', 'enqueued', '', '', 0
     FROM postroom.held_original o WHERE o.held_id = ANY ($1::bigint[])) e`
