@@ -105,7 +105,7 @@ func newEngine(c *consumer, db pgtx.DB) *engine {
 		crashes  = &crashDetector{store: store, faults: faults, log: log, limit: cfg.MaxCrashes}
 	)
 	dispatcher := newDispatcher(cfg, c.routes, faults, held, c.poolStats)
-	leftBehind := &leftBehind{dispatcher: dispatcher, faults: faults, alone: map[string]int{}, inBatch: map[string]int{}}
+	leftBehind := &leftBehind{dispatcher: dispatcher, faults: faults}
 	terms := &terms{store: store, faults: faults, log: log, forget: held.forget, turn: wait.NewSlots(1),
 		watcher: history.NewWatcher(db, history.Config{Schema: c.settings.Schema, Role: history.Consumer, Name: c.name, Logger: log})}
 	positions := &positions{consumer: c.name, log: log, store: store, faults: faults, reporter: reporter, terms: terms, writer: newPositionWriter(store, cfg)}

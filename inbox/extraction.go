@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,9 +18,8 @@ type extraction struct {
 	timeout time.Duration
 	routes  *routes
 
-	mu sync.Mutex
 	// abandoned counts the calls that were given up and have yet to return.
-	abandoned map[topicPartition]int
+	abandoned tally[topicPartition]
 }
 
 type topicPartition struct {
@@ -33,7 +31,7 @@ type topicPartition struct {
 const maxAbandoned = 4
 
 func newExtraction(cfg *Config, routes *routes) *extraction {
-	x := &extraction{extract: cfg.ExtractContext, timeout: cfg.Timeout, routes: routes, abandoned: map[topicPartition]int{}}
+	x := &extraction{extract: cfg.ExtractContext, timeout: cfg.Timeout, routes: routes}
 	if plain := cfg.Extract; plain != nil {
 		x.extract = func(_ context.Context, m *Message) error { return plain(m) }
 	}
@@ -66,7 +64,7 @@ func (x *extraction) run(ctx context.Context, ds []*delivery) (verdicts []error,
 		return verdicts, nil
 	}
 	where := topicPartition{ds[0].raw.Topic, ds[0].raw.Partition}
-	if x.addAbandoned(where, 0) >= maxAbandoned {
+	if x.abandoned.of(where) >= maxAbandoned {
 		return nil, extractorOutage(&ds[0].raw, "ignores its context and has not returned; fix it, or restart the process")
 	}
 	// One timer serves all the calls. If it runs out after some have returned, the caller goes on with another.
@@ -113,10 +111,10 @@ func (x *extraction) runUntilFailure(ctx context.Context, where topicPartition, 
 		return n, nil
 	}
 	returned := make(chan error, 1)
-	x.addAbandoned(where, +1)
+	x.abandoned.add(where, +1)
 	go func() {
 		err := <-result
-		x.addAbandoned(where, -1)
+		x.abandoned.add(where, -1)
 		returned <- err
 	}()
 	select {
@@ -129,17 +127,6 @@ func (x *extraction) runUntilFailure(ctx context.Context, where topicPartition, 
 
 // extractorGrace lets an extractor that heeds its context say what it was waiting for.
 const extractorGrace = 50 * time.Millisecond
-
-func (x *extraction) addAbandoned(where topicPartition, n int) int {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if n += x.abandoned[where]; n == 0 {
-		delete(x.abandoned, where)
-	} else {
-		x.abandoned[where] = n
-	}
-	return n
-}
 
 // A progressMark counts the messages that an extractor's goroutine has finished, until its caller stops listening.
 type progressMark struct{ n atomic.Int64 }

@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/postroom/postroom/inbox/internal/schedule"
@@ -17,24 +16,19 @@ type leftBehind struct {
 	faults     *faults
 	count      atomic.Int64
 
-	mu sync.Mutex
 	// alone and inBatch count the calls that have a message, by its id.
-	alone, inBatch map[string]int
+	alone, inBatch tally[string]
 }
 
 // add tracks a call until returned does.
 func (l *leftBehind) add(r *route, msgs []Message, returned func()) {
+	calls := &l.alone
+	if len(msgs) > 1 {
+		calls = &l.inBatch
+	}
 	note := func(n int) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		calls := l.alone
-		if len(msgs) > 1 {
-			calls = l.inBatch
-		}
 		for i := range msgs {
-			if calls[msgs[i].ID] += n; calls[msgs[i].ID] == 0 {
-				delete(calls, msgs[i].ID)
-			}
+			calls.add(msgs[i].ID, n)
 		}
 		l.count.Add(int64(n))
 		l.dispatcher.change(func(s *scheduler) { s.LeftBehind(r.id, n) })
@@ -50,18 +44,14 @@ func (l *leftBehind) add(r *route, msgs []Message, returned func()) {
 }
 
 // has reports whether a message must not run.
-func (l *leftBehind) has(id string) bool { return l.in(l.alone, id) }
+func (l *leftBehind) has(id string) bool { return l.in(&l.alone, id) }
 
 // suspects reports whether a message must not share a transaction.
-func (l *leftBehind) suspects(id string) bool { return l.in(l.inBatch, id) || l.has(id) }
+func (l *leftBehind) suspects(id string) bool { return l.in(&l.inBatch, id) || l.has(id) }
 
-func (l *leftBehind) in(calls map[string]int, id string) bool {
-	if l.count.Load() == 0 {
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return calls[id] > 0
+// in takes no lock while nothing is left behind, which is nearly always.
+func (l *leftBehind) in(calls *tally[string], id string) bool {
+	return l.count.Load() > 0 && calls.of(id) > 0
 }
 
 func (l *leftBehind) live() error {

@@ -3,10 +3,6 @@ package kafkaio
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/postroom/postroom/internal/run/secret"
 )
@@ -30,36 +26,18 @@ type TLS struct {
 func (t TLS) wanted() bool { return t != TLS{} }
 
 func (t *TLS) load(host string) (*tls.Config, error) {
-	cfg := &tls.Config{MinVersion: tls.VersionTLS12}
-	if t.Base != nil {
-		cfg = t.Base.Clone()
+	files := secret.TLSFiles{CA: t.CAFile, Cert: t.CertFile, Key: t.KeyFile}
+	cfg, err := files.Config(t.Base)
+	if err != nil {
+		return nil, err
 	}
 	cfg.ServerName = cmp.Or(t.ServerName, cfg.ServerName, host)
-	for _, path := range []string{t.CAFile, t.CertFile, t.KeyFile} {
-		if strings.Contains(path, "-----BEGIN") { // the error from opening it would quote the key
-			return nil, errors.New("a TLS setting holds PEM text; give the path of a file")
-		}
-	}
-	if t.CAFile != "" {
-		pem, err := secret.PEM(t.CAFile)
+	if t.CertFile != "" {
+		cert, err := files.Certificate()
 		if err != nil {
-			return nil, fmt.Errorf("read the TLS authorities, which must be PEM (keytool -exportcert -rfc converts a Java trust store): %w", err)
+			return nil, err
 		}
-		cfg.RootCAs = x509.NewCertPool()
-		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate; convert a Java trust store with keytool -exportcert -rfc", t.CAFile)
-		}
+		cfg.Certificates = []tls.Certificate{*cert}
 	}
-	if t.CertFile == "" {
-		if t.KeyFile != "" {
-			return nil, errors.New("a TLS key file is set without a certificate file; set both")
-		}
-		return cfg, nil
-	}
-	cert, err := secret.KeyPair(t.CertFile, cmp.Or(t.KeyFile, t.CertFile))
-	if err != nil {
-		return nil, fmt.Errorf("load the TLS certificate %s and its key, which must be PEM and not encrypted: %w", t.CertFile, err)
-	}
-	cfg.Certificates = []tls.Certificate{cert}
 	return cfg, nil
 }

@@ -1,9 +1,7 @@
 package registry
 
 import (
-	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -80,37 +78,13 @@ func (cfg *Config) authorize(req *http.Request) error {
 }
 
 func (cfg *Config) tls() (*tls.Config, error) {
-	secure := &tls.Config{MinVersion: tls.VersionTLS12}
-	if cfg.TLS != nil {
-		secure = cfg.TLS.Clone()
+	files := secret.TLSFiles{CA: cfg.CAFile, Cert: cfg.CertFile, Key: cfg.KeyFile}
+	secure, err := files.Config(cfg.TLS)
+	if err != nil || cfg.CertFile == "" {
+		return secure, err
 	}
-	if strings.Contains(cfg.CAFile+cfg.CertFile+cfg.KeyFile, "-----BEGIN") { // the error from opening it would quote the key
-		return nil, errors.New("a TLS setting holds PEM text; give the path of a file")
-	}
-	if cfg.CAFile != "" {
-		pem, err := secret.PEM(cfg.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("read the TLS authorities: %w", err)
-		}
-		secure.RootCAs = x509.NewCertPool()
-		if !secure.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate; convert a Java trust store with keytool -exportcert -rfc", cfg.CAFile)
-		}
-	}
-	if cfg.CertFile == "" {
-		if cfg.KeyFile != "" {
-			return nil, errors.New("a TLS key file is set without a certificate file; set both")
-		}
-		return secure, nil
-	}
-	secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		cert, err := secret.KeyPair(cfg.CertFile, cmp.Or(cfg.KeyFile, cfg.CertFile))
-		if err != nil {
-			return nil, fmt.Errorf("load the TLS certificate %s and its key, which must be PEM and not encrypted: %w", cfg.CertFile, err)
-		}
-		return &cert, nil
-	}
-	_, err := secure.GetClientCertificate(nil)
+	secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return files.Certificate() }
+	_, err = files.Certificate()
 	return secure, err
 }
 
