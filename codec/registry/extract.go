@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,8 +127,7 @@ func scalarAt(object map[string]json.RawMessage, path string) string {
 func parseTime(text string) time.Time {
 	switch n, err := strconv.ParseInt(text, 10, 64); {
 	case err != nil:
-		t, _ := time.Parse(time.RFC3339Nano, text)
-		return t
+		return parseOtherTime(text)
 	case n <= 0:
 		return time.Time{}
 	case n < 1e11:
@@ -139,4 +139,19 @@ func parseTime(text string) time.Time {
 	default:
 		return time.Unix(0, n)
 	}
+}
+
+// parseOtherTime reads what is no integer. Python and Jackson write seconds with a fraction, and Java an offset without a colon.
+func parseOtherTime(text string) time.Time {
+	switch n, _ := strconv.ParseFloat(text, 64); {
+	case n > 0 && n < 1e11:
+		return time.UnixMicro(int64(math.Round(n * 1e6)))
+	case n > 0 && n < 1e14:
+		return time.UnixMicro(int64(math.Round(n * 1e3)))
+	}
+	t, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		t, _ = time.Parse("2006-01-02T15:04:05Z0700", text)
+	}
+	return t
 }
