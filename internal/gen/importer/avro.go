@@ -2,7 +2,6 @@ package importer
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -45,6 +44,12 @@ type avroType struct {
 	branch string
 	// schema is the type as it is kept, without references to other files.
 	schema *node
+	// defaults are the kinds of value that a field of this type can have as its default.
+	defaults []document.Kind
+}
+
+func newAvroType(u use, kind, branch string, schema *node) avroType {
+	return avroType{u, branch, schema, []document.Kind{defaultKinds[kind]}}
 }
 
 // readAvro returns the type of a schema, its full name if it has one, and its text.
@@ -61,7 +66,7 @@ func (r *schemaReader) readAvro(n *node, l label, earlier map[string][]*goType) 
 	compact := root.schema.JSON()
 	if len(compact) > maxAvroBytes {
 		r.problems.Errorf(n.Pos, "this Avro schema is over %d bytes", maxAvroBytes)
-	} else if _, err := avro.Parse(string(compact)); err != nil {
+	} else if _, err := avro.Parse(string(compact), laxNames); err != nil {
 		r.problems.Errorf(n.Pos, "this is not a valid Avro schema: %v", err)
 	}
 	var out bytes.Buffer
@@ -102,7 +107,7 @@ func (a *avroReader) read(n *node, namespace string, l label) avroType {
 		return a.container(n, "values", mapKind, namespace, l.and("Value"))
 	}
 	t := a.read(kind, namespace, l)
-	if s, ok := avroLogical[[2]string{n.Get("logicalType").Scalar(), kind.Scalar()}]; ok {
+	if s, ok := a.logical(n); ok {
 		t.use = plain(s)
 	}
 	if _, primitive := avroPrimitives[kind.Scalar()]; primitive {
@@ -116,7 +121,7 @@ func (a *avroReader) container(n *node, key string, k kind, namespace string, l 
 		return a.fail(n, "an Avro %s needs %q", n.Get("type").Text, key)
 	}
 	elem := a.read(n.Get(key), namespace, l)
-	return avroType{use{goType: &goType{kind: k, elem: elem.use}}, n.Get("type").Text, n.With(key, elem.schema)}
+	return newAvroType(use{goType: &goType{kind: k, elem: elem.use}}, n.Get("type").Text, n.Get("type").Text, n.With(key, elem.schema))
 }
 
 func fullName(name, namespace string) string {
@@ -133,10 +138,10 @@ func splitName(full string) (namespace, name string) {
 
 func (a *avroReader) reference(n *node, namespace string) avroType {
 	if s, ok := avroPrimitives[n.Text]; ok {
-		return avroType{plain(s), n.Text, n}
+		return newAvroType(plain(s), n.Text, n.Text, n)
 	}
 	if n.Text == "null" {
-		return avroType{anything(), n.Text, n}
+		return newAvroType(anything(), n.Text, n.Text, n)
 	}
 	full := fullName(n.Text, namespace)
 	for _, name := range []string{full, n.Text} {
@@ -189,11 +194,14 @@ func (a *avroReader) declare(n *node, namespace string) avroType {
 	}
 	namespace, name := splitName(full)
 	t := &goType{label: label{word: goName(name)}, doc: n.Get("doc").Scalar()}
-	out := avroType{use{goType: t}, full, n}
+	out := newAvroType(use{goType: t}, kind, full, n)
 	a.named[full], a.defined[n] = out, full
 	switch kind {
 	case "fixed":
-		t.kind, t.scalar = scalarKind, cmp.Or(avroLogical[[2]string{n.Get("logicalType").Scalar(), kind}], goBytes)
+		t.kind, t.scalar = scalarKind, goBytes
+		if s, ok := a.logical(n); ok {
+			t.scalar = s
+		}
 	case "enum":
 		t.kind = scalarKind
 		t.enumerate(n.Get("symbols").Elements(), stringJSON, nil)
@@ -227,9 +235,9 @@ func (a *avroReader) record(t *goType, n *node, namespace string) (schema *node)
 		default:
 			names.add(name)
 			f := &field{wire: name, word: goName(name), doc: member.Get("doc").Scalar()}
-			part := a.read(member.Get("type"), namespace, label{t, f.word})
+			part := a.read(typeOfField(member), namespace, label{t, f.word})
 			f.use = part.use
-			t.fields, kept.Items = append(t.fields, f), append(kept.Items, member.With("type", part.schema))
+			t.fields, kept.Items = append(t.fields, f), append(kept.Items, withoutUnfitDefault(member, part).With("type", part.schema))
 		}
 	}
 	return n.With("fields", kept)
@@ -237,9 +245,10 @@ func (a *avroReader) record(t *goType, n *node, namespace string) (schema *node)
 
 func (a *avroReader) union(n *node, namespace string, l label) avroType {
 	t := &goType{kind: structKind, label: l, doc: "One field is set."}
-	out := avroType{use{goType: t}, "union", &node{Kind: document.List}}
+	out := avroType{use: use{goType: t}, branch: "union", schema: &node{Kind: document.List}}
 	for _, item := range n.Items {
 		branch := a.read(item, namespace, label{t, ""})
+		out.defaults = append(out.defaults, branch.defaults...)
 		if out.schema.Items = append(out.schema.Items, branch.schema); branch.branch == "null" {
 			out.nullable = true
 			continue

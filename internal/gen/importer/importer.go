@@ -123,14 +123,22 @@ func (im *importer) messages() []*message {
 		im.problems.Errorf(root.Get("schema").Pos, "this is a registry's answer, with the schema in a string; save the schema alone, as /subjects/SUBJECT/versions/latest/schema gives it")
 	case isAvro(root):
 		return []*message{{at: root, payload: root, format: avroFormat, channel: &channel{at: root}}}
-	case firstOf([]*node{root}, "type", "properties", "$ref", "allOf", "oneOf", "anyOf", "enum", "items", "additionalProperties", "patternProperties", "required", "prefixItems") != nil:
+	case isJSONSchema(root):
 		return []*message{{at: root, payload: root, channel: &channel{at: root}}}
 	case firstOf([]*node{root}, "definitions", "$defs") != nil:
 		return im.definitions()
 	default:
-		im.problems.Errorf(root.Pos, "this is not an AsyncAPI document, a JSON Schema or an Avro schema: it has no \"asyncapi\", \"type\" or \"properties\"")
+		im.problems.Errorf(root.Pos, "this is not an AsyncAPI document, a JSON Schema or an Avro schema: it has no \"asyncapi\", \"type\" or \"properties\"; "+
+			"for a sample of a message, or for Protobuf, declare the event by hand")
 	}
 	return nil
+}
+
+// isJSONSchema does not go by the keywords that a sample of a message may well have as fields.
+func isJSONSchema(root *node) bool {
+	has := func(keywords ...string) bool { return firstOf([]*node{root}, keywords...) != nil }
+	return has("type", "properties", "$ref", "allOf", "oneOf", "anyOf", "additionalProperties", "patternProperties", "prefixItems") ||
+		has("$schema", "$id") && has("enum", "items", "required")
 }
 
 func isAvro(root *node) bool {

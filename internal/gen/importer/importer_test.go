@@ -178,6 +178,8 @@ func TestFaultyFiles_AreRefusedWithinBounds(t *testing.T) {
 		"bad YAML":    {"a: 1\n\tb: 2\n", "e:2:1: this is not YAML"},
 		"key twice":   {"{\"type\": \"object\",\n \"type\": \"string\"}", "e:2:2: the key \"type\" is given twice"},
 		"two files":   {"type: object\n---\ntype: object\n", "e:2:1: a second YAML document"},
+		"a sample":    {`{"id": "o-1", "items": [{"sku": "a"}]}`, "e:1:1: this is not an AsyncAPI document"},
+		"no digits":   {"fields:\n- {name: a, type: {type: bytes, logicalType: decimal}}\ntype: record\nname: R\n", "e:2:19: this is not a valid Avro decimal"},
 		"empty":       {"# nothing\n", "e:1:1: the file is empty"},
 		"Latin-1":     {"type: object\ntitle: Zo\xeb\n", "line 2 is not UTF-8"},
 		"other file":  {"name: app\n", "e:1:1: this is not an AsyncAPI document, a JSON Schema or an Avro schema"},

@@ -38,8 +38,13 @@ type member struct {
 	odd bool
 }
 
-func parseAvro(text string) (*outline, error) {
-	parsed, err := avro.Parse(text)
+// parseAvro allows any names in another team's schema, as the codec does. Ours must suit every reader.
+func parseAvro(text string, theirs bool) (*outline, error) {
+	var opts []avro.SchemaOpt
+	if theirs {
+		opts = append(opts, avro.WithLaxNames(nil))
+	}
+	parsed, err := avro.Parse(text, opts...)
 	if err != nil {
 		return nil, err
 	}

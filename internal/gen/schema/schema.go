@@ -72,7 +72,7 @@ func (b *builder) set(s *model.SchemaText, pos token.Position, derive func() any
 		return
 	}
 	if s.Text = strings.TrimSpace(out.String()); err == nil {
-		_, err = parse(b.event.Schema.Format, s.Text)
+		_, err = parse(b.event.Schema.Format, s.Text, b.event.Consumed)
 	}
 	if err != nil {
 		b.problems.Errorf(pos, "the schema of %s would not be valid: %v", b.event.Type.Name(), err)
@@ -103,7 +103,7 @@ func (b *builder) read(s *model.SchemaText, pos token.Position) *outline {
 	}
 	var root *outline
 	if s.Text = compact.String(); err == nil {
-		root, err = parse(b.event.Schema.Format, s.Text)
+		root, err = parse(b.event.Schema.Format, s.Text, b.event.Consumed)
 	}
 	if err != nil {
 		language := map[string]string{model.Avro: "an Avro schema", model.JSONSchema: "a JSON Schema"}[b.event.Schema.Format]
@@ -112,12 +112,12 @@ func (b *builder) read(s *model.SchemaText, pos token.Position) *outline {
 	return root
 }
 
-func parse(format, text string) (*outline, error) {
+func parse(format, text string, theirs bool) (*outline, error) {
 	switch {
 	case len(text) > maxSize:
 		return nil, fmt.Errorf("it is over %d bytes", maxSize)
 	case format == model.Avro:
-		return parseAvro(text)
+		return parseAvro(text, theirs)
 	}
 	return parseJSONSchema(text)
 }

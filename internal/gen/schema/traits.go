@@ -24,7 +24,7 @@ func walk(e *model.Event, visit func(path string, o *outline, t Trait) bool) {
 	if e.Schema.Value == nil {
 		return
 	}
-	root, err := parse(e.Schema.Format, e.Schema.Value.Text)
+	root, err := parse(e.Schema.Format, e.Schema.Value.Text, true) // its names were checked when it was read
 	if err != nil {
 		return // Build has parsed it
 	}

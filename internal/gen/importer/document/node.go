@@ -85,17 +85,25 @@ func (n *Node) Members() iter.Seq2[string, *Node] {
 	}
 }
 
-// With returns a copy of a map in which key has another value.
+// With returns a map that has n's members, if any, with key set to value.
 func (n *Node) With(key string, value *Node) *Node {
 	out := &Node{Kind: Map, Pos: n.Pos, Parent: n.Parent, Key: n.Key}
 	for k, v := range n.Members() {
 		if k == key {
 			v = value
 		}
-		out.add(k, v)
+		if v != nil {
+			out.add(k, v)
+		}
+	}
+	if n.Get(key) == nil && value != nil {
+		out.add(key, value)
 	}
 	return out
 }
+
+// Without returns a copy of a map that lacks key.
+func (n *Node) Without(key string) *Node { return n.With(key, nil) }
 
 func (n *Node) add(key string, value *Node) {
 	if n.byKey == nil {
