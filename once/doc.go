@@ -41,7 +41,7 @@ package once
 //     and checks the limits and the pause. Then it gives the worker a lease: the row becomes processing, with the
 //     worker's random token and a next_at at the lease's end. This commits before anything is sent.
 //  3. The worker checks that neither the timeout nor the lease has passed, and runs Call. It holds no connection
-//     meanwhile. A second goroutine renews the lease.
+//     meanwhile. A second goroutine renews the lease of a call that lasts.
 //  4. The worker locks the row again. If the token is still its own, Rules.AfterCall applies the reply: a result, a
 //     retry after a wait, or unknown. Otherwise the reply is stored as a late report, which the next worker applies.
 //  5. A result is saved and OnResult runs in that same transaction. If the hook fails, the result is saved alone with

@@ -21,6 +21,8 @@ type leaseKeeper struct {
 	// askedAt is from before the lease was last granted, or the zero time once it is lost.
 	askedAt atomic.Pointer[time.Time]
 	cancel  context.CancelFunc
+	// start begins the renewing shortly before that is due. Most calls are over by then.
+	start   *time.Timer
 	running sync.WaitGroup
 }
 
@@ -29,7 +31,9 @@ func (j *job) keepLease(ctx context.Context) *leaseKeeper {
 	k := &leaseKeeper{job: j, key: j.row.Key, deadline: began.Add(j.op.rules.Timeout)}
 	k.askedAt.Store(&began)
 	ctx, k.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	k.running.Go(func() {
+	k.running.Add(1)
+	k.start = time.AfterFunc(time.Until(began.Add(j.op.rules.Lease/4)), func() {
+		defer k.running.Done()
 		wait.Renew(ctx, began, j.op.rules.Lease/3, func(limited context.Context) error {
 			if j.inHook.Load() { // a renewal would only wait for the hook's lock
 				return errInHook
@@ -67,6 +71,7 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 func (k *leaseKeeper) end() time.Time { return k.askedAt.Load().Add(k.job.op.rules.Lease) }
 
 func (k *leaseKeeper) stop() {
-	k.cancel()
-	k.running.Wait()
+	if k.cancel(); !k.start.Stop() {
+		k.running.Wait()
+	}
 }

@@ -94,12 +94,15 @@ func (o *op) leaveBehind(run stuckRun) (returned func()) {
 
 // await waits for a run's result. It gives up a little after ctx has ended.
 func await[T any](ctx context.Context, grace time.Duration, result <-chan T) (v T, returned bool) {
-	ctx, cancel := wait.Grace(ctx, grace)
-	defer cancel()
 	select {
 	case v = <-result:
 		return v, true
 	case <-ctx.Done():
+	}
+	select {
+	case v = <-result:
+		return v, true
+	case <-time.After(grace):
 		return v, false
 	}
 }

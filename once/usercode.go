@@ -32,6 +32,9 @@ func replyFrom[Out any](name string, fn func() (Result[Out], error)) decide.Repl
 		res, err = fn()
 		return err
 	})
+	if err == nil {
+		return replyOf(res, nil)
+	}
 	re, err := guarded("the error of "+name, func() decide.Reply { return replyOf(res, err) })
 	if err != nil {
 		return decide.Reply{Err: err}

@@ -54,7 +54,7 @@ BEGIN
 END $$;
 
 DROP TABLE postroom.held_taken;
-DROP FUNCTION postroom.stamp, postroom.stamp_unannounced, postroom.stamp_commit CASCADE;
+DROP FUNCTION postroom.stamp, postroom.stamp_unannounced, postroom.stamp_operation, postroom.stamp_commit CASCADE;
 ALTER TABLE postroom.held DROP revised_at, DROP touched_at;
 ALTER TABLE postroom.scheduled DROP revised_at;
 ALTER TABLE postroom.parked DROP revised_at, DROP touched_at;

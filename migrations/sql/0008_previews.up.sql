@@ -93,12 +93,20 @@ CREATE CONSTRAINT TRIGGER stamp_commit_new AFTER INSERT ON postroom.operation_co
     FOR EACH ROW EXECUTE FUNCTION postroom.stamp_commit();
 
 CREATE TRIGGER stamp_new BEFORE INSERT ON postroom.operation FOR EACH ROW EXECUTE FUNCTION postroom.stamp_unannounced();
-CREATE TRIGGER stamp_revised BEFORE UPDATE ON postroom.operation FOR EACH ROW
-    WHEN ((OLD.state, OLD.changed_at, OLD.attention, OLD.attention_at, OLD.attempts, OLD.accepted, OLD.in_doubt, OLD.quiet_at,
+-- Each statement parses a trigger's condition anew, so this long one is in the function. A writer that stamps for itself skips it.
+CREATE FUNCTION postroom.stamp_operation() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (OLD.state, OLD.changed_at, OLD.attention, OLD.attention_at, OLD.attempts, OLD.accepted, OLD.in_doubt, OLD.quiet_at,
             OLD.reports, OLD.hook_due, OLD.cause, OLD.response, OLD.owner, OLD.erased_at)
         IS DISTINCT FROM (NEW.state, NEW.changed_at, NEW.attention, NEW.attention_at, NEW.attempts, NEW.accepted, NEW.in_doubt, NEW.quiet_at,
-            NEW.reports, NEW.hook_due, NEW.cause, NEW.response, NEW.owner, NEW.erased_at))
-    EXECUTE FUNCTION postroom.stamp_unannounced();
+            NEW.reports, NEW.hook_due, NEW.cause, NEW.response, NEW.owner, NEW.erased_at) THEN
+        NEW.revised_at := clock_timestamp();
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER stamp_revised BEFORE UPDATE ON postroom.operation FOR EACH ROW
+    WHEN (OLD.revised_at IS NOT DISTINCT FROM NEW.revised_at) EXECUTE FUNCTION postroom.stamp_operation();
 CREATE CONSTRAINT TRIGGER stamp_commit_new AFTER INSERT ON postroom.operation INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION postroom.stamp_commit();
 CREATE CONSTRAINT TRIGGER stamp_commit_revised AFTER UPDATE ON postroom.operation INITIALLY DEFERRED

@@ -1,22 +1,39 @@
 -- The statements that every call runs twice. Planning them takes longer than running them, and a function
 -- keeps its plans, behind a pooler too.
 
--- Locks those of p_keys, and the p_due other operations that have been due for longest, as far as nobody has locked them.
--- It overrules a session whose commits a crash or a failover could take back.
-CREATE FUNCTION postroom.operation_lock(p_name text, p_keys text[], p_due integer) RETURNS SETOF postroom.operation
+-- Readies a transaction that workers share, and opens the cursor postroom_locked. That locks those of p_keys, and the p_due other
+-- operations that have been due for longest, as far as nobody has locked them. Its columns are those that package oncestore scans.
+-- It is a procedure so that it gives no row, and can travel with BEGIN and the FETCH.
+CREATE PROCEDURE postroom.operation_lock(p_name text, p_keys text[], p_due integer, p_lock_ms integer, p_idle_ms integer)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    v_key text;
+    v_cursor refcursor := 'postroom_locked';
+    -- Times and bytes are fetched as text, whose form must be known.
+    v_set    text := set_config('lock_timeout', p_lock_ms::text, true) || set_config('idle_in_transaction_session_timeout', p_idle_ms::text, true)
+        || set_config('DateStyle', 'ISO', true) || set_config('bytea_output', 'hex', true);
+    v_outage boolean := postroom.operation_in_outage(p_name);
+    -- If history means nothing for the oldest row that there can be, it means nothing for any.
+    v_oldest record := postroom.operation_history(p_name, '-infinity', NULL);
+    v_history text := CASE WHEN v_oldest.adopted AND NOT v_oldest.undecided AND v_oldest.detected_at IS NULL THEN to_json(v_oldest) END;
 BEGIN
+    -- A crash or a failover must not take a lease back.
     IF current_setting('synchronous_commit') IN ('off', 'local') THEN
         SET LOCAL synchronous_commit = on;
     END IF;
-    FOREACH v_key IN ARRAY p_keys LOOP
-        RETURN QUERY SELECT * FROM postroom.operation WHERE name = p_name AND key = v_key FOR NO KEY UPDATE SKIP LOCKED;
-    END LOOP;
-    RETURN QUERY SELECT * FROM postroom.operation WHERE name = p_name AND next_at <= now() AND NOT local AND key <> ALL (p_keys)
-        ORDER BY next_at LIMIT p_due FOR NO KEY UPDATE SKIP LOCKED;
+    OPEN v_cursor NO SCROLL FOR
+    SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, cancelled, reference, cause,
+        attempts, sent, in_doubt, accepted, overlap, token, next_at, quiet_at, dedup_until, result_by, deadline,
+        round_at, round_attempts, checks, hooked, hook_due, reports, coalesce(attention, ''), owner,
+        source, consumer, coalesce(origin, ''), origin IS NULL, trace_id, traceparent, baggage, created_at, changed_at, clock_timestamp(),
+        v_outage, least(existed_at, task_created_at, created_at), loss_at,
+        coalesce(v_history, to_json(postroom.operation_history(name, least(existed_at, task_created_at, created_at), loss_at))::text)
+    FROM (
+        SELECT o.* FROM (SELECT unnest(p_keys)) k (wanted),
+            LATERAL (SELECT * FROM postroom.operation WHERE name = p_name AND key = wanted FOR NO KEY UPDATE SKIP LOCKED) o
+        UNION ALL
+        SELECT * FROM (SELECT * FROM postroom.operation WHERE name = p_name AND next_at <= now() AND NOT local AND key <> ALL (p_keys)
+            ORDER BY next_at LIMIT p_due FOR NO KEY UPDATE SKIP LOCKED) due) locked;
 END $$;
 
 CREATE FUNCTION postroom.operation_in_outage(p_name text) RETURNS boolean
@@ -47,6 +64,7 @@ BEGIN
         changed_at = r."ChangedAt", owner = r."Owner", loss_at = r."LossAt", attention = r."Attention",
         attention_at = CASE WHEN o.attention = r."Attention" THEN o.attention_at WHEN r."Attention" IS NOT NULL THEN clock_timestamp() END,
         alerted_at = CASE WHEN o.attention = r."Attention" THEN o.alerted_at END,
+        revised_at = CASE WHEN o.state <> r."State" THEN clock_timestamp() ELSE o.revised_at END, -- spares the trigger
         expires_at = CASE WHEN r."Done" THEN greatest(clock_timestamp(), o.task_created_at) + o.retention END
     FROM json_to_recordset(p_rows::json) AS r ("Row" integer, "State" text, "Response" text, "Reference" text, "Cause" text, "Token" text,
         "Owner" text, "Attention" text, "Attempts" integer, "Sent" integer, "RoundAttempts" integer, "Checks" integer,
@@ -65,7 +83,7 @@ BEGIN
     FOR role IN
         SELECT a.grantee::regrole::text FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.relay_begin'::regproc AND a.grantee <> 0
     LOOP
-        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.operation_lock, postroom.operation_in_outage, postroom.operation_save TO ' || role;
+        EXECUTE 'GRANT EXECUTE ON ROUTINE postroom.operation_lock, postroom.operation_in_outage, postroom.operation_save TO ' || role;
     END LOOP;
 END $$;
 

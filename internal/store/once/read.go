@@ -9,17 +9,17 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgtx"
 )
 
-const selectColumns = `
+// postroom.operation_lock gives the same columns, so a new one needs a new procedure.
+const selectRow = `
 SELECT name, key, state, local, fingerprint, input, result, response, erased_at IS NOT NULL, cancelled, reference, cause,
        attempts, sent, in_doubt, accepted, overlap, token, next_at, quiet_at, dedup_until, result_by, deadline,
        round_at, round_attempts, checks, hooked, hook_due, reports, coalesce(attention, ''), owner,
        source, consumer, coalesce(origin, ''), origin IS NULL, trace_id, traceparent, baggage, created_at, changed_at, clock_timestamp(),
        postroom.operation_in_outage(name), ` + existedAt + `, loss_at, pg_catalog.to_json(` + historyOf + `)::text
-`
+FROM postroom.operation `
 
 const (
-	selectRow = selectColumns + `FROM postroom.operation `
-	getSQL    = selectRow + `WHERE name = $1 AND key = $2`
+	getSQL = selectRow + `WHERE name = $1 AND key = $2`
 	// NO KEY lets a conflict be recorded beside a locked row.
 	lockSQL = selectRow + `WHERE name = $1 AND key = $2 FOR NO KEY UPDATE`
 

@@ -12,17 +12,16 @@ import (
 )
 
 // A transaction costs several times what a row in it does. So the workers of an operation that want to take a row or
-// to record a call while such transactions run all share the next. It waits for no lock, and does only the plain cases.
+// to record a call while such a transaction runs all share the next. It waits for no lock, and does only the plain cases.
 // Whoever it does not serve goes on alone, and so does everyone after a failure that is known to have committed nothing.
 
 const (
-	// sharedAtOnce transactions run for an operation, so that the server and the process work side by side.
-	sharedAtOnce = 2
-	maxShared    = 32
+	// maxShared requests fill a transaction, which then does not wait for its turn.
+	maxShared = 32
 	// maxSharedResult is in bytes.
 	maxSharedResult = 64 << 10
-	// maxShareWait is how long a request waits for the transactions before it, which may hang.
-	maxShareWait = 50 * time.Millisecond
+	// maxTurn is how long a transaction, which may hang, keeps the next one waiting.
+	maxTurn = 50 * time.Millisecond
 )
 
 // A request has a taker, an update, or an update and the taker that follows it.
@@ -40,16 +39,20 @@ type request struct {
 
 // A queue is one operation's waiting requests.
 type queue struct {
-	// turn is held by each request that runs a transaction.
+	// turn is held by the request that runs a transaction.
 	turn    chan struct{}
 	mu      sync.Mutex
 	waiting []*request
 }
 
-func (q *queue) add(r *request) {
+// add queues r. If that fills a transaction, it removes and returns all the requests.
+func (q *queue) add(r *request) (full []*request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.waiting = append(q.waiting, r)
+	if q.waiting = append(q.waiting, r); len(q.waiting) == maxShared {
+		full, q.waiting = q.waiting, nil
+	}
+	return full
 }
 
 // withdraw reports false if a transaction has r.
@@ -63,12 +66,13 @@ func (q *queue) withdraw(r *request) bool {
 	return i >= 0
 }
 
-// next removes the oldest requests.
-func (q *queue) next(most int) []*request {
+// takeWith removes and returns all the requests, unless a transaction has r.
+func (q *queue) takeWith(r *request) (batch []*request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	batch := slices.Clone(q.waiting[:min(len(q.waiting), most)])
-	q.waiting = slices.Delete(q.waiting, 0, len(batch))
+	if slices.Contains(q.waiting, r) {
+		batch, q.waiting = q.waiting, nil
+	}
 	return batch
 }
 
@@ -76,30 +80,38 @@ func (q *queue) next(most int) []*request {
 func (d *DB) share(ctx context.Context, name string, r *request) bool {
 	found, ok := d.queues.Load(name)
 	if !ok {
-		found, _ = d.queues.LoadOrStore(name, &queue{turn: make(chan struct{}, sharedAtOnce)})
+		found, _ = d.queues.LoadOrStore(name, &queue{turn: make(chan struct{}, 1)})
 	}
 	q := found.(*queue)
 	r.ctx, r.done = ctx, make(chan struct{})
-	q.add(r)
-	patience, cancel := context.WithTimeout(ctx, maxShareWait)
-	defer cancel()
+	if full := q.add(r); full != nil {
+		d.serve(name, full)
+		return r.served
+	}
 	select {
 	case <-r.done:
-	case <-patience.Done():
+	case <-ctx.Done():
 		if q.withdraw(r) {
 			return false
 		}
 	case q.turn <- struct{}{}:
-		for range 3 { // those that have just been served are about to ask again, and a timer would be too coarse
-			runtime.Gosched()
-		}
-		if q.withdraw(r) {
-			d.serve(name, append(q.next(maxShared-1), r))
-		}
-		<-q.turn
+		d.serveInTurn(name, q, r)
 	}
 	<-r.done
 	return r.served
+}
+
+// serveInTurn serves r and all who wait with it, and passes the turn on.
+func (d *DB) serveInTurn(name string, q *queue, r *request) {
+	pass := sync.OnceFunc(func() { <-q.turn })
+	defer pass()
+	defer time.AfterFunc(maxTurn, pass).Stop()
+	for range 3 { // those that have just been served are about to ask again, and a timer would be too coarse
+		runtime.Gosched()
+	}
+	if batch := q.takeWith(r); batch != nil {
+		d.serve(name, batch)
+	}
 }
 
 // serve runs one transaction for batch. It ends with any of their contexts, so that none has to wait beyond its own.
@@ -131,9 +143,8 @@ func (d *DB) serve(name string, batch []*request) {
 	}
 }
 
-// The query has no arguments, so that it travels with BEGIN. Times and bytes then come as text, whose form must be known.
-const lockSharedSQL = `SET LOCAL lock_timeout = %d;SET LOCAL idle_in_transaction_session_timeout = %d;` +
-	`SET LOCAL DateStyle = ISO;SET LOCAL bytea_output = hex;` + selectColumns + `FROM postroom.operation_lock(%s, %s::pg_catalog.text[], %d)`
+// The query has no arguments, so that it travels with BEGIN.
+const lockSharedSQL = `CALL postroom.operation_lock(%s,%s::pg_catalog.text[],%d,%d,%d);FETCH ALL postroom_locked`
 
 // lockShared locks the rows of the updates, and then a due row for each taker, as far as it can.
 func (s *Store) lockShared(ctx context.Context, tx pgtx.Querier, name string, batch []*request) ([]*Row, error) {
@@ -149,7 +160,7 @@ func (s *Store) lockShared(ctx context.Context, tx pgtx.Querier, name string, ba
 		}
 	}
 	return pgtx.Collect(ctx, tx, scanRow, fmt.Sprintf(s.sql(lockSharedSQL),
-		lockWait.Milliseconds(), Timeout.Milliseconds(), pgtx.Literal(name), pgtx.Literal(pgtx.Array(keys)), takers))
+		pgtx.Literal(name), pgtx.Literal(pgtx.Array(keys)), takers, lockWait.Milliseconds(), Timeout.Milliseconds()))
 }
 
 // deal gives each request its row, and returns those that it has served, and the rows to save.
