@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
-	"sync"
 	"syscall"
 	"time"
 
@@ -97,35 +93,6 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 		}
 	}
 }
-
-var givenPorts sync.Map
-
-// FreePort returns a loopback port that is free now. It lies below the range that the kernel
-// gives to outgoing connections, so that it stays free while its server restarts.
-func FreePort() (int, error) {
-	var err error
-	for range 200 {
-		port := 20000 + rand.IntN(12000)
-		if _, given := givenPorts.LoadOrStore(port, true); given {
-			continue
-		}
-		if err = tryPort(port); err == nil {
-			return port, nil
-		}
-	}
-	return 0, fmt.Errorf("find a free port: %w", err)
-}
-
-func tryPort(port int) error {
-	l, err := net.Listen("tcp", Loopback(port))
-	if err != nil {
-		return err
-	}
-	return l.Close()
-}
-
-// Loopback returns the address of a local port.
-func Loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 // LogTail returns the end of a server's log, for an error message.
 func LogTail(path string) string {
