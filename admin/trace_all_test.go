@@ -229,6 +229,7 @@ func TestTraceNeverTellsAnotherKeysMessage(t *testing.T) {
 	w.shop.Send("ours", own, "fine")
 	w.shop.Do(`INSERT INTO postroom.outbox (topic, message_id, type, payload) SELECT $1, n, 'order.viewed', '' FROM generate_series(1, 200) n`, w.shop.Topic)
 	w.billing.Await(1, "inbox_position WHERE next_offset = 202")
+	w.shop.Await(0, "outbox") // the relay may delete a row after its consumer has it
 	trace = must(admin.TraceReading(t.Context(), own, 1, w.admins...))(t)
 	equal(t, "a long log", []any{told(trace), trace.Databases[1].Unreached}, []any{"ours: committed, published, pay applied", "[]"})
 
