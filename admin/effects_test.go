@@ -45,7 +45,7 @@ func newChain(t *testing.T) *chain {
 	c := &chain{desk: newDesk(t)}
 	c.worker = c.As("once", "enqueue")
 	store, err := once.New(c.worker, once.Config{
-		Schema: c.Schema, Reserved: c.As("once"), PollInterval: 10 * time.Millisecond, PurgeInterval: 50 * time.Millisecond, Logger: c.Logger(),
+		Schema: c.Schema, Reserved: c.As("once"), PollInterval: 50 * time.Millisecond, PurgeInterval: 100 * time.Millisecond, Logger: c.Logger(),
 	})
 	testenv.Must(t, err)
 	c.step, err = once.Declare(store, once.Spec[string, string]{
@@ -119,7 +119,7 @@ func (c *chain) consume(name func(context.Context, inbox.Message) context.Contex
 	c.StartRelay()
 	c.Await(0, "outbox")
 	in, err := inbox.New(c.As("consumer", "once", "enqueue"), rig.Consumer, inbox.Config{
-		Schema: c.Schema, Workers: 1, PollInterval: 20 * time.Millisecond, BreakerKeys: -1, Logger: c.Logger(),
+		Schema: c.Schema, Workers: 1, PollInterval: 50 * time.Millisecond, BreakerKeys: -1, Logger: c.Logger(),
 	})
 	testenv.Must(c.t, err)
 	route := inbox.Route{Topic: c.Topic}

@@ -129,7 +129,7 @@ type process struct {
 func (w *world) process(s spec) *process { return w.processOn(w.db, once.Config{}, s) }
 
 func (w *world) processOn(db *testenv.Database, cfg once.Config, s spec) *process {
-	cfg.Schema, cfg.PollInterval, cfg.PurgeInterval = db.Schema, 20*time.Millisecond, 50*time.Millisecond
+	cfg.Schema, cfg.PollInterval, cfg.PurgeInterval = db.Schema, 20*time.Millisecond, 250*time.Millisecond
 	if cfg.Logger == nil {
 		cfg.Logger = testenv.Logger(w.t)
 	}

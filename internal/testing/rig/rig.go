@@ -40,6 +40,9 @@ const (
 	Operation = "charge"
 )
 
+// poll is no shorter since, on a small machine, idle polls would take more time from other tests than they save this one.
+const poll = 50 * time.Millisecond
+
 // A Rig is one schema and one topic, with what has been started on them.
 //
 // The handler goes by the payload's first word. Until Fixed, "poison" fails for good and "flaky" fails
@@ -59,19 +62,36 @@ type Rig struct {
 	store *once.Store
 	mu    sync.Mutex
 	urls  map[string]string
+	// These write for the test. A new connection costs more than a message does.
+	enqueuer, submitter func() *sqlx.DB
+}
+
+// withRoles gives a schema a role for each job, since granting and revoking cost more than most tests do.
+var withRoles = &testenv.Fixture{Prepare: func(t testing.TB, db *testenv.Database) {
+	if Restricted() {
+		for _, job := range grants.Jobs {
+			NewRole(t, db, roleFor(db, job), job)
+		}
+	}
+}}
+
+func roleFor(db *testenv.Database, jobs ...string) string {
+	return db.Schema + "_" + strings.Join(jobs, "_")
 }
 
 // New returns a rig whose topic takes messages of up to 20,000 bytes. Nothing runs yet.
 // allowance is how long a call in doubt counts as in flight.
 func New(t testing.TB, allowance time.Duration) *Rig {
 	t.Helper()
-	return NewIn(t, testenv.DB(t), allowance)
+	return NewIn(t, withRoles.DB(t), allowance)
 }
 
 // NewIn is [New] on a schema that the test made.
 func NewIn(t testing.TB, db *testenv.Database, allowance time.Duration) *Rig {
 	t.Helper()
 	r := &Rig{Database: db, Topic: testenv.Name("topic"), t: t, urls: map[string]string{}}
+	r.enqueuer = sync.OnceValue(func() *sqlx.DB { return r.As("enqueue") })
+	r.submitter = sync.OnceValue(func() *sqlx.DB { return r.As("once") })
 	testenv.CreateTopic(t, testenv.Kafka(t), r.Topic, 1, map[string]string{"max.message.bytes": "20000"})
 	r.Do(`CREATE TABLE postroom.effect (n serial, what text NOT NULL);
 		GRANT ALL ON postroom.effect, postroom.effect_n_seq TO PUBLIC`)
@@ -79,7 +99,7 @@ func NewIn(t testing.TB, db *testenv.Database, allowance time.Duration) *Rig {
 	r.Kafka, err = kafkaio.New(kafkaio.Config{Brokers: testenv.Brokers(t)})
 	testenv.Must(t, err)
 	r.store, err = once.New(r.As("once"), once.Config{
-		Schema: r.Schema, Reserved: r.As("once"), PollInterval: 20 * time.Millisecond, PurgeInterval: 100 * time.Millisecond, Logger: r.Logger(),
+		Schema: r.Schema, Reserved: r.As("once"), PollInterval: poll, PurgeInterval: 500 * time.Millisecond, Logger: r.Logger(),
 	})
 	testenv.Must(t, err)
 	r.Charge, err = once.Declare(r.store, once.Spec[string, string]{
@@ -116,9 +136,12 @@ func (r *Rig) URLAs(jobs ...string) string {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	role := r.Schema + "_" + strings.Join(jobs, "_")
+	role := roleFor(r.Database, jobs...)
 	if r.urls[role] == "" {
-		r.urls[role] = NewRole(r.t, r.Database, role, jobs...)
+		if r.Int(`SELECT count(*) FROM pg_roles WHERE rolname = $1`, role) == 0 {
+			NewRole(r.t, r.Database, role, jobs...)
+		}
+		r.urls[role] = loginURL(r.t, r.Database, role)
 	}
 	return r.urls[role]
 }
@@ -129,6 +152,11 @@ func NewRole(t testing.TB, db *testenv.Database, role string, jobs ...string) st
 	script, err := grants.Script(db.Name, role, jobs...)
 	testenv.Must(t, err)
 	db.Do(`CREATE ROLE "` + role + `" LOGIN; REVOKE EXECUTE ON ALL ROUTINES IN SCHEMA ` + db.Name.Quoted() + ` FROM PUBLIC;` + script)
+	return loginURL(t, db, role)
+}
+
+func loginURL(t testing.TB, db *testenv.Database, role string) string {
+	t.Helper()
 	u, err := url.Parse(db.URL)
 	testenv.Must(t, err)
 	u.User = url.User(role)
@@ -171,7 +199,7 @@ func (r *Rig) StartWorker() (stop func()) { return testenv.Go(r.t, r.store.Run) 
 // Inbox returns a consumer that is not running.
 func (r *Rig) Inbox(name string, cfg inbox.Config) *inbox.Inbox {
 	r.t.Helper()
-	cfg.Schema, cfg.Owner, cfg.PollInterval, cfg.Workers, cfg.Logger = r.Schema, "payments", 20*time.Millisecond, 2, r.Logger()
+	cfg.Schema, cfg.Owner, cfg.PollInterval, cfg.Workers, cfg.Logger = r.Schema, "payments", poll, 2, r.Logger()
 	cfg.BreakerKeys = -1
 	if cfg.Retry.MaxAttempts == 0 {
 		cfg.Retry = retry.Policy{MaxAttempts: 3, BaseWait: time.Hour, MaxWait: time.Hour, MaxElapsed: 24 * time.Hour}
@@ -244,17 +272,13 @@ func (r *Rig) Enqueue(messages ...outbox.Message) {
 	r.t.Helper()
 	box, err := outbox.New(outbox.Config{Schema: r.Schema})
 	testenv.Must(r.t, err)
-	db := r.As("enqueue")
-	defer db.Close()
-	testenv.Must(r.t, pgtx.Run(r.t.Context(), db, func(tx *sqlx.Tx) error { return box.Enqueue(r.t.Context(), tx, messages...) }))
+	testenv.Must(r.t, pgtx.Run(r.t.Context(), r.enqueuer(), func(tx *sqlx.Tx) error { return box.Enqueue(r.t.Context(), tx, messages...) }))
 }
 
 // Submit asks for the operation, outside any message.
 func (r *Rig) Submit(key, input string) (err error) {
 	r.t.Helper()
-	db := r.As("once")
-	defer db.Close()
-	testenv.Must(r.t, pgtx.Run(r.t.Context(), db, func(tx *sqlx.Tx) error {
+	testenv.Must(r.t, pgtx.Run(r.t.Context(), r.submitter(), func(tx *sqlx.Tx) error {
 		err = r.Charge.Submit(r.t.Context(), tx, once.Key(key), input)
 		return nil // a conflict's record commits too
 	}))

@@ -42,13 +42,13 @@ func URL(t testing.TB) string {
 // In a server that outlives the tests, it is dropped when the test ends.
 func DB(t testing.TB) *Database {
 	t.Helper()
-	return sharedDB(t, URL(t))
+	return bare.DB(t)
 }
 
 // DirectDB is [DB] with no pooler in between, for tests that keep state in a session.
 func DirectDB(t testing.TB) *Database {
 	t.Helper()
-	return sharedDB(t, DirectURL(t))
+	return bare.sharedDB(t, DirectURL(t))
 }
 
 // DirectURL is [URL] with no pooler in between.
@@ -59,12 +59,33 @@ func DirectURL(t testing.TB) string {
 	return url
 }
 
-func sharedDB(t testing.TB, url string) *Database {
+// A Fixture adds what many tests need to a schema, once for all the tests that get that schema in turn.
+type Fixture struct {
+	// Prepare may add objects, privileges, and roles whose names begin with the schema's.
+	Prepare func(testing.TB, *Database)
+}
+
+var bare = &Fixture{Prepare: func(testing.TB, *Database) {}}
+
+// DB is the function [DB], for a schema that f has prepared.
+func (f *Fixture) DB(t testing.TB) *Database {
+	t.Helper()
+	return f.sharedDB(t, URL(t))
+}
+
+func (f *Fixture) newDB(t testing.TB, url string) *Database {
+	t.Helper()
+	d := DBAt(t, url)
+	f.Prepare(t, d)
+	return d
+}
+
+func (f *Fixture) sharedDB(t testing.TB, url string) *Database {
 	t.Helper()
 	if servers.OwnsDatabase() {
-		return recycledDB(t, url)
+		return f.recycledDB(t, url)
 	}
-	d := DBAt(t, url)
+	d := f.newDB(t, url)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), Patience)
 		defer cancel()

@@ -18,7 +18,7 @@ type recycler struct {
 	db *sqlx.DB
 
 	mu   sync.Mutex
-	free []string
+	free map[*Fixture][]string
 }
 
 var spares = sync.OnceValues(func() (*recycler, error) {
@@ -31,28 +31,28 @@ var spares = sync.OnceValues(func() (*recycler, error) {
 		return nil, err
 	}
 	_, err = db.Exec(recycleSQL)
-	return &recycler{db: db}, err
+	return &recycler{db: db, free: map[*Fixture][]string{}}, err
 })
 
 //go:embed recycle.sql
 var recycleSQL string
 
 // recycledDB returns an empty, migrated schema in the server that the tests started, which url reaches.
-func recycledDB(t testing.TB, url string) *Database {
+func (f *Fixture) recycledDB(t testing.TB, url string) *Database {
 	t.Helper()
 	r, err := spares()
 	Must(t, err)
-	schema := r.take()
+	schema := r.take(f)
 	// Registered first, so that it runs after all that uses the schema has stopped.
 	t.Cleanup(func() {
 		if !t.Failed() {
-			Must(t, r.put(schema))
+			Must(t, r.put(f, schema))
 		}
 	})
 	if schema != "" {
 		return Open(t, url, schema)
 	}
-	d := DBAt(t, url)
+	d := f.newDB(t, url)
 	schema = d.Schema
 	_, err = r.db.Exec(`SELECT recycle.remember($1)`, schema)
 	Must(t, err)
@@ -60,16 +60,16 @@ func recycledDB(t testing.TB, url string) *Database {
 }
 
 // take returns "" if no schema is free.
-func (r *recycler) take() (schema string) {
+func (r *recycler) take(f *Fixture) (schema string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.free) > 0 {
-		schema, r.free = r.free[0], r.free[1:]
+	if free := r.free[f]; len(free) > 0 {
+		schema, r.free[f] = free[0], free[1:]
 	}
 	return schema
 }
 
-func (r *recycler) put(schema string) error {
+func (r *recycler) put(f *Fixture, schema string) error {
 	var emptied bool
 	if err := r.db.Get(&emptied, `SELECT recycle.empty($1)`, schema); err != nil {
 		return fmt.Errorf("empty the test's schema: %w", err)
@@ -77,7 +77,7 @@ func (r *recycler) put(schema string) error {
 	if emptied {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.free = append(r.free, schema)
+		r.free[f] = append(r.free[f], schema)
 	}
 	return nil
 }

@@ -1,7 +1,8 @@
 CREATE SCHEMA recycle;
 
--- A schema as the migrations left it. grants and seed are the statements that put its privileges and its first rows back.
-CREATE TABLE recycle.spare (name text PRIMARY KEY, tables oid[] NOT NULL, shape text NOT NULL, grants text NOT NULL, seed text NOT NULL);
+-- A schema as the migrations and its fixture left it. grants and seed are the statements that put its privileges and its first rows back.
+CREATE TABLE recycle.spare (name text PRIMARY KEY, objects oid[] NOT NULL, tables oid[] NOT NULL, roles oid[] NOT NULL,
+    shape text NOT NULL, grants text, seed text NOT NULL);
 
 CREATE FUNCTION recycle.objects(s text) RETURNS oid[] LANGUAGE sql AS $$
     SELECT ARRAY(SELECT objid FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace(s))
@@ -36,7 +37,7 @@ BEGIN
     ) AS parts (part));
 END $$;
 
-CREATE FUNCTION recycle.remember(s text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION recycle.remember(s text) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     tables oid[] := recycle.tables(s);
     t      regclass;
@@ -49,13 +50,15 @@ BEGIN
         seed := seed || CASE WHEN rows -> 0 -> 'one' IS NOT NULL THEN format('INSERT INTO %s DEFAULT VALUES;', t)
             ELSE format('INSERT INTO %s SELECT * FROM json_populate_recordset(NULL::%1$s, %L);', t, coalesce(rows, '[]')) END;
     END LOOP;
-    INSERT INTO recycle.spare VALUES (s, tables, recycle.shape(s), (
-        SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', string_agg(oid::regprocedure::text, ', ')) FROM pg_proc
+    INSERT INTO recycle.spare VALUES (s, recycle.objects(s), tables, ARRAY(SELECT oid FROM pg_roles WHERE starts_with(rolname, s)), recycle.shape(s), (
+        SELECT 'GRANT EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') || ' TO PUBLIC' FROM pg_proc
         WHERE pronamespace = s::regnamespace AND has_function_privilege('public', oid, 'EXECUTE')), seed);
 END $$;
 
--- Takes away a test's tables, roles and rows. It reports whether the schema is then as the migrations left it.
-CREATE FUNCTION recycle.empty(s text) RETURNS boolean LANGUAGE plpgsql SET lock_timeout = 20 SET session_replication_role = replica AS $$
+-- Takes away a test's objects, roles and rows. It reports whether the schema is then as it was remembered.
+-- A sequential scan of pg_class would take the size of every other schema's tables as well.
+CREATE FUNCTION recycle.empty(s text) RETURNS boolean LANGUAGE plpgsql SET lock_timeout = 20 SET session_replication_role = replica
+SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     spare recycle.spare;
     extra text;
@@ -66,10 +69,14 @@ BEGIN
     ) THEN
         RETURN false;
     END IF;
-    FOR extra IN SELECT t::regclass FROM unnest(recycle.tables(s)) t WHERE t <> ALL (spare.tables) LOOP
-        EXECUTE format('DROP TABLE IF EXISTS %s CASCADE', extra);
-    END LOOP;
-    SELECT string_agg(quote_ident(rolname), ', ') INTO extra FROM pg_roles WHERE starts_with(rolname, s);
+    -- Tables go first, since they take their own sequences along.
+    SELECT string_agg(format('DROP %s IF EXISTS %s CASCADE', o.type, o.identity), ';' ORDER BY o.type <> 'table') INTO extra
+    FROM (SELECT classid, objid FROM pg_depend
+          WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace(s) AND objid <> ALL (spare.objects) OFFSET 0) added,
+        pg_identify_object(classid, objid, 0) o
+    WHERE o.type IN ('table', 'view', 'sequence', 'function', 'procedure', 'type');
+    EXECUTE coalesce(extra, '');
+    SELECT string_agg(quote_ident(rolname), ', ') INTO extra FROM pg_roles WHERE starts_with(rolname, s) AND oid <> ALL (spare.roles);
     IF extra IS NOT NULL THEN
         EXECUTE format('DROP OWNED BY %s; DROP ROLE %1$s; %s', extra, spare.grants);
     END IF;
@@ -83,7 +90,7 @@ BEGIN
     DELETE FROM pg_statistic WHERE starelid = ANY (spare.tables);
     PERFORM pg_stat_reset_single_table_counters(oid) FROM (
         SELECT unnest(spare.tables) UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = ANY (spare.tables)) AS counted (oid);
-    PERFORM setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqrelid IN (SELECT unnest(recycle.objects(s)));
+    PERFORM setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqrelid = ANY (spare.objects);
     EXECUTE spare.seed;
     RETURN true;
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR dependent_objects_still_exist THEN
