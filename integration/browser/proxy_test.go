@@ -38,7 +38,7 @@ func startProxied(t *testing.T, r *rig.Rig, users ...string) (addr string, _ *ht
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	program := filepath.Join(dir, "postroom")
-	if out, err := exec.CommandContext(t.Context(), "go", "-C", "../..", "build", "-o", program, "./cmd/postroom").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "go", "-C", "../..", "build", "-ldflags=-w", "-o", program, "./cmd/postroom").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	var addrs [2]string

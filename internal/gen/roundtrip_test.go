@@ -43,6 +43,7 @@ var _ = []any{json.Valid, fmt.Sprint, big.NewInt, time.Now, uuid.New}
 
 	cmd := exec.CommandContext(t.Context(), "go", "run", "-gcflags=-N -l", ".")
 	cmd.Dir, cmd.Stderr = m.dir, t.Output()
+	cmd.Env = append(cmd.Environ(), "GOGC=400") // which saves the compiler a third of its time
 	out, err := cmd.Output()
 	m.must(err)
 	outcomes := strings.Split(strings.TrimSpace(string(out)), "\n")
