@@ -31,6 +31,10 @@ const debeziumPOM = `<project>
 </project>
 `
 
+func debeziumJars(ctx context.Context) (string, error) {
+	return mavenJars(ctx, "debezium-"+DebeziumVersion, debeziumPOM, "-DexcludeGroupIds=org.apache.kafka,org.slf4j")
+}
+
 // DebeziumConfig tunes a private Kafka Connect worker that runs Debezium's outbox router.
 type DebeziumConfig struct {
 	// Postgres needs wal_level=logical.
@@ -73,7 +77,7 @@ func (d *Debezium) start(ctx context.Context, k *Kafka, cfg DebeziumConfig) erro
 	if cfg.Postgres == nil || len(cfg.Connectors) == 0 {
 		return errors.New("it needs a PostgreSQL and at least one connector")
 	}
-	plugin, err := mavenJars(ctx, "debezium-"+DebeziumVersion, debeziumPOM, "-DexcludeGroupIds=org.apache.kafka,org.slf4j")
+	plugin, err := debeziumJars(ctx)
 	if err != nil {
 		return err
 	}

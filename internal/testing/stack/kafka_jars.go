@@ -39,6 +39,21 @@ func KafkaJars(ctx context.Context, version string) (string, error) {
 	return mavenJars(ctx, "kafka-"+version, fmt.Sprintf(kafkaPOM, version), "-DexcludeArtifactIds=slf4j-reload4j")
 }
 
+// FetchJars fetches all that the tests would on first use. Two Mavens must not write to one repository at a time,
+// so call it before tests that run side by side.
+func FetchJars(ctx context.Context) error {
+	for version := range kafkaReleases {
+		if _, err := KafkaJars(ctx, version); err != nil {
+			return err
+		}
+	}
+	if _, err := debeziumJars(ctx); err != nil {
+		return err
+	}
+	_, err := registryJars(ctx)
+	return err
+}
+
 // mavenJars returns the cached folder of that name, which holds the dependencies of pom less those excluded.
 func mavenJars(ctx context.Context, name, pom, exclude string) (string, error) {
 	cache, err := os.UserCacheDir()
@@ -66,6 +81,8 @@ func mavenJars(ctx context.Context, name, pom, exclude string) (string, error) {
 	mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "dependency:copy-dependencies",
 		"-DincludeScope=runtime", exclude, "-DoutputDirectory=lib")
 	mvn.Dir = work
+	// Maven ends before Java's optimizing compiler has paid for itself.
+	mvn.Env = append(os.Environ(), "MAVEN_OPTS=-XX:TieredStopAtLevel=1 "+os.Getenv("MAVEN_OPTS"))
 	if out, err := mvn.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("fetch %s: %w\n%s", name, err, out)
 	}

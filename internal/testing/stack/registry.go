@@ -30,6 +30,12 @@ const registryPOM = `<project>
 </project>
 `
 
+const registryApp = "apicurio-registry-app-" + RegistryVersion
+
+func registryJars(ctx context.Context) (string, error) {
+	return mavenJars(ctx, registryApp, registryPOM, "-DexcludeTransitive=true")
+}
+
 // Registry is a real schema registry, Apicurio's, with its schemas in memory. It differs from Confluent's: it has
 // no GUIDs, checks no compatibility until a subject is given a rule, and takes a JSON Schema only with "$schema".
 type Registry struct {
@@ -48,15 +54,14 @@ func StartRegistry(ctx context.Context) (*Registry, error) {
 }
 
 func (r *Registry) start(ctx context.Context) error {
-	const app = "apicurio-registry-app-" + RegistryVersion
-	fetched, err := mavenJars(ctx, app, registryPOM, "-DexcludeTransitive=true")
+	fetched, err := registryJars(ctx)
 	if err != nil {
 		return err
 	}
 	if r.dir, err = os.MkdirTemp("", "postroom-registry-"); err != nil {
 		return err
 	}
-	if out, err := exec.CommandContext(ctx, "tar", "-xzf", filepath.Join(fetched, app+"-all.tar.gz"), "-C", r.dir).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "tar", "-xzf", filepath.Join(fetched, registryApp+"-all.tar.gz"), "-C", r.dir).CombinedOutput(); err != nil {
 		return fmt.Errorf("unpack it: %w\n%s", err, out)
 	}
 	port, err := devserver.FreePort()
@@ -69,7 +74,7 @@ func (r *Registry) start(ctx context.Context) error {
 		return err
 	}
 	cmd := exec.Command("java", "-Xmx400m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djava.io.tmpdir="+r.dir,
-		"-Dquarkus.http.host=127.0.0.1", "-Dquarkus.http.port="+strconv.Itoa(port), "-jar", app+"-runner.jar")
+		"-Dquarkus.http.host=127.0.0.1", "-Dquarkus.http.port="+strconv.Itoa(port), "-jar", registryApp+"-runner.jar")
 	cmd.Dir = r.dir
 	r.process, err = devserver.StartServer(ctx, cmd, syscall.SIGKILL, func(ctx context.Context) error {
 		_, err := client.Subjects(ctx)

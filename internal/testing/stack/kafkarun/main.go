@@ -17,6 +17,7 @@ import (
 )
 
 const usage = `Usage: scripts/kafka [--version 3.9] [--nodes 3] [--optimize] [-- COMMAND...]
+       scripts/kafka --fetch
 
 Starts a private Apache Kafka on loopback. With a COMMAND, runs it with POSTROOM_BROKERS set,
 stops Kafka and exits as COMMAND did. Without, prints the address and waits for Ctrl-C.
@@ -29,13 +30,14 @@ func main() {
 	flag.StringVar(&cfg.Version, "version", "", "4 (the default), 3.9, or a full `version`")
 	flag.IntVar(&cfg.Nodes, "nodes", 1, "1 or 3")
 	flag.BoolVar(&cfg.Optimize, "optimize", false, "run Java for throughput, not for a quick start")
+	fetch := flag.Bool("fetch", false, "only fetch the jars of all the servers that tests start")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
 		flag.PrintDefaults()
 	}
 	flag.Parse()
 
-	err := run(cfg, flag.Args())
+	err := run(cfg, *fetch, flag.Args())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
 		fmt.Fprintln(os.Stderr, "scripts/kafka:", err)
 		os.Exit(exit.ExitCode())
@@ -46,9 +48,12 @@ func main() {
 	}
 }
 
-func run(cfg stack.KafkaConfig, command []string) error {
+func run(cfg stack.KafkaConfig, fetch bool, command []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	if fetch {
+		return stack.FetchJars(ctx)
+	}
 	if len(command) > 0 {
 		if _, err := exec.LookPath(command[0]); err != nil {
 			return err
