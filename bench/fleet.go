@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -188,7 +189,7 @@ func (r *rig) serve(ctx context.Context, p *relayProcess, tenants []tenant, got 
 		}
 		r.awaitCalm(ctx, r.leadIn)
 		before, err := p.usage()
-		if err = errors.Join(err, send(steadyRate, steadyFrom, steadyEnd)); err != nil {
+		if err = errors.Join(err, r.sampled("steady", func() error { return send(steadyRate, steadyFrom, steadyEnd) })); err != nil {
 			return err
 		}
 		after, err := p.usage()
@@ -274,25 +275,30 @@ func (r *rig) measureTakeover(ctx context.Context, s *report.Sheet, shards *shar
 	}
 	defer r.dropLoad(ctx, l)
 	all := len(shards.tenants)
-	err = until(ctx, "a second relay to take a third of the outboxes", func() (bool, error) {
+	// Each outbox goes to either at random, so a share is half of them to within five standard deviations.
+	share := all/2 - int(math.Ceil(2.5*math.Sqrt(float64(all))))
+	err = until(ctx, "a second relay to take its share of the outboxes", func() (bool, error) {
 		wait.Sleep(ctx, 500*time.Millisecond) // counting is no small query
-		held, err := shards.heldBy(ctx, successor)
-		return 3*held >= all, err
+		seen, held, err := shards.count(ctx, successor)
+		return seen == all && held >= share, err
 	})
 	if err != nil {
 		return err
 	}
-	orphans, err := shards.heldBy(ctx, p)
+	_, orphans, err := shards.count(ctx, p)
 	if err != nil {
 		return err
 	}
 	killed := time.Now()
 	p.process.Kill()
-	if err := inParallel(ctx, all, func(ctx context.Context, n int) error { return shards.tenants[n].enqueue(ctx, l.message(n)) }); err != nil {
-		return err
-	}
 	var last time.Time
-	if err := r.read(ctx, l.checker(all, false), all, func(*kgo.Record) { last = time.Now() }); err != nil {
+	err = r.sampled("takeover", func() error {
+		if err := inParallel(ctx, all, func(ctx context.Context, n int) error { return shards.tenants[n].enqueue(ctx, l.message(n)) }); err != nil {
+			return err
+		}
+		return r.read(ctx, l.checker(all, false), all, func(*kgo.Record) { last = time.Now() })
+	})
+	if err != nil {
 		return err
 	}
 	s.Note("Outboxes of the relay that was killed", float64(orphans))

@@ -174,21 +174,22 @@ func adoptAsCopy(ctx context.Context, db *database, schema string) error {
 	})
 }
 
-// heldBy counts the leases that a process holds.
-func (s *shards) heldBy(ctx context.Context, p *relayProcess) (held int, _ error) {
+// count returns how many outboxes a process has a row in, and how many of their leases it holds.
+func (s *shards) count(ctx context.Context, p *relayProcess) (seen, held int, _ error) {
 	var each []string
 	for i := range len(s.tenants) / len(s.databases) {
-		each = append(each, fmt.Sprintf(`(SELECT count(*) FROM %[1]s.relay_lease l JOIN %[1]s.relay_instance i ON i.id = l.holder
-			WHERE l.expires_at > now() AND i.name ~ '\D%[2]d$')`, tenantName(i), p.process.Pid()))
+		each = append(each, fmt.Sprintf(`SELECT l.holder = i.id AND l.expires_at > now() FROM %[1]s.relay_lease l, %[1]s.relay_instance i
+			WHERE i.name ~ '\D%[2]d$'`, tenantName(i), p.process.Pid()))
 	}
+	query := `SELECT count(*), count(*) FILTER (WHERE holds) FROM (` + strings.Join(each, " UNION ALL ") + `) i (holds)`
 	for _, db := range s.databases {
-		n, err := db.number(ctx, `SELECT `+strings.Join(each, " + "))
-		if err != nil {
-			return 0, err
+		var rows, leases int
+		if err := db.QueryRowContext(ctx, query).Scan(&rows, &leases); err != nil {
+			return 0, 0, err
 		}
-		held += n
+		seen, held = seen+rows, held+leases
 	}
-	return held, p.alive()
+	return seen, held, p.alive()
 }
 
 // connections returns the most that relays have to one of the databases.

@@ -70,5 +70,5 @@ func (c *Connector) Listen(ctx context.Context, channel string, notify func(payl
 	if ctx.Err() != nil {
 		return nil
 	}
-	return fmt.Errorf("listen on %s: %w", c.name, context.Cause(life))
+	return fmt.Errorf("listen on %s: %w", c, context.Cause(life))
 }

@@ -41,9 +41,9 @@ type Config struct {
 
 // A Connector makes connections to one database. It is a [driver.Connector].
 type Connector struct {
-	url  string
-	name string
-	cfg  Config
+	url              string
+	server, database string
+	cfg              Config
 
 	silenced   *silence
 	reusePause *pause
@@ -68,12 +68,17 @@ func NewConnector(url string, cfg Config) (*Connector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pgio: database URL: %w", err)
 	}
-	name := net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))) + "/" + cmp.Or(known.Database, known.User)
-	return &Connector{url: url, name: name, cfg: cfg, silenced: new(silence), reusePause: new(pause)}, nil
+	return &Connector{
+		url: url, server: net.JoinHostPort(known.Host, strconv.Itoa(int(known.Port))), database: cmp.Or(known.Database, known.User),
+		cfg: cfg, silenced: new(silence), reusePause: new(pause),
+	}, nil
 }
 
 // String names the first host and the database, for logs.
-func (c *Connector) String() string { return c.name }
+func (c *Connector) String() string { return c.server + "/" + c.database }
+
+// Server returns the first host and its port.
+func (c *Connector) Server() string { return c.server }
 
 // Same reports whether c and other were made from one URL, and so reach one database as one role. Two nils are the same.
 func (c *Connector) Same(other *Connector) bool {
@@ -81,7 +86,7 @@ func (c *Connector) Same(other *Connector) bool {
 }
 
 // GoString keeps the password out of %#v.
-func (c *Connector) GoString() string { return "pgio.Connector(" + c.name + ")" }
+func (c *Connector) GoString() string { return "pgio.Connector(" + c.String() + ")" }
 
 // Open returns a new pool of at most 32 connections.
 func (c *Connector) Open() *sqlx.DB {
@@ -110,7 +115,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	inner.Dialer(d)
 	made, err := inner.Connect(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", c.name, err)
+		return nil, fmt.Errorf("connect to %s: %w", c.String(), err)
 	}
 	full, ok := made.(pqConn)
 	if !ok {
@@ -120,7 +125,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	opened := &conn{pqConn: full, socket: d.established(), reusePause: c.reusePause}
 	if err := opened.expireIfReadOnly(ctx); err != nil {
 		_ = made.Close()
-		return nil, fmt.Errorf("connect to %s: %w", c.name, err)
+		return nil, fmt.Errorf("connect to %s: %w", c.String(), err)
 	}
 	return opened, nil
 }
@@ -136,7 +141,7 @@ func (c *Connector) config(ctx context.Context) (pq.Config, error) {
 		err = guard.Redact(err)
 	}
 	if err != nil {
-		return pq.Config{}, fmt.Errorf("connect to %s: %w", c.name, &net.OpError{Op: "dial", Net: "settings", Err: err})
+		return pq.Config{}, fmt.Errorf("connect to %s: %w", c.String(), &net.OpError{Op: "dial", Net: "settings", Err: err})
 	}
 	return cfg, nil
 }

@@ -21,7 +21,7 @@ type Session struct {
 
 // Session opens a connection of its own. notify is called during the Session's calls, and must not block.
 func (c *Connector) Session(ctx context.Context, notify func(channel, payload string)) (*Session, error) {
-	s := &Session{db: sql.OpenDB(c), name: c.name}
+	s := &Session{db: sql.OpenDB(c), name: c.String()}
 	var err error
 	if s.Conn, err = s.db.Conn(ctx); err == nil {
 		err = s.Raw(func(raw any) error {

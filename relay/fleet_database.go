@@ -47,10 +47,11 @@ type database struct {
 }
 
 func newDatabase(f *fleetRun, a address) *database {
+	every := min(f.cfg.Lease/5, 2*f.intervals.maintenance, time.Second)
 	d := &database{
 		address: a, fleet: f, logger: f.cfg.Logger.With("database", a.connector.String()),
-		pool:  newPool(a.connector, f.serverOf(a.connector), f.cfg.MaxConnections-1, f.intervals.spare),
-		every: min(f.cfg.Lease/5, 2*f.intervals.maintenance, time.Second), wake: wait.NewSignal(), searches: map[entry]*search{},
+		pool:  newPool(f.serverOf(a.connector), f.cfg.MaxConnections-1, &slots{connector: a.connector, patience: every / 10, spareFor: f.intervals.spare}),
+		every: every, wake: wait.NewSignal(), searches: map[entry]*search{},
 	}
 	cfg := f.cfg.Config
 	cfg.Logger, cfg.Direct = d.logger, a.direct
@@ -68,12 +69,13 @@ func (d *database) run() {
 	ctx, cancel := wait.Grace(d.fleet.ctx, d.fleet.cfg.DrainTimeout+time.Second+resignWithin)
 	defer context.AfterFunc(d.fleet.ctx, d.wake.Wake)()
 	d.workers.Go(func() { d.listener.run(ctx) })
-	for next := time.Now(); ctx.Err() == nil; d.sleep(ctx, next) {
+	// Ticks keep a random phase, so that the databases of one server do not all call it at once.
+	for next := time.Now().Add(-rand.N(d.every)); ctx.Err() == nil; d.sleep(ctx, next) {
 		now := time.Now()
 		d.aliveAt.Store(&now)
 		ticking := !now.Before(next)
 		if ticking {
-			next = now.Add(d.every)
+			next = next.Add(now.Sub(next).Truncate(d.every) + d.every)
 		}
 		if d.round(ctx, ticking); len(d.members) == 0 && d.fleet.retire(d) {
 			break
@@ -85,7 +87,7 @@ func (d *database) run() {
 	}
 	d.follow(nil)
 	d.workers.Wait()
-	d.pool.close()
+	d.pool.slots.close()
 	d.logLimit.flush(ctx, 0)
 }
 

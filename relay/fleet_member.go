@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -246,8 +245,7 @@ const maxHandovers = 16
 // hold takes a view in which it has the lease.
 func (m *member) hold(ctx context.Context, v relaystore.View, r *round) {
 	h := &m.holder
-	standby := slices.ContainsFunc(v.Peers, func(id uuid.UUID) bool { return !spread.Siblings(id, m.candidate.Self) })
-	if h.answered(ctx, relaystore.Lease{Outbox: v.Outbox, HealthyStandby: standby}, r.now) {
+	if h.answered(ctx, v, true, r.now) {
 		m.release = true
 		m.db.wake.Wake()
 	} else if m.handingOver == nil && r.handovers < maxHandovers && m.candidate.HandOver(spread.View(v), time.Now()) {
@@ -267,7 +265,7 @@ func (m *member) standBy(ctx context.Context, v relaystore.View, r *round) {
 		m.db.wake.Wake()
 		return
 	}
-	h.answered(ctx, relaystore.Lease{}, r.now)
+	h.answered(ctx, v, false, r.now)
 }
 
 // pulseSteps keeps the pulse. If there is more to the history, it starts a full check.

@@ -4,16 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
-	"github.com/postroom/postroom/pgio"
 )
 
 // A lane is a kind of call. Each may use only some of the connections that the one before it may, so it cannot keep that one waiting.
@@ -32,33 +28,20 @@ const (
 
 // A pool lends one database's connections, for one call each.
 type pool struct {
-	connector *pgio.Connector
-	server    *server
-	// spareFor is how long a connection beyond the first stays open unused.
-	spareFor time.Duration
-	// lanes has the slots of each lane after the first.
+	server *server
+	slots  *slots
+	// lanes has the room of each lane after the first.
 	lanes [lockedLane + 1]wait.Slots
-
-	mu    sync.Mutex
-	slots []*poolSlot
 }
 
-// A poolSlot has at most one connection. The first free slot is always taken, since a server process is quick only in
-// the schemas that it has seen, and so that the others fall idle and close.
-type poolSlot struct {
-	connection
-	db   *sqlx.DB
-	busy bool
-}
-
-func newPool(connector *pgio.Connector, s *server, size int, spareFor time.Duration) *pool {
-	p, light := &pool{connector: connector, server: s, spareFor: spareFor}, size-1
+func newPool(s *server, size int, slots *slots) *pool {
+	p, light := &pool{server: s, slots: slots}, size-1
 	p.lanes[lightLane], p.lanes[heavyLane], p.lanes[lockedLane] = wait.NewSlots(light), wait.NewSlots(light-max(light/3, 1)), wait.NewSlots(1)
 	return p
 }
 
 // take waits for a slot, first come first served within a lane.
-func (p *pool) take(ctx context.Context, l lane) (slot *poolSlot, giveBack func(), err error) {
+func (p *pool) take(ctx context.Context, l lane) (taken *slot, giveBack func(), err error) {
 	leave := func(from lane) {
 		for ; from <= l; from++ {
 			p.lanes[from].Release()
@@ -77,23 +60,9 @@ func (p *pool) take(ctx context.Context, l lane) (slot *poolSlot, giveBack func(
 			return nil, nil, err
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.slots, func(s *poolSlot) bool { return !s.busy })
-	if i < 0 {
-		db := p.connector.Open()
-		db.SetMaxOpenConns(1)
-		if i = len(p.slots); i > 0 {
-			db.SetConnMaxIdleTime(p.spareFor)
-		}
-		p.slots = append(p.slots, &poolSlot{db: db})
-	}
-	slot = p.slots[i]
-	slot.busy = true
-	return slot, sync.OnceFunc(func() {
-		p.mu.Lock()
-		slot.busy = false
-		p.mu.Unlock()
+	taken = p.slots.take(l)
+	return taken, sync.OnceFunc(func() {
+		p.slots.giveBack(taken)
 		endTurn()
 		leave(lightLane)
 	}), nil
@@ -128,13 +97,6 @@ func (p *pool) try(ctx context.Context, l lane, call func(*connection) error) er
 	return call(&slot.connection)
 }
 
-// close comes after the last call.
-func (p *pool) close() {
-	for _, slot := range p.slots {
-		_ = slot.db.Close()
-	}
-}
-
 // transactions is a pool as the history and the counts use it.
 type transactions struct{ pool *pool }
 
@@ -154,7 +116,7 @@ func (t transactions) BeginAt(ctx context.Context, level sql.IsolationLevel) (pg
 	lent := lentTx{tx, giveBack}
 	if err := (pgtx.Settings{Idle: 5 * time.Second, LockWait: transactionLockWait}).Apply(ctx, tx); err != nil {
 		_ = lent.Rollback()
-		return nil, fmt.Errorf("%s: %w", t.pool.connector, err)
+		return nil, fmt.Errorf("%s: %w", t.pool.slots.connector, err)
 	}
 	return lent, nil
 }

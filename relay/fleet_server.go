@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"path"
 	"sync"
 	"time"
 
@@ -24,7 +23,7 @@ type server struct{ turns wait.Slots }
 // serverOf returns the server that a running database shares with c, or a new one. The caller holds Fleet.mu.
 func (r *fleetRun) serverOf(c *pgio.Connector) *server {
 	for _, d := range r.databases {
-		if path.Dir(d.connector.String()) == path.Dir(c.String()) {
+		if d.connector.Server() == c.Server() {
 			return d.pool.server
 		}
 	}

@@ -88,7 +88,7 @@ func (s *fleetSite) give(c chores) {
 }
 
 // countsEvery is how often counts are stored, if there are any.
-const countsEvery = 3 * time.Second
+const countsEvery = 10 * time.Second
 
 // maintain does only what the ticks find, so an idle term makes no call.
 func (s *fleetSite) maintain(ctx context.Context, m *maintainer) error {

@@ -21,6 +21,8 @@ type gate struct {
 	shut func() bool
 	// reserve, if set, returns an error if another outbox publishes under the lease's id.
 	reserve func(*lease, history.State) error
+	// permitted is the lease of the last term that asked to begin.
+	permitted *lease
 }
 
 // run keeps the pulse, and a standby's readiness true. The lease keeper and the terms report a failing database.
@@ -63,10 +65,15 @@ func (g *gate) permit(ctx context.Context, l *lease) (relaystore.Permit, error) 
 	if g.shut != nil && g.shut() {
 		return relaystore.Permit{}, errClosed
 	}
-	s, err := g.history.Check(ctx)
-	if err != nil {
-		return relaystore.Permit{}, fmt.Errorf("check the database's history: %w", err)
+	// A lease's first term goes by the last check, since it fails to begin if that incarnation has ended.
+	s := g.history.State()
+	if s.Incarnation == "" || g.permitted == l {
+		var err error
+		if s, err = g.history.Check(ctx); err != nil {
+			return relaystore.Permit{}, fmt.Errorf("check the database's history: %w", err)
+		}
 	}
+	g.permitted = l
 	// A lease from before the adoption as a copy has the original's id, under which it would fence the original's relay.
 	if !g.judge(ctx, s) || s.SchemaID != l.outbox {
 		return relaystore.Permit{}, errClosed
@@ -83,12 +90,12 @@ func (g *gate) permit(ctx context.Context, l *lease) (relaystore.Permit, error) 
 }
 
 // noteCluster records where an adopted database publishes, for its future copies to compare.
-func (g *gate) noteCluster(ctx context.Context, p relaystore.Permit) error {
+func (g *gate) noteCluster(ctx context.Context, p relaystore.Permit, noted string) error {
 	if p.OtherKafka {
 		return nil
 	}
 	cluster, err := g.session.ClusterID(ctx)
-	if err != nil || cluster == g.history.State().KafkaCluster {
+	if err != nil || cluster == noted {
 		return err
 	}
 	return g.history.NoteKafka(ctx, p.Incarnation, cluster)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/postroom/postroom/internal/run/wait"
 	relaystore "github.com/postroom/postroom/internal/store/relay"
+	"github.com/postroom/postroom/relay/internal/spread"
 )
 
 // A lease is this relay's right to publish. It lasts for as long as it is renewed in time.
@@ -49,21 +51,24 @@ func newLeaseHolder(r *runner, id uuid.UUID) leaseHolder {
 	return leaseHolder{cfg: r.cfg, monitor: m, heartbeat: newHeartbeat(r.cfg, id, m, &r.term), acquired: make(chan *lease, 1)}
 }
 
-// answered takes the answer to a heartbeat that was sent at asked. It reports whether to give up the lease in the database.
-func (k *leaseHolder) answered(ctx context.Context, got relaystore.Lease, asked time.Time) (yield bool) {
+// answered takes the answer to a heartbeat that was sent at asked, and that tried for the lease if tried.
+// It reports whether to give up the lease in the database.
+func (k *leaseHolder) answered(ctx context.Context, v relaystore.View, tried bool, asked time.Time) (yield bool) {
+	self := k.heartbeat.id
+	standby := slices.ContainsFunc(v.Peers, func(id uuid.UUID) bool { return !spread.Siblings(id, self) })
 	switch {
-	case got.Outbox == "":
+	case !tried || v.Holder != self:
 		k.stepDown("another relay has it")
 		if !k.standingBy {
 			k.standingBy = true
 			k.cfg.Logger.Info("relay: standing by")
 		}
-	case got.HealthyStandby && k.lease != nil && max(k.monitor.failingFor(brokersPart), k.monitor.failingFor(termPart)) > 3*k.cfg.Lease:
+	case standby && k.lease != nil && max(k.monitor.failingFor(brokersPart), k.monitor.failingFor(termPart)) > 3*k.cfg.Lease:
 		k.stepDown("this relay is at fault and a standby is not")
 		k.yieldUntil = asked.Add(k.cfg.Lease)
 		return true
 	default:
-		k.extend(ctx, got.Outbox, asked.Add(k.cfg.Lease-k.cfg.Lease/10))
+		k.extend(ctx, v.Outbox, asked.Add(k.cfg.Lease-k.cfg.Lease/10))
 	}
 	return false
 }

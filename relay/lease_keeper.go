@@ -90,11 +90,11 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 	if asked.Before(k.yieldUntil) {
 		length = 0
 	}
-	got, err := relaystore.Beat(ctx, k.db, k.schema, k.heartbeat.instance(), length)
+	v, err := relaystore.Beat(ctx, k.db, k.schema, k.heartbeat.instance(), length)
 	if err != nil {
 		return fmt.Errorf("%s: %w", k.connector, err)
 	}
-	if k.answered(ctx, got, asked) {
+	if k.answered(ctx, v, length > 0, asked) {
 		k.resign(ctx)
 	}
 	return nil

@@ -82,7 +82,7 @@ func (r *runner) beginTerm(ctx context.Context, db link, l *lease, g *gate, sess
 	if err != nil {
 		return termStart{}, err
 	}
-	if err := g.noteCluster(ctx, permit); err != nil {
+	if err := g.noteCluster(ctx, permit, store.KafkaCluster); err != nil {
 		return termStart{}, fmt.Errorf("note the Kafka cluster: %w", err)
 	}
 	fenced, err := session.BeginEpoch(ctx, l.outbox)

@@ -14,10 +14,7 @@ const Default = "postroom"
 type Name struct{ name string }
 
 // The alphabet is narrow so that a name is safe inside identifiers, string literals and function bodies alike.
-var (
-	validName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
-	qualifier = regexp.MustCompile(`\bpostroom\.`)
-)
+var validName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
 
 // Parse validates a schema name. The empty string means [Default].
 func Parse(name string) (Name, error) {
@@ -41,10 +38,10 @@ func (n Name) String() string {
 // Quoted returns the name as an SQL identifier.
 func (n Name) Quoted() string { return `"` + n.String() + `"` }
 
-// SQL rewrites every "postroom." qualifier in stmt to this schema. Hot paths call it once and keep the result.
+// SQL rewrites every "postroom." qualifier in stmt to this schema.
 func (n Name) SQL(stmt string) string {
 	if n.name == "" {
 		return stmt
 	}
-	return qualifier.ReplaceAllLiteralString(stmt, n.Quoted()+".")
+	return strings.ReplaceAll(stmt, Default+".", n.Quoted()+".")
 }

@@ -88,4 +88,4 @@ func (n Name) Usable(v Version) error {
 }
 
 // Needed is the last migration that this build knows.
-const Needed = 20
+const Needed = 21

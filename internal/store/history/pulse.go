@@ -9,11 +9,7 @@ import (
 	"github.com/postroom/postroom/internal/store/history/rules"
 )
 
-// It changes no row if there is anything for a check to decide.
-const pulseSQL = `UPDATE postroom.history_pulse SET seen_at = greatest(clock_timestamp(), seen_at + interval '1 microsecond'), stopped = %[3]t
-WHERE process = '%[1]s' AND (SELECT postroom.history_incarnation()) = '%[2]s'
-	AND (%[3]t OR (SELECT undecided_until IS NULL FROM postroom.history))
-RETURNING (extract(epoch FROM seen_at) * 1000000)::bigint`
+const pulseSQL = `SELECT postroom.history_renew('%s', '%s', %t)`
 
 // A Pulse is the usual work of [Watcher.Check], or that of [Watcher.Leave], as a statement that gives one text.
 // A process with many schemas sends them together.
@@ -34,10 +30,7 @@ func (w *Watcher) Pulse(leaving bool) (Pulse, bool) {
 		w.unlock()
 		return Pulse{}, false
 	}
-	if w.pulseSQL == "" {
-		w.pulseSQL = w.cfg.Schema.SQL(pulseSQL)
-	}
-	p := Pulse{SQL: fmt.Sprintf(w.pulseSQL, w.memory.Process, w.memory.Incarnation, leaving), w: w}
+	p := Pulse{SQL: fmt.Sprintf(w.cfg.Schema.SQL(pulseSQL), w.memory.Process, w.memory.Incarnation, leaving), w: w}
 	if p.expiring = time.Since(w.expired) >= rules.KeepPulses; p.expiring {
 		p.SQL = strings.Replace(w.cfg.Schema.SQL(expireSQL), "$1", fmt.Sprint(rules.KeepPulses.Seconds()), 1) + ";" + p.SQL
 	}

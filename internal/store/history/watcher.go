@@ -57,8 +57,6 @@ type Watcher struct {
 	turn    chan struct{} // a lock on the fields below, held during a transaction
 	memory  rules.Memory
 	expired time.Time
-	// pulseSQL has the schema's name filled in.
-	pulseSQL string
 }
 
 // NewWatcher returns a Watcher that has not checked yet.

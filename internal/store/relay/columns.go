@@ -13,7 +13,7 @@ import (
 // A backlog is read by columns, one string for each, which costs the server a third less than rows do.
 // It is no function, because the server would copy a function's result four more times.
 //
-// It gives a full page or nothing. Large rows are left out to bound its memory, and the page is then short.
+// It gives every row or nothing. Large rows are left out to bound its memory, so a short page is checked against a count.
 // relay_check may come last, since the statement's lock on the outbox keeps TRUNCATE out from its start.
 const (
 	indexOnly = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off; `
@@ -29,7 +29,8 @@ const (
 			string_agg(key, NULL), string_agg(payload, NULL)
 		FROM (%[2]s) o
 		WHERE coalesce(octet_length(payload), 0)::bigint + coalesce(octet_length(key), 0) + coalesce(octet_length(headers), 0) <= %[3]d
-		HAVING count(*) = %[4]d AND coalesce(octet_length(string_agg(payload, NULL)), 0) + coalesce(octet_length(string_agg(key, NULL)), 0)
+		HAVING (count(*) = %[4]d OR count(*) = (SELECT count(*) FROM (%[2]s) o))
+			AND coalesce(octet_length(string_agg(payload, NULL)), 0) + coalesce(octet_length(string_agg(key, NULL)), 0)
 			+ octet_length(string_agg(coalesce(headers, ''), E'\1')) <= %[5]d`
 
 	// separator comes between texts. Enqueue refuses it in a name, and JSON has no place for it.
@@ -52,7 +53,7 @@ func (c *columns) all() [columnCount]*[]byte {
 	return [...]*[]byte{&c.seqs, &c.times, &c.lengths, &c.topics, &c.ids, &c.types, &c.headers, &c.keys, &c.payloads}
 }
 
-// readColumns returns a page without columns if there is no full one that it can read.
+// readColumns returns a page without columns if it cannot read all the rows, or there are none.
 func (t *Term) readColumns(ctx context.Context, db Conn, r Read) (Page, error) {
 	var p Page
 	err := t.each(ctx, db, indexOnly+inBinary(t.columnsQuery(r)), func(rows *sql.Rows) (err error) {
@@ -61,6 +62,9 @@ func (t *Term) readColumns(ctx context.Context, db Conn, r Read) (Page, error) {
 	})
 	if err != nil || p.columns == nil || !p.columns.separated() {
 		return Page{}, err
+	}
+	if p.End = relaydata.AtEnd; p.Count() == r.Rows {
+		p.End = relaydata.AtLimit
 	}
 	return p, nil
 }
@@ -90,7 +94,7 @@ func scanColumns(rows *sql.Rows, buffer []byte) (Page, error) {
 	for _, column := range raw {
 		size += len(column)
 	}
-	p := Page{Data: Emptied(buffer, size), End: relaydata.AtLimit, columns: new(columns)}
+	p := Page{Data: Emptied(buffer, size), columns: new(columns)}
 	for i, column := range p.columns.all() {
 		start := len(p.Data)
 		p.Data = append(p.Data, raw[i]...)

@@ -24,7 +24,9 @@ type Result struct {
 const MaxEach = 60
 
 // The statements come by a setting, so that pg_stat_statements sees one text. The commit is durable, as a pulse must be.
-const eachSQL = readCommitted + `SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = 2; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
+// The planner's settings are for the functions that the statements call, which would pay for their own on every call.
+const eachSQL = readCommitted + `SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = 2;
+SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan;
 SELECT left(set_config('postroom_relay.statements', %s, true), 0)
 	|| CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) ELSE '' END;
 DO $$

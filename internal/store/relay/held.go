@@ -49,12 +49,10 @@ func (t *Term) HeldTopics(ctx context.Context, db Conn, after string, n int) ([]
 	return t.queues(ctx, db, heldTopicsSQL, pq.QuoteLiteral(after), n)
 }
 
-const (
-	blockedRowsSQL = `SELECT topic, 'topic', 0::bigint FROM postroom.paused_topic
+const blockedSQL = `SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
+SELECT topic, 'topic', 0::bigint FROM postroom.paused_topic
 UNION ALL
 SELECT topic, 'key', slot FROM postroom.held WHERE refused`
-	blockedSQL = `SET LOCAL enable_seqscan = off; SET LOCAL jit = off; ` + blockedRowsSQL
-)
 
 // Blocked lists the queues that only a person can release: those of paused topics and of refused keys.
 func (t *Term) Blocked(ctx context.Context, db Conn) ([]relaydata.Queue, error) {

@@ -24,34 +24,19 @@ type Instance struct {
 	Waiting            []relaydata.Wait
 }
 
-// A Lease is what a heartbeat found.
-type Lease struct {
-	// Outbox is the outbox's id if the instance now holds the lease, and else empty.
+// A View is how an outbox's lease stands.
+type View struct {
 	Outbox string
-	// HealthyStandby means that another relay is running without a fault.
-	HealthyStandby bool
+	// Holder is the last to hold it, or zero if that gave it up. Vacant means that it has run out.
+	Holder uuid.UUID
+	Vacant bool
+	// Peers are the other instances that are running without a fault.
+	Peers []uuid.UUID
 }
 
-const (
-	heartbeatSQL = `
-INSERT INTO postroom.relay_instance (id, name, seen_at, owner, fenced, doorbell, sent_log, fault, partitions, waiting)
-VALUES ('%[1]s', %[2]s, now(), %[3]s, %[4]t, %[5]s, nullif(interval '%[6]d milliseconds', '0'), %[7]s, %[8]s::jsonb, %[9]s::jsonb)
-ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, fenced = excluded.fenced, doorbell = excluded.doorbell,
-	fault = excluded.fault, partitions = excluded.partitions, waiting = excluded.waiting;
-`
-	// Two relays that find the lease expired queue on its row, and the second then fails the WHERE.
-	takeSQL = `UPDATE postroom.relay_lease SET holder = '%[1]s', expires_at = clock_timestamp() + interval '%[10]d milliseconds',
-		acquired_at = CASE WHEN holder = '%[1]s' THEN acquired_at ELSE now() END
-	WHERE %[10]d > 0 AND (holder = '%[1]s' OR expires_at <= clock_timestamp())`
+const beatSQL = `SELECT postroom.relay_beat('%s', %s, %s, %t, %s, '%d ms', %s, %s::jsonb, %s::jsonb, '%d ms')`
 
-	beatSQL = readCommitted + heartbeatSQL + `WITH mine AS (` + takeSQL + ` RETURNING outbox_id)
-SELECT coalesce((SELECT outbox_id::text FROM mine), ''),
-	EXISTS (SELECT FROM postroom.relay_instance WHERE id <> '%[1]s' AND fault IS NULL AND seen_at > now() - interval '3 seconds')`
-)
-
-// fill fills in a statement that begins as beatSQL does. Its text is in ASCII, so a character that
-// the database lacks fails only this statement, and not a whole [TryEach].
-func (in Instance) fill(format string, lease time.Duration) (string, error) {
+func (in Instance) beat(schema pgschema.Name, lease time.Duration) (string, error) {
 	if in.Partitions == nil {
 		in.Partitions = map[string]int{}
 	}
@@ -63,21 +48,22 @@ func (in Instance) fill(format string, lease time.Duration) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf(format, in.ID, pgtx.Literal(in.Name), orNull(in.Owner), in.Fenced, pgtx.Literal(in.Notifications), in.SentLog.Milliseconds(),
+	// Its text is in ASCII, so a character that the database lacks fails only this statement, and not a whole [TryEach].
+	return fmt.Sprintf(schema.SQL(beatSQL), in.ID, pgtx.Literal(in.Name), orNull(in.Owner), in.Fenced, pgtx.Literal(in.Notifications), in.SentLog.Milliseconds(),
 		orNull(in.Fault), pgtx.Literal(string(partitions)), pgtx.Literal(string(waiting)), lease.Milliseconds()), nil
 }
 
 // Beat writes the instance's row and, unless lease is zero, takes or renews the lease if it can.
-func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease time.Duration) (Lease, error) {
-	stmt, err := in.fill(schema.SQL(beatSQL), lease)
+func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease time.Duration) (View, error) {
+	stmt, err := in.beat(schema, lease)
 	if err != nil {
-		return Lease{}, err
+		return View{}, err
 	}
-	var l Lease
-	if err := db.QueryRowContext(ctx, stmt).Scan(&l.Outbox, &l.HealthyStandby); err != nil {
-		return Lease{}, fmt.Errorf("renew the lease: %w", err)
+	var r Result
+	if err := db.QueryRowContext(ctx, readCommitted+stmt).Scan(&r.Text); err != nil {
+		return View{}, fmt.Errorf("renew the lease: %w", err)
 	}
-	return l, nil
+	return ViewOf(r)
 }
 
 const vacantSQL = `SELECT expires_at <= clock_timestamp() FROM postroom.relay_lease`

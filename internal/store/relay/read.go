@@ -12,8 +12,8 @@ import (
 )
 
 // There are three forms of read. The usual read returns a page of rows, which it can cut by bytes. A sleeping relay
-// first tries a peek at one range. That runs little code, which counts when caches are cold. A backlog is read as full
-// pages of columns, which cost the server a third less for each row. If there is no full page, the usual read runs.
+// first tries a peek at one range. That runs little code, which counts when caches are cold. A backlog is read as
+// pages of columns, which cost the server a third less for each row. If the rows do not suit that, the usual read runs.
 
 // A LockAction is what a read does first with the advisory lock that makes writers notify.
 type LockAction int
@@ -63,7 +63,7 @@ type Page struct {
 	Uneven bool
 	// Locked means that this read took the advisory lock, and Waited that it found no row at first.
 	Locked, Waited bool
-	// OpenWrites is about how many of the server's transactions had written and not ended. A full page may leave it 0.
+	// OpenWrites is about how many of the server's transactions had written and not ended. A read by columns leaves it 0.
 	OpenWrites int
 	// Writers, if asked for, are the transactions that could insert just before the read.
 	Writers []string

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -47,8 +46,6 @@ type Term struct {
 	token   string // quoted
 	timeout time.Duration
 	prefix  string
-	// qualified keeps each statement with the schema's name filled in, since that takes a regular expression.
-	qualified sync.Map
 
 	// NewestHeld is the number of the newest message that was held at the start.
 	NewestHeld int64
@@ -56,9 +53,11 @@ type Term struct {
 	Table Table
 	// Channel is where transactions that enqueue notify.
 	Channel string
+	// KafkaCluster is where the outbox was last noted to publish.
+	KafkaCluster string
 }
 
-const beginSQL = `SELECT postroom.relay_begin('%[2]s', %[1]s), 'postroom.outbox'::regclass::oid::bigint WHERE %[3]s`
+const beginSQL = `SELECT postroom.relay_begin('%[2]s', %[1]s), 'postroom.outbox'::regclass::oid::bigint, kafka_cluster FROM postroom.history WHERE one AND %[3]s`
 
 // A Permit is why a relay may publish. The zero value leaves that to the database's own gate.
 type Permit struct {
@@ -97,7 +96,7 @@ func BeginImpatient(ctx context.Context, db Conn, schema pgschema.Name, holder u
 		t.prefix += fmt.Sprintf("SET LOCAL lock_timeout = %d; ", lockWait.Milliseconds())
 	}
 	stmt := t.statement(beginSQL, holder, permit.condition(schema))
-	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.Table); err != nil {
+	if err := t.scan(ctx, db, stmt, &t.NewestHeld, &t.Table, &t.KafkaCluster); err != nil {
 		return nil, fmt.Errorf("begin a term: %w", err)
 	}
 	t.Channel = t.Table.Channel()
@@ -113,11 +112,7 @@ func BeginImpatient(ctx context.Context, db Conn, schema pgschema.Name, holder u
 
 // statement fills in a statement whose first verb is the token. The values must be numbers or quoted literals.
 func (t *Term) statement(format string, values ...any) string {
-	qualified, ok := t.qualified.Load(format)
-	if !ok {
-		qualified, _ = t.qualified.LoadOrStore(format, t.schema.SQL(format))
-	}
-	return fmt.Sprintf(qualified.(string), append([]any{t.token}, values...)...)
+	return fmt.Sprintf(t.schema.SQL(format), append([]any{t.token}, values...)...)
 }
 
 func (t *Term) scan(ctx context.Context, db Conn, stmt string, dest ...any) error {

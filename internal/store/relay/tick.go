@@ -17,13 +17,11 @@ import (
 type Statements struct {
 	schema pgschema.Name
 	id     uuid.UUID
-	// These are sent every second or two, and naming the schema takes a regular expression.
-	beat, view string
 }
 
 // NewStatements returns the statements of the instance id.
 func NewStatements(schema pgschema.Name, id uuid.UUID) Statements {
-	return Statements{schema: schema, id: id, beat: schema.SQL(heartbeatSQL + takeSQL + ";"), view: fmt.Sprintf(schema.SQL(viewSQL), id)}
+	return Statements{schema: schema, id: id}
 }
 
 const versionSQL = `SELECT json_build_object('Current', max(version), 'OldestClient', max(oldest_client)) FROM postroom.migration`
@@ -40,30 +38,17 @@ func (s Statements) Usable(r Result) error {
 	return s.schema.Usable(v)
 }
 
-const viewSQL = `SELECT json_build_object('Outbox', outbox_id, 'Holder', holder, 'Vacant', expires_at <= clock_timestamp(), 'Peers', ARRAY(
-	SELECT id FROM postroom.relay_instance WHERE id <> '%s' AND fault IS NULL AND seen_at > now() - interval '5 seconds' LIMIT 1000))
-FROM postroom.relay_lease`
-
-// A View is how an outbox's lease stands.
-type View struct {
-	Outbox string
-	// Holder is the last to hold it, or zero if that gave it up. Vacant means that it has run out.
-	Holder uuid.UUID
-	Vacant bool
-	// Peers are the other instances that are running without a fault.
-	Peers []uuid.UUID
-}
+const viewSQL = `SELECT postroom.relay_view('%s')`
 
 // View reads the lease, for [ViewOf].
-func (s Statements) View() string { return s.view }
+func (s Statements) View() string { return fmt.Sprintf(s.schema.SQL(viewSQL), s.id) }
 
-// Beat does what [Beat] does, and then what [Statements.View] does.
+// Beat does what [Beat] does, for [ViewOf].
 func (s Statements) Beat(in Instance, lease time.Duration) (string, error) {
-	stmt, err := in.fill(s.beat, lease)
-	return stmt + s.view, err
+	return in.beat(s.schema, lease)
 }
 
-// ViewOf reads the result of [Statements.View].
+// ViewOf reads the result of [Statements.View] or [Statements.Beat].
 func ViewOf(r Result) (View, error) { return decode[View](r) }
 
 const noResult = `; SELECT ''`
@@ -77,13 +62,9 @@ func (s Statements) Resign() string { return fmt.Sprintf(s.schema.SQL(resignSQL)
 // maxLookBlocked bounds the blocked queues that a look lists.
 const maxLookBlocked = 100
 
-// relay_peek keeps its plan, checks the term, and is what a lone message will be read with. No row fits in -1 bytes.
 const (
-	unreadSQL = `EXISTS (SELECT FROM unnest(%[2]s::bigint[], %[3]s::bigint[]) r (lo, hi), postroom.relay_peek(%[1]s, lo, hi, 1, -1))`
-	glanceSQL = `SELECT json_build_object('Unread', ` + unreadSQL + `)`
-	lookSQL   = `SELECT json_build_object('Unread', ` + unreadSQL + `,
-	'DueIn', (SELECT date_part('epoch', least(deliver_at, now() + interval '1 day') - clock_timestamp()) FROM postroom.scheduled ORDER BY deliver_at LIMIT 1),
-	'Blocked', (SELECT json_agg(b) FROM (` + blockedRowsSQL + ` LIMIT %[4]d) b (topic, level, slot)))`
+	glanceSQL = `SELECT json_build_object('Unread', postroom.relay_unread(%s, %s, %s))`
+	lookSQL   = `SELECT postroom.relay_look(%s, %s, %s, %d)`
 )
 
 // A Look is what a term has to do.
@@ -110,7 +91,12 @@ func (t *Term) Glance(spans []relaydata.Span) string {
 }
 
 // LookOf reads the result of [Term.Look].
-func LookOf(r Result) (Look, error) { return decode[Look](r) }
+func LookOf(r Result) (Look, error) {
+	if r.Text == "" {
+		return Look{}, r.Err
+	}
+	return decode[Look](r)
+}
 
 // Expire does what [Term.RemoveExpired] does.
 func (t *Term) Expire(keepSent, keepAcks time.Duration) string {
