@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/postroom/postroom/internal/run/wait"
+	relaystore "github.com/postroom/postroom/internal/store/relay"
 	"github.com/postroom/postroom/internal/testing/testenv"
 )
 
@@ -20,6 +22,7 @@ import (
 type slowGranter struct {
 	driver.Conn
 	driver.Connector
+	holder uuid.UUID
 	delays []time.Duration
 }
 
@@ -32,17 +35,17 @@ func (g *slowGranter) QueryContext(ctx context.Context, _ string, _ []driver.Nam
 		wait.Sleep(ctx, g.delays[0])
 		g.delays = g.delays[1:]
 	}
-	return grantedRow{}, nil
+	return grantedRow{g.holder}, nil
 }
 
-type grantedRow struct{}
+type grantedRow struct{ holder uuid.UUID }
 
-func (grantedRow) Columns() []string { return []string{"outbox", "fit"} }
+func (grantedRow) Columns() []string { return []string{"view"} }
 func (grantedRow) Close() error      { return nil }
 
-func (grantedRow) Next(row []driver.Value) error {
-	row[0], row[1] = "outbox", false
-	return nil
+func (r grantedRow) Next(row []driver.Value) (err error) {
+	row[0], err = json.Marshal(relaystore.View{Outbox: "outbox", Holder: r.holder})
+	return err
 }
 
 // A lapse ends the term, and what was sent but not yet deleted is then sent again.
@@ -51,11 +54,12 @@ func TestLeaseThatIsGrantedLateIsRenewedInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg, err := Config{Logger: slog.New(slog.DiscardHandler)}.checked()
 		testenv.Must(t, err)
-		db := sql.OpenDB(&slowGranter{delays: []time.Duration{cfg.Lease * 4 / 5}})
+		id := uuid.New()
+		db := sql.OpenDB(&slowGranter{holder: id, delays: []time.Duration{cfg.Lease * 4 / 5}})
 		defer db.Close()
 		r := &runner{cfg: cfg}
 		r.monitor.Store(newMonitor(cfg))
-		k := &leaseKeeper{leaseHolder: newLeaseHolder(r, uuid.New()), db: db, schemaCheckedAt: time.Now()}
+		k := &leaseKeeper{leaseHolder: newLeaseHolder(r, id), db: db, schemaCheckedAt: time.Now()}
 		ctx, cancel := context.WithTimeout(t.Context(), 4*cfg.Lease)
 		defer cancel()
 		go k.run(ctx)
