@@ -94,7 +94,10 @@ func (d *database) run() {
 // sleep returns at the next tick, or when a round is wanted. Meanwhile it polls for the readers that would not be woken.
 func (d *database) sleep(ctx context.Context, until time.Time) {
 	tick := time.After(time.Until(until))
-	poll := time.After(d.fleet.cfg.PollInterval)
+	var poll <-chan time.Time
+	if d.listener.needsPolling() {
+		poll = time.After(d.fleet.cfg.PollInterval)
+	}
 	for {
 		select {
 		case <-ctx.Done():

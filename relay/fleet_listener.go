@@ -102,6 +102,17 @@ func (b *bell) lock(_ context.Context, action relaystore.LockAction) bool {
 // needsPolling reports whether a message would not wake the reader.
 func (b *bell) needsPolling() bool { return b.asleep.Load() && !b.covered.Load() }
 
+func (l *sharedListener) needsPolling() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, b := range l.bells {
+		if b.needsPolling() {
+			return true
+		}
+	}
+	return false
+}
+
 // run connects once the database has a term.
 func (l *sharedListener) run(ctx context.Context) {
 	if l.work.Wait(ctx, 0) {

@@ -21,17 +21,19 @@ func (m *member) readSteps(r *round) (steps []step) {
 	if untried := !m.fit && m.writes.err == nil; untried || r.beating && r.now.Sub(m.fitAt) > time.Minute {
 		steps = append(steps, m.versionStep())
 	}
-	t := m.term.Load()
+	t, runOut := m.term.Load(), !m.viewAt.IsZero() && !r.now.Before(m.viewAt)
+	if runOut {
+		m.viewAt = time.Time{}
+	}
 	switch {
-	case !r.ticking:
-	case t != nil:
+	case t != nil && r.ticking:
 		steps = append(steps, m.termSteps(t, r)...)
-	case m.holder.lease == nil && m.fit && m.announced && !r.beating:
+	case t == nil && m.holder.lease == nil && m.fit && m.announced && !r.beating && (r.ticking || runOut):
 		steps = append(steps, step{sql: m.statements.View(), done: func(result *relaystore.Result) {
 			if result == nil {
 				return
 			}
-			if v, err := relaystore.ViewOf(*result); err == nil { // the heartbeat reports a failure
+			if v, err := m.statements.ViewOf(*result); err == nil { // the heartbeat reports a failure
 				m.standBy(m.ctx, v, r)
 			}
 		}})
@@ -74,8 +76,8 @@ func (m *member) termSteps(t *term, r *round) (steps []step) {
 		site.give(chores{blind: true, expire: true})
 		return nil
 	}
-	// Looking is half of what an idle outbox costs the server, so it takes turns with the heartbeat.
-	if r.beating && r.now.Sub(m.quietAt) < m.db.every*3/2 && site.bell.asleep.Load() {
+	// An idle outbox is looked at only with its heartbeat, so that an idle database rests for the tick between.
+	if !r.beating && r.now.Sub(m.quietAt) < m.db.every*3/2 && site.bell.asleep.Load() {
 		return nil
 	}
 	m.quietAt = time.Time{}
@@ -114,9 +116,13 @@ func (m *member) termSteps(t *term, r *round) (steps []step) {
 		} else if look.DueIn == nil && len(look.Blocked) == 0 {
 			m.quietAt = r.now
 		}
-		site.give(chores{Look: look, blind: err != nil})
+		if m.quietAt.IsZero() || !t.unhindered() || m.stats.Pending() {
+			site.give(chores{Look: look, blind: err != nil})
+		}
 	}})
-	if every := m.cfg.expireEvery(); r.now.After(m.expireAt) {
+	if every := m.cfg.expireEvery(); m.expireAt.IsZero() { // not at once, since hundreds of terms may be beginning
+		m.expireAt = r.now.Add(every - rand.N(every/2))
+	} else if r.now.After(m.expireAt) {
 		steps = append(steps, step{sql: store.Expire(m.cfg.keepSent(), m.cfg.KeepAcks), done: func(result *relaystore.Result) {
 			if result == nil {
 				return
@@ -128,6 +134,11 @@ func (m *member) termSteps(t *term, r *round) (steps []step) {
 		}})
 	}
 	return steps
+}
+
+func (t *term) unhindered() (is bool) {
+	t.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { is = p.Unhindered() })
+	return is
 }
 
 // glanceSteps polls for a reader that sleeps, but would not be woken.

@@ -33,7 +33,7 @@ type member struct {
 	// The rest is the database's loop's.
 	holder     leaseHolder
 	candidate  spread.Candidate
-	statements relaystore.Statements
+	statements *relaystore.Statements
 	foundBy    entry
 	// leaving means that it is no longer in the list, and gone that it has nothing left to do.
 	leaving, gone bool
@@ -47,6 +47,8 @@ type member struct {
 	writes, reads outcome
 	// Until these times, the tick leaves the history unchecked, expired rows in place, and looking to the term.
 	checkAt, expireAt, lookAt time.Time
+	// viewAt, unless zero, is when another's lease will run out before the next tick.
+	viewAt time.Time
 	// quietAt is when the last look was made, if it found nothing to do.
 	quietAt time.Time
 }
@@ -223,7 +225,7 @@ func (m *member) beatSteps(ctx context.Context, r *round) []step {
 		if result == nil {
 			return
 		}
-		v, err := relaystore.ViewOf(*result)
+		v, err := m.statements.ViewOf(*result)
 		if err != nil {
 			m.writes.set(fmt.Errorf("renew the lease: %w", err))
 			m.fitAt = time.Time{}
@@ -248,7 +250,7 @@ func (m *member) hold(ctx context.Context, v relaystore.View, r *round) {
 	if h.answered(ctx, v, true, r.now) {
 		m.release = true
 		m.db.wake.Wake()
-	} else if m.handingOver == nil && r.handovers < maxHandovers && m.candidate.HandOver(spread.View(v), time.Now()) {
+	} else if m.handingOver == nil && r.handovers < maxHandovers && m.candidate.HandOver(spreadView(v), time.Now()) {
 		r.handovers++
 		m.cfg.Logger.Info("relay: handing over to another process, to spread the outboxes")
 		m.handingOver = h.lease
@@ -260,12 +262,20 @@ func (m *member) hold(ctx context.Context, v relaystore.View, r *round) {
 func (m *member) standBy(ctx context.Context, v relaystore.View, r *round) {
 	h, now := &m.holder, time.Now()
 	well := h.monitor.firstFault(historyPart) == nil && m.db.fleet.brokersFault() == nil
-	if take := m.candidate.Take(spread.View(v), well, now); take && h.lease == nil && !m.leaving && now.After(h.yieldUntil) {
+	if take := m.candidate.Take(spreadView(v), well, now); take && h.lease == nil && !m.leaving && now.After(h.yieldUntil) {
 		m.beatNow, m.take = true, true
 		m.db.wake.Wake()
 		return
 	}
+	if left := time.Duration(v.Left * float64(time.Second)); !v.Vacant && left < m.db.every { // its holder has missed a heartbeat
+		m.viewAt = now.Add(left)
+		time.AfterFunc(left, m.db.wake.Wake)
+	}
 	h.answered(ctx, v, false, r.now)
+}
+
+func spreadView(v relaystore.View) spread.View {
+	return spread.View{Outbox: v.Outbox, Holder: v.Holder, Vacant: v.Vacant, Peers: v.Peers}
 }
 
 // pulseSteps keeps the pulse. If there is more to the history, it starts a full check.

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/postroom/postroom/relay/internal/plan"
@@ -9,8 +10,10 @@ import (
 // A budget is the memory that a fleet's terms share for their pages.
 type budget struct {
 	bytes int
-	// held counts the pages in memory and those being read, and behind the terms that have a backlog.
-	held, behind atomic.Int64
+	// held counts the pages in memory and those being read.
+	held atomic.Int64
+	// spare has the large pages that are done with, until the garbage collector takes them.
+	spare sync.Pool
 }
 
 // An account is one term's part of a budget. A nil one is a lone relay's, which shares nothing.
@@ -21,14 +24,17 @@ type account struct {
 	behind atomic.Bool
 }
 
-// settle notes what p holds, and gives it its share.
+// settle notes what p holds, takes its spare pages, and gives it its share.
 func (a *account) settle(p *plan.Planner) {
 	if a == nil {
 		return
 	}
 	a.set(p.Usage())
 	b := a.budget
-	p.SetShare(plan.Share(b.bytes, int(b.held.Load())-a.held, int(b.behind.Load())))
+	for page := p.TakeSparePage(); page != nil; page = p.TakeSparePage() {
+		b.spare.Put(page)
+	}
+	p.SetShare(plan.Share(b.bytes, int(b.held.Load())-a.held))
 }
 
 func (a *account) set(held int, behind bool) {
@@ -36,11 +42,16 @@ func (a *account) set(held int, behind bool) {
 		a.budget.held.Add(int64(held - a.held))
 		a.held = held
 	}
-	if was := a.behind.Swap(behind); behind && !was {
-		a.budget.behind.Add(1)
-	} else if was && !behind {
-		a.budget.behind.Add(-1)
+	a.behind.Store(behind)
+}
+
+// sparePage returns a page whose memory a large read may use again, or nil.
+func (a *account) sparePage(p *plan.Planner) *plan.Page {
+	if a == nil {
+		return p.TakeSparePage()
 	}
+	page, _ := a.budget.spare.Get().(*plan.Page)
+	return page
 }
 
 // reserve counts a read that is under way, so that reads which begin together do not all take the same room.

@@ -16,7 +16,7 @@ import (
 type lane int
 
 const (
-	// tickLane has one caller, and so always finds a connection.
+	// tickLane has one caller, and so always has room.
 	tickLane lane = iota
 	// lightLane is for outboxes that keep up.
 	lightLane
@@ -32,10 +32,12 @@ type pool struct {
 	slots  *slots
 	// lanes has the room of each lane after the first.
 	lanes [lockedLane + 1]wait.Slots
+	// inLine lets one call at a time wait for the server, so its databases take turns, and each needs few connections.
+	inLine wait.Slots
 }
 
 func newPool(s *server, size int, slots *slots) *pool {
-	p, light := &pool{server: s, slots: slots}, size-1
+	p, light := &pool{server: s, slots: slots, inLine: wait.NewSlots(1)}, size-1
 	p.lanes[lightLane], p.lanes[heavyLane], p.lanes[lockedLane] = wait.NewSlots(light), wait.NewSlots(light-max(light/3, 1)), wait.NewSlots(1)
 	return p
 }
@@ -55,7 +57,7 @@ func (p *pool) take(ctx context.Context, l lane) (taken *slot, giveBack func(), 
 	}
 	endTurn := func() {}
 	if l == heavyLane {
-		if endTurn, err = p.server.take(ctx); err != nil {
+		if endTurn, err = p.serverTurn(ctx); err != nil {
 			leave(lightLane)
 			return nil, nil, err
 		}
@@ -66,6 +68,14 @@ func (p *pool) take(ctx context.Context, l lane) (taken *slot, giveBack func(), 
 		endTurn()
 		leave(lightLane)
 	}), nil
+}
+
+func (p *pool) serverTurn(ctx context.Context) (end func(), err error) {
+	if !p.inLine.Take(ctx) {
+		return nil, ctx.Err()
+	}
+	defer p.inLine.Release()
+	return p.server.take(ctx)
 }
 
 // crowdedFor is how long a call waits for one of the pool's open connections, if the server allows no more.

@@ -11,7 +11,7 @@ import (
 	"github.com/postroom/postroom/internal/run/health"
 )
 
-// searchTicks is how many ticks lie between two searches for a database's patterns.
+// searchTicks is how many ticks lie between two searches for a database's patterns, which go with the heartbeats.
 const searchTicks = 3
 
 // A search is what one pattern finds.
@@ -73,7 +73,8 @@ func (d *database) searchedAll() bool {
 
 // searchDue is also true when a schema seems to have gone, so that it goes without a fault.
 func (d *database) searchDue(r *round) bool {
-	return len(d.searches) > 0 && (r.now.Sub(d.searchedAt) >= searchTicks*d.every || slices.ContainsFunc(d.members, (*member).mayHaveGone))
+	due := d.searchedAt.IsZero() || r.beating && r.now.Sub(d.searchedAt) >= searchTicks*d.every
+	return len(d.searches) > 0 && (due || slices.ContainsFunc(d.members, (*member).mayHaveGone))
 }
 
 // search looks for each pattern's schemas. An error is the whole database's.

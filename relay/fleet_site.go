@@ -92,10 +92,8 @@ const countsEvery = 10 * time.Second
 
 // maintain does only what the ticks find, so an idle term makes no call.
 func (s *fleetSite) maintain(ctx context.Context, m *maintainer) error {
-	var (
-		due       <-chan time.Time
-		countedAt time.Time
-	)
+	var due <-chan time.Time
+	countedAt := time.Now()
 	promoteIn := func(d time.Duration) {
 		if due = nil; d < 2*s.member.db.every { // or else a later tick says so
 			due = time.After(d)

@@ -15,7 +15,7 @@ import (
 // which goes through every schema, waits for the first.
 type slots struct {
 	connector *pgio.Connector
-	// patience is the longest that a call waits. In the light lane it is a tenth of that.
+	// patience is the longest that a call waits.
 	patience time.Duration
 	// spareFor is how long a connection beyond the first stays open unused.
 	spareFor time.Duration
@@ -68,16 +68,13 @@ func (s *slots) take(l lane) *slot {
 
 // await returns the next slot that is given back, or nil if that takes too long. It releases the lock meanwhile.
 func (s *slots) await(l lane) (given *slot) {
-	w, patience := &slotWaiter{l, make(chan *slot, 1)}, s.patience
-	if l == lightLane {
-		patience /= 10
-	}
+	w := &slotWaiter{l, make(chan *slot, 1)}
 	s.waiting = append(s.waiting, w)
 	slices.SortStableFunc(s.waiting, func(a, b *slotWaiter) int { return int(a.lane - b.lane) })
 	s.mu.Unlock()
 	select {
 	case given = <-w.given:
-	case <-time.After(patience):
+	case <-time.After(s.patience):
 	}
 	s.mu.Lock()
 	if len(w.given) > 0 {

@@ -92,8 +92,11 @@ func (r *reader) nextRead(lock relaystore.LockAction, now time.Time) (read relay
 		}
 		r.dispatcher.memory.settle(p)
 		read.Bytes = p.PageBytes()
-		spare := p.TakeSparePage()
-		read.Buffer, spareRows = spare.Data, spare.Rows
+		if read.Expect >= relaystore.Large {
+			if spare := r.dispatcher.memory.sparePage(p); spare != nil {
+				read.Buffer, spareRows = spare.Data, spare.Rows
+			}
+		}
 		read.Spans = unread.Next(fullScan)
 		read.Writers = unread.Holes() > 0 && now.Sub(r.writersAt) >= r.delay.scale(writersPoll)
 	})
@@ -126,14 +129,20 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 	)
 	// The read is shaped once it has a connection, by the memory that is free then.
 	err := r.link.do(ctx, func(c *connection) (err error) {
-		start, untuned = time.Now(), c.untuned()
+		start = time.Now()
 		if read, spareRows = r.nextRead(lock, start); keptLock {
 			read.Lock = relaystore.LeaveLock
 		}
 		r.dispatcher.memory.reserve(read.Bytes)
 		defer r.dispatcher.memory.reserve(-read.Bytes)
-		raw, err = r.db.store.Read(ctx, c, read)
-		return err
+		if raw, err = r.db.store.Read(ctx, c, read); err != nil {
+			return err
+		}
+		if len(raw.Data)+raw.Count()*rowSize > plan.DefaultLimits().PageBytes/2 || raw.Count() >= smallRows {
+			c.largePages++
+		}
+		untuned = c.untuned()
+		return nil
 	})
 	if err != nil {
 		return err
@@ -145,7 +154,6 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 		return err
 	}
 
-	size := len(raw.Data) + r.last.rows*rowSize
 	var unexpected bool
 	r.dispatcher.locked(func(_ *plan.Planner, unread *plan.Unread) {
 		if read.Writers {
@@ -160,14 +168,14 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 			"do not set the outbox's sequence back or insert numbers by hand")
 	}
 
-	if size <= plan.DefaultLimits().PageBytes/2 && r.last.rows < smallRows || !untuned {
+	if !untuned {
 		return nil
 	}
 	return r.link.do(ctx, func(c *connection) error {
 		if !c.untuned() {
 			return nil
 		}
-		c.tunedAt = time.Now()
+		c.tunedAt, c.largePages = time.Now(), 0
 		return r.db.store.TuneAllocator(ctx, c)
 	})
 }

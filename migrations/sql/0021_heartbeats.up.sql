@@ -4,7 +4,8 @@
 CREATE FUNCTION postroom.relay_view(p_id uuid) RETURNS json
 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT json_build_object('Outbox', outbox_id, 'Holder', holder, 'Vacant', expires_at <= clock_timestamp(), 'Peers', ARRAY(
+    RETURN (SELECT json_build_object('Outbox', outbox_id, 'Holder', holder, 'Vacant', expires_at <= clock_timestamp(),
+        'Left', least(date_part('epoch', greatest(expires_at, now()) - now()), 1), 'Peers', ARRAY(
         SELECT id FROM postroom.relay_instance WHERE id <> p_id AND fault IS NULL AND seen_at > now() - interval '5 seconds' LIMIT 1000))
     FROM postroom.relay_lease);
 END $$;
@@ -77,6 +78,19 @@ BEGIN
         AND (p_stopped OR (SELECT undecided_until IS NULL FROM postroom.history))
     RETURNING seen_at INTO at;
     RETURN extract(epoch FROM at) * 1000000;
+END $$;
+
+-- Whoever may run the other functions may run these.
+DO $$
+DECLARE
+    role text;
+BEGIN
+    FOR role IN
+        SELECT a.grantee::regrole::text FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.relay_begin'::regproc AND a.grantee <> 0
+    LOOP
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.relay_view, postroom.relay_beat, postroom.relay_unread, postroom.relay_look, '
+            'postroom.history_renew TO ' || role;
+    END LOOP;
 END $$;
 
 INSERT INTO postroom.migration (version, oldest_client) VALUES (21, 1);

@@ -21,13 +21,14 @@ func TestTryEachUndoesAFailedStatementAlone(t *testing.T) {
 	testenv.Must(t, err)
 	const fault = `it's "$$" \n \ %s …😀`
 	id := uuid.New()
-	beat, err := relaystore.NewStatements(db.Name, id).Beat(relaystore.Instance{ID: id, Fault: fault}, time.Hour)
+	own := relaystore.NewStatements(db.Name, id)
+	beat, err := own.Beat(relaystore.Instance{ID: id, Fault: fault}, time.Hour)
 	testenv.Must(t, err)
 	results, err := relaystore.TryEach(t.Context(), db, []string{
 		db.SQL(`INSERT INTO postroom.paused_topic VALUES ('undone'); SELECT count(*) FROM postroom.outbox`), `SELECT * FROM no_such.outbox`, beat,
 	}, testenv.Patience)
 	testenv.Must(t, err)
-	view, err := relaystore.ViewOf(results[2])
+	view, err := own.ViewOf(results[2])
 	if !relaystore.Locked(results[0].Err) || !sqlstate.Unmigrated(results[1].Err) || err != nil || view.Holder != id {
 		t.Errorf("got %+v", results)
 	}

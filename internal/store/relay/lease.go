@@ -30,6 +30,8 @@ type View struct {
 	// Holder is the last to hold it, or zero if that gave it up. Vacant means that it has run out.
 	Holder uuid.UUID
 	Vacant bool
+	// Left is the seconds until then, or 1 if they are more.
+	Left float64
 	// Peers are the other instances that are running without a fault.
 	Peers []uuid.UUID
 }
@@ -63,7 +65,7 @@ func Beat(ctx context.Context, db Conn, schema pgschema.Name, in Instance, lease
 	if err := db.QueryRowContext(ctx, readCommitted+stmt).Scan(&r.Text); err != nil {
 		return View{}, fmt.Errorf("renew the lease: %w", err)
 	}
-	return ViewOf(r)
+	return decode[View](r)
 }
 
 const vacantSQL = `SELECT expires_at <= clock_timestamp() FROM postroom.relay_lease`

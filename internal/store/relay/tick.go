@@ -17,20 +17,23 @@ import (
 type Statements struct {
 	schema pgschema.Name
 	id     uuid.UUID
+	// view was decoded from viewText. It seldom changes.
+	view     View
+	viewText string
 }
 
 // NewStatements returns the statements of the instance id.
-func NewStatements(schema pgschema.Name, id uuid.UUID) Statements {
-	return Statements{schema: schema, id: id}
+func NewStatements(schema pgschema.Name, id uuid.UUID) *Statements {
+	return &Statements{schema: schema, id: id}
 }
 
 const versionSQL = `SELECT json_build_object('Current', max(version), 'OldestClient', max(oldest_client)) FROM postroom.migration`
 
 // Version reads the schema's version, for [Statements.Usable].
-func (s Statements) Version() string { return s.schema.SQL(versionSQL) }
+func (s *Statements) Version() string { return s.schema.SQL(versionSQL) }
 
 // Usable returns nil if this build can use the schema.
-func (s Statements) Usable(r Result) error {
+func (s *Statements) Usable(r Result) error {
 	v, err := decode[pgschema.Version](r)
 	if err != nil && !sqlstate.Unmigrated(err) {
 		return fmt.Errorf("read the version of schema %s: %w", s.schema, err)
@@ -40,24 +43,33 @@ func (s Statements) Usable(r Result) error {
 
 const viewSQL = `SELECT postroom.relay_view('%s')`
 
-// View reads the lease, for [ViewOf].
-func (s Statements) View() string { return fmt.Sprintf(s.schema.SQL(viewSQL), s.id) }
+// View reads the lease, for [Statements.ViewOf].
+func (s *Statements) View() string { return fmt.Sprintf(s.schema.SQL(viewSQL), s.id) }
 
-// Beat does what [Beat] does, for [ViewOf].
-func (s Statements) Beat(in Instance, lease time.Duration) (string, error) {
+// Beat does what [Beat] does, for [Statements.ViewOf].
+func (s *Statements) Beat(in Instance, lease time.Duration) (string, error) {
 	return in.beat(s.schema, lease)
 }
 
 // ViewOf reads the result of [Statements.View] or [Statements.Beat].
-func ViewOf(r Result) (View, error) { return decode[View](r) }
+func (s *Statements) ViewOf(r Result) (View, error) {
+	if r.Text == "" || r.Text != s.viewText {
+		v, err := decode[View](r)
+		if err != nil {
+			return v, err
+		}
+		s.view, s.viewText = v, r.Text
+	}
+	return s.view, nil
+}
 
 const noResult = `; SELECT ''`
 
 // Release gives up the lease, if the instance holds it.
-func (s Statements) Release() string { return fmt.Sprintf(s.schema.SQL(releaseSQL), s.id) + noResult }
+func (s *Statements) Release() string { return fmt.Sprintf(s.schema.SQL(releaseSQL), s.id) + noResult }
 
 // Resign does what [Resign] does.
-func (s Statements) Resign() string { return fmt.Sprintf(s.schema.SQL(resignSQL), s.id) + noResult }
+func (s *Statements) Resign() string { return fmt.Sprintf(s.schema.SQL(resignSQL), s.id) + noResult }
 
 // maxLookBlocked bounds the blocked queues that a look lists.
 const maxLookBlocked = 100

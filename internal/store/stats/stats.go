@@ -89,6 +89,13 @@ func (r *Recorder) AddOn(name, topic string, metric Metric, n int) {
 	}
 }
 
+// Pending reports whether there is anything to flush.
+func (r *Recorder) Pending() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.counts) > 0
+}
+
 // Run flushes every few seconds until ctx ends, and then once more.
 func (r *Recorder) Run(ctx context.Context, db pgtx.DB, log *slog.Logger) {
 	flush := func(ctx context.Context, timeout time.Duration) {

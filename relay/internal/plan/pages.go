@@ -88,17 +88,25 @@ func (p *Planner) free(r *Row) {
 	if r.from == nil {
 		p.unwrittenBytes += r.page.Bytes
 		p.write.bytes += r.page.Bytes
-		if p.backlog && r.page.End == relaydata.AtLimit && len(p.sparePages) < maxSparePages {
+		if p.worthKeeping(r.page) && len(p.sparePages) < maxSparePages {
 			p.sparePages = append(p.sparePages, r.page)
 		}
 	}
 }
 
-// TakeSparePage returns a page whose memory may be used again, or an empty one.
+// worthKeeping reports whether a later read may use a page's memory. With a share, that may be another planner's.
+func (p *Planner) worthKeeping(page *Page) bool {
+	if p.shares {
+		return page.Bytes > p.wholeLimits.PageBytes/2
+	}
+	return p.backlog && page.End == relaydata.AtLimit
+}
+
+// TakeSparePage returns a page whose memory may be used again, or nil.
 func (p *Planner) TakeSparePage() *Page {
 	n := len(p.sparePages) - 1
 	if n < 0 {
-		return &Page{}
+		return nil
 	}
 	page := p.sparePages[n]
 	p.sparePages = slices.Delete(p.sparePages, n, n+1)

@@ -66,6 +66,7 @@ func DefaultLimits() Limits {
 type Planner struct {
 	// limits are wholeLimits, narrowed to the planner's share of memory if it has one.
 	limits, wholeLimits Limits
+	shares              bool
 
 	topics map[string]*topic
 	paused map[string]bool

@@ -98,6 +98,9 @@ func (p *Planner) markStored(r *Row, q *queue) {
 	}
 }
 
+// Unhindered reports whether nothing is held or paused, so that an empty [Planner.SetBlocked] would change nothing.
+func (p *Planner) Unhindered() bool { return len(p.queues)+len(p.paused) == 0 && !p.evicted }
+
 // SetBlocked takes the queues that only a person can release: those of paused topics and of refused keys.
 // For keys it is only a hint, and may be out of date, since a fetch stops at a refused message by itself.
 func (p *Planner) SetBlocked(queues []relaydata.Queue) {

@@ -81,7 +81,8 @@ var errNoLeader = errors.New("the partition has no leader")
 // Requests returns what is to be sent now. Report each one's results to [Planner.Answered].
 func (p *Planner) Requests(now time.Time) (list []*Request) {
 	due := p.admitted
-	if p.backlog && !p.draining && p.HasRoom() {
+	// With a share, a read may wait long for its turn, and many small pages that waited for theirs would use up the budget.
+	if p.backlog && !p.draining && p.HasRoom() && (!p.shares || p.bytes > p.wholeLimits.PageBytes/2) {
 		due -= int64(p.readAhead())
 	}
 	for _, part := range p.ready {

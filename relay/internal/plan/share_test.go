@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/postroom/postroom/relay/internal/plan"
@@ -9,19 +10,31 @@ import (
 func TestShare(t *testing.T) {
 	const budget = 40 << 20
 	for _, c := range []struct {
-		name                 string
-		others, behind, want int
+		name         string
+		others, want int
 	}{
-		{"alone", 0, 1, budget / 2},
-		{"nobody is behind", 0, 0, budget / 2},
-		{"among fifty", budget / 2, 50, budget / 50},
-		{"beside one that is stuck", budget / 2, 2, budget / 4},
-		{"among thousands", 0, 5000, plan.LeastShare},
-		{"the budget is overdrawn", 2 * budget, 2, plan.LeastShare},
+		{"alone", 0, budget / 2},
+		{"beside one that is stuck", budget / 2, budget / 4},
+		{"the budget is overdrawn", 2 * budget, plan.LeastShare},
 	} {
-		if got := plan.Share(budget, c.others, c.behind); got != c.want {
+		if got := plan.Share(budget, c.others); got != c.want {
 			t.Errorf("%s: the share is %d, want %d", c.name, got, c.want)
 		}
+	}
+}
+
+func TestCompetingPlannersComeToEqualShares(t *testing.T) {
+	const budget = 40 << 20
+	var held [50]int
+	all := 0
+	for range 1000 {
+		for i, was := range held {
+			held[i] = plan.Share(budget, all-was)
+			all += held[i] - was
+		}
+	}
+	if least, most := slices.Min(held[:]), slices.Max(held[:]); most > least*11/10 || all > budget {
+		t.Errorf("the shares are from %d to %d, and %d in all", least, most, all)
 	}
 }
 
@@ -29,7 +42,7 @@ func TestStuckPlannersKeepToTheBudget(t *testing.T) {
 	const budget = 40 << 20
 	held := 0
 	for n := 1; n <= 500; n++ {
-		if held += plan.Share(budget, held, n); held > budget+n*plan.LeastShare {
+		if held += plan.Share(budget, held); held > budget+n*plan.LeastShare {
 			t.Fatalf("%d planners that got stuck in turn hold %d bytes", n, held)
 		}
 	}
