@@ -143,7 +143,7 @@ DECLARE
 BEGIN
     FOR grantee IN SELECT a.grantee FROM pg_proc p, aclexplode(p.proacl) a WHERE p.oid = 'postroom.relay_read_held'::regproc AND a.grantee <> 0
     LOOP
-        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.stamp, postroom.stamp_unannounced, postroom.stamp_commit TO ' || grantee::text;
+        EXECUTE 'GRANT EXECUTE ON FUNCTION postroom.stamp, postroom.stamp_unannounced, postroom.stamp_operation, postroom.stamp_commit TO ' || grantee::text;
     END LOOP;
 END $$;
 
