@@ -3,12 +3,14 @@ package once
 import (
 	"encoding"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/postroom/postroom/internal/run/guard"
 	oncestore "github.com/postroom/postroom/internal/store/once"
+	"github.com/postroom/postroom/internal/wire/misfit"
 )
 
 // encode returns v as JSON that is known to decode again.
@@ -31,7 +33,12 @@ func encode[T any](v T) ([]byte, error) {
 // decode gives the zero value for no bytes, which is what a person's resolution without a result means.
 func decode[T any](b []byte) (v T, err error) {
 	if len(b) > 0 {
-		err = guard.Call("decoding it", func() error { return json.Unmarshal(b, &v) })
+		err = guard.Call("decoding it", func() error {
+			if err := json.Unmarshal(b, &v); err != nil { // its text may quote the value
+				return errors.New(misfit.Explain(err, b, &v))
+			}
+			return nil
+		})
 	}
 	return v, err
 }
