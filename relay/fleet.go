@@ -101,7 +101,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 	}
 	r := &fleetRun{
 		Fleet: f, ctx: ctx, process: uuid.New(), kafka: f.publisher.OpenShared(), budget: &budget{bytes: f.memory},
-		board: newBoard(f.cfg.Observer),
+		board: newBoard(f.cfg.Observer), startedAt: time.Now(),
 	}
 	r.faults.Logger = f.cfg.Logger.With("component", "relay")
 	f.run = r
@@ -145,6 +145,7 @@ type fleetRun struct {
 	*Fleet
 	ctx       context.Context //nolint:containedctx // it is the run's lifetime
 	process   uuid.UUID
+	startedAt time.Time
 	kafka     transport.Shared
 	budget    *budget
 	board     *board

@@ -63,14 +63,17 @@ func newDatabase(f *fleetRun, a address) *database {
 	return d
 }
 
+// phases is how many moments a database may draw for its ticks. With one, all would call their server at once.
+// With any, the process would wake for each alone, which costs it as much as the tick does.
+const phases = 4
+
 // run makes rounds until the database has left the list, or the fleet has stopped, and its outboxes have resigned.
 func (d *database) run() {
 	// The leases are kept through the drain, which requests in flight may outlast by a second.
 	ctx, cancel := wait.Grace(d.fleet.ctx, d.fleet.cfg.DrainTimeout+time.Second+resignWithin)
 	defer context.AfterFunc(d.fleet.ctx, d.wake.Wake)()
 	d.workers.Go(func() { d.listener.run(ctx) })
-	// Ticks keep a random phase, so that the databases of one server do not all call it at once.
-	for next := time.Now().Add(-rand.N(d.every)); ctx.Err() == nil; d.sleep(ctx, next) {
+	for next := d.fleet.startedAt.Add(-d.every / phases * rand.N[time.Duration](phases)); ctx.Err() == nil; d.sleep(ctx, next) {
 		now := time.Now()
 		d.aliveAt.Store(&now)
 		ticking := !now.Before(next)
