@@ -6,8 +6,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"flag"
 	"log/slog"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,6 +27,10 @@ var servers stack.Stack
 
 // Main runs a package's tests, stops the servers that they used, cleans up and exits.
 func Main(m *testing.M, cleanups ...func()) {
+	// Most tests wait half of the time, so one for each processor would leave a small machine idle. A -parallel overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	servers.Close()
 	for _, cleanup := range cleanups {
