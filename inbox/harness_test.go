@@ -17,6 +17,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/postroom/postroom/inbox"
+	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/internal/transport"
@@ -354,7 +355,8 @@ func (l *memLog) Consume(ctx context.Context, sub transport.Subscription, work f
 	var wg sync.WaitGroup
 	for p := range len(l.records) {
 		wg.Go(func() {
-			for ctx.Err() == nil {
+			// It pauses as kafkaio does. Or two owners would take the stored position from each other before either had moved it.
+			for pause := (wait.Backoff{Min: 25 * time.Millisecond, Max: time.Second}); ctx.Err() == nil; pause.Sleep(ctx) {
 				work(ctx, &memPartition{log: l, number: p})
 			}
 		})
