@@ -141,9 +141,7 @@ func TestReadOnlyDatabaseBecomesWritable(t *testing.T) {
 	r := rig.NewIn(t, testenv.DBAt(t, url), time.Millisecond)
 	r.Do(`ALTER DATABASE postgres SET default_transaction_read_only = on`)
 	r.Start()
-	testenv.Eventually(t, "the relay has connected", func() bool {
-		return r.Int(`SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%relay_lease%' AND pid <> pg_backend_pid()`) > 0
-	})
+	r.AwaitLog("renew the lease: pq: cannot execute UPDATE in a read-only transaction")
 	r.Do(`ALTER DATABASE postgres RESET default_transaction_read_only`)
 	r.Send("m", "k", "pay order:1 x")
 	r.AwaitEffects("paid order:1 ok")

@@ -62,6 +62,8 @@ type Rig struct {
 	store *once.Store
 	mu    sync.Mutex
 	urls  map[string]string
+	logMu sync.Mutex
+	log   strings.Builder
 	// These write for the test. A new connection costs more than a message does.
 	enqueuer, submitter func() *sqlx.DB
 }
@@ -111,16 +113,29 @@ func NewIn(t testing.TB, db *testenv.Database, allowance time.Duration) *Rig {
 
 // Logger fails the test on a refused privilege, which background work would only log.
 func (r *Rig) Logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(watcher{r.t}, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	return slog.New(slog.NewTextHandler(watcher{r}, &slog.HandlerOptions{Level: slog.LevelDebug}))
 }
 
-type watcher struct{ t testing.TB }
+type watcher struct{ *Rig }
 
 func (w watcher) Write(line []byte) (int, error) {
 	if bytes.Contains(line, []byte("permission denied")) {
 		w.t.Errorf("a job lacks a privilege: %s", line)
 	}
+	w.logMu.Lock()
+	defer w.logMu.Unlock()
+	w.log.Write(line)
 	return w.t.Output().Write(line)
+}
+
+// AwaitLog waits until a part has logged text.
+func (r *Rig) AwaitLog(text string) {
+	r.t.Helper()
+	testenv.Eventually(r.t, "the log has "+text, func() bool {
+		r.logMu.Lock()
+		defer r.logMu.Unlock()
+		return strings.Contains(r.log.String(), text)
+	})
 }
 
 // Restricted reports whether the rig uses roles of its own, which takes a superuser and logins without passwords.
