@@ -92,7 +92,7 @@ func (p *pool) do(ctx context.Context, l lane, call func(*connection) error) err
 	}
 }
 
-func (p *pool) try(ctx context.Context, l lane, call func(*connection) error) error {
+func (p *pool) try(ctx context.Context, l lane, call func(*connection) error) (err error) {
 	slot, giveBack, err := p.take(ctx, l)
 	if err != nil {
 		return err
@@ -102,7 +102,12 @@ func (p *pool) try(ctx context.Context, l lane, call func(*connection) error) er
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer func() {
+		// If the server or its pooler has gone, each idle connection would fail one more call, and so end one more term.
+		if _ = conn.Close(); err != nil && ctx.Err() == nil && slot.db.Stats().OpenConnections == 0 {
+			p.slots.closeIdle()
+		}
+	}()
 	slot.Conn = conn
 	return call(&slot.connection)
 }

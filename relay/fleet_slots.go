@@ -114,6 +114,18 @@ func (s *slots) giveBack(slot *slot) {
 	}
 }
 
+// closeIdle has the free slots connect again when they are next used.
+func (s *slots) closeIdle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, slot := range s.all {
+		if !slot.busy {
+			slot.db.SetMaxIdleConns(0)
+			slot.db.SetMaxIdleConns(1)
+		}
+	}
+}
+
 // close comes after the last call.
 func (s *slots) close() {
 	for _, slot := range s.all {
