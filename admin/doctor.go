@@ -128,7 +128,10 @@ func (d *doctor) checkProcesses() {
 		if relay.State != relayadmin.Active {
 			continue
 		}
-		if relay.Doorbell == "unheard" {
+		switch relay.Doorbell {
+		case "on":
+			d.excusePooler(relay.Name)
+		case "unheard":
 			d.add("pooler", Warning, relay.Name, "For the lowest latency, give the relay --direct-database-url. If it has one, its log says what is wrong with that.",
 				"Relay %s hears no notifications, as behind a transaction pooler, so it polls. Every guarantee holds.", relay.Name)
 		}

@@ -61,6 +61,15 @@ func (d *doctor) checkPooler() {
 	}
 }
 
+// excusePooler withdraws the advice that a relay has followed already.
+func (d *doctor) excusePooler(relay string) {
+	for i, f := range d.findings {
+		if f.Check == "pooler" && f.Level == Warning {
+			d.findings[i] = Finding{Check: f.Check, Level: OK, Text: "This address is a transaction pooler, and relay " + relay + " hears notifications at another."}
+		}
+	}
+}
+
 func (d *doctor) checkVacuum(tx *session.Tx) error {
 	holders, err := catalog.VacuumBlockers(tx, d.OldTransaction)
 	if err != nil {

@@ -64,6 +64,8 @@ func TestDoctor_Database(t *testing.T) {
 	testenv.Must(t, err)
 	t.Cleanup(pooler.Close)
 	expect(t, examine(t, pooler.URL(), cfg, admin.Checkup{}), admin.Warning, "is a transaction pooler")
+	db.Do(`SELECT postroom.relay_beat(gen_random_uuid(), 'direct', NULL, true, 'on', '0', NULL, '{}', '[]', '1 hour')`)
+	expect(t, examine(t, pooler.URL(), cfg, admin.Checkup{}), admin.OK, "relay direct hears notifications")
 
 	old, err := db.Begin()
 	testenv.Must(t, err)
