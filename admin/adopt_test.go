@@ -177,16 +177,20 @@ func TestTheSettingAdoptsOnlyTheDatabaseThatItNames(t *testing.T) {
 }
 
 // Neither waits: a snapshot looks like a crash, and the previous release recorded no location.
+// The rig's worker is made before the setting, so it stands for a process that lacks it.
 func TestTheSettingAdoptsASnapshotOrAnOldDump(t *testing.T) {
 	for _, snapshot := range []bool{true, false} {
 		d := newDesk(t)
 		if snapshot {
 			d.adopt(admin.Adoption{As: admin.AsMoved}, admin.Intent{})
 			d.Do(`UPDATE postroom.history SET database_name = 'production'; DELETE FROM postroom.history_token`)
+			d.StartWorker()
+			d.Await(1, `history WHERE arrival = 'restart'`)
 		}
 		d.Send("original", "k", "original")
 		t.Setenv(history.CopyVariable, testenv.One[string](d.Database, `SELECT current_database()::text`))
-		d.Start()
+		d.StartRelay()
+		d.StartConsumer(rig.Consumer, inbox.Config{})
 		d.Await(1, `audit WHERE detail->>'as' = 'copy'`)
 		d.Send("own", "k", "own")
 		d.AwaitEffects("own")

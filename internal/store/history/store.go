@@ -30,7 +30,7 @@ type store struct {
 // A snapshot is what the rules need, and what only passes through.
 type snapshot struct {
 	rules.Database
-	// name is the database's, and lastName the one that it had when the last incarnation began, if any.
+	// name is the database's, and lastName the one that it had at its first use or its last adoption, if any.
 	name, lastName, kafkaCluster string
 }
 
@@ -146,9 +146,11 @@ const (
 UPDATE postroom.history SET timeline = $1, arrival = $2, since = $3, restore_point = $4, undecided_until = $5, adopted_at = $6,
     vouched = $7, unvouchable = $8, clone = $9, lossless = $10 WHERE one`
 	endSQL   = `DELETE FROM postroom.history_token WHERE one`
+	// A new name is recorded only by an adoption, or else a process without [CopyVariable] would hide it from those that have it.
 	beginSQL = `
 WITH located AS (
-    UPDATE postroom.history SET database_name = current_database(), (system_id, database_id, table_id, migration_xid, major) =
+    UPDATE postroom.history SET database_name = CASE WHEN arrival IN ('restart', 'upgrade', 'failover') THEN database_name ELSE current_database() END,
+        (system_id, database_id, table_id, migration_xid, major) =
         (SELECT system_id, database_id, table_id, migration_xid, major FROM postroom.history_here) WHERE one)
 INSERT INTO postroom.history_token (token) VALUES ($1)`
 	withdrawSQL = `DELETE FROM postroom.history_loss WHERE id = $1`

@@ -144,7 +144,7 @@ func (w *Watcher) look(ctx context.Context, s store, then func(*rules.Database))
 	return d.state(s.schema, why), err
 }
 
-// adoptUnattended adopts the database as a copy if [CopyVariable] names it, and it waits or has not worked under that name.
+// adoptUnattended adopts the database as a copy if [CopyVariable] names it, and it waits or is new to that name.
 // A renamed snapshot does not wait, and nor does a dump from before locations were recorded.
 func (w *Watcher) adoptUnattended(ctx context.Context, s store) error {
 	if w.copyName == "" {
