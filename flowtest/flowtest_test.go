@@ -195,6 +195,12 @@ func TestAnOperationWaitsOutItsAllowanceAndItsOutage(t *testing.T) {
 	}
 	s.Run()
 	equal(t, "calls until the pause", calls, "0", "1", "2", "3", "4")
+	db := testenv.Open(t, s.Database("billing"), "postroom")
+	testenv.Eventually(t, "a probe is due by the real clock", func() bool {
+		return db.Int(`SELECT count(*) FROM postroom.operation_outage WHERE probe_at < now()`) == 1
+	})
+	s.Run()
+	equal(t, "calls before the flow's time has passed", calls, "0", "1", "2", "3", "4")
 	down = false
 	s.Advance(5 * time.Minute)
 	for i := range 7 {

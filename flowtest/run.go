@@ -248,7 +248,7 @@ func (r *run) work(t flowstore.Timer, parts []*part) error {
 		if declared = true; p.paused {
 			continue
 		}
-		outcome, err := p.operations.Work(r.ctx, t.Operation, t.Key)
+		outcome, err := p.operations.Work(r.ctx, t.Operation, t.Key, p.database.agedAt)
 		if err != nil || outcome == "" {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/postroom/postroom/internal/step"
 )
@@ -27,14 +28,20 @@ func (st stepper) find(name string) *op {
 
 func (st stepper) Declares(name string) bool { return st.find(name) != nil }
 
-func (st stepper) Work(ctx context.Context, name, key string) (string, error) {
+func (st stepper) Work(ctx context.Context, name, key string, agedAt time.Time) (string, error) {
 	s, o := st.s, st.find(name)
 	defer s.gate.exit(true)
 	if err := s.gate.enter(ctx); err != nil {
 		return "", o.wrap(key, err)
 	}
 	j := o.newJob(false)
-	err := s.db.TakeIfDue(ctx, name, key, s.gate.incarnation(), j.take)
+	err := s.db.TakeIfDue(ctx, name, key, s.gate.incarnation(), func(r *row) bool {
+		// The outage is saved only with a probe, which sets both times anew.
+		if out := &r.Outage; out.Paused() && out.ProbeTime(r).After(agedAt) {
+			out.ProbeAt, out.NewKeyProbeAt = out.Now.Add(time.Second), out.Now.Add(time.Second)
+		}
+		return j.take(r)
+	})
 	if j.afterTake(ctx, err); err != nil {
 		return "", o.wrap(key, err)
 	}

@@ -3,6 +3,7 @@ package step
 
 import (
 	"context"
+	"time"
 
 	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/internal/pg/pgschema"
@@ -26,7 +27,8 @@ type Inbox interface {
 type Operations interface {
 	Declares(name string) bool
 	// Work does what is due for a key, and returns what came of it, for people. That is empty if it could do nothing.
-	Work(ctx context.Context, name, key string) (string, error)
+	// A wait for a probe that ends after agedAt is not over, whatever the database's clock says.
+	Work(ctx context.Context, name, key string, agedAt time.Time) (string, error)
 }
 
 // A Target is an inbox or a store of operations. One of its functions is set.
