@@ -174,6 +174,7 @@ func TestErase_FindsTheOperationOfAMessageThatWentThrough(t *testing.T) {
 	d.Start()
 	d.Enqueue(d.Message("m1", "a", "pay order:1 5"), d.Message(rig.Type+":b", "b", "pay order:2 5"), d.Message("m3", "c", "pay order:3 5"))
 	d.Await(3, "effect")
+	d.Await(0, "outbox") // the relay may delete a row after its consumer has it
 	for want, subjects := range [][]admin.Subject{
 		{{Key: []byte("b"), Topic: "another"}, {Key: []byte{}}, {Key: []byte("\xff")}},
 		{{ID: "m1"}, {Key: []byte("b"), Topic: d.Topic}},

@@ -65,10 +65,10 @@ func TestAsPreviewed_AllowanceEndsBeforeTheConfirmation(t *testing.T) {
 	}
 	d.Await(5, "operation WHERE attention IS NOT NULL")
 	stop()
-	d.Do(`UPDATE postroom.operation SET quiet_at = clock_timestamp() + CASE WHEN key < 'order:2' THEN interval '0' ELSE '3 seconds' END`)
+	d.Do(`UPDATE postroom.operation SET quiet_at = clock_timestamp() WHERE key < 'order:2'`)
 	preview := d.preview(2, admin.Resend, everything)
 	page := d.detail("operation:charge@order:4")
-	d.Await(5, "operation WHERE quiet_at < now()")
+	d.DoUnstamped(`UPDATE postroom.operation SET quiet_at = clock_timestamp() WHERE key >= 'order:2'`)
 
 	d.confirm(2, everything, preview)
 	late := because
@@ -182,9 +182,10 @@ func TestAsPreviewed_RangeOfTimeStaysPut(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
 	d.Do(`INSERT INTO postroom.inbox_gap (consumer, topic, partition, record_offset, lost, owner, at)
-		VALUES ('billing', 't', 0, 1, 1, '', now() - interval '2 hours'), ('billing', 't', 0, 2, 1, '', now() - interval '59 minutes 57 seconds')`)
+		VALUES ('billing', 't', 0, 1, 1, '', now() - interval '2 hours'), ('billing', 't', 0, 2, 1, '', now() - interval '1 minute')`)
 	f := admin.Filter{ToAgo: new(time.Hour)}
 	preview := d.preview(1, admin.Dismiss, f)
+	d.DoUnstamped(`UPDATE postroom.inbox_gap SET at = clock_timestamp() - interval '1 hour' WHERE record_offset = 2`)
 	d.await(2, f)
 	d.confirm(1, f, preview)
 }
@@ -354,6 +355,7 @@ func TestAsPreviewed_InterruptedErasureFreesNothing(t *testing.T) {
 			d := deskAt(t, rig.New(t, time.Millisecond).Start())
 			d.key("k", head, 249)
 			d.Await(250, table)
+			d.Await(0, "outbox") // the relay may delete a row after its consumer has it
 			subject, in := admin.Subject{Key: []byte("k"), Discard: true}, because
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()

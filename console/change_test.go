@@ -212,11 +212,11 @@ func TestAsPreviewed_AllowanceEndsWhileTheFormIsOpen(t *testing.T) {
 	t.Parallel()
 	db := testenv.DB(t)
 	db.Do(`INSERT INTO postroom.operation (name, key, state, fingerprint, retention, attention, in_doubt, attention_at, quiet_at)
-		SELECT 'charge', n, 'unknown', '', '1 day', 'unknown', true, now(), now() + (n / 3) * interval '3 seconds' FROM generate_series(1, 5) n`)
+		SELECT 'charge', n, 'unknown', '', '1 day', 'unknown', true, now(), now() + (n / 3) * interval '1 hour' FROM generate_series(1, 5) n`)
 	s := open(t, console.Config{}, database(t, db, "shop"))
 	form := s.get("/confirm?action=resend&all=true").want(200, "2 cases")
 	at := decode[admin.Outcome](s.change(`{"action": "resend", "filter": {"all": true}, "dry_run": true}`)).At
-	testenv.Eventually(t, "none is in flight", func() bool { return db.Int(`SELECT count(*) FROM postroom.operation WHERE quiet_at > now()`) == 0 })
+	db.DoUnstamped(`UPDATE postroom.operation SET quiet_at = now() WHERE quiet_at > now()`)
 
 	form.submit("why", "not at the provider").want(200, "2 of 5 cases", "changed since you looked")
 	s.change(`{"action": "resend", "filter": {"all": true}, "why": "the same", "seen": "` + at.Format(time.RFC3339Nano) + `"}`).want(200)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/inbox"
@@ -50,6 +51,7 @@ func TestKeyOrder_PartitionsAreAdded(t *testing.T) {
 	grow := func(partitions int) {
 		answers, err := site.Admin.UpdatePartitions(t.Context(), partitions, topic)
 		testenv.Must(t, errors.Join(err, answers.Error()))
+		awaitEnds(site, topic, func(ends map[int32]kadm.ListedOffset) bool { return len(ends) == partitions })
 	}
 
 	stop := startRelay()

@@ -111,6 +111,16 @@ func (s *stream) awaitCommits(n int64) {
 	})
 }
 
+// awaitEnds waits until a topic's end offsets show a change. The controller answers before the brokers have applied it.
+func awaitEnds(site *kafkatest.Site, topic string, changed func(map[int32]kadm.ListedOffset) bool) {
+	site.T.Helper()
+	testenv.Eventually(site.T, "the brokers know of the change to "+topic, func() bool {
+		site.Witness.PurgeTopicsFromClient(topic)
+		ends, err := kadm.NewClient(site.Witness).ListEndOffsets(site.T.Context(), topic)
+		return err == nil && ends.Error() == nil && changed(ends[topic])
+	})
+}
+
 func awaitRow(t *testing.T, db *testenv.Database, rows string) {
 	t.Helper()
 	testenv.Eventually(t, "a row in "+rows, func() bool {
@@ -241,6 +251,8 @@ func TestEffectOnce_TopicMadeAnewUnderARunningConsumer(t *testing.T) {
 	s.Witness.PurgeTopicsFromClient(s.topic)
 	s.Witness = s.Producer()
 	testenv.CreateTopic(t, s.Witness, s.topic, 1, nil)
+	awaitEnds(s.Site, s.topic, func(ends map[int32]kadm.ListedOffset) bool { return len(ends) == 1 && ends[0].Offset == 0 })
+	s.Witness.PurgeTopicsFromClient(s.topic)
 	s.send(30)
 	s.await(db, 0)
 	s.awaitCommits(30)

@@ -140,8 +140,9 @@ func TestLostLease_ContradictsAPerson(t *testing.T) {
 func TestLease_IsRenewedAndAnOverdueCallIsListed(t *testing.T) {
 	w := newWorld(t, faults())
 	g := newGate(t)
-	p := w.processOn(w.db, once.Config{Lease: 150 * time.Millisecond}, spec{
+	p := w.processOn(w.db, once.Config{Lease: 500 * time.Millisecond}, spec{
 		Timeout: time.Second, Allowance: time.Millisecond,
+		Wait: testenv.Patience, // a lease that runs out while it is being taken is given back, with no call
 		Call: func(_ context.Context, r request) (result, error) {
 			g.hold()
 			return w.call(t.Context(), r)

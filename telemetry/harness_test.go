@@ -1,6 +1,7 @@
 package telemetry_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -51,12 +52,34 @@ func (r *rig) has(line string) bool { return strings.Contains(r.scrape(), "\npos
 // expect takes lines of a scrape, less their prefix.
 func (r *rig) expect(lines string) {
 	r.t.Helper()
+	for _, miss := range r.misses(lines) {
+		r.t.Error(miss)
+	}
+}
+
+// await waits until one scrape has all the lines. Each worker reports after its own commit, so no one line comes last.
+func (r *rig) await(lines string) {
+	r.t.Helper()
+	var misses []string
+	defer func() {
+		for _, miss := range misses {
+			r.t.Error(miss)
+		}
+	}()
+	testenv.Eventually(r.t, "a scrape has every line", func() bool {
+		misses = r.misses(lines)
+		return len(misses) == 0
+	})
+}
+
+func (r *rig) misses(lines string) (misses []string) {
 	all := r.scrape()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		if line = "\npostroom_" + strings.TrimSpace(line); !strings.Contains(all, line+"\n") {
 			_, got, _ := strings.Cut(all, line[:strings.LastIndex(line, " ")+1])
 			got, _, _ = strings.Cut(got, "\n")
-			r.t.Errorf("want %s, got %q", line[1:], got)
+			misses = append(misses, fmt.Sprintf("want %s, got %q", line[1:], got))
 		}
 	}
+	return misses
 }

@@ -43,10 +43,7 @@ func TestConsumerMetrics(t *testing.T) {
 			return in.Deliver(t.Context(), outbox.Message{Topic: "orders", ID: id, Payload: []byte("p"), Headers: headers}) == nil
 		})
 	}
-	testenv.Eventually(t, "all have ended", func() bool {
-		return r.has(`attempts_exhausted_total{kind="consumer",name="billing"} 1`) && r.has(`completion_seconds_count{kind="consumer",name="billing"} 2`)
-	})
-	r.expect(`
+	r.await(`
 		attempts_total{attempt="first",kind="consumer",name="billing",result="success"} 1
 		attempts_total{attempt="first",kind="consumer",name="billing",result="failure"} 2
 		attempts_total{attempt="retry",kind="consumer",name="billing",result="success"} 1
@@ -56,6 +53,8 @@ func TestConsumerMetrics(t *testing.T) {
 		retries_count{kind="consumer",name="billing"} 3
 		dead_letters_total{kind="consumer",name="billing",reason="attempts"} 1
 		duplicates_total{kind="consumer",name="billing"} 1
+		attempts_exhausted_total{kind="consumer",name="billing"} 1
+		completion_seconds_count{kind="consumer",name="billing"} 2
 		budget_remaining_retries{budget="psp"} 6
 		budget_burst_retries{budget="psp"} 10`)
 }
@@ -76,12 +75,7 @@ func TestOperationMetrics(t *testing.T) {
 			return charge.Submit(t.Context(), tx, once.NewKey(strconv.Itoa(failures)), failures)
 		})
 	}
-	testenv.Eventually(t, "all have ended", func() bool {
-		return r.has(`dead_letters_total{kind="operation",name="charge",reason="limit"} 1`) &&
-			r.has(`dead_letters_total{kind="operation",name="charge",reason="unknown"} 1`) &&
-			r.has(`completion_seconds_count{kind="operation",name="charge"} 2`)
-	})
-	r.expect(`
+	r.await(`
 		attempts_total{attempt="first",kind="operation",name="charge",result="success"} 1
 		attempts_total{attempt="first",kind="operation",name="charge",result="failure"} 3
 		attempts_total{attempt="retry",kind="operation",name="charge",result="success"} 1
@@ -91,6 +85,9 @@ func TestOperationMetrics(t *testing.T) {
 		retries_sum{kind="operation",name="charge"} 4
 		retries_count{kind="operation",name="charge"} 3
 		attempt_duration_seconds_count{kind="operation",name="charge"} 8
+		completion_seconds_count{kind="operation",name="charge"} 2
+		dead_letters_total{kind="operation",name="charge",reason="limit"} 1
+		dead_letters_total{kind="operation",name="charge",reason="unknown"} 1
 		dead_letters_total{kind="operation",name="charge",reason="conflict"} 1
 		duplicates_total{kind="operation",name="charge"} 1
 		operation_unknown_total{operation="charge"} 1

@@ -29,7 +29,7 @@ func TestEffectOnce_HandlerChangesItsSession(t *testing.T) {
 	}
 	stmts := []string{
 		`SET LOCAL ROLE pg_monitor`, `SET ROLE pg_monitor`, `SET LOCAL SESSION AUTHORIZATION pg_monitor`,
-		`SET LOCAL search_path = ''`, `SET LOCAL statement_timeout = 100`, `SET LOCAL DateStyle = German`, `SET TRANSACTION READ ONLY`,
+		`SET LOCAL search_path = ''`, `SET LOCAL statement_timeout = '5s'`, `SET LOCAL DateStyle = German`, `SET TRANSACTION READ ONLY`,
 	}
 	for _, stmt := range stmts {
 		for _, status := range []int{201, 400} {

@@ -161,6 +161,12 @@ func (d *Database) Do(stmt string, args ...any) {
 	})
 }
 
+// DoUnstamped runs stmt without triggers. A stored time that it moves has, to a preview, simply passed.
+func (d *Database) DoUnstamped(stmt string) {
+	d.t.Helper()
+	d.Do(`SET LOCAL session_replication_role = replica; ` + stmt)
+}
+
 // Int returns the number that query selects, or fails the test.
 func (d *Database) Int(query string, args ...any) int {
 	d.t.Helper()

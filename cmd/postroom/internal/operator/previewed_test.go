@@ -14,12 +14,13 @@ func TestAsPreviewed_SeenKeepsToTheDryRun(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, time.Hour)
 	sh := operatorShell(t, r)
-	// The second is in flight for a moment yet, and the third is a moment too young for the filter.
+	// The second is in flight, and the third is too young for the filter, until just after the dry run.
 	r.Do(`INSERT INTO postroom.operation (name, key, state, fingerprint, retention, attention, in_doubt, attention_at, quiet_at)
 		SELECT 'charge', key, 'unknown', '', '1 day', 'unknown', true, now() - age::interval, now() + quiet::interval
-		FROM (VALUES ('a', '2 hours', '0'), ('b', '2 hours', '3 seconds'), ('c', '3597 seconds', '0')) v (key, age, quiet)`)
+		FROM (VALUES ('a', '2 hours', '0'), ('b', '2 hours', '1 hour'), ('c', '0', '0')) v (key, age, quiet)`)
 	seen := regexp.MustCompile(`--seen (\S+)`).FindStringSubmatch(sh.Run(0, "1 of 2 cases would be", "resend", "--to", "1h", "--dry-run"))[1]
-	r.Await(3, "operation WHERE quiet_at < now() AND attention_at < now() - interval '1 hour'")
+	r.DoUnstamped(`UPDATE postroom.operation SET quiet_at = least(quiet_at, now()), attention_at = least(attention_at, now() - interval '1 hour')`)
+	sh.Run(0, "3 of 3 cases would be", "resend", "--to", "1h", "--dry-run")
 	sh.Run(0, "1 of 2 cases set to be resent", "resend", "--to", "1h", "--seen", seen, "--why", "not at the provider")
 	r.Await(1, "operation WHERE state = 'received'")
 
