@@ -92,7 +92,7 @@ func TestImport_ReadsOurOwnDocumentAndItsOlderVersions(t *testing.T) {
 func TestImport_TheImportersCasesCompile(t *testing.T) {
 	t.Parallel()
 	m := newModule(t)
-	for name, flags := range map[string]string{"schemas": "--topic shapes", "avro_flaws": "--topic flaws", "asyncapi2": "--param site=eu --id switched=lamp.id"} {
+	for name, flags := range map[string]string{"schemas": "--topic shapes", "avro_flaws": "--topic flaws", "avro_list": "--topic list --id meta.id", "asyncapi2": "--param site=eu --id switched=lamp.id"} {
 		a, err := txtar.ParseFile(filepath.Join("importer", "testdata", name+".txtar"))
 		m.must(err)
 		for _, f := range a.Files {

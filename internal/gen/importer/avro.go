@@ -2,14 +2,14 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/twmb/avro"
-
+	"github.com/postroom/postroom/internal/gen/avrofault"
 	"github.com/postroom/postroom/internal/gen/diag"
 	"github.com/postroom/postroom/internal/gen/importer/document"
 )
@@ -30,12 +30,10 @@ var avroLogical = map[[2]string]scalar{
 
 // An avroReader turns one Avro schema into Go types whose JSON form is the one that the registry's codec reads.
 type avroReader struct {
-	*schemaReader
+	*importer
 	named map[string]avroType
 	// defined gives the full name that a node has declared, since a second $ref to it must not declare it again.
 	defined map[*node]string
-	// earlier has the types of the import's other schemas, to be shared where they are the same.
-	earlier map[string][]*goType
 }
 
 type avroType struct {
@@ -53,21 +51,23 @@ func newAvroType(u use, kind, branch string, schema *node) avroType {
 }
 
 // readAvro returns the type of a schema, its full name if it has one, and its text.
-func (r *schemaReader) readAvro(n *node, l label, earlier map[string][]*goType) (t *goType, name string, text []byte) {
-	a := &avroReader{r, map[string]avroType{}, map[*node]string{}, earlier}
-	before := r.problems.Errors()
+func (im *importer) readAvro(n *node, l label) (t *goType, name string, text []byte) {
+	a := &avroReader{im, map[string]avroType{}, map[*node]string{}}
+	before := im.problems.Errors()
 	root := a.read(n, "", l)
 	if _, ok := a.named[root.branch]; ok {
 		name = root.branch
 	}
-	if r.problems.Errors() > before || r.stopped {
+	if im.problems.Errors() > before || im.stopped {
 		return &goType{}, name, nil
 	}
 	compact := root.schema.JSON()
 	if len(compact) > maxAvroBytes {
-		r.problems.Errorf(n.Pos, "this Avro schema is over %d bytes", maxAvroBytes)
-	} else if _, err := avro.Parse(string(compact), laxNames); err != nil {
-		r.problems.Errorf(n.Pos, "this is not a valid Avro schema: %v", err)
+		im.problems.Errorf(n.Pos, "this Avro schema is over %d bytes", maxAvroBytes)
+		return &goType{}, name, nil
+	}
+	for _, fault := range avrofault.Find(root.schema, laxNames) {
+		im.problems.Errorf(fault.Pos, "this is not valid in an Avro schema: %v", fault.Err)
 	}
 	var out bytes.Buffer
 	_ = json.Indent(&out, compact, "", "  ") // it is JSON
@@ -153,6 +153,14 @@ func (a *avroReader) reference(n *node, namespace string) avroType {
 	if slices.Contains([]string{"record", "enum", "fixed", "array", "map"}, n.Text) {
 		return a.fail(n, "an Avro %s is an object of its own, as in \"type\": {\"type\": %[1]q, ...}", n.Text)
 	}
+	if d := cmp.Or(a.avroDeclared[full], a.avroDeclared[n.Text]); d.node != nil && a.defined[d.node] == "" {
+		t := a.read(d.node, d.enclosing, label{})
+		if t.schema.Is(document.Map) { // it moves out of the namespace around it
+			space, _ := splitName(t.branch)
+			t.schema = t.schema.With("namespace", &node{Kind: document.String, Text: space, Pos: d.Pos})
+		}
+		return t
+	}
 	_, short := splitName(full)
 	// Java projects keep a type in a file of its name, and tell their build about it.
 	dir := filepath.Dir(n.Pos.Filename)
@@ -169,7 +177,10 @@ func (a *avroReader) reference(n *node, namespace string) avroType {
 			return a.fail(n, "%s cannot be read: %v", file, err)
 		case root == nil:
 			return avroType{use: anything()}
-		case fullName(root.Get("name").Scalar(), root.Get("namespace").Scalar()) == full && a.defined[root] == "":
+		case declaredName(root, "") == full && a.defined[root] == "":
+			if a.root.Is(document.List) { // its next record may use a type from this file
+				a.indexAvro(root, "")
+			}
 			return a.read(root, "", label{})
 		}
 	}
@@ -177,15 +188,11 @@ func (a *avroReader) reference(n *node, namespace string) avroType {
 	if near := diag.Nearest(clip(n.Text), []string{"null", "boolean", "int", "long", "float", "double", "bytes", "string"}); near != "" {
 		hint = " (did you mean " + near + "?)"
 	}
-	return a.fail(n, "the Avro type %q is not declared before this%s; declare it, or save it beside this file as %s.avsc", full, hint, short)
+	return a.fail(n, "the Avro type %q is not declared%s; declare it, or save it beside this file as %s.avsc", full, hint, short)
 }
 
 func (a *avroReader) declare(n *node, namespace string) avroType {
-	kind := n.Get("type").Text
-	if own := n.Get("namespace"); own != nil {
-		namespace = own.Scalar()
-	}
-	full := strings.TrimPrefix(fullName(n.Get("name").Scalar(), namespace), ".")
+	kind, full := n.Get("type").Text, declaredName(n, namespace)
 	switch _, taken := a.named[full]; {
 	case n.Get("name").Scalar() == "":
 		return a.fail(n, "an Avro %s needs a \"name\"", kind)
@@ -209,10 +216,10 @@ func (a *avroReader) declare(n *node, namespace string) avroType {
 		t.kind = structKind
 		out.schema = a.record(t, n, namespace)
 	}
-	if i := slices.IndexFunc(a.earlier[full], func(o *goType) bool { return same(o, t) }); i >= 0 {
-		*t = goType{kind: aliasKind, elem: use{goType: a.earlier[full][i]}}
+	if i := slices.IndexFunc(a.avroTypes[full], func(o *goType) bool { return same(o, t) }); i >= 0 {
+		*t = goType{kind: aliasKind, elem: use{goType: a.avroTypes[full][i]}}
 	} else {
-		a.earlier[full] = append(a.earlier[full], t)
+		a.avroTypes[full] = append(a.avroTypes[full], t)
 	}
 	return out
 }
@@ -221,7 +228,7 @@ func (a *avroReader) record(t *goType, n *node, namespace string) (schema *node)
 	if !n.Get("fields").Is(document.List) {
 		return a.fail(n, "an Avro record needs a list of \"fields\"").schema
 	}
-	kept := &node{Kind: document.List}
+	kept := &node{Kind: document.List, Pos: n.Get("fields").Pos}
 	var names nameSet
 	for _, member := range n.Get("fields").Items {
 		name := member.Get("name").Scalar()
@@ -237,7 +244,7 @@ func (a *avroReader) record(t *goType, n *node, namespace string) (schema *node)
 			f := &field{wire: name, word: goName(name), doc: member.Get("doc").Scalar()}
 			part := a.read(typeOfField(member), namespace, label{t, f.word})
 			f.use = part.use
-			t.fields, kept.Items = append(t.fields, f), append(kept.Items, withoutUnfitDefault(member, part).With("type", part.schema))
+			t.fields, kept.Items = append(t.fields, f), append(kept.Items, a.withoutUnfitDefault(member, part).With("type", part.schema))
 		}
 	}
 	return n.With("fields", kept)
@@ -245,7 +252,7 @@ func (a *avroReader) record(t *goType, n *node, namespace string) (schema *node)
 
 func (a *avroReader) union(n *node, namespace string, l label) avroType {
 	t := &goType{kind: structKind, label: l, doc: "One field is set."}
-	out := avroType{use: use{goType: t}, branch: "union", schema: &node{Kind: document.List}}
+	out := avroType{use: use{goType: t}, branch: "union", schema: &node{Kind: document.List, Pos: n.Pos}}
 	for _, item := range n.Items {
 		branch := a.read(item, namespace, label{t, ""})
 		out.defaults = append(out.defaults, branch.defaults...)
@@ -259,7 +266,7 @@ func (a *avroReader) union(n *node, namespace string, l label) avroType {
 	switch {
 	case len(t.fields) == 0:
 		out.use = anything()
-	case len(t.fields) == 1 && out.nullable:
+	case len(t.fields) == 1:
 		t.kind, t.elem, t.fields = aliasKind, t.fields[0].use, nil
 	}
 	return out

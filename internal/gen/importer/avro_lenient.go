@@ -54,11 +54,8 @@ func (a *avroReader) logical(n *node) (scalar, bool) {
 	text := n.JSON()
 	a.work(n, len(text)/100)
 	parsed, err := avro.Parse(string(text), laxNames)
-	if err != nil {
-		a.fail(n, "this is not a valid Avro %s: %v", n.Get("logicalType").Scalar(), err)
-		return s, false
-	}
-	return s, parsed.Root().OkLogicalType()
+	// An error is reported with the whole schema's.
+	return s, err == nil && parsed.Root().OkLogicalType()
 }
 
 // defaultKinds gives the kind of JSON value that can be a default of each type.
@@ -70,8 +67,9 @@ var defaultKinds = map[string]document.Kind{
 }
 
 // withoutUnfitDefault drops a default of the wrong kind, such as null for a string. No reader could use it.
-func withoutUnfitDefault(field *node, t avroType) *node {
+func (a *avroReader) withoutUnfitDefault(field *node, t avroType) *node {
 	if value := field.Get("default"); value != nil && !slices.Contains(t.defaults, value.Kind) {
+		a.problems.Notef(value.Pos, "this default does not fit its field's type, so it is dropped")
 		return field.Without("default")
 	}
 	return field

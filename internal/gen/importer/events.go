@@ -169,7 +169,7 @@ func (im *importer) readPayload(e *event) {
 	switch {
 	case e.payload == nil || e.format == otherFormat:
 	case e.format == avroFormat:
-		payload.goType, e.record, e.schema = im.readAvro(e.payload, l, im.avro)
+		payload.goType, e.record, e.schema = im.readAvro(e.payload, l)
 	default:
 		payload = im.typeOf(l, e.payload)
 		if v := im.view(e.payload); e.doc == "" {
@@ -247,7 +247,7 @@ func (im *importer) readConstants(e *event) {
 		defer im.setAside()()
 		im.findSchema(e.message)
 		if schema := im.files.Follow(e.payload); e.format == avroFormat {
-			e.record = fullName(schema.Get("name").Scalar(), schema.Get("namespace").Scalar())
+			e.record = declaredName(schema, "")
 		}
 	}
 	e.headers = im.constantsOf(e.message.headers...)

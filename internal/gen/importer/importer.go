@@ -8,6 +8,7 @@ package importer
 import (
 	"fmt"
 	"go/token"
+	"path/filepath"
 	"strings"
 
 	"github.com/postroom/postroom/internal/gen/diag"
@@ -65,11 +66,22 @@ type importer struct {
 	*schemaReader
 	target Target
 	root   *node
-	avro   map[string][]*goType
+	// avroTypes has the types of the Avro schemas so far, to be shared where they are the same. Both maps are by full name.
+	avroTypes    map[string][]*goType
+	avroDeclared map[string]avroDeclaration
+}
+
+// otherLanguages are known by their extensions, since their text would only be reported as broken JSON or YAML.
+var otherLanguages = map[string]string{
+	".avdl":  "Avro IDL; make .avsc files of it with avro-tools idl2schemata, and import one",
+	".proto": "Protobuf; compile it with protoc, and declare an alias of the message with the words consumed schema=protobuf",
 }
 
 // Import reads the file at path, which is absolute. It returns nil if it has reported a problem that fails the run.
 func Import(path string, opts Options, target Target, problems *diag.List) (*Result, error) {
+	if advice, ok := otherLanguages[strings.ToLower(filepath.Ext(path))]; ok {
+		return nil, fmt.Errorf("%s is %s", target.Source, advice)
+	}
 	before := problems.Errors()
 	files := document.NewSet(problems)
 	root, err := files.Load(path)
@@ -79,9 +91,10 @@ func Import(path string, opts Options, target Target, problems *diag.List) (*Res
 	if root == nil {
 		return nil, nil
 	}
-	im := &importer{Options: opts, target: target, root: root, avro: map[string][]*goType{}, schemaReader: &schemaReader{
+	im := &importer{Options: opts, target: target, root: root, avroTypes: map[string][]*goType{}, avroDeclared: map[string]avroDeclaration{}}
+	im.schemaReader = &schemaReader{
 		files: files, problems: problems, useAny: opts.Any, made: map[string]*goType{}, open: map[*goType]bool{}, ids: map[*node]int{},
-	}}
+	}
 	events := im.events(im.messages())
 	types := im.nameTypes(events)
 	for _, e := range events {
@@ -122,14 +135,14 @@ func (im *importer) messages() []*message {
 	case root.Get("schema").Is(document.String):
 		im.problems.Errorf(root.Get("schema").Pos, "this is a registry's answer, with the schema in a string; save the schema alone, as /subjects/SUBJECT/versions/latest/schema gives it")
 	case isAvro(root):
-		return []*message{{at: root, payload: root, format: avroFormat, channel: &channel{at: root}}}
+		return im.avroMessages()
 	case isJSONSchema(root):
 		return []*message{{at: root, payload: root, channel: &channel{at: root}}}
 	case firstOf([]*node{root}, "definitions", "$defs") != nil:
 		return im.definitions()
 	default:
 		im.problems.Errorf(root.Pos, "this is not an AsyncAPI document, a JSON Schema or an Avro schema: it has no \"asyncapi\", \"type\" or \"properties\"; "+
-			"for a sample of a message, or for Protobuf, declare the event by hand")
+			"for a sample of a message, declare the event by hand")
 	}
 	return nil
 }

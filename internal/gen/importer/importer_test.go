@@ -179,13 +179,66 @@ func TestFaultyFiles_AreRefusedWithinBounds(t *testing.T) {
 		"key twice":   {"{\"type\": \"object\",\n \"type\": \"string\"}", "e:2:2: the key \"type\" is given twice"},
 		"two files":   {"type: object\n---\ntype: object\n", "e:2:1: a second YAML document"},
 		"a sample":    {`{"id": "o-1", "items": [{"sku": "a"}]}`, "e:1:1: this is not an AsyncAPI document"},
-		"no digits":   {"fields:\n- {name: a, type: {type: bytes, logicalType: decimal}}\ntype: record\nname: R\n", "e:2:19: this is not a valid Avro decimal"},
 		"empty":       {"# nothing\n", "e:1:1: the file is empty"},
 		"Latin-1":     {"type: object\ntitle: Zo\xeb\n", "line 2 is not UTF-8"},
 		"other file":  {"name: app\n", "e:1:1: this is not an AsyncAPI document, a JSON Schema or an Avro schema"},
 	} {
 		if result, got := run(t, onTopic, file("e", c.text)); result != nil || !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %.500s\nwant %s", name, got, c.want)
+		}
+	}
+}
+
+func TestOtherLanguages_AreNamed(t *testing.T) {
+	for name, want := range map[string]string{"e.avdl": "is Avro IDL", "E.PROTO": "is Protobuf"} {
+		if _, got := run(t, onTopic, file(name, "// A licence.\nrecord E {}")); !strings.Contains(got, want) {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+// In each schema, ^ stands before what is to blame.
+func TestInvalidAvro_IsReportedAtItsPlace(t *testing.T) {
+	const status = `{"type": "enum", "name": "Status", "symbols": ["A"]}`
+	for _, fields := range []string{
+		`{"name": "a", "type": {"default": ^"B", "type": "enum", "name": "E", "symbols": ["A"]}}`,
+		`{"name": "a", "type": {"type": "enum", "name": "E", "symbols": ["A", ^"A"]}}`,
+		`{"name": "a", "type": {"type": "enum", "name": "E", "symbols": ^"A"}}`,
+		`{"name": "a", "type": ^{"type": "enum", "name": "E"}}`,
+		`{"name": "a", "type": ` + status + `, "default": "A"}, {"name": "b", "default": ^"B", "type": "Status"}`,
+		`{"name": "a", "type": "int", "default": ^1.5}, {"name": "b", "type": "int", "default": 1}, {"name": "c", "type": ["null", "int"], "default": ^3000000000}`,
+		`{"name": "a", "type": "int", "default": ^"1"}`,
+		`{"name": "a", "type": {"type": "array", "items": "int"}, "default": ^["1"]}`,
+		`{"name": "a", "type": {"type": "record", "name": "In", "fields": [{"name": "b", "type": "int", "default": 1}]}, "default": {}},
+		 {"name": "b", "type": {"type": "record", "name": "Other", "fields": [{"name": "b", "type": "int"}]}, "default": ^{}}`,
+		`{"name": "a", "type": {"type": "fixed", "name": "F", "size": 2}, "default": ^""}`,
+		`{"name": "a", "type": {"type": "fixed", "name": "F", "size": ^-1}}`,
+		`{"name": "a", "type": {"type": "fixed", "name": "F", "size": 1}}, {"name": "b", "type": ^{"type": "fixed", "name": "G"}}`,
+		`{"name": "a", "type": {"type": "map", "values": ["int", "null", ^"int"]}}`,
+		`{"name": "a", "type": {"type": "bytes", "logicalType": ^"decimal"}}`,
+		`{"name": "a", "type": {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": ^"2"}}`,
+		`{"name": "a", "type": ["null", "bytes"], "logicalType": "decimal", "precision": 1, "scale": ^2}`,
+		`{"name": "a", "type": ["null", ^["int", "long"]]}`,
+		`{"name": "a", "type": "int", "order": ^"up"}, {"name": "b", "type": "int", "aliases": ^["a"]}`,
+		`{"name": "a", "type": "int", "aliases": ^"b"}`,
+		`{"name": "a", "type": {"type": "record", "name": "In", "namespace": ^null, "fields": []}}`,
+		`{"name": "a", "type": {"type": "record", "name": ^"a..b", "fields": []}}`,
+	} {
+		marked := `{"type": "record", "name": "R", "fields": [{"name": "first", "type": ["null", "R"], "default": null},` + "\n" + fields + ",\n" + `{"name": "last", "type": "long"}]}`
+		var want, got []string
+		for i, line := range strings.Split(marked, "\n") {
+			for at := strings.Index(line, "^"); at >= 0; at = strings.Index(line, "^") {
+				want, line = append(want, fmt.Sprintf("e.avsc:%d:%d:", i+1, at+1)), line[:at]+line[at+1:]
+			}
+		}
+		_, out := run(t, onTopic, file("e.avsc", strings.ReplaceAll(marked, "^", "")))
+		for line := range strings.Lines(out) {
+			if strings.HasPrefix(line, "e.avsc:") {
+				got = append(got, strings.Fields(line)[0])
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s\nwant %s, got:\n%s", fields, want, out)
 		}
 	}
 }

@@ -38,13 +38,16 @@ type member struct {
 	odd bool
 }
 
-// parseAvro allows any names in another team's schema, as the codec does. Ours must suit every reader.
-func parseAvro(text string, theirs bool) (*outline, error) {
-	var opts []avro.SchemaOpt
+// avroOptions allows any names in another team's schema, as the codec does. Ours must suit every reader.
+func avroOptions(theirs bool) []avro.SchemaOpt {
 	if theirs {
-		opts = append(opts, avro.WithLaxNames(nil))
+		return []avro.SchemaOpt{avro.WithLaxNames(nil)}
 	}
-	parsed, err := avro.Parse(text, opts...)
+	return nil
+}
+
+func parseAvro(text string, theirs bool) (*outline, error) {
+	parsed, err := avro.Parse(text, avroOptions(theirs)...)
 	if err != nil {
 		return nil, err
 	}

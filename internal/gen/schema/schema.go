@@ -12,7 +12,9 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/postroom/postroom/internal/gen/avrofault"
 	"github.com/postroom/postroom/internal/gen/diag"
+	"github.com/postroom/postroom/internal/gen/importer/document"
 	"github.com/postroom/postroom/internal/gen/model"
 	"github.com/postroom/postroom/internal/gen/source"
 	"github.com/postroom/postroom/internal/wire/textfile"
@@ -104,6 +106,13 @@ func (b *builder) read(s *model.SchemaText, pos token.Position) *outline {
 	var root *outline
 	if s.Text = compact.String(); err == nil {
 		root, err = parse(b.event.Schema.Format, s.Text, b.event.Consumed)
+	}
+	if err != nil && b.event.Schema.Format == model.Avro && s.Text != "" && len(s.Text) <= maxSize {
+		if tree, fault := document.Parse(pos.Filename, text); fault == nil {
+			if faults := avrofault.Find(tree, avroOptions(b.event.Consumed)...); faults != nil {
+				pos, err = faults[0].Pos, faults[0].Err
+			}
+		}
 	}
 	if err != nil {
 		language := map[string]string{model.Avro: "an Avro schema", model.JSONSchema: "a JSON Schema"}[b.event.Schema.Format]

@@ -82,6 +82,7 @@ var forms = []struct {
 	{`{"type":"enum","name":"E","symbols":["A"]}`, `"SECRET"`, `!symbol of the enum E`, nil},
 	{`{"type":"map","values":["null","int"]}`, `{"int":1}`, ``, map[string]any{"int": int32(1)}},
 	{`["string","null"]`, `"a"`, ``, "a"},
+	{`["string"]`, `"a"`, ``, "a"},
 	{record(`u ["null","long",`+card+`]`, `again "Card"`), `{"u":{"n.Card":{"last":"1"}},"again":{"last":"2"}}`, ``, nil},
 	{`["int","long"]`, `{"long":1}`, ``, int64(1)},
 	{`["int","long"]`, `1`, `!named after a branch`, nil},

@@ -111,7 +111,7 @@ func (d *reading) value(w, r *node, depth int) error {
 			return fmt.Errorf("the writer's %s does not fit this consumer's %s", w.describe(), r.describe())
 		}
 	}
-	if r.kind != atype.Union || r.optional() != nil || branch.kind == atype.Null {
+	if r.kind != atype.Union || r.sole() != nil || branch.kind == atype.Null {
 		return d.plain(w, branch, depth)
 	}
 	d.out = append(jsontext.AppendString(append(d.out, '{'), branch.label()), ':')
@@ -473,8 +473,10 @@ func fit(w, r *node) int {
 
 func (n *node) describe() string {
 	switch {
-	case n.optional() != nil:
-		return "optional " + n.optional().describe()
+	case len(n.branches) == 1:
+		return n.sole().describe()
+	case n.sole() != nil:
+		return "optional " + n.sole().describe()
 	case n.logical != "":
 		return n.logical + " " + n.label()
 	case n.name != "":

@@ -1,8 +1,9 @@
 // Package avroform converts between Avro's binary encoding and the JSON form that encoding/json gives an event.
 //
 // The Avro library parses schemas and writes values. Reading is one pass of this package, for three reasons.
-// The library bounds each array but not the whole value. It refuses a writer's schema for an enum symbol or a
-// branch that the payload does not use, which other consumers read. And it does not convert between units of time.
+// The library bounds each array but not the whole value, so nested arrays can exhaust memory. It refuses a writer's
+// schema for an enum symbol or a branch that the payload does not use, which other consumers read.
+// And it does not convert between units of time.
 package avroform
 
 import (
@@ -281,8 +282,11 @@ func (n *node) label() string {
 	return n.kind
 }
 
-// optional returns the other branch of a union of null and one type, or else nil.
-func (n *node) optional() *node {
+// sole returns the type of a union that has only one, with or without null, or else nil.
+func (n *node) sole() *node {
+	if len(n.branches) == 1 {
+		return n.branches[0]
+	}
 	if len(n.branches) == 2 {
 		for i, b := range n.branches {
 			if b.kind == atype.Null {
@@ -295,7 +299,7 @@ func (n *node) optional() *node {
 
 // payload is the top-level type, less any null beside it.
 func (s *Schema) payload() *node {
-	if n := s.root.optional(); n != nil {
+	if n := s.root.sole(); n != nil {
 		return n
 	}
 	return s.root
@@ -304,7 +308,7 @@ func (s *Schema) payload() *node {
 // Name is the full name of the top-level type, if it has one.
 func (s *Schema) Name() string { return s.payload().name }
 
-// IsUnion reports whether the top-level type is a union, other than of null and one type.
+// IsUnion reports whether the top-level type is a union, other than of one type.
 func (s *Schema) IsUnion() bool { return s.payload().kind == atype.Union }
 
 // Scalar is "string" or "bytes" if the top-level type is that, and otherwise empty.

@@ -195,7 +195,7 @@ func nativeUnion(v any, n *node) (any, error) {
 	if v == nil {
 		return nil, expect(slices.ContainsFunc(n.branches, func(b *node) bool { return b.kind == atype.Null }), "a value, not null")
 	}
-	branch := n.optional()
+	branch := n.sole()
 	if members, _ := v.(map[string]any); branch == nil && len(members) == 1 {
 		for _, b := range n.branches {
 			if member, ok := members[b.label()]; ok && b.kind != atype.Null {

@@ -92,15 +92,15 @@ func (s *Set) read(path string) error {
 		return err
 	}
 	s.bytes += len(text)
-	root, fault := parse(path, text)
+	root, fault := Parse(path, text)
 	if s.files[path] = (parsed{root, fault}); fault == nil {
 		s.index(root, root)
 	}
 	return nil
 }
 
-// parse goes by the content, since a downloaded file may have any name. YAML's parsers refuse some JSON, such as surrogate pairs.
-func parse(path string, text []byte) (*Node, *Error) {
+// Parse reads one file's text. It goes by the content, since a downloaded file may have any name. YAML's parsers refuse some JSON, such as surrogate pairs.
+func Parse(path string, text []byte) (*Node, *Error) {
 	start := bytes.TrimLeft(text, " \t\r\n")
 	if len(start) == 0 || !strings.Contains("{[/", string(start[:1])) {
 		return parseYAML(path, text)
