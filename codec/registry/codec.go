@@ -14,6 +14,7 @@ import (
 
 	"github.com/postroom/postroom/codec/registry/internal/avroform"
 	"github.com/postroom/postroom/codec/registry/internal/protoform"
+	"github.com/postroom/postroom/event"
 	"github.com/postroom/postroom/internal/wire"
 	"github.com/postroom/postroom/outbox"
 )
@@ -88,14 +89,34 @@ func (c *Client) EncodeKey(ctx context.Context, env outbox.Envelope, parts []out
 // Decode implements [outbox.Codec]. It also reads plain JSON, so an event can gain a schema while older messages are under way.
 func (c *Client) Decode(ctx context.Context, env outbox.Envelope, payload []byte, event any) error {
 	f, writer, err := c.open(ctx, false, env.Headers, payload)
-	message := protobufEvent(env, event)
 	switch {
-	case errors.Is(err, ErrNotEncoded) && message == nil && isPlainJSON(env, payload):
+	case errors.Is(err, ErrNotEncoded) && protobufEvent(env, event) == nil && isPlainJSON(env, payload):
 		return outbox.JSON{}.Decode(ctx, env, payload, event)
 	case errors.Is(err, ErrNotEncoded):
 		return undecodable(errors.New("the payload is not in the schema registry's wire format: no header names its schema, and it does not start with an id"))
 	case err != nil:
 		return err
+	}
+	return c.decode(ctx, env, f, writer, event)
+}
+
+// DecodeKey reads a record's key, which is all that a tombstone has. key points to a string, a number, a struct
+// with the fields' JSON names, or a Protobuf message. A handler can return the error, which is as for [Client.Decode].
+func (c *Client) DecodeKey(ctx context.Context, r event.Record, key any) error {
+	f, writer, err := c.open(ctx, true, headersOf(r), r.Key)
+	if errors.Is(err, ErrNotEncoded) {
+		err = undecodable(errors.New("it is not in the schema registry's wire format; a plain key needs no decoding"))
+	} else if err == nil {
+		err = c.decode(ctx, outbox.Envelope{}, f, writer, key)
+	}
+	if err != nil {
+		return fmt.Errorf("the key: %w", err)
+	}
+	return nil
+}
+
+func (c *Client) decode(ctx context.Context, env outbox.Envelope, f frame, writer *schema, event any) (err error) {
+	switch message := protobufEvent(env, event); {
 	case message != nil && writer.format == protobuf:
 		return f.fault(writer.proto.Decode(f.index, f.body, message))
 	case message != nil, writer.format == protobuf, env.Schema.Format != "" && env.Schema.Format != writer.format:

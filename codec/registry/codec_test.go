@@ -113,6 +113,26 @@ func TestTheWireFormatOfKeysAndValues(t *testing.T) {
 	}
 }
 
+func TestAKeyIsDecodedInEachFormat(t *testing.T) {
+	t.Parallel()
+	c := newFakeRegistry(t).client(Config{AutoRegister: true})
+	var (
+		invoice string
+		refund  billing.RefundMade
+		payout  billing.PayoutKey
+	)
+	for i, m := range publishAll(t, c) {
+		testenv.Must(t, c.DecodeKey(t.Context(), inbox.Record{Key: m.Key}, []any{&invoice, &refund, &payout}[i]))
+		wantError(t, c.DecodeKey(t.Context(), inbox.Record{Key: m.Key}, new(bool)), outbox.ErrUndecodable, "the key: ")
+	}
+	if invoice != "INV-1" || refund.Shop != "a&b" || refund.Number != 7 || payout.GetPayoutId() != "PAY-1" {
+		t.Errorf("the keys are %q, %+v and %v", invoice, refund, &payout)
+	}
+	for _, plain := range [][]byte{nil, []byte("SECRET")} {
+		wantError(t, c.DecodeKey(t.Context(), inbox.Record{Key: plain}, &invoice), outbox.ErrUndecodable, "a plain key")
+	}
+}
+
 func TestSubjectStrategies(t *testing.T) {
 	t.Parallel()
 	for strategy, want := range map[Strategy]string{

@@ -18,6 +18,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -73,16 +74,23 @@ type company struct {
 	kafka            *kafkaio.Client
 }
 
-func TestConfluentsSerializersAndPostroomReadEachOther(t *testing.T) {
-	server, err := stack.StartRegistry(t.Context())
+func newCompany(t *testing.T, registryURL string, topics ...string) *company {
+	kafka, err := kafkaio.New(kafkaio.Config{Brokers: testenv.Brokers(t)})
 	testenv.Must(t, err)
-	t.Cleanup(server.Close)
-	c := &company{Database: testenv.DB(t), t: t, registry: server.URL(), prefix: testenv.Name("env") + "."}
-	c.kafka, err = kafkaio.New(kafkaio.Config{Brokers: testenv.Brokers(t)})
-	testenv.Must(t, err)
+	c := &company{Database: testenv.DB(t), t: t, registry: registryURL, prefix: testenv.Name("env") + ".", kafka: kafka}
 	for _, topic := range topics {
 		testenv.CreateTopic(t, testenv.Kafka(t), c.prefix+topic, partitions, nil)
 	}
+	c.Do(`CREATE TABLE postroom.effect (n serial, key bytea, event text)`)
+	return c
+}
+
+func TestConfluentsSerializersAndPostroomReadEachOther(t *testing.T) {
+	t.Parallel()
+	server, err := stack.StartRegistry(t.Context())
+	testenv.Must(t, err)
+	t.Cleanup(server.Close)
+	c := newCompany(t, server.URL(), topics...)
 
 	// Each topic gets three versions of its schema, and every key an event in each.
 	c.python("write-older")
@@ -90,8 +98,29 @@ func TestConfluentsSerializersAndPostroomReadEachOther(t *testing.T) {
 	c.publish()
 	c.python("write-newer", "read-older", "read-newer")
 	c.checkKeys()
-	c.consume()
+	c.consume("older", "postroom", "newer")
 	c.checkTheRegistrysVerdicts()
+
+	t.Run("Debezium", func(t *testing.T) { testDebezium(t, server.URL()) })
+}
+
+// The registry is a fake, since Python puts only a GUID in a header, and the real one has none.
+func TestConfluentsHeaderFormIsRead(t *testing.T) {
+	t.Parallel()
+	fake := srfake.New()
+	t.Cleanup(fake.Close)
+	c := newCompany(t, fake.URL(), topics...)
+	c.python("register-newer")
+	c.python("headers-newer") // a new process, whose cache is empty
+	for topic, key := range map[string]any{billing.TopicInvoices: new(string), billing.TopicRefunds: new(billing.RefundMade), billing.TopicPayouts: new(billing.PayoutKey)} {
+		r := testenv.Read(t, testenv.Brokers(t), c.prefix+topic, func(all []*kgo.Record) bool { return len(all) > 0 })[0]
+		if r.Key[0] == 0 || r.Value[0] == 0 {
+			t.Errorf("%s has a prefix: %q, %q", topic, r.Key, r.Value)
+		}
+		header := inbox.Header{Name: "__key_schema_id", Value: []byte(testenv.Header(r, "__key_schema_id"))}
+		testenv.Must(t, c.client(false).DecodeKey(t.Context(), inbox.Record{Key: r.Key, Headers: []inbox.Header{header}}, key))
+	}
+	c.consume("newer")
 }
 
 func (c *company) client(autoRegister bool) *registry.Client {
@@ -136,7 +165,7 @@ func (c *company) python(steps ...string) {
 	cmd := exec.CommandContext(c.t.Context(), python, append([]string{"testdata/peer.py"}, steps...)...)
 	cmd.Stdin = bytes.NewReader(settings)
 	out, err := cmd.CombinedOutput()
-	if err != nil || bytes.Count(out, []byte("done: ")) != len(steps)*len(topics) {
+	if err != nil || bytes.Count(out, []byte("done: ")) != len(steps) {
 		c.t.Fatalf("peer.py %s: %v\n%s", steps, err, out)
 	}
 }
@@ -193,28 +222,41 @@ func asJSON(event any) string {
 	return string(text)
 }
 
-func (c *company) consume() {
-	c.Do(`CREATE TABLE postroom.effect (n serial, key bytea, event text)`)
-	in, err := inbox.New(c.DB, "ledger", inbox.Config{Schema: c.Schema, TopicPrefix: c.prefix, Logger: testenv.Logger(c.t)})
+func (c *company) inbox(name string, extract inbox.ContextExtractor) *inbox.Inbox {
+	in, err := inbox.New(c.DB, name, inbox.Config{Schema: c.Schema, TopicPrefix: c.prefix, Logger: testenv.Logger(c.t), ExtractContext: extract})
 	testenv.Must(c.t, err)
+	return in
+}
+
+// run runs the inboxes until there are that many effects.
+func (c *company) run(effects int, inboxes ...*inbox.Inbox) {
+	for _, in := range inboxes {
+		defer testenv.Go(c.t, func(ctx context.Context) error { return in.Run(ctx, c.kafka.Source(kafkaio.SourceConfig{})) })()
+	}
+	testenv.Eventually(c.t, "every event is applied", func() bool {
+		applied := c.Int(`SELECT count(*) FROM postroom.effect`)
+		if parked := testenv.All[string](c.Database, `SELECT p::text FROM postroom.parked p LIMIT 1`); len(parked) > 0 {
+			c.t.Fatalf("a message is parked: %s", parked)
+		}
+		return applied >= effects
+	})
+}
+
+// consume checks that each key has an event of each writer, in that order.
+func (c *company) consume(writers ...string) {
+	in := c.inbox("ledger", nil)
 	cfg := inbox.EventConfig{Codec: c.client(false)}
 	billing.HandleInvoiceIssued(in, apply[billing.InvoiceIssued](c), cfg)
 	billing.HandleRefundMade(in, apply[billing.RefundMade](c), cfg)
 	billing.HandlePayoutSent(in, apply[billing.PayoutSent](c), cfg)
-	defer testenv.Go(c.t, func(ctx context.Context) error { return in.Run(ctx, c.kafka.Source(kafkaio.SourceConfig{})) })()
-	testenv.Eventually(c.t, "every event is applied", func() bool {
-		if parked := testenv.All[string](c.Database, `SELECT p::text FROM postroom.parked p LIMIT 1`); len(parked) > 0 {
-			c.t.Fatalf("a message is parked: %s", parked)
-		}
-		return c.Int(`SELECT count(*) FROM postroom.effect`) >= 3*keys*len(topics)
-	})
+	c.run(len(writers)*keys*len(topics), in)
 	got := map[string]bool{}
 	for _, history := range testenv.All[string](c.Database, `SELECT string_agg(event, '' ORDER BY n) FROM postroom.effect GROUP BY key`) {
 		got[history] = true
 	}
 	for i := range keys {
 		var want [3]string
-		for _, writer := range []string{"older", "postroom", "newer"} {
+		for _, writer := range writers {
 			invoice, refund, payout := events(i, writer)
 			want = [3]string{want[0] + asJSON(invoice), want[1] + asJSON(refund), want[2] + asJSON(payout)}
 		}

@@ -1,16 +1,17 @@
 """Another team's service, on Confluent's client and serializers.
 
-usage: peer.py write-older read-newer ..., with the test's settings as JSON on stdin.
+usage: peer.py write-older read-newer register-newer headers-newer debezium ..., with the test's settings as JSON on stdin.
 Its schemas are one compatible change behind Postroom's, or one ahead.
 """
 import base64
 import datetime
+import decimal
 import json
 import sys
 import uuid
 
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
@@ -22,6 +23,8 @@ registry = SchemaRegistryClient({"url": settings["Registry"], "timeout": 120})
 WHEN = datetime.datetime(2026, 3, 1, 12, 30, 0, 123456, datetime.timezone.utc)
 BIG = 2**53 + 1  # no float holds it
 CONF = {"subject.name.strategy.type": "TOPIC"}
+# The fake registry gives a GUID when a schema is looked up, and not when it is registered.
+IN_HEADERS = {**CONF, "schema.id.serializer": header_schema_id_serializer, "auto.register.schemas": False}
 
 
 def extras(writer):
@@ -41,8 +44,8 @@ class Avro:
             schema["fields"] = [f for f in schema["fields"] if f["name"] != "note"]
         else:
             schema["fields"].insert(0, {"name": "channel", "type": ["null", "string"], "default": None})
-        self.write_key = AvroSerializer(registry, '"string"', conf=CONF)
-        self.write = AvroSerializer(registry, json.dumps(schema), conf=CONF)
+        self.write_key = AvroSerializer(registry, '"string"', conf=writing)
+        self.write = AvroSerializer(registry, json.dumps(schema), conf=writing)
         self.read_key = AvroDeserializer(registry, conf=CONF)
         self.read = AvroDeserializer(registry, json.dumps(schema), conf=CONF)
 
@@ -66,8 +69,8 @@ class JSON:
             del schema["properties"]["note"]
         else:
             schema["properties"]["channel"] = {"type": "string"}
-        self.write_key = JSONSerializer(settings["JSONKey"], registry, conf=CONF)
-        self.write = JSONSerializer(json.dumps(schema), registry, conf=CONF)
+        self.write_key = JSONSerializer(settings["JSONKey"], registry, conf=writing)
+        self.write = JSONSerializer(json.dumps(schema), registry, conf=writing)
         # Without a schema of its own it checks the payload against the writer's, from the registry.
         self.read_key = JSONDeserializer(None, schema_registry_client=registry, conf=CONF)
         read = JSONDeserializer(None, schema_registry_client=registry, conf=CONF)
@@ -95,8 +98,8 @@ class Protobuf:
                     fields.add(name="channel", number=7, type=fields[0].TYPE_STRING, label=fields[0].LABEL_OPTIONAL)
             pool.Add(file)
         self.Key, self.Event = (message_factory.GetMessageClass(pool.FindMessageTypeByName("billing." + name)) for name in ("PayoutKey", "PayoutSent"))
-        self.write_key = ProtobufSerializer(self.Key, registry, CONF)
-        self.write = ProtobufSerializer(self.Event, registry, CONF)
+        self.write_key = ProtobufSerializer(self.Key, registry, writing)
+        self.write = ProtobufSerializer(self.Event, registry, writing)
         # Given a registry it would ask for descriptors, and this registry returns text as it was registered.
         self.read_key = ProtobufDeserializer(self.Key, CONF)
         self.read_whole = ProtobufDeserializer(self.Event, CONF)
@@ -116,26 +119,85 @@ class Protobuf:
         )
 
 
-def contexts(form):
-    topic = settings["Prefix"] + form.topic
-    return topic, SerializationContext(topic, MessageField.KEY), SerializationContext(topic, MessageField.VALUE)
+def contexts(topic, headers=None):
+    topic = settings["Prefix"] + topic
+    return topic, SerializationContext(topic, MessageField.KEY, headers), SerializationContext(topic, MessageField.VALUE, headers)
 
 
-def write(form):
-    topic, for_key, for_value = contexts(form)
-    producer = Producer({"bootstrap.servers": settings["Brokers"], "partitioner": form.partitioner})
+def send(records, partitioner="murmur2_random"):
+    """Each record is a topic, headers, and a serializer with its value for the key and for the payload."""
+    producer = Producer({"bootstrap.servers": settings["Brokers"], "partitioner": partitioner, "enable.idempotence": True})
     failures = []
-    for i in range(settings["Keys"]):
-        headers = {"ce_type": form.type, "message_id": f"{age}-{form.type}-{i}"}
+    for topic, headers, write_key, key, write_value, value in records:
+        topic, for_key, for_value = contexts(topic, headers)
         producer.produce(
-            topic, key=form.write_key(form.key(i), for_key), value=form.write(form.event(i, age), for_value), headers=headers,
+            topic, key=write_key(key, for_key), value=write_value(value, for_value), headers=headers,
             on_delivery=lambda err, _: err and failures.append(err),
         )
     assert producer.flush(120) == 0 and not failures, failures
 
 
+def write(form):
+    send((
+        (form.topic, {"ce_type": form.type, "message_id": f"{age}-{form.type}-{i}"}, form.write_key, form.key(i), form.write, form.event(i, age))
+        for i in range(settings["Keys"])
+    ), form.partitioner)
+
+
+def register(form):
+    _, for_key, for_value = contexts(form.topic)
+    form.write_key(form.key(0), for_key)
+    form.write(form.event(0, age), for_value)
+
+
+def converter(schema):
+    return AvroSerializer(registry, json.dumps(schema), conf=CONF)
+
+
+def changes():
+    """What Debezium's PostgreSQL connector sends for a table through AvroConverter."""
+    with open("testdata/envelope.avsc") as file:
+        envelope = converter(json.load(file))
+    key = converter({
+        "type": "record", "name": "Key", "namespace": "shop.public.orders", "connect.name": "shop.public.orders.Key",
+        "fields": [{"name": "id", "type": {"type": "long", "connect.default": 0}, "default": 0}],
+    })
+
+    def row(number, status):
+        return {
+            "id": number, "status": status, "total": decimal.Decimal("-12.50"), "weight": {"scale": 1, "value": b"\x0f"},
+            "placed_at": "2026-03-01T12:30:00.123456Z", "due": 20513, "tags": ["a", None],
+        }
+
+    for sent, (op, lsn, before, after) in enumerate([
+        ("r", 100, None, row(1, "new")), ("r", 100, None, row(BIG, "new")),  # a snapshot's rows share a position,
+        ("u", 100, row(1, "new"), row(1, "paid")),  # which the first change can have too
+        ("u", 100, row(1, "new"), row(1, "paid")),  # again, after a restart
+        ("d", 200, row(1, "paid"), None),
+    ]):
+        source = {
+            "version": "3.7.1.Final", "connector": "postgresql", "name": "shop", "ts_ms": 1772368200123, "db": "shop", "schema": "public",
+            "table": "orders", "snapshot": "true" if op == "r" else "false", "sequence": f'[null,"{lsn}"]', "txId": 7, "lsn": lsn,
+        }
+        value = {"before": before, "after": after, "source": source, "op": op, "ts_ms": 1772368200200 + sent}
+        yield "shop.public.orders", {}, key, {"id": (after or before)["id"]}, envelope, value
+    yield "shop.public.orders", {}, key, {"id": 1}, envelope, None  # the tombstone that follows a delete
+
+
+def routed():
+    """What its outbox router sends for each kind of payload column."""
+    jsonb = {"type": "string", "connect.version": 1, "connect.name": "io.debezium.data.Json"}
+    expanded = {"type": "record", "name": "payload", "connect.name": "payload", "fields": [{"name": "cents", "type": ["null", "int"], "default": None}]}
+    key = converter("string")
+    for name, schema, value in [
+        ("jsonb", jsonb, '{"note": "é"}'), ("nullable", ["null", jsonb], '{"cents": 5}'), ("bytea", "bytes", b"\x00\xff"),
+        ("expanded", ["null", expanded], {"cents": 5}), ("tombstone", jsonb, None), ("jsonb", jsonb, '{"note": "é"}'), ("last", jsonb, "{}"),
+    ]:
+        yield "outbox.event.order", {"id": name, "type": "order.placed"}, key, "1042", converter(schema), value
+
+
 def read(form):
-    topic, for_key, for_value = contexts(form)
+    topic, for_key, for_value = contexts(form.topic)
     consumer = Consumer({"bootstrap.servers": settings["Brokers"], "group.id": "peer", "enable.auto.commit": False})
     consumer.assign([TopicPartition(topic, p, 0) for p in range(settings["Partitions"])])
     got = []
@@ -151,7 +213,11 @@ def read(form):
 
 
 for step in sys.argv[1:]:
-    action, age = step.split("-")
-    for form in (Avro(), JSON(), Protobuf()):
-        {"write": write, "read": read}[action](form)
-        print("done:", step, form.topic)
+    if step == "debezium":
+        send([*changes(), *routed()])
+    else:
+        action, age = step.split("-")
+        writing = IN_HEADERS if action == "headers" else CONF
+        for form in (Avro(), JSON(), Protobuf()):
+            {"write": write, "headers": write, "register": register, "read": read}[action](form)
+    print("done:", step)

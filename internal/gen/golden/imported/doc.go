@@ -1,4 +1,4 @@
-// Package imported has other teams' events: imported from the files in theirs, and one declared by hand.
+// Package imported has other teams' events: imported from the files in theirs, and some declared by hand.
 package imported
 
 // snippet: generate
@@ -15,6 +15,27 @@ package imported
 type StockCounted struct {
 	CountID string `json:"countId"`
 	Units   int64  `json:"units"`
+}
+
+// snippet: end
+
+// snippet: changed
+
+// OrderChanged leaves out the envelope's ts_ms and source, which can differ when Debezium repeats a change.
+//
+//outbox:event order.changed topic=shop.public.orders consumed
+type OrderChanged struct {
+	Op     string    `json:"op"`
+	Before *OrderRow `json:"before"`
+	After  *OrderRow `json:"after"`
+}
+
+// An OrderRow has the columns that the handler needs.
+type OrderRow struct {
+	ID       int64  `json:"id"`
+	Status   string `json:"status"`
+	Total    string `json:"total"`
+	PlacedAt string `json:"placed_at"`
 }
 
 // snippet: end

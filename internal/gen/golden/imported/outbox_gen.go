@@ -21,16 +21,18 @@ const (
 	EventComExampleBillingRefundIssued = "com.example.billing.RefundIssued"
 	EventDisputeOpened                 = "dispute:opened"
 	EventFailed                        = "failed"
+	EventOrderChanged                  = "order.changed"
 	EventStockCounted                  = "stock.counted"
 )
 
 // The events' topics.
 const (
-	TopicDisputes     = "disputes"
-	TopicParcels      = "parcels"
-	TopicPaymentsProd = "payments.prod"
-	TopicRefunds      = "refunds"
-	TopicStock        = "stock"
+	TopicDisputes         = "disputes"
+	TopicParcels          = "parcels"
+	TopicPaymentsProd     = "payments.prod"
+	TopicRefunds          = "refunds"
+	TopicShopPublicOrders = "shop.public.orders"
+	TopicStock            = "stock"
 )
 
 // OnParcelScanned registers the handler of Parcel scanned on topic parcels. It sees no tombstones.
@@ -120,6 +122,23 @@ func HandlePaymentFailed[Tx any](in event.Inbox[Tx], handler func(ctx context.Co
 // HandlePaymentFailedBatch is [HandlePaymentFailed] for a handler that takes many messages in one transaction.
 func HandlePaymentFailedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[PaymentFailed]) error, cfg ...event.Config) {
 	event.HandleBatch(in, &outboxPaymentFailed, handler, cfg...)
+}
+
+// OnOrderChanged registers the handler of order.changed on topic shop.public.orders. It sees no tombstones.
+//
+// OrderChanged leaves out the envelope's ts_ms and source, which can differ when Debezium repeats a change.
+func OnOrderChanged[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, e *OrderChanged) error, cfg ...event.Config) {
+	event.On(in, &outboxOrderChanged, handler, cfg...)
+}
+
+// HandleOrderChanged is [OnOrderChanged] for a handler that asks for the whole message, and so for tombstones too.
+func HandleOrderChanged[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, m event.Event[OrderChanged]) error, cfg ...event.Config) {
+	event.Handle(in, &outboxOrderChanged, handler, cfg...)
+}
+
+// HandleOrderChangedBatch is [HandleOrderChanged] for a handler that takes many messages in one transaction.
+func HandleOrderChangedBatch[Tx any](in event.Inbox[Tx], handler func(ctx context.Context, tx Tx, batch []event.Event[OrderChanged]) error, cfg ...event.Config) {
+	event.HandleBatch(in, &outboxOrderChanged, handler, cfg...)
 }
 
 // OnStockCounted registers the handler of stock.counted on topic stock. It sees no tombstones.
@@ -216,6 +235,23 @@ func RegisterRefundsHandler[Tx any, H RefundsHandlerOf[Tx]](in event.Inbox[Tx], 
 	HandleRefundIssued(in, handler.HandleRefundIssued, cfg...)
 }
 
+// ShopPublicOrdersHandler handles every event that this package declares on topic shop.public.orders.
+// A type that is used as one stops compiling when an event is added.
+type ShopPublicOrdersHandler = ShopPublicOrdersHandlerOf[*sqlx.Tx]
+
+// ShopPublicOrdersHandlerOf is [ShopPublicOrdersHandler] for any driver's transaction, such as pgx.Tx.
+type ShopPublicOrdersHandlerOf[Tx any] interface {
+	// HandleOrderChanged handles order.changed.
+	//
+	// OrderChanged leaves out the envelope's ts_ms and source, which can differ when Debezium repeats a change.
+	HandleOrderChanged(ctx context.Context, tx Tx, m event.Event[OrderChanged]) error
+}
+
+// RegisterShopPublicOrdersHandler registers each method of handler.
+func RegisterShopPublicOrdersHandler[Tx any, H ShopPublicOrdersHandlerOf[Tx]](in event.Inbox[Tx], handler H, cfg ...event.Config) {
+	HandleOrderChanged(in, handler.HandleOrderChanged, cfg...)
+}
+
 // StockHandler handles every event that this package declares on topic stock.
 // A type that is used as one stops compiling when an event is added.
 type StockHandler = StockHandlerOf[*sqlx.Tx]
@@ -286,6 +322,13 @@ var outboxPaymentFailed = outbox.EventType[PaymentFailed]{
 	ID: func(e *PaymentFailed) []outbox.Field {
 		return []outbox.Field{{Name: "PaymentID", Value: e.PaymentID}}
 	},
+}
+
+var outboxOrderChanged = outbox.EventType[OrderChanged]{
+	Name:     EventOrderChanged,
+	Topic:    TopicShopPublicOrders,
+	Version:  1,
+	Consumed: &outbox.Consumed{},
 }
 
 var outboxStockCounted = outbox.EventType[StockCounted]{
