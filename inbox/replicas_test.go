@@ -51,6 +51,7 @@ func TestReplicas_WorkWithoutHandlersKeepsTheirRetention(t *testing.T) {
 	in.Handle(inbox.Route{Topic: topic, Type: "paid", Retention: inbox.Forever}, w.handler(nil))
 	in.Handle(inbox.Route{Topic: topic, Type: "viewed"}, w.handler(nil))
 	stop := w.work(in)
+	w.await(2, `SELECT count(*) FROM postroom.inbox_route`) // Process does not wait for Work to register them
 	w.process(in, record("a", "k", "", "ce_type", "paid"), record("b", "k", "", "ce_type", "viewed"))
 	stop()
 	w.age(30 * 24 * time.Hour)
@@ -72,6 +73,7 @@ func TestNoStall_CopyOfAMessageThatAnotherReplicaIsRunning(t *testing.T) {
 		return nil
 	}), w.inbox(cfg, nil)
 	w.work(second)
+	w.await(1, `SELECT count(*) FROM postroom.inbox_worker`)
 	var senders sync.WaitGroup
 	send := func(in *inbox.Inbox, id string) {
 		senders.Go(func() {
@@ -85,7 +87,7 @@ func TestNoStall_CopyOfAMessageThatAnotherReplicaIsRunning(t *testing.T) {
 	defer release()
 
 	send(first, "slow")
-	<-started
+	testenv.Receive(t, "the first handler", started)
 	send(second, "slow")
 	w.await(1, `SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query LIKE '%inbox_claim%' AND strpos(query, $1) > 0`, w.Schema)
 	w.want(0, `SELECT count(*) FROM postroom.inbox_running WHERE alone`)

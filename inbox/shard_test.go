@@ -171,6 +171,7 @@ func TestShard_OneRecordAtATime(t *testing.T) {
 	shards.Store("secret", []string{"secret"})
 	in := w.inbox(inbox.Config{Shard: shards.as("e")}, nil)
 	stop := w.work(in)
+	w.await(1, `SELECT count(*) FROM postroom.inbox_worker`) // Process does not wait for Work to join the shards
 	w.process(in, record("theirs", "w", ""), record("own", "e", ""))
 	if err := in.Deliver(w.ctx, outbox.Message{Topic: topic, ID: "hook", Key: []byte("w")}); !errors.Is(err, inbox.ErrOtherShard) {
 		t.Errorf("another shard's webhook gave %v", err)

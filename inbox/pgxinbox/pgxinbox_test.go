@@ -254,7 +254,8 @@ func TestNoStall_HandlerOutlivesItsTimeout(t *testing.T) {
 
 func TestOutage_SilentAndDeadConnections(t *testing.T) {
 	t.Parallel()
-	db, proxy := testenv.DB(t).Proxied()
+	direct := testenv.DB(t)
+	db, proxy := direct.Proxied()
 	cfg := inbox.Config{Timeout: 300 * time.Millisecond, DatabaseTimeout: time.Second, PollInterval: 20 * time.Millisecond}
 	w := worldIn(t, db, cfg, func(cfg *pgxpool.Config) { cfg.MaxConns = 2 })
 	var silence sync.Once
@@ -271,9 +272,10 @@ func TestOutage_SilentAndDeadConnections(t *testing.T) {
 		}
 		testenv.Must(t, w.in.Process(t.Context(), inbox.Record{Topic: "orders", Offset: int64(i), Headers: []inbox.Header{{Name: "message_id", Value: []byte(id)}}}))
 	}
-	w.Database = testenv.Open(t, db.URL, db.Schema)
-	testenv.Eventually(t, "the effects", func() bool { return w.Int(`SELECT count(*) FROM postroom.effect`) >= 3 })
-	w.wantEffects("dead", "first", "silent")
+	// A handler that ran past its timeout runs again by now, so it still uses w and may yet silence the proxy.
+	witness := &world{Database: direct, t: t}
+	testenv.Eventually(t, "the effects", func() bool { return witness.Int(`SELECT count(*) FROM postroom.effect`) >= 3 })
+	witness.wantEffects("dead", "first", "silent")
 }
 
 func TestOutage_LostConnectionIsClassifiedAsOne(t *testing.T) {
