@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/postroom/postroom/internal/testing/testenv"
@@ -19,8 +18,7 @@ import (
 
 func (w *world) grow(topic string, partitions int) {
 	w.t.Helper()
-	answers, err := kadm.NewClient(testenv.Kafka(w.t, kgo.SeedBrokers(w.brokers...))).UpdatePartitions(w.t.Context(), partitions, topic)
-	testenv.Must(w.t, errors.Join(err, answers.Error()))
+	testenv.GrowTopic(w.t, testenv.Kafka(w.t, kgo.SeedBrokers(w.brokers...)), topic, partitions)
 }
 
 // A backup has the count 1. The topic then had 4 partitions, and has 8 when the backup is restored.

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -43,9 +44,25 @@ func CreateTopic(t testing.TB, client *kgo.Client, topic string, partitions int,
 	for name, value := range config {
 		settings[name] = &value
 	}
-	admin := kadm.NewClient(client)
-	_, err := admin.CreateTopic(ctx, int32(partitions), -1, settings, topic)
+	_, err := kadm.NewClient(client).CreateTopic(ctx, int32(partitions), -1, settings, topic)
 	Must(t, err)
+	awaitLeaders(ctx, t, client, topic, partitions)
+}
+
+// GrowTopic raises a topic's partition count, and waits as [CreateTopic] does.
+func GrowTopic(t testing.TB, client *kgo.Client, topic string, partitions int) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	answers, err := kadm.NewClient(client).UpdatePartitions(ctx, partitions, topic)
+	Must(t, errors.Join(err, answers.Error()))
+	awaitLeaders(ctx, t, client, topic, partitions)
+}
+
+// awaitLeaders is needed since Kafka's controller answers before the brokers know of a change.
+func awaitLeaders(ctx context.Context, t testing.TB, client *kgo.Client, topic string, partitions int) {
+	t.Helper()
+	admin := kadm.NewClient(client)
 	Eventually(t, "topic "+topic+" has leaders", func() bool {
 		client.PurgeTopicsFromClient(topic) // or a cached "unknown topic" would be the answer
 		ends, err := admin.ListEndOffsets(ctx, topic)
