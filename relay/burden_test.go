@@ -85,10 +85,10 @@ func TestNoStall_MissingTopicKeepsTheRelayIdle(t *testing.T) {
 	began := time.Now()
 	lookups.Store(0)
 	calls.Store(0)
-	testenv.Eventually(t, "the topic is looked up again", func() bool { return lookups.Load() >= 2 })
+	testenv.Eventually(t, "the topic is looked up again, and the database is called", func() bool { return lookups.Load() >= 2 && calls.Load() > 0 })
 	asked, called := float64(lookups.Load()), float64(calls.Load())
 	// Without notifications it polls, more often at first.
-	if s := time.Since(began).Seconds(); asked > 2+10*s || called == 0 || called > 40+50*s {
+	if s := time.Since(began).Seconds(); asked > 2+10*s || called > 40+50*s {
 		t.Errorf("in %.1f s it made %.0f lookups and %.0f calls to the database", s, asked, called)
 	}
 }

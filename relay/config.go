@@ -99,9 +99,12 @@ type intervals struct {
 	keepAlive time.Duration
 	// spare is how long a fleet keeps an unused connection beyond a database's two.
 	spare time.Duration
+	// lastCounts is how long a fleet's outbox may take to store its counts before it gives up its lease.
+	lastCounts time.Duration
 }
 
 var defaultIntervals = intervals{
 	maintenance: 500 * time.Millisecond, routes: 4 * time.Second,
 	slowPoll: time.Second, fullScan: 5 * time.Minute, statement: 15 * time.Second, keepAlive: 30 * time.Second,
+	lastCounts: 500 * time.Millisecond,
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/postroom/postroom/relay/internal/spread"
 )
 
-// Hurry shortens the relay's waits.
+// Hurry shortens the relay's waits. It lengthens the one for a fleet's last counts, which a busy machine would lose.
 func (r *Relay) Hurry() {
 	r.intervals.maintenance, r.intervals.routes = 50*time.Millisecond, 300*time.Millisecond
 	r.limits.HoldAfter, r.limits.RetryHeld = 400*time.Millisecond, 100*time.Millisecond
+	r.intervals.lastCounts = time.Minute
 }
 
 // SmallPages makes a few thousand messages many pages and more than the window.
@@ -89,10 +90,11 @@ func (r *Relay) currentTerm() *term {
 	return nil
 }
 
-// Hurry shortens the fleet's waits.
+// Hurry is [Relay.Hurry] for a fleet.
 func (f *Fleet) Hurry() {
 	f.intervals.maintenance, f.intervals.routes = 50*time.Millisecond, 300*time.Millisecond
 	f.limits.HoldAfter, f.limits.RetryHeld = 400*time.Millisecond, 100*time.Millisecond
+	f.intervals.lastCounts = time.Minute
 }
 
 func (f *Fleet) SetMemory(bytes int) { f.memory = bytes }

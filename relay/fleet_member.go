@@ -120,7 +120,7 @@ func (m *member) serve(l *lease) {
 	ctx, cancel := either(m.ctx, l.handingOver)
 	defer cancel()
 	m.runTerms(ctx, l, &m.gate, m.gate.session)
-	m.storeCounts(l.ctx, 500*time.Millisecond)
+	m.storeCounts(l.ctx, m.intervals.lastCounts)
 	l.drained.Store(true)
 	m.db.wake.Wake()
 }

@@ -153,6 +153,7 @@ func TestSentLogTellsWhereAndExpires(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.cfg.SentLog = time.Hour
+	w.cfg.KeepAcks = 4 * time.Second // or a fleet would take up to a minute to look for expired rows
 	topic := testenv.Name("late")
 	w.enqueue(series(topic, 5, 0, 4)...)
 	r := w.start()
