@@ -1,6 +1,7 @@
 package kafkaio_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -91,9 +92,11 @@ func TestNoStall_SilentBootstrapAddress(t *testing.T) {
 	t.Parallel()
 	_, proxy := kafkatest.ProxiedSite(t, 0)
 	proxy.Mute()
-	client := kafkatest.ClientOf(t, kafkaio.Config{Brokers: []string{proxy.Addr(), kafkatest.FakeCluster(t).ListenAddrs()[0]}, Timeout: time.Second})
+	client := kafkatest.ClientOf(t, kafkaio.Config{Brokers: []string{proxy.Addr(), kafkatest.FakeCluster(t).ListenAddrs()[0]}, Timeout: time.Hour})
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
 	for range 4 { // the order is random
-		_, err := client.Brokers(t.Context())
+		_, err := client.Brokers(ctx)
 		testenv.Must(t, err)
 	}
 }

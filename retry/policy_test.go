@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/retry"
 )
 
@@ -73,9 +74,7 @@ func TestNext_SaysWhichLimitStoppedIt(t *testing.T) {
 }
 
 func TestNext_RandomPoliciesStayWithinTheirLimits(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := rand.New(rand.NewPCG(testenv.Seed(t), 0))
 	span := func() time.Duration { return time.Duration(rng.Int64() >> rng.IntN(63)) }
 	for range 20_000 {
 		p := retry.Policy{MaxAttempts: rng.IntN(80), MaxElapsed: span(), Deadline: span(), BaseWait: span(), MaxWait: span()}

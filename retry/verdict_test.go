@@ -101,8 +101,6 @@ func TestNoBlindRetry_ErrorsOfRealConnections(t *testing.T) {
 		t.Cleanup(s.Close)
 		return s.URL
 	}
-	closed := httptest.NewServer(nil)
-	closed.Close()
 	untrusted := httptest.NewUnstartedServer(nil)
 	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
 	untrusted.StartTLS()
@@ -112,6 +110,12 @@ func TestNoBlindRetry_ErrorsOfRealConnections(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer mute.Close()
+	// Nothing listens on a client's port, and while it is in use no server can be given it.
+	client, err := net.Dial("tcp", mute.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
 	impatient := &http.Client{Transport: &http.Transport{TLSHandshakeTimeout: time.Millisecond, ResponseHeaderTimeout: time.Millisecond}}
 	patient := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{}}}
 
@@ -120,7 +124,7 @@ func TestNoBlindRetry_ErrorsOfRealConnections(t *testing.T) {
 		url, code string
 		class     retry.Class
 	}{
-		{patient, closed.URL, "net:dial", retry.ClassRetryable},
+		{patient, "http://" + client.LocalAddr().String(), "net:dial", retry.ClassRetryable},
 		{impatient, "https://" + mute.Addr().String(), "net:handshake", retry.ClassRetryable},
 		{impatient, "http://" + mute.Addr().String(), "net:timeout", retry.ClassUnknown},
 		{patient, serve(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), "net:broken", retry.ClassUnknown},
