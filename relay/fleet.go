@@ -62,7 +62,8 @@ func NewFleet(outboxes []Outbox, publisher Publisher, cfg FleetConfig) (*Fleet, 
 		return nil, fmt.Errorf("relay: %w", err)
 	}
 	cfg.MaxConnections = cmp.Or(cfg.MaxConnections, 8)
-	f := &Fleet{cfg: cfg, publisher: publisher, limits: plan.DefaultLimits(), intervals: defaultIntervals.forFleet(), memory: 24 << 20}
+	f := &Fleet{cfg: cfg, publisher: publisher, limits: plan.DefaultLimits(), intervals: defaultIntervals.forFleet(), memory: 16 << 20}
+	f.limits.PageBytes /= 2 // each server process and each request in flight has buffers of that size
 	if err := f.Set(outboxes); err != nil {
 		return nil, err
 	}

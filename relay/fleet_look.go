@@ -120,20 +120,26 @@ func (m *member) termSteps(t *term, r *round) (steps []step) {
 			site.give(chores{Look: look, blind: err != nil})
 		}
 	}})
-	if every := m.cfg.expireEvery(); m.expireAt.IsZero() { // not at once, since hundreds of terms may be beginning
-		m.expireAt = r.now.Add(every - rand.N(every/2))
+	if m.expireAt.IsZero() { // not at once, since hundreds of terms may be beginning
+		m.putOffExpiry(r.now)
 	} else if r.now.After(m.expireAt) {
 		steps = append(steps, step{sql: store.Expire(m.cfg.keepSent(), m.cfg.KeepAcks), done: func(result *relaystore.Result) {
 			if result == nil {
 				return
 			}
-			m.expireAt = r.now.Add(every - rand.N(every/2)) // so that the outboxes' turns drift apart
+			m.putOffExpiry(r.now)
 			if result.Err != nil && !relaystore.Locked(result.Err) && !sqlstate.Unmigrated(result.Err) {
 				site.give(chores{blind: true, expire: true})
 			}
 		}})
 	}
 	return steps
+}
+
+// putOffExpiry draws the time, so that the outboxes' turns drift apart.
+func (m *member) putOffExpiry(now time.Time) {
+	every := m.cfg.expireEvery()
+	m.expireAt = now.Add(every - rand.N(every/2))
 }
 
 func (t *term) unhindered() (is bool) {

@@ -125,7 +125,6 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 		read      relaystore.Read
 		raw       relaystore.Page
 		spareRows []plan.Row
-		untuned   bool
 	)
 	// The read is shaped once it has a connection, by the memory that is free then.
 	err := r.link.do(ctx, func(c *connection) (err error) {
@@ -135,14 +134,14 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 		}
 		r.dispatcher.memory.reserve(read.Bytes)
 		defer r.dispatcher.memory.reserve(-read.Bytes)
-		if raw, err = r.db.store.Read(ctx, c, read); err != nil {
-			return err
+		if r.last.end == relaydata.AtLimit && time.Since(c.tunedAt) > retuneAfter {
+			c.tunedAt = time.Now()
+			if err := r.db.store.TuneAllocator(ctx, c, r.limits.PageBytes); err != nil {
+				return err
+			}
 		}
-		if len(raw.Data)+raw.Count()*rowSize > plan.DefaultLimits().PageBytes/2 || raw.Count() >= smallRows {
-			c.largePages++
-		}
-		untuned = c.untuned()
-		return nil
+		raw, err = r.db.store.Read(ctx, c, read)
+		return err
 	})
 	if err != nil {
 		return err
@@ -167,17 +166,7 @@ func (r *reader) read(ctx context.Context, lock relaystore.LockAction) error {
 		r.cfg.Logger.Warn("relay: found messages with numbers that it had passed, and sends them late; " +
 			"do not set the outbox's sequence back or insert numbers by hand")
 	}
-
-	if !untuned {
-		return nil
-	}
-	return r.link.do(ctx, func(c *connection) error {
-		if !c.untuned() {
-			return nil
-		}
-		c.tunedAt, c.largePages = time.Now(), 0
-		return r.db.store.TuneAllocator(ctx, c)
-	})
+	return nil
 }
 
 // remember notes the result of a read that began at start.

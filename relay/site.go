@@ -46,18 +46,12 @@ func ask[T any](ctx context.Context, l link, call func(relaystore.Conn) (T, erro
 // A connection is what a call runs on.
 type connection struct {
 	relaystore.Conn
-	// tunedAt is when its server process was last prepared for large pages, and largePages counts those since.
-	tunedAt    time.Time
-	largePages int
+	// tunedAt is when its server process was last prepared for large pages.
+	tunedAt time.Time
 }
 
-// tuneAfter is how many large pages would have repaid the tuning.
-const tuneAfter = 12
-
-// untuned becomes true again now and then, since a pooler changes the server process.
-func (c *connection) untuned() bool {
-	return c.largePages >= tuneAfter && time.Since(c.tunedAt) > 5*time.Second
-}
+// retuneAfter allows for a pooler, which changes the server process.
+const retuneAfter = 5 * time.Second
 
 // A doorbell wakes a term's reader when there may be rows.
 type doorbell interface {

@@ -168,10 +168,10 @@ func (t *Term) readRows(ctx context.Context, db Conn, r Read) (p Page, err error
 	return p, err
 }
 
-// TuneAllocator prepares a connection's server process for large pages. glibc gives freed memory back to the
+// TuneAllocator prepares a connection's server process for pages of this size. glibc gives freed memory back to the
 // kernel beyond twice the largest block that it has seen, so each page would fault its buffers in anew,
 // which takes a third of a read's time. One large string raises that limit for good.
 // Its length is no constant, or the planner would copy it.
-func (t *Term) TuneAllocator(ctx context.Context, db Conn) error {
-	return t.exec(ctx, db, `SELECT octet_length(repeat(repeat('x', 1000), 8000 + 0 * pg_backend_pid()))`)
+func (t *Term) TuneAllocator(ctx context.Context, db Conn, pageBytes int) error {
+	return t.exec(ctx, db, fmt.Sprintf(`SELECT octet_length(repeat(repeat('x', 1000), %d + 0 * pg_backend_pid()))`, 4*pageBytes/1000))
 }

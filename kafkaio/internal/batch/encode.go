@@ -89,7 +89,7 @@ func (e *Encoder) Encode(msgs []*transport.Message, limit int, producer Producer
 			break
 		}
 		if need := len(e.out) + size + binary.MaxVarintLen64; need > cap(e.out) { // append would copy five times as much
-			e.out = append(make([]byte, 0, max(need, min(4*need, MaxRequestBytes+MaxBytes))), e.out...)
+			e.out = append(make([]byte, 0, max(need, min(2*need, MaxRequestBytes+MaxBytes))), e.out...)
 		}
 		out := append(binary.AppendVarint(e.out, int64(size)), 0, 0)
 		out = binary.AppendVarint(out, int64(b.Count))

@@ -151,9 +151,12 @@ type Due struct {
 func (p *Planner) Due(now time.Time) Due {
 	release := p.fetch == nil && p.nextQueue(now) != nil
 	write := release || p.wantsWrite()
+	urgent := write && (release || len(p.write.Moves)+len(p.write.Layouts) > 0 || len(p.write.Sent) >= 2*p.limits.PageRows)
+	// While a backlog is being read, more deletes are on their way. One large write costs less than several small ones.
+	collecting := p.backlog && !p.draining && p.HasRoom() && p.unwrittenRows < p.limits.UnwrittenRows/2 && p.unwrittenBytes < p.limits.UnwrittenBytes/4
 	return Due{
-		Read: p.HasRoom(), Lookup: p.newTopics || p.staleRoutes, Retry: p.staleRoutes || now.Before(p.quotaUntil), Write: write,
-		WriteNow: write && (release || len(p.write.Moves)+len(p.write.Layouts) > 0 || len(p.write.Sent) >= 2*p.limits.PageRows),
+		Read: p.HasRoom(), Lookup: p.newTopics || p.staleRoutes, Retry: p.staleRoutes || now.Before(p.quotaUntil),
+		Write: urgent || write && !collecting, WriteNow: urgent,
 	}
 }
 

@@ -58,6 +58,44 @@ func TestBacklogOverManyPartitionsGoesInLargeBatches(t *testing.T) {
 	}
 }
 
+// A fleet's outboxes take turns at their server, so each page of a backlog would otherwise have a write of its own.
+func TestABacklogsDeletesAreCollectedWhileItIsRead(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ pages, rows, bytes, writes int }{
+		"a short backlog": {pages: 4, rows: 2000, bytes: 1 << 20, writes: 1},
+		"many messages":   {pages: 10, rows: 2048, bytes: 1 << 20, writes: 3},
+		"large messages":  {pages: 20, rows: 2, bytes: 2 << 20, writes: 3},
+	} {
+		now, p, writes := time.Unix(1e9, 0), New(DefaultLimits(), Held{}), 0
+		p.topic("a").usedAt = now
+		p.Routed(p.StartLookup(now), []transport.Route{{Leaders: []string{"broker"}}}, now, now)
+		layout, _ := p.TakeWrite(now)
+		p.Written(&layout)
+		for n := range c.pages {
+			page := &Page{Bytes: c.bytes, End: relaydata.AtLimit}
+			if n == c.pages-1 {
+				page.End = relaydata.AtEnd
+			}
+			for i := range c.rows {
+				page.Rows = append(page.Rows, Row{Seq: int64(n*c.rows + i), Message: transport.Message{Topic: "a"}})
+			}
+			p.Admit(page, now)
+			for _, req := range p.Requests(now) {
+				req.Batches[0].Sent = len(req.Batches[0].Messages)
+				p.Answered(req, now)
+			}
+			if p.Due(now).Write {
+				w, _ := p.TakeWrite(now)
+				p.Written(&w)
+				writes++
+			}
+		}
+		if writes != c.writes || p.unwrittenRows > 0 {
+			t.Errorf("%s: %d writes, want %d; %d rows stay", name, writes, c.writes, p.unwrittenRows)
+		}
+	}
+}
+
 // Holding frees a page at once. Were reading not to wait, one write would have gigabytes to move.
 func TestNoStall_LargeMessagesAreHeldInBoundedWrites(t *testing.T) {
 	t.Parallel()

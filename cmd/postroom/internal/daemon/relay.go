@@ -165,7 +165,7 @@ func (a *app) runRelay(ctx context.Context, f *relayFlags, listenChosen bool) er
 	if a.Getenv("GOMEMLIMIT") == "" && list.Fixed() {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(relayMemory))
 	}
-	if a.Getenv("GOGC") == "" && list.Fixed() {
+	if a.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(relayGarbage))
 	}
 	return r.Run(ctx)

@@ -37,7 +37,7 @@ func outboxesOf(entries []cli.Entry) []relay.Outbox {
 }
 
 // fleetMemory is the least soft limit of a fleet.
-const fleetMemory = 108 << 20
+const fleetMemory = 114 << 20
 
 // limitFleetMemory keeps the soft limit a quarter above what the fleet holds. A fixed one would have
 // the collector run without pause once patterns had found enough outboxes.
