@@ -145,7 +145,7 @@ const (
 	saveSQL = `
 UPDATE postroom.history SET timeline = $1, arrival = $2, since = $3, restore_point = $4, undecided_until = $5, adopted_at = $6,
     vouched = $7, unvouchable = $8, clone = $9, lossless = $10 WHERE one`
-	endSQL   = `DELETE FROM postroom.history_token WHERE one`
+	endSQL = `DELETE FROM postroom.history_token WHERE one`
 	// A new name is recorded only by an adoption, or else a process without [CopyVariable] would hide it from those that have it.
 	beginSQL = `
 WITH located AS (

@@ -19,7 +19,6 @@ package inboxstore
 import (
 	"context"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -30,22 +29,14 @@ import (
 
 // A Store is the inbox's tables in one schema.
 type Store struct {
-	schema     pgschema.Name
-	statements sync.Map // as written -> as sent
-	encoding   pgschema.Encoding
+	schema   pgschema.Name
+	encoding pgschema.Encoding
 }
 
 // New returns the Store in schema.
 func New(schema pgschema.Name) *Store { return &Store{schema: schema} }
 
-func (s *Store) sql(stmt string) string {
-	if sent, ok := s.statements.Load(stmt); ok {
-		return sent.(string)
-	}
-	sent := s.schema.SQL(stmt)
-	s.statements.Store(stmt, sent)
-	return sent
-}
+func (s *Store) sql(stmt string) string { return s.schema.SQL(stmt) }
 
 // exec returns the number of rows affected.
 func (s *Store) exec(ctx context.Context, tx pgtx.Execer, stmt string, args ...any) (int64, error) {

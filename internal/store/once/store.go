@@ -49,21 +49,13 @@ var (
 type Store struct {
 	schema   pgschema.Name
 	who      string
-	stmts    sync.Map
 	encoding pgschema.Encoding
 }
 
 // New returns a Store whose history names who, unless an event names someone else.
 func New(schema pgschema.Name, who string) *Store { return &Store{schema: schema, who: who} }
 
-func (s *Store) sql(stmt string) string {
-	if q, ok := s.stmts.Load(stmt); ok {
-		return q.(string)
-	}
-	q := s.schema.SQL(stmt)
-	s.stmts.Store(stmt, q)
-	return q
-}
+func (s *Store) sql(stmt string) string { return s.schema.SQL(stmt) }
 
 // count runs stmt and returns how many rows it changed or selected.
 func (s *Store) count(ctx context.Context, tx pgtx.Execer, stmt string, args ...any) (int64, error) {
