@@ -47,7 +47,7 @@ func pathSuite(ctx context.Context, r *rig, s *report.Sheet) error {
 	if !r.short && !r.pathRehearsed && r.only.has(debeziumPath.name) {
 		// Untimed, since the JVMs compile anew for messages that come one by one.
 		r.pathRehearsed = true
-		if _, err := r.wholePath(ctx, debeziumPath, false, 3); err != nil {
+		if _, err := r.wholePath(ctx, debeziumPath, false, 2); err != nil {
 			return err
 		}
 	}
@@ -118,7 +118,7 @@ func (r *rig) wholePath(ctx context.Context, p path, behindPooler bool, longer t
 		err = profiled(r.profilePath(p.name), func() (err error) {
 			done, err = r.runPlan(ctx, p, c.via, pipeline.Plan{
 				Broker: r.broker(), Topic: l.names[0], Group: c.group, Schema: relay.schema, AppSchema: c.schema,
-				Keys: l.keys, Type: eventType, Filler: l.filler, LeadIn: r.turn / 2, Span: 2 * r.turn * longer, Offered: offered,
+				Keys: l.keys, Type: eventType, Filler: l.filler, LeadIn: 2 * r.turn, Span: 4 * r.turn * longer, Offered: offered,
 			})
 			return err
 		})
