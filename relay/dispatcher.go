@@ -30,9 +30,11 @@ type dispatcher struct {
 	mu      sync.Mutex
 	planner *plan.Planner
 	unread  *plan.Unread
+	// lateWrite wakes the writer for work that may wait. It is nil while there is none.
+	lateWrite *time.Timer
 }
 
-// signals has one signal for each field of [plan.Due].
+// signals wake the loops that [plan.Due] names.
 type signals struct{ read, lookup, retry, write, writeNow wait.Signal }
 
 func newSignals() signals {
@@ -69,6 +71,19 @@ func (d *dispatcher) update(event func(p *plan.Planner, now time.Time)) {
 	wakeIf(due.Retry, d.wake.retry)
 	wakeIf(due.Write, d.wake.write)
 	wakeIf(due.WriteNow, d.wake.writeNow)
+	if due.WriteLater && d.lateWrite == nil {
+		d.lateWrite = time.AfterFunc(backlogCollectFor, d.wake.write.Wake)
+	}
+}
+
+func (d *dispatcher) takeWrite() (plan.Write, *plan.Fetch) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.lateWrite != nil {
+		d.lateWrite.Stop()
+		d.lateWrite = nil
+	}
+	return d.planner.TakeWrite(time.Now())
 }
 
 func wakeIf(due bool, s wait.Signal) {

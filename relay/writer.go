@@ -12,7 +12,8 @@ import (
 )
 
 // collectFor is how long deletes are collected, so that they are few and form long runs.
-const collectFor = 50 * time.Millisecond
+// Under a backlog they wait for its next pages, but no longer than backlogCollectFor, since a read may be slow or hang.
+const collectFor, backlogCollectFor = 50 * time.Millisecond, 5 * time.Second
 
 // A writer deletes and holds messages and fetches held ones, one call at a time and in the planner's order.
 type writer struct {
@@ -43,11 +44,7 @@ func (w *writer) run(ctx context.Context) error {
 	wake := w.dispatcher.wake
 	for wake.write.Wait(ctx, w.keepAlive) && wake.writeNow.Wait(ctx, w.readDelay.scale(collectFor)) {
 		last := w.finishing.Load()
-		var (
-			write plan.Write
-			fetch *plan.Fetch
-		)
-		w.dispatcher.locked(func(p *plan.Planner, _ *plan.Unread) { write, fetch = p.TakeWrite(time.Now()) })
+		write, fetch := w.dispatcher.takeWrite()
 		if !write.Empty() || fetch == nil {
 			if err := w.commit(ctx, conn, &write); err != nil {
 				return err

@@ -145,6 +145,8 @@ type Due struct {
 	Retry bool
 	// Write means that [Planner.TakeWrite] has work, and WriteNow that the work should not wait for more.
 	Write, WriteNow bool
+	// WriteLater means that it has work, which may wait for a backlog's next pages. The caller bounds that wait.
+	WriteLater bool
 }
 
 // Due returns what should happen next, apart from the [Planner.Requests].
@@ -153,10 +155,12 @@ func (p *Planner) Due(now time.Time) Due {
 	write := release || p.wantsWrite()
 	urgent := write && (release || len(p.write.Moves)+len(p.write.Layouts) > 0 || len(p.write.Sent) >= 2*p.limits.PageRows)
 	// While a backlog is being read, more deletes are on their way. One large write costs less than several small ones.
-	collecting := p.backlog && !p.draining && p.HasRoom() && p.unwrittenRows < p.limits.UnwrittenRows/2 && p.unwrittenBytes < p.limits.UnwrittenBytes/4
+	// But a person cannot discard from a queue until the write that returns it.
+	later := write && !urgent && p.backlog && !p.draining && len(p.taken) == 0 && p.HasRoom() &&
+		p.unwrittenRows < p.limits.UnwrittenRows/2 && p.unwrittenBytes < p.limits.UnwrittenBytes/4
 	return Due{
 		Read: p.HasRoom(), Lookup: p.newTopics || p.staleRoutes, Retry: p.staleRoutes || now.Before(p.quotaUntil),
-		Write: urgent || write && !collecting, WriteNow: urgent,
+		Write: write && !later, WriteNow: urgent, WriteLater: later,
 	}
 }
 

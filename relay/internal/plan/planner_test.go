@@ -96,6 +96,28 @@ func TestABacklogsDeletesAreCollectedWhileItIsRead(t *testing.T) {
 	}
 }
 
+// Until that write, a person cannot discard the queue's messages.
+func TestAReleasedQueueIsWrittenWhileABacklogIsRead(t *testing.T) {
+	t.Parallel()
+	now, p := time.Unix(1e9, 0), New(DefaultLimits(), Held{Queues: []relaydata.Queue{{Topic: "a", Level: relaydata.TopicLevel}}})
+	p.topic("a").usedAt = now
+	p.Routed(p.StartLookup(now), []transport.Route{{Leaders: []string{"broker"}}}, now, now)
+	p.Admit(&Page{End: relaydata.AtLimit}, now)
+	layout, fetch := p.TakeWrite(now)
+	if p.Written(&layout); fetch == nil {
+		t.Fatal("the queue is not fetched")
+	}
+	p.Fetched(&Page{Rows: []Row{{Seq: 1, Message: transport.Message{Topic: "a"}}}, Bytes: 100}, now)
+	p.Admit(&Page{Bytes: 1 << 20, End: relaydata.AtLimit}, now) // enough is read ahead
+	for _, req := range p.Requests(now) {
+		req.Batches[0].Sent = len(req.Batches[0].Messages)
+		p.Answered(req, now)
+	}
+	if len(p.write.SentHeld) != 1 || !p.Due(now).Write {
+		t.Errorf("%d held messages were sent, and %+v is due", len(p.write.SentHeld), p.Due(now))
+	}
+}
+
 // Holding frees a page at once. Were reading not to wait, one write would have gigabytes to move.
 func TestNoStall_LargeMessagesAreHeldInBoundedWrites(t *testing.T) {
 	t.Parallel()
