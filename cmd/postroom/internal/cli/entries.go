@@ -41,10 +41,14 @@ var (
 	namedURL  = regexp.MustCompile(`(?s)^([\w.-]+)(?::([^=:/@\s]+))?=(["']?[\w+:]+://.*)$`)
 	bareURL   = regexp.MustCompile(`^["']?[\w+:]+://`)
 	entryName = regexp.MustCompile(`^([\w.-]+)\s*(?::[^=/@]*)?=`)
-	inLogin   = regexp.MustCompile(`://[^@/]*:[^@/]*$`)
+	// namedPairs is a name before key=value pairs.
+	namedPairs = regexp.MustCompile(`^[\w.-]+(?::[^=:/@\s]+)?=["']?(host|hostaddr|port|dbname|user|service)=`)
+	inPassword = regexp.MustCompile(`://[^@/]*:[^@/]*$|password=[^&]*$`)
+	secondURL  = regexp.MustCompile(`(?i)://\S*=["']?(jdbc:)?postgres[\w+]*://`)
 
-	errSpace = errors.New("what follows its URL is no entry; write a space in a URL as %20")
-	errForm  = errors.New("write NAME=postgresql://... or NAME:SCHEMA=postgresql://...; a name has letters, digits, _, . or -")
+	errSpace  = errors.New("what follows its URL is no entry; write a space in a URL as %20")
+	errForm   = errors.New("write NAME=postgresql://... or NAME:SCHEMA=postgresql://...; a name has letters, digits, _, . or -")
+	errJoined = errors.New("a second URL runs into its own; put each entry on its own line, or white space between them")
 )
 
 // parseEntry reads one word of a list.
@@ -58,6 +62,9 @@ func parseEntry(word, schema, source string) Entry {
 		}
 		e.wrong = errForm
 	}
+	if e.wrong == nil && secondURL.MatchString(e.url) { // it could pass for a parameter's value, and its database would be left out
+		e.wrong = errJoined
+	}
 	return e
 }
 
@@ -68,19 +75,27 @@ func parseValues(values []string, schema, flag string) (found []Entry) {
 		switch {
 		case holdsSeveral(words):
 			for i, word := range words {
-				if e := parseEntry(word, schema, flag); e.wrong != nil && i > 0 && inLogin.MatchString(words[i-1]) {
+				if e := parseEntry(word, schema, flag); e.wrong != nil && i > 0 && mayEndPassword(words[i-1], words[i:]) {
 					found[len(found)-1].wrong = errSpace // what looks like its name may be a piece of that one's password
 				} else {
 					found = append(found, e)
 				}
 			}
-		case namedURL.MatchString(strings.TrimSpace(value)):
+		case namedURL.MatchString(strings.TrimSpace(value)), namedPairs.MatchString(strings.TrimSpace(value)):
 			found = append(found, parseEntry(strings.TrimSpace(value), schema, flag))
 		default:
 			found = append(found, Entry{Schema: schema, url: value, source: flag})
 		}
 	}
 	return found
+}
+
+// mayEndPassword reports whether the words up to the next URL may be the rest of a password that url begins.
+func mayEndPassword(url string, rest []string) bool {
+	if next := slices.IndexFunc(rest, func(word string) bool { return strings.Contains(word, "://") }); next >= 0 {
+		rest = rest[:next]
+	}
+	return inPassword.MatchString(url) || strings.Contains(url, "://") && strings.Contains(strings.Join(rest, ""), "@")
 }
 
 // holdsSeveral tells a list from key=value pairs, and from one URL with a space in it.

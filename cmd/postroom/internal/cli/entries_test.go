@@ -86,19 +86,24 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 func TestAWrongEntryIsRefusedByNameAndWithoutItsPassword(t *testing.T) {
 	const good = "ok:t_*=postgres://127.0.0.1:1/ok"
 	for entry, want := range map[string]string{
-		"bad=postgres://u:hunter2/x@127.0.0.1/d":            "entry bad: pgio: ",
-		"bad=mysql://u:hunter2@127.0.0.1/d":                 "entry bad: ",
-		"bad=u:hunter2@127.0.0.1/d":                         "",
-		"bad=host=127.0.0.1 password=hunter2":               "entry bad: write NAME=",
-		"bad:hunter2;=postgres://127.0.0.1/d":               "entry bad: a schema name",
-		"bad:u:hunter2=postgres://127.0.0.1/d":              "entry bad: write NAME=",
-		"bad=postgres://u:x hunter2@127.0.0.1/d":            "entry bad: ",
-		"bad=postgres://127.0.0.1/d?sslmod=hunter2":         "entry bad: ",
-		"postgres://u:hunter2@127.0.0.1/d":                  "give each of several databases a name",
-		"u:hunter2@127.0.0.1/d?a=postgres://":               "write NAME=",
-		"ok=postgres://u:hunter2@127.0.0.1/d":               "two databases are named ok",
-		"ok.t_1=postgres://u:hunter2@127.0.0.1/d":           "entry ok.t_1: the pattern of ok",
-		"bad=postgres://127.0.0.1/d direct=x://u:hunter2@h": "",
+		"bad=postgres://u:hunter2/x@127.0.0.1/d":                                          "entry bad: pgio: ",
+		"bad=mysql://u:hunter2@127.0.0.1/d":                                               "entry bad: ",
+		"bad=u:hunter2@127.0.0.1/d":                                                       "",
+		"bad=host=127.0.0.1 password=hunter2":                                             "entry bad: write NAME=",
+		"bad:hunter2;=postgres://127.0.0.1/d":                                             "entry bad: a schema name",
+		"bad:u:hunter2=postgres://127.0.0.1/d":                                            "entry bad: write NAME=",
+		"bad=postgres://u:x hunter2@127.0.0.1/d":                                          "entry bad: ",
+		"bad=postgres://127.0.0.1/d?sslmod=hunter2":                                       "entry bad: ",
+		"postgres://u:hunter2@127.0.0.1/d":                                                "give each of several databases a name",
+		"u:hunter2@127.0.0.1/d?a=postgres://":                                             "write NAME=",
+		"ok=postgres://u:hunter2@127.0.0.1/d":                                             "two databases are named ok",
+		"ok.t_1=postgres://u:hunter2@127.0.0.1/d":                                         "entry ok.t_1: the pattern of ok",
+		"bad=postgres://127.0.0.1/d direct=x://u:hunter2@h":                               "",
+		"bad=postgres://u:x@y hunter2=z@127.0.0.1/d":                                      "entry bad: ",
+		"bad=postgres://u:x/y hunter2=z w@127.0.0.1/d":                                    "entry bad: ",
+		"bad=postgres://127.0.0.1/d?password=x hunter2=z":                                 "entry bad: ",
+		"bad=postgres://127.0.0.1/d,b=postgres://u:hunter2@127.0.0.1/d":                   "entry bad: a second URL",
+		"bad=postgres://127.0.0.1/d?application_name=xb=postgres://u:hunter2@127.0.0.1/d": "entry bad: a second URL",
 	} {
 		r := newListRig(t, "# two\n"+good+"\n"+entry+"\n")
 		_, inFile := r.List()
@@ -111,6 +116,16 @@ func TestAWrongEntryIsRefusedByNameAndWithoutItsPassword(t *testing.T) {
 		}
 		if !strings.Contains(fmt.Sprint(inFile), "list:3: ") {
 			t.Errorf("%s: no line in %v", entry, inFile)
+		}
+	}
+}
+
+func TestANamedEntryOfPairsIsToldToUseAURL(t *testing.T) {
+	r := newListRig(t, "")
+	for _, entry := range []string{"bad=host=127.0.0.1 password=hunter2", `bad:t_*="dbname=d password='x hunter2=y'"`} {
+		r.Database.File, r.Database.urls = "", []string{entry}
+		if _, err := r.List(); !strings.Contains(fmt.Sprint(err), "entry bad: write NAME=") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s gives %v", entry, err)
 		}
 	}
 }
