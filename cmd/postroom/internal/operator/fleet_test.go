@@ -69,6 +69,21 @@ func TestALongListIsSummarised(t *testing.T) {
 	sh.Run(0, "Backlog       0 messages", "status", "--database", "eu."+p+"_a")
 }
 
+func TestMigrateReportsALockedSchemaOfAListAndGoesOn(t *testing.T) {
+	t.Parallel()
+	locked, free := testenv.DB(t), testenv.DB(t)
+	tx, err := locked.Begin()
+	testenv.Must(t, err)
+	defer tx.Rollback()
+	_, err = tx.Exec(locked.SQL(`LOCK postroom.migration`))
+	testenv.Must(t, err)
+	out := newShell(t).Run(1, "look in pg_stat_activity for a lock", "migrate", "up", "--json",
+		"--database-url", "locked:"+locked.Schema+"="+locked.URL, "--database-url", "free:"+free.Schema+"="+free.URL)
+	if all := decode[answers[schemaState]](t, out); len(all.Databases) != 1 || len(all.Errors) != 1 || all.Errors[0].Database != "locked" {
+		t.Errorf("the JSON is %s", out)
+	}
+}
+
 func TestAsPreviewed_AdoptingAList(t *testing.T) {
 	t.Parallel()
 	original := testenv.OwnDB(t)

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,7 +46,14 @@ func (a *app) migrateStep(cmd *cobra.Command, change schemaChange) *cobra.Comman
 	}
 	step := func(ctx context.Context, one *admin.Admin) (s schemaState, err error) {
 		s, cfg := schemaState{Database: one.Name(), Schema: one.Schema()}, migrations.Config{Schema: one.Schema(), Logger: a.Log}
-		if s.State, err = migrations.Status(ctx, one.DB().DB, cfg); err != nil || change.do == nil || dryRun || inList && s.Version == s.Latest {
+		read, reads := migrations.Status, change.do == nil || dryRun
+		if inList {
+			cfg.Logger = a.Log.With("database", one.Name())
+		}
+		if inList || reads { // one schema's migration waits for its locks
+			read = statusInTime
+		}
+		if s.State, err = read(ctx, one.DB().DB, cfg); err != nil || reads || inList && s.Version == s.Latest {
 			return s, err
 		}
 		before := s.Version
@@ -79,6 +87,16 @@ func (a *app) migrateStep(cmd *cobra.Command, change schemaChange) *cobra.Comman
 		})
 	}
 	return cmd
+}
+
+func statusInTime(ctx context.Context, db *sql.DB, cfg migrations.Config) (migrations.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	s, err := migrations.Status(ctx, db, cfg)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("no answer in %v (look in pg_stat_activity for a lock): %w", statusTimeout, err)
+	}
+	return s, err
 }
 
 func showSchema(p *render.Page, s schemaState) {

@@ -57,11 +57,14 @@ The exit code is 0 whenever every database answers; for a check that fails, use 
 	return cmd
 }
 
+// statusTimeout bounds the wait for one outbox's answer.
+const statusTimeout = 15 * time.Second
+
 var statusView = view[admin.Status]{(*render.Page).Status, (*render.Page).Statuses}
 
 func (a *app) askStatus(ctx context.Context, fleet *cli.Fleet, what string) answers[admin.Status] {
 	ask := func(ctx context.Context, one *admin.Admin) (admin.Status, error) { return one.Status(ctx) }
-	return question[admin.Status]{what, 15 * time.Second, ask}.put(ctx, a, fleet, fleet.Members(), fleet.Unsearched())
+	return question[admin.Status]{what, statusTimeout, ask}.put(ctx, a, fleet, fleet.Members(), fleet.Unsearched())
 }
 
 // printFrame shows a database's error in its place, since a watch should outlast an outage.
