@@ -104,6 +104,8 @@ func (d *doctor) try(check string, fn func(*session.Tx) error) {
 func (d *doctor) failed(check string, err error) {
 	if sqlstate.Of(err) == "42501" {
 		d.add(check, Skipped, "", "Run doctor as a role that has the job reader, and name this one with --role.", "This role may not read what the check needs.")
+	} else if sqlstate.Of(err) == "55P03" {
+		d.add(check, Fault, "", "Look in pg_stat_activity for a lock, as of a migration.", "The check failed: %v", err)
 	} else if err != nil {
 		d.add(check, Fault, "", "Run doctor again; if this stays, read the server's log.", "The check failed: %v", err)
 	}

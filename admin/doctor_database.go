@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/postroom/postroom/internal/pg/pgschema"
@@ -96,7 +97,11 @@ func (d *doctor) checkSchema(tx *session.Tx) (err error) {
 		return nil
 	}
 	v, err := tx.Schema.Version(tx.Ctx, tx.SQL)
-	if err != nil {
+	if errors.Is(err, pgschema.ErrRenamed) {
+		d.add("schema", Fault, "", fmt.Sprintf("Unless it is no longer in use, rename it back:\nALTER SCHEMA %s RENAME TO %q;", tx.Schema.Quoted(), v.MadeAs),
+			"Schema %s was made as %s, which its functions still name.", tx.Schema, v.MadeAs)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	switch err := tx.Schema.Usable(v); {

@@ -78,8 +78,16 @@ func TestDoctor_Database(t *testing.T) {
 
 	t.Run("privileges", func(t *testing.T) { checkPrivileges(t, db) })
 
+	db.Do(`ALTER SCHEMA ` + db.Name.Quoted() + ` RENAME TO renamed`)
+	f = expect(t, examine(t, db.URL, admin.Config{Schema: "renamed"}, admin.Checkup{}), admin.Fault, "was made as "+db.Schema)
+	db.Do(f.Fix[strings.Index(f.Fix, "ALTER"):])
+
 	db.Do(`DELETE FROM postroom.migration WHERE version = (SELECT max(version) FROM postroom.migration)`)
-	expect(t, examine(t, db.URL, cfg, admin.Checkup{}), admin.Fault, "this build needs")
+	db.Do(`ALTER TABLE postroom.scheduled DROP revised_at CASCADE`) // a later migration's column
+	r = examine(t, db.URL, cfg, admin.Checkup{})
+	if expect(t, r, admin.Fault, "this build needs"); find(r.Findings, admin.Fault, "The check failed") != nil {
+		t.Errorf("an old schema fails a check: %+v", r)
+	}
 	db.Do(`INSERT INTO postroom.migration (version, oldest_client) VALUES (99, 99)`)
 	expect(t, examine(t, db.URL, cfg, admin.Checkup{}), admin.Fault, "too new")
 

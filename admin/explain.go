@@ -34,6 +34,8 @@ func (a *Admin) Explain(err error) Finding {
 		blame("schema", "lacks migrations", "Run `postroom migrate up`, unless the schema's name is wrong.")
 	case errors.Is(err, pgschema.ErrNew):
 		blame("schema", "has a later release's schema", "Upgrade this program.")
+	case errors.Is(err, pgschema.ErrRenamed):
+		blame("schema", "has a schema that was renamed", "`postroom doctor` prints the statement that renames it back.")
 	case sqlstate.Unmigrated(err):
 		blame("schema", "lacks part of Postroom's schema", "Run `postroom migrate status`.")
 	case code == "42501" && tx.Role != "":

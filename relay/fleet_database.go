@@ -57,7 +57,6 @@ func newDatabase(f *fleetRun, a address) *database {
 	cfg.Logger, cfg.Direct = d.logger, a.direct
 	d.listener = newSharedListener(cfg, a.connector, d.pool)
 	d.logLimit.logger, d.logLimit.muted = d.logger, &d.down
-	d.faults.Logger = d.logger.With("component", "relay")
 	d.name.Store(new(""))
 	d.aliveAt.Store(new(time.Now()))
 	return d

@@ -22,8 +22,8 @@ type search struct {
 	found  []pgschema.Name
 	err    error
 	faults health.Tracker
-	// shown means that it has a status of its own.
-	shown bool
+	// shown means that it has a status of its own, and searched that a search has worked.
+	shown, searched bool
 }
 
 var searchPart = health.Part{Name: "search"}
@@ -82,10 +82,14 @@ func (d *database) search(ctx context.Context) error {
 	for e, s := range d.searches {
 		s.err = d.call(ctx, func(ctx context.Context, c *connection) error {
 			found, err := pgschema.Find(ctx, c, e.pattern)
-			if err == nil {
-				s.found = found
+			if err != nil {
+				return err
 			}
-			return err
+			if len(found) == 0 && !s.searched {
+				d.logger.Warn("relay: the pattern finds no schema yet; check its spelling", "entry", e.name, "pattern", e.pattern)
+			}
+			s.found, s.searched = found, true
+			return nil
 		})
 		if s.err == nil {
 			continue
@@ -105,6 +109,9 @@ func (d *database) follow(entries []entry) {
 		return
 	}
 	d.applied = entries
+	if len(entries) > 0 {
+		d.faults.Logger = d.logger.With("entry", entries[0].name, "component", "relay")
+	}
 	if len(entries) > 0 && *d.name.Load() != entries[0].name {
 		d.name.Store(&entries[0].name)
 		d.tellAll()

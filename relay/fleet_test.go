@@ -18,6 +18,7 @@ import (
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
+	"github.com/postroom/postroom/migrations"
 	"github.com/postroom/postroom/outbox"
 	"github.com/postroom/postroom/pgio"
 	"github.com/postroom/postroom/relay"
@@ -231,6 +232,23 @@ func TestFleetFollowsItsListAndItsPatterns(t *testing.T) {
 	}
 }
 
+// Its functions still name the former schema. It would take the lease of a new outbox of that name, and publish nothing.
+func TestNoStall_ARenamedSchemaIsRefusedAndBlocksNoOther(t *testing.T) {
+	t.Parallel()
+	db := testenv.OwnDB(t)
+	db.Do(`ALTER SCHEMA ` + db.Name.Quoted() + ` RENAME TO retired`)
+	testenv.Must(t, migrations.Up(t.Context(), db.DB.DB, migrations.Config{Schema: db.Schema}))
+	w := worldOf(t, db, testenv.Brokers(t))
+	f := w.startFleet([]relay.Outbox{{Name: "old", Schema: "retired", DB: db.Connector}, {Name: "typo", Schema: "tnant_*", DB: db.Connector}})
+	f.untilFault("old", "was made as "+db.Schema)
+	f.until("typo", "has been searched", func(s relay.Status) bool { return s.Removed })
+	if n := f.logged(`finds no schema yet`); n != 1 {
+		t.Errorf("%d lines for a pattern that finds nothing", n)
+	}
+	testenv.Must(t, f.Set([]relay.Outbox{{Name: "eu", Schema: "*", DB: db.Connector}}))
+	w.flows()
+}
+
 func TestNoStall_FleetPassesLockedSchemasAndADeadDatabase(t *testing.T) {
 	t.Parallel()
 	worlds, list := tenants(t, 4)
@@ -268,7 +286,7 @@ func TestNoStall_FleetPassesLockedSchemasAndADeadDatabase(t *testing.T) {
 	if !f.passes("/readyz") || !f.passes("/healthz") {
 		t.Error("the others' faults fail a probe")
 	}
-	if n := f.logged(`level=ERROR msg="cannot work, and keeps trying; nothing is lost" database=` + far.Connector.String() + " component"); n != 1 {
+	if n := f.logged(`level=ERROR msg="cannot work, and keeps trying; nothing is lost" database=` + far.Connector.String() + " entry=t3 "); n != 1 {
 		t.Errorf("%d lines for the database", n)
 	}
 

@@ -80,7 +80,7 @@ func causeOf(s observe.Status) string {
 		return ""
 	case s.DatabaseDown:
 		return "down"
-	case errors.Is(s.Fault, pgschema.ErrOld), errors.Is(s.Fault, pgschema.ErrNew), sqlstate.Unmigrated(s.Fault):
+	case errors.Is(s.Fault, pgschema.ErrOld), errors.Is(s.Fault, pgschema.ErrNew), errors.Is(s.Fault, pgschema.ErrRenamed), sqlstate.Unmigrated(s.Fault):
 		return "schema"
 	case code == "55P03", code == "57014", errors.Is(s.Fault, context.DeadlineExceeded):
 		return "blocked"

@@ -12,6 +12,8 @@ var (
 	ErrOld = errors.New("schema is too old")
 	// ErrNew means that a later release changed the schema in a way that this build cannot work with.
 	ErrNew = errors.New("schema is too new")
+	// ErrRenamed means that the schema's functions work on the tables of the name that it was made under.
+	ErrRenamed = errors.New("schema was renamed")
 )
 
 // Querier is a pool, a connection or a transaction.
@@ -32,6 +34,8 @@ type Version struct {
 	Current int
 	// OldestClient is the lowest [Needed] of a build that can still use the schema.
 	OldestClient int
+	// MadeAs is the schema that its functions name, or empty if that is not known.
+	MadeAs string
 }
 
 // Not to_regclass, whose cache can still say no after a wait for the migrations' lock.
@@ -41,9 +45,14 @@ const installedSQL = `SELECT EXISTS (SELECT FROM pg_catalog.pg_class c JOIN pg_c
 
 // Every migration records itself here inside its own transaction. So unlike golang-migrate's
 // table this one is right after a crash, and when another tool ran the SQL.
-const versionSQL = `SELECT coalesce(max(version), 0), coalesce(max(oldest_client), 0) FROM postroom.migration`
+const versionSQL = `SELECT coalesce(max(version), 0), coalesce(max(oldest_client), 0), ` + MadeAsSQL + ` FROM postroom.migration`
 
-// Version reads the state of the schema's migrations.
+// MadeAsSQL is an expression for [Version.MadeAs]. ALTER SCHEMA RENAME leaves the bodies of functions as they were.
+const MadeAsSQL = `coalesce((SELECT (pg_catalog.parse_ident(substring(p.prosrc FROM '("[^"]+"|[A-Za-z0-9_]+)[.]new_id')))[1]
+	FROM pg_catalog.pg_proc p WHERE p.proname = 'enqueue_any'
+	AND p.pronamespace = (SELECT c.relnamespace FROM pg_catalog.pg_class c WHERE c.oid = 'postroom.migration'::regclass) LIMIT 1), '')`
+
+// Version reads the state of the schema's migrations. For a schema that was renamed, it returns that with [ErrRenamed].
 func (n Name) Version(ctx context.Context, q Querier) (Version, error) {
 	return n.version(scanOn(ctx, q))
 }
@@ -55,16 +64,23 @@ func (n Name) version(scan Scan) (Version, error) {
 	)
 	err := scan(fmt.Sprintf(installedSQL, n.Quoted()), &exists)
 	if err == nil && exists {
-		err = scan(n.SQL(versionSQL), &v.Current, &v.OldestClient)
+		err = scan(n.SQL(versionSQL), &v.Current, &v.OldestClient, &v.MadeAs)
 	}
 	if err != nil {
 		return Version{}, fmt.Errorf("read the version of schema %s: %w", n, err)
 	}
-	return v, nil
+	return v, n.refuseRenamed(v)
+}
+
+func (n Name) refuseRenamed(v Version) error {
+	if v.MadeAs == "" || v.MadeAs == n.String() {
+		return nil
+	}
+	return fmt.Errorf("schema %s was made as %s, which its functions still name (rename it back): %w", n, v.MadeAs, ErrRenamed)
 }
 
 // Check returns nil if this build can use the schema. Otherwise the error wraps [ErrOld],
-// [ErrNew] or the database's own error.
+// [ErrNew], [ErrRenamed] or the database's own error.
 func (n Name) Check(ctx context.Context, q Querier) error { return n.CheckBy(scanOn(ctx, q)) }
 
 // CheckBy is [Name.Check] for any driver.
@@ -84,7 +100,7 @@ func (n Name) Usable(v Version) error {
 	case v.OldestClient > Needed:
 		return fmt.Errorf("schema %s is at version %d and this build knows %d (upgrade Postroom): %w", n, v.Current, Needed, ErrNew)
 	}
-	return nil
+	return n.refuseRenamed(v)
 }
 
 // Needed is the last migration that this build knows.

@@ -20,7 +20,8 @@ FROM pg_roles r, pg_namespace n WHERE r.rolname = $1 AND n.nspname = $2`
 SELECT p.tab AS "table", p.priv AS "right", p.col AS "column"
 FROM unnest($3::text[], $4::text[], $5::text[]) p (tab, priv, col)
     JOIN pg_class c ON c.relname = p.tab AND c.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $2)
-WHERE NOT CASE p.col WHEN '' THEN has_table_privilege($1::name, c.oid, p.priv) ELSE has_column_privilege($1::name, c.oid, p.col, p.priv) END`
+    LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = p.col -- an older schema may lack it
+WHERE NOT CASE p.col WHEN '' THEN has_table_privilege($1::name, c.oid, p.priv) ELSE has_column_privilege($1::name, c.oid, a.attnum, p.priv) END`
 )
 
 // MayEnter reports whether a role has what [grants.Entry] gives. It returns nil if there is no such role.

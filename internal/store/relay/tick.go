@@ -27,7 +27,8 @@ func NewStatements(schema pgschema.Name, id uuid.UUID) *Statements {
 	return &Statements{schema: schema, id: id}
 }
 
-const versionSQL = `SELECT json_build_object('Current', max(version), 'OldestClient', max(oldest_client)) FROM postroom.migration`
+const versionSQL = `SELECT json_build_object('Current', max(version), 'OldestClient', max(oldest_client), 'MadeAs', ` +
+	pgschema.MadeAsSQL + `) FROM postroom.migration`
 
 // Version reads the schema's version, for [Statements.Usable].
 func (s *Statements) Version() string { return s.schema.SQL(versionSQL) }
