@@ -37,18 +37,16 @@ func (n *notifications) setState(state int32) (changed bool) {
 	return n.state.Swap(state) != state
 }
 
-const (
-	// testTimeout is how long a test notification may take.
-	testTimeout = 3 * time.Second
-	// retestAfter is the delay before the next test, after a test notification was lost.
-	retestAfter = 10 * time.Minute
-)
+// testTimeout is how long a test notification may take.
+const testTimeout = 3 * time.Second
 
 var errNotificationLost = errors.New("a notification did not arrive")
 
 // keep calls listen again whenever it fails.
 func (n *notifications) keep(ctx context.Context, listen func(context.Context) error) {
 	backoff := wait.Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}
+	// One lost test may be a stall. Behind a pooler all are lost, so they become rare.
+	retest := wait.Backoff{Min: 10 * time.Second, Max: 10 * time.Minute}
 	for !n.cfg.NoDoorbell {
 		err := listen(ctx)
 		if ctx.Err() != nil {
@@ -57,9 +55,10 @@ func (n *notifications) keep(ctx context.Context, listen func(context.Context) e
 		lost := errors.Is(err, errNotificationLost)
 		if n.working() {
 			backoff.Reset()
+			retest.Reset()
 		}
 		if n.report(err, lost); lost {
-			wait.Sleep(ctx, retestAfter)
+			retest.Sleep(ctx)
 		} else {
 			backoff.Sleep(ctx)
 		}
