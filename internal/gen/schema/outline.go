@@ -131,8 +131,10 @@ func (named avroOutliner) union(n *avro.SchemaNode, space string) member {
 	return u
 }
 
+// schemaURL stands for the file in the library's errors.
+const schemaURL = "file:///schema.json"
+
 func parseJSONSchema(text string) (*outline, error) {
-	const url = "file:///schema.json"
 	doc, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	if err != nil {
 		return nil, err
@@ -141,10 +143,10 @@ func parseJSONSchema(text string) (*outline, error) {
 	c.DefaultDraft(jsonschema.Draft7)
 	c.UseLoader(jsonschema.SchemeURLLoader{}) // reads no file and no network
 	c.AssertFormat()
-	if err := c.AddResource(url, doc); err != nil {
+	if err := c.AddResource(schemaURL, doc); err != nil {
 		return nil, err
 	}
-	compiled, err := c.Compile(url)
+	compiled, err := c.Compile(schemaURL)
 	if err != nil {
 		return nil, err
 	}

@@ -107,9 +107,11 @@ func (b *builder) read(s *model.SchemaText, pos token.Position) *outline {
 	if s.Text = compact.String(); err == nil {
 		root, err = parse(b.event.Schema.Format, s.Text, b.event.Consumed)
 	}
-	if err != nil && b.event.Schema.Format == model.Avro && s.Text != "" && len(s.Text) <= maxSize {
+	if err != nil && s.Text != "" && len(s.Text) <= maxSize {
 		if tree, fault := document.Parse(pos.Filename, text); fault == nil {
-			if faults := avrofault.Find(tree, avroOptions(b.event.Consumed)...); faults != nil {
+			if b.event.Schema.Format == model.JSONSchema {
+				pos = cmp.Or(blame(tree, err), tree).Pos
+			} else if faults := avrofault.Find(tree, avroOptions(b.event.Consumed)...); faults != nil {
 				pos, err = faults[0].Pos, faults[0].Err
 			}
 		}
