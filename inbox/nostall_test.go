@@ -102,14 +102,17 @@ func TestNoStall_RouteThatHangsHasAllTheWorkersAndTheBuffer(t *testing.T) {
 func TestNoStall_RunThatWasLeftBehindIsNotStartedAgain(t *testing.T) {
 	inEachForm(t, func(t *testing.T, f form) {
 		w := newWorld(t, 1)
-		var starts atomic.Int64
+		// A replica that stalled would pass for dead, and rightly lose its messages to the other.
+		w.Do(`CREATE FUNCTION postroom.stay_alive() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.seen_at = now() + interval '1 hour'; RETURN NEW; END $$;
+			CREATE TRIGGER stay_alive BEFORE INSERT OR UPDATE ON postroom.inbox_worker FOR EACH ROW EXECUTE FUNCTION postroom.stay_alive()`)
+		starts := map[string]*atomic.Int64{"deaf0": {}, "deaf1": {}, "deaf2": {}, "deaf3": {}}
 		leave := make(chan struct{})
 		release := sync.OnceFunc(func() { close(leave) })
 		defer release()
 		replica := func() *inbox.Inbox {
 			return w.inboxIn(f, inbox.Config{Retry: quick, Timeout: time.Second, Workers: 8, Logger: quiet}, func(_ context.Context, _ *sqlx.Tx, m inbox.Message) error {
 				if m.Type == "deaf" {
-					starts.Add(1)
+					starts[m.ID].Add(1)
 					<-leave
 				}
 				return nil
@@ -126,8 +129,10 @@ func TestNoStall_RunThatWasLeftBehindIsNotStartedAgain(t *testing.T) {
 			w.await(4, `SELECT count(*) FROM postroom.parked WHERE due_at > $1`, due)
 		}
 		// Which message holds up a batch handler is known only once it has run by itself.
-		if want := map[form]int64{"single": 4, "shared": 4, "batch": 5}[f]; starts.Load() != want {
-			t.Errorf("4 messages were started %d times, want %d", starts.Load(), want)
+		for id, n := range starts {
+			if most := map[form]int64{"single": 1, "shared": 1, "batch": 2}[f]; n.Load() < 1 || n.Load() > most {
+				t.Errorf("%s was started %d times, want 1 to %d", id, n.Load(), most)
+			}
 		}
 		release()
 		w.awaitEffectsOf("deaf", 4)

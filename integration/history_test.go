@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/postroom/postroom/admin"
 	"github.com/postroom/postroom/inbox"
@@ -302,9 +303,14 @@ func TestEffectOnce_StrangersInTheGroup(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			site, _ := kafkatest.FakeSite(t)
+			site, cluster := kafkatest.FakeSite(t)
 			s, db := newStream(t, site, 2), withEffects(testenv.OwnDB(t))
+			// A rival is reported after a SessionTimeout. The broker goes by a longer one, or a stall would leave the stranger alone.
 			s.source.SessionTimeout = time.Second
+			cluster.ControlKey(kmsg.JoinGroup.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+				req.(*kmsg.JoinGroupRequest).SessionTimeoutMillis = 10_000
+				return nil, nil, false
+			})
 			stop := s.consume(db, "billing")
 			s.awaitCommits(0)
 			other, consumer := stranger(t, db)

@@ -78,17 +78,40 @@ func TestNoBlindRetry_CutAfterTheTargetActed(t *testing.T) {
 	})
 }
 
+// hangs gives the provider's first request a fault that hangs. The call that it returns times out once that request has arrived.
+// A short Timeout could pass before anything is sent.
+func hangs(t *testing.T, cfg provider.Config) (*world, func(context.Context, request) (result, error)) {
+	arrived, arrive := context.WithCancel(t.Context())
+	script := cfg.Faults
+	cfg.Faults = func(key string, n int) provider.Fault {
+		arrive()
+		return script(key, n)
+	}
+	w := newWorld(t, cfg)
+	return w, func(ctx context.Context, r request) (result, error) {
+		if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > callTimeout {
+			t.Errorf("the call's deadline is %v, with a Timeout of %v", deadline, callTimeout)
+		}
+		ctx, expire := context.WithCancelCause(ctx)
+		defer expire(nil)
+		defer context.AfterFunc(arrived, func() { expire(context.DeadlineExceeded) })()
+		return w.call(ctx, r)
+	}
+}
+
+// callTimeout is less than the default.
+const callTimeout = 20 * time.Second
+
 func TestNoBlindRetry_Timeout(t *testing.T) {
-	const timeout = time.Second
 	t.Run("retried where the target deduplicates", func(t *testing.T) {
-		w := newWorld(t, deduplicating(provider.HangAfter))
-		w.process(spec{Timeout: timeout, DedupWindow: time.Hour}).unresolved(once.RetryableFailed)
+		w, call := hangs(t, deduplicating(provider.HangAfter))
+		w.process(spec{Call: call, Timeout: callTimeout, DedupWindow: time.Hour}).unresolved(once.RetryableFailed)
 		w.process(spec{DedupWindow: time.Hour}).run()
 		w.rests(paidOnRetry)
 	})
 	t.Run("retried once the lookup can be believed", func(t *testing.T) {
-		w := newWorld(t, faults(provider.HangBefore))
-		w.process(spec{Timeout: timeout, Lookup: w.lookup}).unresolved(once.Unknown)
+		w, call := hangs(t, faults(provider.HangBefore))
+		w.process(spec{Call: call, Timeout: callTimeout, Lookup: w.lookup}).unresolved(once.Unknown)
 		w.process(spec{Lookup: w.lookup}).run()
 		w.until(`SELECT count(*) FROM postroom.operation WHERE checks > 3`)
 		w.is(facts{Requests: 1, State: "unknown"})
@@ -96,7 +119,7 @@ func TestNoBlindRetry_Timeout(t *testing.T) {
 		w.rests(paidOnRetry)
 	})
 	t.Run("prolonged, with the lookup down too", func(t *testing.T) {
-		w := newWorld(t, faults(provider.HangAfter))
+		w, call := hangs(t, faults(provider.HangAfter))
 		var up atomic.Bool
 		lookup := func(ctx context.Context, r request) (result, error) {
 			if !up.Load() {
@@ -104,7 +127,7 @@ func TestNoBlindRetry_Timeout(t *testing.T) {
 			}
 			return w.lookup(ctx, r)
 		}
-		w.process(spec{Timeout: timeout, Lookup: lookup}).unresolved(once.Unknown)
+		w.process(spec{Call: call, Timeout: callTimeout, Lookup: lookup}).unresolved(once.Unknown)
 		w.process(spec{Lookup: lookup}).run()
 		w.untilNoted("lookup_failed")
 		w.pass(time.Hour)

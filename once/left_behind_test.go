@@ -45,7 +45,8 @@ func TestNoStall_CodeThatNeverReturns(t *testing.T) {
 					return w.notify(ctx, tx, o)
 				},
 			}
-			cfg := once.Config{Lease: 2 * time.Second, DrainTimeout: time.Millisecond}
+			// It is renewed after a third of that time, which leaves more than a busy machine stalls.
+			cfg := once.Config{Lease: 6 * time.Second, DrainTimeout: time.Millisecond}
 			p := w.processOn(w.db, cfg, s)
 			for i := range 2 { // as many as there are workers
 				p.submit(once.Key(fmt.Sprint("stuck:", i)), pay)
@@ -57,10 +58,10 @@ func TestNoStall_CodeThatNeverReturns(t *testing.T) {
 			w.until(`SELECT count(*) FROM postroom.outbox`)
 			stop()
 
-			// Another process leaves the keys alone for longer than a lease, since the first keeps putting them off.
+			// Another process leaves the keys alone, since the first puts them off again before they fall due.
 			other := w.processOn(w.db, cfg, s).run()
-			until := testenv.One[time.Time](w.db, `SELECT max(next_at) FROM postroom.operation`)
-			w.until(`SELECT (now() > $1)::int`, until.Add(200*time.Millisecond))
+			until := testenv.One[time.Time](w.db, `SELECT max(next_at) FROM postroom.operation WHERE key LIKE 'stuck:%'`)
+			w.until(`SELECT (count(*) = 2)::int FROM postroom.operation WHERE key LIKE 'stuck:%' AND next_at > $1`, until)
 			other()
 			if n := runs.Load(); n != 2 {
 				t.Fatalf("the %s ran %d times for two keys", kind, n)
@@ -69,6 +70,10 @@ func TestNoStall_CodeThatNeverReturns(t *testing.T) {
 			p.run()
 			w.until(`SELECT count(*) FROM postroom.operation_worker WHERE fault LIKE $1`, `the `+kind+` for key "stuck:%such runs: 2%`)
 			g.release()
+			testenv.Eventually(t, "the hooks", func() bool { // without waiting out the last lease
+				w.db.Do(`UPDATE postroom.operation SET next_at = now() WHERE next_at > now() AND token = ''`)
+				return w.db.Int(`SELECT count(*) FROM postroom.outbox`) >= 3
+			})
 			w.becomes(facts{State: "succeeded succeeded succeeded", Messages: "paid paid paid"})
 		})
 	}

@@ -236,9 +236,12 @@ func (panickingValue) Value() (driver.Value, error) { panic("in a value") }
 func TestNoStall_HandlerOutlivesItsTimeout(t *testing.T) {
 	w := newWorld(t, inbox.Config{Timeout: time.Second}, func(cfg *pgxpool.Config) { cfg.MaxConns = 1 })
 	late := make(chan error, 1)
-	w.handle(func(_ context.Context, tx pgx.Tx, m inbox.Message) error {
+	w.in.Handle(inbox.Route{}, func(_ context.Context, tx pgx.Tx, m inbox.Message) error {
 		ctx, conn := context.Background(), tx.Conn()
-		_, err := tx.Exec(ctx, `SELECT pg_sleep(600)`)
+		err := w.write(ctx, tx, m.ID) // on a busy machine the time may run out here
+		if err == nil {
+			_, err = tx.Exec(ctx, `SELECT pg_sleep(600)`)
+		}
 		if _, rawErr := conn.Exec(ctx, w.SQL(`INSERT INTO postroom.effect VALUES ('raw')`)); err == nil || rawErr == nil {
 			t.Errorf("after the timeout: %v and %v", err, rawErr)
 		}
