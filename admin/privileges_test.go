@@ -34,7 +34,7 @@ func TestLeastPrivilege_RareWork(t *testing.T) {
 		return b
 	}
 	for _, job := range []string{"consumer", "once"} {
-		budget(job).Withdraw(ctx)
+		budget(job).Withdraw(testenv.Context(t))
 	}
 	equal(t, "budgets", len(d.status().Budgets), 2)
 

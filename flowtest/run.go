@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	flowstore "github.com/postroom/postroom/internal/store/flow"
 	"github.com/postroom/postroom/internal/wire"
 )
@@ -59,7 +60,7 @@ func (f *Flow) do(work func(*run) error) {
 		f.t.Fatal("flowtest: Run or Advance was called during another, as from a handler or a call")
 	}
 	defer f.running.Store(false)
-	r := &run{Flow: f, ctx: f.t.Context()}
+	r := &run{Flow: f, ctx: wait.WithSlack(f.t.Context(), wait.TestSlack)}
 	for _, d := range f.databases {
 		f.must(d.findSchemas(r.ctx))
 	}

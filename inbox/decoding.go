@@ -11,6 +11,7 @@ import (
 	"github.com/postroom/postroom/inbox/internal/decide"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire/canon"
@@ -87,7 +88,7 @@ func decodeEarly(ctx context.Context, ds []*delivery) {
 	if len(msgs) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, earlyDecodeTime)
+	ctx, cancel := context.WithTimeout(ctx, wait.Brief(ctx, earlyDecodeTime))
 	for i := range msgs {
 		decodingOf(&msgs[i]).tried = ctx.Done()
 	}

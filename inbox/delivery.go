@@ -127,7 +127,7 @@ type job struct {
 // cleanUp runs a step that is wanted even during a stop, but that the stop must not wait long for.
 // The next process copes if it fails.
 func cleanUp(ctx context.Context, log *slog.Logger, step func(context.Context) error) {
-	ctx, cancel := wait.Grace(ctx, lastStepTime)
+	ctx, cancel := wait.Grace(ctx, wait.Brief(ctx, lastStepTime))
 	defer cancel()
 	if err := step(ctx); err != nil {
 		log.Debug("could not clean up", "error", err)

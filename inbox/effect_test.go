@@ -382,7 +382,7 @@ func TestOutage_SwallowedConnectionsAreReplacedAndDoNotHoldAStop(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	in, proxy := w.through(inbox.Config{Retry: once, DatabaseTimeout: 500 * time.Millisecond, DrainTimeout: time.Millisecond}, nil)
-	stop := w.run(in)
+	stop := w.runWithoutSlack(in)
 	w.log.send(record("a", "k", ""))
 	w.drain()
 	proxy.Swallow()
@@ -521,6 +521,7 @@ func TestTimeout_IsAFailedAttempt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	leave, late := make(chan struct{}), make(chan error, 1)
+	var deafBegan atomic.Bool
 	in := w.bare(inbox.Config{Retry: once, Timeout: 200 * time.Millisecond})
 	in.Handle(inbox.Route{}, func(ctx context.Context, tx *sqlx.Tx, m inbox.Message) error {
 		switch m.ID {
@@ -531,6 +532,7 @@ func TestTimeout_IsAFailedAttempt(t *testing.T) {
 			_, err := tx.Exec(`SELECT pg_sleep(60)`)
 			return err
 		}
+		deafBegan.Store(true)
 		<-leave
 		_, err := tx.Exec(w.effectSQL, m.ID, nil, nil)
 		late <- errors.Join(err, tx.Commit())
@@ -542,8 +544,10 @@ func TestTimeout_IsAFailedAttempt(t *testing.T) {
 	w.want(3, `SELECT count(*) FROM postroom.parked p JOIN postroom.parked_attempt a ON a.parked_id = p.id
 		WHERE reason = 'attempts' AND code = 'timeout' AND error LIKE '%timeout of 200ms%'`)
 	close(leave)
-	if err := testenv.Receive(t, "the deaf handler", late); !errors.Is(err, sql.ErrTxDone) && !errors.Is(err, pgx.ErrTxClosed) {
-		t.Errorf("a write after the timeout gave %v", err)
+	if deafBegan.Load() { // a handler is not called if a stall has used up its time
+		if err := testenv.Receive(t, "the deaf handler", late); !errors.Is(err, sql.ErrTxDone) && !errors.Is(err, pgx.ErrTxClosed) {
+			t.Errorf("a write after the timeout gave %v", err)
+		}
 	}
 	w.wantEffects()
 }

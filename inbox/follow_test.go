@@ -130,7 +130,7 @@ func TestIdentity_ClaimThatTravelsWithACommit(t *testing.T) {
 		w.log.send(records...)
 		w.drain()
 	}
-	w.run(in)
+	stop := w.runWithoutSlack(in)
 	var all []string
 	for len(all) < 40 || carried.Load() == 0 { // on a busy machine, decoding may miss many commits
 		if len(all) > 2000 {
@@ -141,6 +141,8 @@ func TestIdentity_ClaimThatTravelsWithACommit(t *testing.T) {
 		}
 		send(1, all[len(all)-40:]...)
 	}
+	stop()
+	w.run(in) // a repeat that is not decoded in time would be parked
 	send(1, all...)
 	send(2, "m39")
 	w.wantEffectSet(all...)

@@ -61,7 +61,7 @@ func newWorld(t testing.TB, partitions int) *world { return worldIn(t, testenv.D
 
 func worldIn(t testing.TB, db *testenv.Database, partitions int) *world {
 	db.Do(`CREATE TABLE postroom.effect (n bigint GENERATED ALWAYS AS IDENTITY, id text NOT NULL, key bytea, payload bytea)`)
-	return &world{Database: db, t: t, ctx: t.Context(), store: inboxstore.New(db.Name), log: newMemLog(partitions), seen: &observer{},
+	return &world{Database: db, t: t, ctx: testenv.Context(t), store: inboxstore.New(db.Name), log: newMemLog(partitions), seen: &observer{},
 		effectSQL: db.SQL(`INSERT INTO postroom.effect (id, key, payload) VALUES ($1, $2, $3)`)}
 }
 
@@ -131,6 +131,11 @@ func (w *world) inboxIn(f form, cfg inbox.Config, after inbox.Handler) *inbox.In
 
 func (w *world) run(in *inbox.Inbox) (stop func()) {
 	return testenv.Go(w.t, func(ctx context.Context) error { return in.Run(ctx, w.log) })
+}
+
+// runWithoutSlack is for a test in which a brief limit must run out.
+func (w *world) runWithoutSlack(in *inbox.Inbox) (stop func()) {
+	return testenv.Go(w.t, func(ctx context.Context) error { return in.Run(wait.WithSlack(ctx, 0), w.log) })
 }
 
 func (w *world) work(in *inbox.Inbox) (stop func()) { return testenv.Go(w.t, in.Work) }

@@ -143,7 +143,7 @@ func (*padCodec) Encode(_ context.Context, _ outbox.Envelope, event any) ([]byte
 }
 
 func (c *padCodec) Decode(ctx context.Context, _ outbox.Envelope, payload []byte, event any) error {
-	if c.decodes.Add(1); c.hang.Swap(false) {
+	if c.decodes.Add(1); ctx.Value(observedKey{}) == nil && c.hang.Swap(false) { // never in a handler
 		<-ctx.Done()
 		return ctx.Err()
 	}
@@ -158,6 +158,7 @@ func (c *padCodec) Decode(ctx context.Context, _ outbox.Envelope, payload []byte
 type payments struct {
 	*world
 	*inboxtest.Consumer
+	in    *inbox.Inbox
 	codec padCodec
 	fails failing
 }
@@ -179,14 +180,16 @@ func newPayments(t *testing.T, f form) *payments {
 			return err
 		}, cfg)
 	}
-	p.Consumer = inboxtest.New(t, in)
+	p.in, p.Consumer = in, inboxtest.New(t, in)
 	return p
 }
 
-func (p *payments) pay(id string, cents int) inbox.Outcome {
+func (p *payments) pay(id string, cents int) inbox.Outcome { return p.Deliver(p.message(id, cents)) }
+
+func (p *payments) message(id string, cents int) outbox.Message {
 	payload, err := p.codec.Encode(p.ctx, outbox.Envelope{}, payment{cents})
 	testenv.Must(p.t, err)
-	return p.Deliver(outbox.Message{Topic: topic, Type: "paid", ID: id, Key: []byte(id[:1]), Payload: payload})
+	return outbox.Message{Topic: topic, Type: "paid", ID: id, Key: []byte(id[:1]), Payload: payload}
 }
 
 func TestIdentity_EncryptedRepeatIsADuplicate(t *testing.T) {
@@ -245,7 +248,13 @@ func TestIdentity_SlowCodecIsLeftToTheHandler(t *testing.T) {
 	t.Parallel()
 	p := newPayments(t, "single")
 	p.codec.hang.Store(true)
-	wantVerdicts(t, "applied duplicate conflict", p.pay("a", 1), p.pay("a", 1), p.pay("a", 2))
+	stop := p.work(p.in)
+	p.await(1, `SELECT least(count(*), 1) FROM postroom.inbox_worker`)
+	testenv.Must(t, p.in.Deliver(t.Context(), p.message("a", 1))) // without slack, since the limit must run out
+	stop()
+	p.wantEffects("a")
+	p.codec.hang.Store(false)
+	wantVerdicts(t, "duplicate conflict", p.pay("a", 1), p.pay("a", 2))
 }
 
 func TestIdentity_StoredContentNeedsTheSecret(t *testing.T) {

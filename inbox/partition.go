@@ -94,7 +94,7 @@ func (p *partition) run() {
 		failing = err != nil
 	}
 	p.all.dispatcher.close(p)
-	last, cancel := wait.Grace(ctx, lastStepTime)
+	last, cancel := wait.Grace(ctx, wait.Brief(ctx, lastStepTime))
 	defer cancel()
 	if err := commit(last); err != nil {
 		p.log.Info("the last offset was not committed, so the next owner will skip some duplicates", "error", err)

@@ -244,7 +244,7 @@ func TestShutdown(t *testing.T) {
 	start := func(w *world, drain time.Duration, call func(context.Context, request) (result, error)) (cancel, wait func()) {
 		p := w.processOn(w.db, once.Config{DrainTimeout: drain}, spec{Retry: retry.Policy{MaxAttempts: 1}, Call: call})
 		p.submit(key, pay)
-		ctx, cancel := context.WithCancel(w.t.Context())
+		ctx, cancel := context.WithCancel(testenv.Context(w.t))
 		errs := make(chan error, 1)
 		go func() { errs <- p.store.Run(ctx) }()
 		return cancel, func() { testenv.Must(w.t, testenv.Receive(w.t, "Run to return", errs)) }

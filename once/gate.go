@@ -91,7 +91,7 @@ func (g *gate) checkInTurn(ctx context.Context) error {
 
 // checkAside is check for a caller who holds a connection, and so must not wait long for another.
 func (g *gate) checkAside(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, history.Every)
+	ctx, cancel := context.WithTimeout(ctx, wait.Brief(ctx, history.Every))
 	defer cancel()
 	began := time.Now()
 	defer g.exit(false)

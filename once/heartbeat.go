@@ -27,7 +27,7 @@ func (h heartbeat) run(ctx context.Context) {
 	began := time.Now()
 	_ = h.beat(ctx) // it logs its own failure
 	wait.Renew(ctx, began, heartbeatInterval, h.beat)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wait.Brief(ctx, 2*time.Second))
 	defer cancel()
 	_ = h.db.Leave(ctx) // if this fails, the heartbeat lapses by itself
 }

@@ -110,7 +110,7 @@ func TestNoBlindRetry_WhichOperationsALossPutsInDoubt(t *testing.T) {
 		"new, with no task": {},
 	} {
 		w.db.InTx(func(tx *sqlx.Tx) error {
-			ctx := task.WithCause(t.Context(), c)
+			ctx := task.WithCause(testenv.Context(t), c)
 			if cancelled, err := p.Cancel(ctx, tx, "cancel "+k); err != nil || cancelled != (k[0] == 'n') {
 				t.Errorf("%s: Cancel gave %v, %v", k, cancelled, err)
 			}
@@ -186,7 +186,7 @@ func TestNoBlindRetry_NothingRunsInARestoredDump(t *testing.T) {
 	w.until(`SELECT count(*) FROM postroom.operation_worker WHERE fault LIKE '%postroom adopt%'`)
 	p.done()
 	w.db.InTx(func(tx *sqlx.Tx) error {
-		if _, err := p.Cancel(t.Context(), tx, "waiting"); !errors.Is(err, once.ErrUnadopted) {
+		if _, err := p.Cancel(testenv.Context(t), tx, "waiting"); !errors.Is(err, once.ErrUnadopted) {
 			t.Errorf("Cancel gave %v", err)
 		}
 		return p.Confirm(t.Context(), tx, "confirmed", result{})

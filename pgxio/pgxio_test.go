@@ -33,7 +33,7 @@ func TestBudgetIsKeptInTheDatabase(t *testing.T) {
 	b, err := pgxio.NewBudget(testenv.Pgx(t, db.URL), retry.BudgetConfig{Name: "payments"}, pgxio.SharingConfig{Schema: db.Schema, Logger: testenv.Logger(t)})
 	testenv.Must(t, err)
 	testenv.Eventually(t, "a stored balance", func() bool {
-		b.Withdraw(t.Context())
+		b.Withdraw(testenv.Context(t))
 		return db.Int(`SELECT count(*) FROM postroom.budget WHERE name = 'payments'`) == 1
 	})
 }

@@ -233,7 +233,7 @@ func TestStartsBeforeItsDatabaseAndSchema(t *testing.T) {
 func TestSilentDatabaseSockets(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.cfg.Lease, w.cfg.DrainTimeout = time.Second, 100*time.Millisecond
+	w.cfg.Lease, w.cfg.DrainTimeout, w.noSlack = time.Second, 100*time.Millisecond, true
 	w.tune = func(r *relay.Relay) { r.SetStatementTimeout(time.Second) }
 	topic := w.topic(1)
 	through, proxy := w.Proxied()

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/testing/testenv"
 	"github.com/postroom/postroom/internal/transport"
 	"github.com/postroom/postroom/kafkaio"
@@ -38,6 +39,8 @@ type world struct {
 	publish kafkaio.PublisherConfig
 	wrap    func(transport.Session) transport.Session
 	tune    func(*relay.Relay)
+	// noSlack is for a relay that stops while its database is silent.
+	noSlack bool
 }
 
 func newWorld(t testing.TB) *world { return worldOf(t, testenv.DB(t), testenv.Brokers(t)) }
@@ -148,7 +151,11 @@ func (w *world) startAs(db *testenv.Database, fleet bool) *running {
 		testenv.Must(w.t, err)
 		r.Run, r.probes = f.Run, f.Probes()
 	}
-	r.stop = testenv.Go(w.t, r.Run)
+	run := r.Run
+	if w.noSlack {
+		run = func(ctx context.Context) error { return r.Run(wait.WithSlack(ctx, 0)) }
+	}
+	r.stop = testenv.Go(w.t, run)
 	return r
 }
 

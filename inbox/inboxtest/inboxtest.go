@@ -20,6 +20,7 @@ import (
 	"github.com/postroom/postroom/inbox"
 	"github.com/postroom/postroom/inbox/internal/stepwise"
 	"github.com/postroom/postroom/internal/pg/pgtx"
+	"github.com/postroom/postroom/internal/run/wait"
 	inboxstore "github.com/postroom/postroom/internal/store/inbox"
 	"github.com/postroom/postroom/internal/wire/fixture"
 	"github.com/postroom/postroom/internal/wire/textfile"
@@ -78,7 +79,7 @@ const Unavailable inbox.Result = stepwise.Unavailable
 
 func (c *Consumer) process(r inbox.Record) inbox.Outcome {
 	c.t.Helper()
-	outcome, err := c.stepper.Process(c.t.Context(), r, false)
+	outcome, err := c.stepper.Process(c.context(), r, false)
 	if errors.Is(err, inbox.ErrUnavailable) {
 		c.t.Logf("inboxtest: %v", err)
 		return inbox.Outcome{Topic: r.Topic, Result: Unavailable}
@@ -101,7 +102,7 @@ func (c *Consumer) DeliverRecord(r inbox.Record) inbox.Outcome {
 // When one succeeds, those behind it follow. No message runs twice in one call.
 func (c *Consumer) Retry() []inbox.Outcome {
 	c.t.Helper()
-	outcomes, err := c.stepper.Retry(c.t.Context())
+	outcomes, err := c.stepper.Retry(c.context())
 	c.must(err)
 	return outcomes
 }
@@ -191,7 +192,7 @@ const copies = 4
 // does, such as invoices written or emails sent. The test fails unless the count goes up by exactly one.
 func (c *Consumer) Attack(m outbox.Message, effects func() int) {
 	c.t.Helper()
-	ctx, r, before := c.t.Context(), c.record(m), effects()
+	ctx, r, before := c.context(), c.record(m), effects()
 
 	dying, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -246,7 +247,7 @@ func (c *Consumer) DeliverFixture(path string) inbox.Outcome {
 	for _, h := range f.Headers {
 		r.Headers = append(r.Headers, inbox.Header{Name: string(h.Name), Value: h.Value})
 	}
-	outcome, err := c.stepper.Process(c.t.Context(), r, true)
+	outcome, err := c.stepper.Process(c.context(), r, true)
 	c.must(err)
 	if want := f.Expect; string(outcome.Result) != want.Outcome || want.Reason != "" && string(outcome.Reason) != want.Reason {
 		if want.Reason != "" {
@@ -256,3 +257,6 @@ func (c *Consumer) DeliverFixture(path string) inbox.Outcome {
 	}
 	return outcome
 }
+
+// context keeps a busy machine from changing an outcome: a repeat that is not decoded in time would be queued.
+func (c *Consumer) context() context.Context { return wait.WithSlack(c.t.Context(), wait.TestSlack) }

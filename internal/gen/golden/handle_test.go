@@ -59,7 +59,7 @@ func (c *consumer) deliver(m outbox.Message, err error) {
 	c.t.Helper()
 	testenv.Must(c.t, err)
 	testenv.Eventually(c.t, "the worker to start", func() bool {
-		err = c.Deliver(c.t.Context(), m)
+		err = c.Deliver(testenv.Context(c.t), m)
 		return !errors.Is(err, inbox.ErrNoWorker)
 	})
 	testenv.Must(c.t, err)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/postroom/postroom/internal/run/guard"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // Config is retry.BudgetConfig, which describes it.
@@ -180,7 +181,7 @@ func (b *Budget) settle(ctx context.Context) {
 	)
 	b.mu.Unlock()
 	err := guard.Call("the ledger", func() (err error) {
-		limited, cancel := context.WithTimeout(ctx, ledgerTimeout)
+		limited, cancel := context.WithTimeout(ctx, wait.Brief(ctx, ledgerTimeout))
 		defer cancel()
 		taken, balance, err = b.ledger.Settle(limited, b.cfg, earned, want)
 		return err

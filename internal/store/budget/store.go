@@ -13,6 +13,7 @@ import (
 	"github.com/postroom/postroom/internal/pg/pgschema"
 	"github.com/postroom/postroom/internal/pg/pgtx"
 	"github.com/postroom/postroom/internal/run/budget"
+	"github.com/postroom/postroom/internal/run/wait"
 )
 
 // Store is a [budget.Ledger].
@@ -30,7 +31,9 @@ func New(db pgtx.DB, schema pgschema.Name, log *slog.Logger) *Store {
 
 // A crash may forget the last few withdrawals, which is cheaper than an fsync under the row's lock.
 // A replica that freezes while holding the lock is cut off, so that the others can go on sharing.
-var settings = pgtx.Settings{Idle: 5 * time.Second, LockWait: 2 * time.Second, Also: `SET LOCAL synchronous_commit = off`}
+func settings(ctx context.Context) pgtx.Settings {
+	return pgtx.Settings{Idle: 5 * time.Second, LockWait: wait.Brief(ctx, 2*time.Second), Also: `SET LOCAL synchronous_commit = off`}
+}
 
 // The upsert locks the row until the transaction ends. settled_at is set even if the clock went
 // back, as after a failover, or nothing would accrue until it had caught up.
@@ -63,7 +66,7 @@ func (s *Store) Settle(ctx context.Context, cfg budget.Config, earned float64, w
 
 func (s *Store) settle(ctx context.Context, cfg budget.Config, earned float64, want int) (taken int, balance float64, err error) {
 	err = pgtx.Transact(ctx, s.db, func(tx pgtx.Tx) error {
-		if err := settings.Apply(ctx, tx); err != nil {
+		if err := settings(ctx).Apply(ctx, tx); err != nil {
 			return err
 		}
 		if err := tx.QueryRow(ctx, s.accrue, cfg.Name, cfg.Burst, cfg.PerSecond, earned).Scan(&balance); err != nil {

@@ -43,7 +43,7 @@ func TestBudget_RetryStormOnFiveReplicasStaysWithinIt(t *testing.T) {
 		for range workers / replicas {
 			arrive := sync.OnceFunc(failTogether.Done)
 			wg.Go(func() {
-				_ = retry.Do(t.Context(), retry.Config{Policy: policy}, func(context.Context) error {
+				_ = retry.Do(testenv.Context(t), retry.Config{Policy: policy}, func(context.Context) error {
 					load.Add(1)
 					arrive()
 					failTogether.Wait()
@@ -96,7 +96,7 @@ func TestNoSilence_BudgetThatCannotBeShared(t *testing.T) {
 		budget, err := pgio.NewBudget(db.DB, cfg, pgio.SharingConfig{Schema: db.Schema, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 		testenv.Must(t, err)
 		for range 10 {
-			if _, ok := budget.Withdraw(t.Context()); ok {
+			if _, ok := budget.Withdraw(testenv.Context(t)); ok {
 				n++
 			}
 		}

@@ -105,12 +105,13 @@ func (r *Recorder) Run(ctx context.Context, db pgtx.DB, log *slog.Logger) {
 			log.Debug("counts for the console's charts were not stored", "error", err)
 		}
 	}
-	late, cancel := wait.Grace(ctx, lastTimeout)
+	last := wait.Brief(ctx, lastTimeout)
+	late, cancel := wait.Grace(ctx, last)
 	defer cancel()
 	for wait.Sleep(ctx, flushEvery) {
 		flush(late, flushTimeout)
 	}
-	flush(late, lastTimeout)
+	flush(late, last)
 }
 
 // Rows are taken in one order, so that replicas do not deadlock. A week is kept.

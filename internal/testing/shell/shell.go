@@ -45,7 +45,7 @@ func (s Shell) Exec(ctx context.Context, args []string, stdout, stderr io.Writer
 func (s Shell) Run(code int, want string, args ...string) string {
 	s.T.Helper()
 	var stdout, stderr strings.Builder
-	ctx, cancel := context.WithTimeout(s.T.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(testenv.Context(s.T), testenv.Patience)
 	defer cancel()
 	got := s.Exec(ctx, args, &stdout, &stderr)
 	if all := stdout.String() + stderr.String(); got != code || !strings.Contains(all, want) || strings.Contains(all, "hunter2") {

@@ -16,12 +16,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/testing/stack"
 )
 
 // Patience is how long a test waits for something that should happen. It is generous
 // so that a busy machine fails no test.
 const Patience = 90 * time.Second
+
+// Context is t.Context, with slack for the steps that Postroom gives up soon. See [wait.Brief].
+func Context(t testing.TB) context.Context { return wait.WithSlack(t.Context(), wait.TestSlack) }
 
 var servers stack.Stack
 
@@ -97,9 +101,9 @@ func Seed(t testing.TB) uint64 {
 func Logger(t testing.TB) *slog.Logger { return slog.New(slog.NewTextHandler(t.Output(), nil)) }
 
 // Go calls run in a goroutine. The returned stop, also called when the test ends,
-// cancels run's context, waits for it, and fails the test if it returned an error.
+// cancels run's context, waits for it, and fails the test if it returned an error. That context has the slack of [Context].
 func Go(t testing.TB, run func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(wait.WithSlack(context.Background(), wait.TestSlack))
 	done := make(chan error, 1)
 	go func() { done <- run(ctx) }()
 	stop = sync.OnceFunc(func() {

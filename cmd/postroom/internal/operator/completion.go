@@ -12,6 +12,7 @@ import (
 	"github.com/postroom/postroom/cmd/postroom/internal/cli"
 	"github.com/postroom/postroom/cmd/postroom/internal/render"
 	"github.com/postroom/postroom/internal/pg/grants"
+	"github.com/postroom/postroom/internal/run/wait"
 	"github.com/postroom/postroom/internal/state"
 )
 
@@ -20,7 +21,7 @@ type lister func(context.Context, *admin.Admin) ([]cobra.Completion, error)
 // complete offers what the databases list. A shell waits for it, so it gives up soon and in silence.
 func (a *app) complete(list lister) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) (found []cobra.Completion, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(cmd.Context(), wait.Brief(cmd.Context(), 2*time.Second))
 		defer cancel()
 		if a.Prepare(cmd, nil) == nil {
 			_ = a.WithUnsearchedFleet(nil, func(fleet *cli.Fleet) error {
