@@ -62,9 +62,6 @@ func (p *Planner) acknowledged(part *partition, b *transport.Batch, start time.T
 		return
 	}
 	p.write.record(part, b, start)
-	if len(p.write.Sent)+n > cap(p.write.Sent) { // for all that are in memory, as append would copy five times as much
-		p.write.Sent = slices.Grow(p.write.Sent, max(p.unwrittenRows, len(p.write.Sent)))
-	}
 	for _, r := range part.rows[:n] {
 		receipt := relaydata.Receipt{Seq: r.Seq, Partition: part.number, Offset: offset}
 		if offset >= 0 {
