@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -18,18 +17,18 @@ func blame(schema *document.Node, err error) *document.Node {
 	switch e := err.(type) { //nolint:errorlint // the library wraps none of them
 	case *jsonschema.SchemaValidationError:
 		if invalid, ok := e.Err.(*jsonschema.ValidationError); ok { //nolint:errorlint // as above
-			return firstInvalid(at(schema, fragment(e.URL)), invalid)
+			return firstInvalid(schema.At(fragment(e.URL)), invalid)
 		}
 	case *jsonschema.InvalidRegexError:
-		return at(schema, fragment(e.URL))
+		return schema.At(fragment(e.URL))
 	case *jsonschema.ParseIDError:
-		return at(schema, fragment(e.URL))
+		return schema.At(fragment(e.URL))
 	case *jsonschema.ParseAnchorError:
-		return at(schema, fragment(e.URL))
+		return schema.At(fragment(e.URL))
 	case *jsonschema.DuplicateIDError:
-		return later(at(schema, e.Ptr1), at(schema, e.Ptr2))
+		return later(schema.At(e.Ptr1), schema.At(e.Ptr2))
 	case *jsonschema.DuplicateAnchorError:
-		return later(at(schema, e.Ptr1), at(schema, e.Ptr2))
+		return later(schema.At(e.Ptr1), schema.At(e.Ptr2))
 	case *jsonschema.UnsupportedDraftError:
 		return schema.Get("$schema")
 	case *jsonschema.LoadURLError:
@@ -56,23 +55,6 @@ func fragment(address string) string {
 	return u.Fragment
 }
 
-var unescape = strings.NewReplacer("~1", "/", "~0", "~")
-
-// at follows a JSON pointer.
-func at(n *document.Node, pointer string) *document.Node {
-	for _, key := range strings.Split(pointer, "/")[1:] {
-		n = child(n, unescape.Replace(key))
-	}
-	return n
-}
-
-func child(n *document.Node, key string) *document.Node {
-	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(n.Elements()) {
-		return n.Items[i]
-	}
-	return n.Get(key)
-}
-
 func byPlace(a, b *document.Node) int {
 	return cmp.Or(a.Pos.Line-b.Pos.Line, a.Pos.Column-b.Pos.Column)
 }
@@ -95,7 +77,7 @@ func firstInvalid(root *document.Node, e *jsonschema.ValidationError) *document.
 	}
 	here := root
 	for _, key := range e.InstanceLocation {
-		here = child(here, key)
+		here = here.Child(key)
 	}
 	if found = slices.DeleteFunc(found, func(n *document.Node) bool { return n == here }); len(found) == 0 {
 		return here

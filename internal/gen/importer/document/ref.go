@@ -132,6 +132,22 @@ func (s *Set) resource(from *Node, ref string) (*Node, error) {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
+// Child returns a map's member, or a list's item by its number, or nil.
+func (n *Node) Child(step string) *Node {
+	if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Elements()) {
+		return n.Items[i]
+	}
+	return n.Get(step)
+}
+
+// At follows a JSON pointer, but no reference on its way. It returns nil if that leads nowhere.
+func (n *Node) At(pointer string) *Node {
+	for _, step := range strings.Split(pointer, "/")[1:] {
+		n = n.Child(pointerEscapes.Replace(step))
+	}
+	return n
+}
+
 func (s *Set) within(n *Node, fragment string) (*Node, error) {
 	if fragment == "" || fragment == "/" {
 		return n, nil
@@ -147,10 +163,7 @@ func (s *Set) within(n *Node, fragment string) (*Node, error) {
 		if n.Get(step) == nil && IsRef(n) { // a path may pass through a reference
 			n = s.through(n)
 		}
-		next := n.Get(step)
-		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Elements()) {
-			next = n.Items[i]
-		}
+		next := n.Child(step)
 		if next == nil {
 			return nil, fmt.Errorf("points to nothing, as there is no %q%s", step, hint(step, n))
 		}
